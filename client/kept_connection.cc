@@ -13,7 +13,8 @@
 namespace hlod::client {
 namespace {
 
-constexpr size_t kLongestHead = 1024;
+/// Holds the head, and the whole of most answers.
+constexpr size_t kFirstRead = 24 << 10;
 constexpr std::string_view kEndOfHead = "\r\n\r\n";
 
 std::atomic<KeptConnection*> kept_connection;
@@ -134,12 +135,16 @@ HttpAnswer KeptConnection::ask(const HttpPost& post) const {
     return {HttpAnswer::hung_up};
   }
 
-  std::string bytes(kLongestHead, '\0');
+  // The first large block makes malloc sort all that the framework has just freed, which takes as
+  // long as a hit. So that block is taken now, while the daemon works.
+  std::string bytes(kFirstRead, '\0');
   size_t filled = 0;
-  while (bytes.find(kEndOfHead) == std::string::npos) {
+  size_t end_of_head = std::string::npos;
+  while (end_of_head == std::string::npos) {
     if (!wire.receive(bytes, filled)) return {HttpAnswer::hung_up};
+    end_of_head = std::string_view(bytes.data(), filled).find(kEndOfHead);
   }
-  const std::string_view head(bytes.data(), bytes.find(kEndOfHead) + kEndOfHead.size());
+  const std::string_view head(bytes.data(), end_of_head + kEndOfHead.size());
   const auto status = number_after("HTTP/1.1 ", head);
   const auto size = number_after("\r\nContent-Length: ", head);
   if (!status || !size || filled > head.size() + *size ||
@@ -148,7 +153,8 @@ HttpAnswer KeptConnection::ask(const HttpPost& post) const {
   }
 
   filled -= head.size();
-  bytes.erase(0, head.size()).resize(*size);
+  bytes.resize(head.size() + *size);
+  bytes.erase(0, head.size());
   while (filled < bytes.size()) {
     if (!wire.receive(bytes, filled)) return {HttpAnswer::hung_up};
   }

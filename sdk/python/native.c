@@ -17,6 +17,7 @@ static PyObject* recompile_warning;
 static PyObject* ndarray_type;
 static PyObject* memory_type;
 static PyObject* dtype_attribute;
+static PyObject* dtype_named;
 
 /// Raises `error` as an hlod.Error, and frees it.
 static PyObject* raise_error(hlod_error* error) {
@@ -179,19 +180,20 @@ static PyObject* save(PyObject* Py_UNUSED(self), PyObject* args) {
   return error ? raise_error(error) : Py_NewRef(Py_None);
 }
 
-static PyObject* describe_array(const hlod_array_type* type) {
+static PyObject* shape_of(const hlod_array_type* type) {
   PyObject* shape = PyTuple_New(type->rank);
   for (int32_t d = 0; shape && d < type->rank; ++d) {
     PyObject* size = PyLong_FromLongLong(type->dims[d]);
     if (!size || PyTuple_SetItem(shape, d, size) < 0) Py_CLEAR(shape);
   }
-  return Py_BuildValue("sN", hlod_element_numpy_name(type->element), shape);
+  return shape;
 }
 
 static PyObject* describe_arrays(const hlod_array_type* types, size_t count) {
   PyObject* list = PyList_New((Py_ssize_t)count);
   for (size_t i = 0; list && i < count; ++i) {
-    PyObject* item = describe_array(&types[i]);
+    PyObject* item =
+        Py_BuildValue("sN", hlod_element_numpy_name(types[i].element), shape_of(&types[i]));
     if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);
   }
   return list;
@@ -208,6 +210,13 @@ static PyObject* describe(PyObject* Py_UNUSED(self), PyObject* handle) {
                        describe_arrays(it->results, it->result_count));
 }
 
+static PyObject* arity(PyObject* Py_UNUSED(self), PyObject* handle) {
+  void* executable;
+  if (!from_handle(handle, &executable)) return NULL;
+  const hlod_description* it = hlod_describe(executable);
+  return Py_BuildValue("in", it->replicas, (Py_ssize_t)it->parameter_count);
+}
+
 static PyObject* hlo_name(PyObject* Py_UNUSED(self), PyObject* args) {
   const char* wanted;
   if (!PyArg_ParseTuple(args, "s", &wanted)) return NULL;
@@ -219,6 +228,21 @@ static PyObject* hlo_name(PyObject* Py_UNUSED(self), PyObject* args) {
 }
 
 // Running
+
+/// A borrowed reference. Each is looked up on first use, since some need ml_dtypes.
+static PyObject* dtype_of(hlod_element element) {
+  static PyObject* dtypes[UINT8_MAX + 1];
+  PyObject** dtype = &dtypes[(uint8_t)element];
+  if (!*dtype) *dtype = PyObject_CallFunction(dtype_named, "s", hlod_element_numpy_name(element));
+  return *dtype;
+}
+
+static bool have_dtypes(const hlod_array_type* types, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    if (!dtype_of(types[i].element)) return false;
+  }
+  return true;
+}
 
 /// Views `value` if it is an array that the runtime can read as it stands.
 static bool view_directly(PyObject* value, PyObject* dtype, Py_buffer* view) {
@@ -243,6 +267,17 @@ static bool view_adapted(PyObject* adapt, Py_ssize_t index, PyObject* value, Py_
   return viewed;
 }
 
+/// An array in the buffer of `holder`, whose reference it takes.
+static PyObject* array_in(PyObject* holder, const hlod_array_type* type) {
+  PyObject* shape = shape_of(type);
+  PyObject* array = shape ? PyObject_CallFunctionObjArgs(ndarray_type, shape,
+                                                         dtype_of(type->element), holder, NULL)
+                          : NULL;
+  Py_XDECREF(shape);
+  Py_DECREF(holder);
+  return array;
+}
+
 /// Takes the memory of every result, even if it fails.
 static PyObject* wrap_results(const hlod_description* signature, const hlod_result* results,
                               const Py_buffer* views) {
@@ -258,30 +293,35 @@ static PyObject* wrap_results(const hlod_description* signature, const hlod_resu
     } else {
       hlod_memory_free(results[i].memory);
     }
-    if (!holder || PyList_SetItem(list, (Py_ssize_t)i, holder) < 0) Py_CLEAR(list);
+    const hlod_array_type* type = &signature->results[i % signature->result_count];
+    PyObject* array = holder ? array_in(holder, type) : NULL;
+    if (!array || PyList_SetItem(list, (Py_ssize_t)i, array) < 0) Py_CLEAR(list);
   }
   return list;
 }
 
 static PyObject* run(PyObject* Py_UNUSED(self), PyObject* args) {
   void* executable;
-  PyObject *values, *dtypes, *adapt;
+  PyObject *values, *adapt;
   const char* donated;
   Py_ssize_t donated_count;
   unsigned long long seed;
-  if (!PyArg_ParseTuple(args, "O&O!O!y#KO", from_handle, &executable, &PyTuple_Type, &values,
-                        &PyTuple_Type, &dtypes, &donated, &donated_count, &seed, &adapt)) {
+  if (!PyArg_ParseTuple(args, "O&O!y#KO", from_handle, &executable, &PyTuple_Type, &values,
+                        &donated, &donated_count, &seed, &adapt)) {
     return NULL;
   }
   const hlod_description* signature = hlod_describe(executable);
   const size_t replicas = (size_t)signature->replicas;
   const Py_ssize_t each = (Py_ssize_t)signature->parameter_count;
   const Py_ssize_t count = signature->replicas * each;
-  if (PyTuple_Size(values) != count || PyTuple_Size(dtypes) != each) {
-    return PyErr_Format(PyExc_ValueError, "expected %zd values and %zd dtypes", count, each);
+  if (PyTuple_Size(values) != count)
+    return PyErr_Format(PyExc_ValueError, "expected %zd values", count);
+  if (!have_dtypes(signature->parameters, signature->parameter_count) ||
+      !have_dtypes(signature->results, signature->result_count)) {
+    return NULL;
   }
 
-  PyObject* holders = NULL;
+  PyObject* arrays = NULL;
   Py_ssize_t viewed = 0;
   Py_buffer* views = PyMem_New(Py_buffer, count);
   hlod_argument* arguments = PyMem_New(hlod_argument, count);
@@ -294,7 +334,7 @@ static PyObject* run(PyObject* Py_UNUSED(self), PyObject* args) {
     const Py_ssize_t position = viewed % each;
     Py_buffer* view = &views[viewed];
     PyObject* value = PyTuple_GetItem(values, viewed);
-    if (!view_directly(value, PyTuple_GetItem(dtypes, position), view) &&
+    if (!view_directly(value, dtype_of(signature->parameters[position].element), view) &&
         !view_adapted(adapt, viewed, value, view)) {
       goto release;
     }
@@ -313,14 +353,14 @@ static PyObject* run(PyObject* Py_UNUSED(self), PyObject* args) {
                           : hlod_run_replicas(executable, replicas, arguments, (size_t)each,
                                               results, signature->result_count, &options);
   PyEval_RestoreThread(thread);
-  holders = error ? raise_error(error) : wrap_results(signature, results, views);
+  arrays = error ? raise_error(error) : wrap_results(signature, results, views);
 
 release:
   while (viewed > 0) PyBuffer_Release(&views[--viewed]);
   PyMem_Free(views);
   PyMem_Free(arguments);
   PyMem_Free(results);
-  return holders;
+  return arrays;
 }
 
 // Arrays on the GPU. Each is a capsule of its address, whose context owns it.
@@ -411,6 +451,7 @@ static PyModuleDef definition = {
                                  {"load", load, METH_VARARGS, NULL},
                                  {"save", save, METH_VARARGS, NULL},
                                  {"describe", describe, METH_O, NULL},
+                                 {"arity", arity, METH_O, NULL},
                                  {"hlo_name", hlo_name, METH_VARARGS, NULL},
                                  {"run", run, METH_VARARGS, NULL},
                                  {"to_gpu", to_gpu, METH_O, NULL},
@@ -429,6 +470,7 @@ static PyObject* import_from(const char* module_name, const char* name) {
 PyMODINIT_FUNC PyInit__native(void) {
   if (!(error_from_fault = import_from("hlod._error", "from_fault")) ||
       !(recompile_warning = import_from("hlod._error", "RecompileWarning")) ||
+      !(dtype_named = import_from("hlod._dtypes", "dtype_named")) ||
       !(ndarray_type = import_from("numpy", "ndarray")) ||
       !(memory_type = PyType_FromSpec(&memory_spec)) ||
       !(dtype_attribute = PyUnicode_InternFromString("dtype"))) {

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hlod import _native, _options
+from hlod._dtypes import dtype_named
 from hlod._error import Error
 from hlod._gpu import GpuArray
 from hlod._options import Progress, Retry
-from hlod._types import ArrayType, adapt, dtype_named
+from hlod._types import ArrayType, adapt
 
 Positions = Iterable[int] | int
 _INTEGERS = (int, np.integer)
@@ -29,7 +30,7 @@ class Executable:
 
     def __init__(self, handle: "_native.Handle") -> None:
         self._handle = handle
-        self._description = _native.describe(handle)
+        self._replicas, self._arity = _native.arity(handle)
 
     @property
     def key(self) -> str:
@@ -53,7 +54,7 @@ class Executable:
 
     @property
     def replicas(self) -> int:
-        return self._description["replicas"]
+        return self._replicas
 
     @property
     def scratch_bytes(self) -> int:
@@ -77,9 +78,9 @@ class Executable:
         The arrays at the positions in `donate` may be overwritten, and results may lie in them.
         All others are left as they are. `seed` decides what the stateful rng op gives.
         """
-        if self.replicas != 1:
+        if self._replicas != 1:
             raise Error(f"the executable has {self.replicas} replicas: call run_replicas", "usage")
-        if len(arrays) != len(self._dtypes):
+        if len(arrays) != self._arity:
             raise Error(self._wrong_count(arrays, "pass arrays one by one, as in run(*arrays)"))
         return self._run(arrays, donate, seed)
 
@@ -99,7 +100,7 @@ class Executable:
             # A bare array would pass for a list of its rows.
             if not isinstance(own, Sequence):
                 raise Error(f"replica {replica}: pass its arguments in a list", "usage")
-            if len(own) != len(self._dtypes):
+            if len(own) != self._arity:
                 problem = self._wrong_count(own, "pass one list of arrays for each replica")
                 raise Error(f"replica {replica}: {problem}")
         outputs = self._run(tuple(chain.from_iterable(arrays)), donate, seed)
@@ -145,21 +146,16 @@ class Executable:
         return f"<hlod.Executable {self.key[:12]} at level {self.level} for {self.target}>"
 
     @cached_property
-    def _dtypes(self) -> tuple[np.dtype[Any], ...]:
-        return tuple(parameter.dtype for parameter in self.parameters)
+    def _description(self) -> "_native.Description":
+        return _native.describe(self._handle)
 
     def _run(
         self, arrays: tuple[ArrayLike, ...], donate: Positions, seed: int
     ) -> list[NDArray[Any]]:
         """Takes and returns the arrays of each replica in turn."""
-        seed = _checked_seed(seed)
-        results = self.results * self.replicas
-        mask = self._mask(donate)
-        holders = _native.run(self._handle, arrays, self._dtypes, mask, seed, self._adapt)
-        return [
-            np.ndarray(shape, dtype, holder)
-            for (shape, dtype), holder in zip(results, holders, strict=True)
-        ]
+        return _native.run(
+            self._handle, arrays, self._mask(donate), _checked_seed(seed), self._adapt
+        )
 
     def _adapt(self, position: int, value: ArrayLike) -> NDArray[Any]:
         replica, index = divmod(position, len(self.parameters))
@@ -168,7 +164,9 @@ class Executable:
 
     def _mask(self, donate: Positions) -> bytes:
         """One byte for each argument, set if it is donated."""
-        mask = bytearray(len(self._dtypes))
+        if type(donate) is tuple and not donate:
+            return bytes(self._arity)
+        mask = bytearray(self._arity)
         for index in (donate,) if isinstance(donate, _INTEGERS) else donate:
             # Taken as positions, [True, False] would give away the array that it means to keep.
             if isinstance(index, bool | np.bool_):
@@ -209,14 +207,18 @@ def compile(
     default. `progress` is called a few times a second on this thread; True shows it as hloc does.
     Ctrl-C ends the call and frees the worker, as does an exception from `progress`.
     """
-    name = module if label is None and isinstance(module, os.PathLike) else label or ""
+    name: str | os.PathLike[str] | None = label
+    if not isinstance(module, bytes):
+        if label is None and isinstance(module, os.PathLike):
+            name = module
+        module = _bytes_of(module)
     handle = _native.compile(
-        _bytes_of(module),
+        module,
         str(level),
         target,
         _options.count("replicas", replicas),
         not cache,
-        os.fsencode(name),
+        os.fsencode(name) if name else b"",
         0 if strict is None else 1 if strict else -1,
         _options.policy(retry),
         _options.seconds("deadline", deadline),

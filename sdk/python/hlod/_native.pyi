@@ -38,6 +38,9 @@ def promote(handle: Handle, deadline: float, progress: Listener, /) -> None: ...
 def load(path: bytes, /) -> Handle: ...
 def save(handle: Handle, path: bytes, /) -> None: ...
 def describe(handle: Handle, /) -> Description: ...
+def arity(handle: Handle, /) -> tuple[int, int]:
+    """How many replicas there are, and how many arguments each takes."""
+
 def hlo_name(dtype_name: str, /) -> str | None: ...
 def to_gpu(array: NDArray[Any], /) -> GpuMemory: ...
 def from_gpu(memory: GpuMemory, to: NDArray[np.uint8], /) -> None: ...
@@ -47,13 +50,12 @@ def run_on_gpu(
 def run(
     handle: Handle,
     values: tuple[ArrayLike, ...],
-    dtypes: tuple[np.dtype[Any], ...],
     donated: bytes,
     seed: int,
     adapt: Callable[[int, ArrayLike], NDArray[Any]],
     /,
-) -> list[Any]:
-    """Returns a buffer with each result's bytes: pooled memory, or a donated array.
+) -> list[NDArray[Any]]:
+    """Each result lies in pooled memory, or in a donated array.
 
     `values` and the results are those of each replica in turn.
     `adapt` is called for each value that is not a contiguous, aligned ndarray of its dtype.

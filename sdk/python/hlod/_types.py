@@ -1,4 +1,3 @@
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,20 +16,6 @@ class ArrayType(NamedTuple):
     def __str__(self) -> str:
         element = _native.hlo_name(self.dtype.name) or self.dtype.str
         return f"{element}[{','.join(map(str, self.shape))}]"
-
-
-@cache
-def dtype_named(name: str) -> np.dtype[Any]:
-    if hasattr(np, name) or name == "bool":
-        return np.dtype(name)
-    try:
-        import ml_dtypes
-
-        scalar: type[np.generic] = getattr(ml_dtypes, name)
-    except (ImportError, AttributeError) as error:
-        message = f"arrays of {name} need a package: pip install --upgrade ml_dtypes"
-        raise Error(message, "environment") from error
-    return np.dtype(scalar)
 
 
 def adapt(name: str, value: ArrayLike, parameter: ArrayType) -> NDArray[Any]:
