@@ -31,6 +31,10 @@ class Ranking {
     }
   }
 
+  void consider(const cache::Shortcut& shortcut) {
+    if (wants(shortcut)) add(shortcut);
+  }
+
   bool empty() const { return candidates_.empty(); }
   /// The nearest first. Of equals, the one that was considered first.
   std::vector<Subject> nearest(size_t count) &&;

@@ -69,6 +69,27 @@ const std::string& Compilation::key() const { return state_->key; }
 const Options& Compilation::options() const { return state_->options; }
 const hlo::Module& Compilation::module() const { return state_->module; }
 
+bool Compilation::is_trivial() const {
+  constexpr int64_t kMostInstructions = 256;
+  constexpr size_t kMostConstantBytes = 16 << 10;
+  const auto& [options, module, key] = *state_;
+  if (options.level != "eager" || options.replicas != 1 || cuda::names_gpu(options.target)) {
+    return false;
+  }
+  std::vector<int64_t> inlined_sizes;
+  for (const hlo::Computation& computation : module.computations) {
+    int64_t size = computation.size();
+    for (const hlo::Instruction& instruction : computation.instructions) {
+      for (const hlo::ComputationId callee : instruction.calls) size += inlined_sizes[callee];
+    }
+    if (size > kMostInstructions) return false;
+    inlined_sizes.push_back(size);
+  }
+  size_t constant_bytes = 0;
+  for (const std::string& literal : module.literals) constant_bytes += literal.size();
+  return constant_bytes <= kMostConstantBytes;
+}
+
 Inspection Compilation::inspect() {
   Inspection inspection;
   inspection.ops = count_ops(state_->module);

@@ -61,6 +61,9 @@ class Compilation {
   /// In canonical form. finish() and inspect() use it up.
   const hlo::Module& module() const;
 
+  /// Whether finish() is sure to take well under a millisecond, and to want no stored kernel.
+  bool is_trivial() const;
+
   /// Call one of these, once. Without `kernels`, every kernel is compiled afresh.
   Compiled finish(const PhaseListener& on_phase = {}, const DumpListener& on_dump = {},
                   KernelStore* kernels = nullptr);

@@ -5,7 +5,6 @@
 #include "daemon/crashes.h"
 #include "daemon/kernels.h"
 #include "daemon/log.h"
-#include "daemon/precedent.h"
 #include "daemon/worker/memory.h"
 #include "proto/protocol.h"
 
@@ -130,8 +129,10 @@ Answer Job::drive(const Caller& caller) {
 /// Ends with an answer, with a leader or an errand to wait for, or with a worker compiling.
 std::optional<Answer> Job::start(const Caller& caller) {
   take_worker(caller);
-  session_->send(order_.digest ? Frame::identify : Frame::compile,
-                 order_.options.SerializeAsString(), order_.module, caller);
+  v1::CompileRequest options = order_.options;
+  if (!order_.may_compile) options.set_on_miss(v1::CompileRequest::REPORT);
+  session_->send(order_.digest ? Frame::identify : Frame::compile, options.SerializeAsString(),
+                 order_.module, caller);
   if (order_.digest) {
     identity_.ParseFromString(session_->receive(caller).head);
     auto found = look_up(caller);
@@ -146,9 +147,7 @@ std::optional<Answer> Job::start(const Caller& caller) {
     }
     const bool forwards = decide_to_forward();
     session_->send(order_.may_compile && !forwards ? Frame::proceed : Frame::explain, {},
-                   find_precedent(workshop_.cache, order_.client.uid, identity_.name(),
-                                  identity_.family(), identity_.note()),
-                   caller);
+                   workshop_.precedents.find(shortcut()), caller);
     if (forwards) {
       remarks_.ParseFromString(session_->receive(caller).head);
       return forward();
@@ -281,15 +280,21 @@ Answer Job::collect(const Caller& caller) {
   return answer;
 }
 
+cache::Shortcut Job::shortcut() const {
+  return {.key = identity_.key(),
+          .owner = order_.client.uid,
+          .name = identity_.name(),
+          .family = identity_.family(),
+          .note = identity_.note()};
+}
+
 /// Of failures, only a refusal by hlod's own compiler is sure to happen again.
 void Job::remember() {
   if (!order_.digest) return;
   if (answer_ && answer_->artifact) {
-    workshop_.cache.put_shortcut(*order_.digest, {.key = identity_.key(),
-                                                  .owner = order_.client.uid,
-                                                  .name = identity_.name(),
-                                                  .family = identity_.family(),
-                                                  .note = identity_.note()});
+    cache::Shortcut made = shortcut();
+    workshop_.precedents.add(made);
+    workshop_.cache.put_shortcut(*order_.digest, std::move(made));
   } else if (failure_ && failure_->kind() == v1::Failure::REFUSED && !order_.external) {
     workshop_.cache.put_failure(*order_.digest, failure_->message());
   }

@@ -10,6 +10,7 @@
 #include "daemon/counters.h"
 #include "daemon/fleet/errand.h"
 #include "daemon/order.h"
+#include "daemon/precedent.h"
 #include "daemon/worker/session.h"
 #include "proto/worker.pb.h"
 
@@ -36,6 +37,7 @@ struct Workshop {
   const Config& config;
   Counters& counters;
   cache::Cache& cache;
+  Precedents& precedents;
   cache::Remote* remote;  ///< May be null.
   PoolLink* link;         ///< To a pool of other daemons. May be null.
   Scheduler& scheduler;
@@ -85,6 +87,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::nullopt_t forward();
   std::optional<Answer> await_pool(const Caller& caller);
   Answer collect(const Caller& caller);
+  cache::Shortcut shortcut() const;
   void remember();
   void survive(const Crash& crash);
 

@@ -58,6 +58,7 @@ class Service {
 
   Counters counters_;
   cache::Cache cache_;
+  Precedents precedents_{cache_};
   const std::unique_ptr<cache::Remote> remote_;
   Targets targets_;
   Scheduler scheduler_;
@@ -65,7 +66,7 @@ class Service {
   const std::unique_ptr<PoolLink> link_;
   JobBoard board_;
   WaitingRoom waiting_room_;
-  const Workshop workshop_{config_,     counters_,  cache_, remote_.get(),
+  const Workshop workshop_{config_,     counters_,  cache_, precedents_, remote_.get(),
                            link_.get(), scheduler_, pool_,  board_};
 };
 

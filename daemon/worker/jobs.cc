@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 
 #include "daemon/worker/explain.h"
 #include "daemon/worker/external.h"
@@ -16,14 +17,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-compiler::Options options_from(const Frame& job) {
-  v1::CompileRequest request;
-  request.ParseFromString(job.head);
+compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind kind) {
   compiler::Options options;
   if (!request.level().empty()) options.level = request.level();
   if (!request.target().empty()) options.target = request.target();
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
-  options.check_nan = job.kind == Frame::check_nan;
+  options.check_nan = kind == Frame::check_nan;
   return options;
 }
 
@@ -77,21 +76,11 @@ void run_job(Channel& parent, const Frame& job, const compiler::PhaseListener& o
     return parent.send(Frame::inspected, {}, answer_why(job.head, job.body));
   if (job.kind == Frame::external) return run_external_job(parent, job, on_phase);
   const auto start = Clock::now();
-  compiler::Compilation compilation(job.body, options_from(job));
+  v1::CompileRequest request;
+  request.ParseFromString(job.head);
+  compiler::Compilation compilation(job.body, options_from(request, job.kind));
   if (job.kind == Frame::inspect) {
     return parent.send(Frame::inspected, {}, inspect_as_json(compilation));
-  }
-  v1::CompileResponse response = describe(compilation);
-  if (job.kind == Frame::identify) {
-    const Origin origin = origin_of(compilation);
-    parent.send(Frame::key, identity_of(compilation, origin).SerializeAsString());
-    const Frame verdict = parent.receive();
-    if (verdict.kind == Frame::drop) return;
-    if (v1::Recompile why = explain_miss(origin, verdict.body); !why.reason().empty()) {
-      *response.mutable_recompile() = std::move(why);
-    }
-    if (verdict.kind == Frame::explain)
-      return parent.send(Frame::done, response.SerializeAsString());
   }
   compiler::DumpListener on_dump;
   if (job.kind == Frame::dump) {
@@ -101,8 +90,26 @@ void run_job(Channel& parent, const Frame& job, const compiler::PhaseListener& o
   }
   ParentKernels kernels(parent);
   const bool may_use_cache = job.kind == Frame::identify;
-  const compiler::Compiled compiled =
-      compilation.finish(on_phase, on_dump, may_use_cache ? &kernels : nullptr);
+  auto outcome = std::async(std::launch::deferred, [&] {
+    return compilation.finish(on_phase, on_dump, may_use_cache ? &kernels : nullptr);
+  });
+
+  v1::CompileResponse response = describe(compilation);
+  if (job.kind == Frame::identify) {
+    const Origin origin = origin_of(compilation);
+    parent.send(Frame::key, identity_of(compilation, origin).SerializeAsString());
+    // Such a compile is over by the time that the daemon has looked the key up.
+    if (request.on_miss() == v1::CompileRequest::COMPILE && compilation.is_trivial())
+      outcome.wait();
+    const Frame verdict = parent.receive();
+    if (verdict.kind == Frame::drop) return;
+    if (v1::Recompile why = explain_miss(origin, verdict.body); !why.reason().empty()) {
+      *response.mutable_recompile() = std::move(why);
+    }
+    if (verdict.kind == Frame::explain)
+      return parent.send(Frame::done, response.SerializeAsString());
+  }
+  const compiler::Compiled compiled = outcome.get();
   response.mutable_memory_bytes()->set_arguments(compiled.argument_bytes);
   response.mutable_memory_bytes()->set_results(compiled.result_bytes);
   response.mutable_memory_bytes()->set_scratch(compiled.scratch_bytes);
