@@ -4,6 +4,7 @@ find_package(OpenSSL REQUIRED)
 find_package(spdlog REQUIRED)
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.73)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
@@ -37,7 +38,7 @@ endforeach()
 add_library(hlod_daemon STATIC
   config.cc config_file.cc detach.cc log.cc settings.cc systemd.cc
   answer.cc crashes.cc job.cc order.cc precedent.cc scheduler.cc service.cc targets.cc
-  kernels.cc waiting_room.cc
+  kernels.cc recent_digests.cc waiting_room.cc
   fleet/config.cc fleet/errand.cc fleet/link.cc fleet/listener.cc fleet/monitor.cc
   transport/door.cc transport/grpc.cc transport/http.cc transport/monitoring.cc
   transport/neuron.cc transport/routes.cc transport/server.cc
@@ -46,7 +47,7 @@ target_link_libraries(hlod_daemon
   PUBLIC hlod_cache hlod_hlox hlod_remote hlod_worker_protocol
   PRIVATE hlod_health_grpc hlod_nearest hlod_neuron hlod_service_grpc
           CLI11::CLI11 ${GRPC_REFLECTION} nlohmann_json::nlohmann_json spdlog::spdlog
-          OpenSSL::Crypto PkgConfig::microhttpd PkgConfig::systemd)
+          OpenSSL::Crypto PkgConfig::microhttpd PkgConfig::systemd PkgConfig::xxhash)
 target_compile_definitions(hlod_daemon PUBLIC HLOD_VERSION="${PROJECT_VERSION}")
 # These are all templates, take several times as long to optimise, and gain nothing by it.
 set_source_files_properties(config.cc config_file.cc worker/report.cc PROPERTIES COMPILE_OPTIONS -O0)

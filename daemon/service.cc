@@ -136,7 +136,7 @@ Answer Service::find_or_compile(const v1::CompileRequest& request, const Terms& 
                  connection);
   }
 
-  const std::string digest = terms.digest_of_module(module);
+  const std::string digest = digests_.of(module, std::bind_front(&Terms::digest_of_module, &terms));
   Answer found{Answer::hit, cache_.find_request(digest)};
   if (!found.artifact) {
     if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "daemon/config.h"
+#include "daemon/recent_digests.h"
 #include "daemon/waiting_room.h"
 
 namespace hlod::daemon {
@@ -42,6 +43,8 @@ class Service {
   using Clock = std::chrono::steady_clock;
   class Activity;
 
+  static constexpr size_t kRecentModuleBytes = 8 << 20;
+
   Answer find_alias(const v1::CompileRequest& request, const Terms& terms);
   Answer find_or_compile(const v1::CompileRequest& request, const Terms& terms,
                          const Connection& connection);
@@ -59,6 +62,7 @@ class Service {
   Counters counters_;
   cache::Cache cache_;
   Precedents precedents_{cache_};
+  RecentDigests digests_{kRecentModuleBytes};
   const std::unique_ptr<cache::Remote> remote_;
   Targets targets_;
   Scheduler scheduler_;
