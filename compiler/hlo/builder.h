@@ -65,6 +65,8 @@ class ModuleBuilder {
   Origin& origin() { return module_.origins.back(); }
   void note_unsupported(const std::string& what);
   bool is_supported() const { return !notes_.back().unsupported; }
+  /// Nothing has been noted of it that its op, shape and attributes do not say.
+  bool is_ordinary() const { return notes_.back() == Notes{} && config_.empty(); }
   /// Its result is not laid out in row-major order. Only a bitcast can tell.
   void note_unusual_layout() { notes_.back().unusual_layout = true; }
   /// A custom call's backend_config, which cannot be parsed before its target is known.
@@ -96,6 +98,8 @@ class ModuleBuilder {
     bool is_bitcast = false;
     bool awaits = false;
     bool in_flight = false;  ///< Its shape is (operands, result, context...).
+
+    bool operator==(const Notes&) const = default;
   };
   struct Uses {
     OriginId first, last;

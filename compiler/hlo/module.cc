@@ -4,6 +4,16 @@
 
 namespace hlod::hlo {
 
+size_t hash_of_form(const Instruction& instruction) {
+  auto hash = static_cast<size_t>(instruction.op);
+  const auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9e3779b97f4a7c15 + (hash >> 29); };
+  mix(reinterpret_cast<size_t>(instruction.shape));
+  for (const auto& [attr, values] : instruction.attributes.entries()) {
+    for (const int64_t value : values) mix(value);
+  }
+  return hash;
+}
+
 std::string printable(std::string_view text) {
   constexpr size_t kLongest = 200;
   std::string result;

@@ -30,6 +30,9 @@ struct Instruction {
   OriginId origin = kNone;
 };
 
+/// Of its op, shape and attributes. It depends on where shapes lie, and so must order nothing.
+size_t hash_of_form(const Instruction& instruction);
+
 /// Operands come before their users.
 struct Computation {
   std::vector<Instruction> instructions;

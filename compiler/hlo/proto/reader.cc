@@ -1,15 +1,16 @@
 #include "compiler/hlo/proto/reader.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <algorithm>
 #include <climits>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "compiler/hlo/proto/fields.h"
+#include "compiler/hlo/proto/outlines.h"
+#include "compiler/hlo/proto/wire.h"
 
 namespace hlod::hlo {
 namespace {
@@ -17,22 +18,36 @@ namespace {
 namespace pb = hlo_proto;
 
 /// From a proto's ids, which are opaque, to positions.
-using Positions = std::unordered_map<int64_t, Id>;
+class Positions {
+ public:
+  /// Each item has an id and a name.
+  template <class Item>
+  explicit Positions(const std::vector<Item>& items) {
+    by_id_.reserve(items.size());
+    for (const Item& item : items) by_id_.emplace_back(item.id, by_id_.size());
+    if (!std::ranges::is_sorted(by_id_)) std::ranges::sort(by_id_);
+    const auto twin = std::ranges::adjacent_find(by_id_, {}, &Entry::first);
+    if (twin == by_id_.end()) return;
+    refuse("the id {} of {} is already taken", twin->first, in_quotes(items[twin[1].second].name));
+  }
+
+  std::optional<Id> find(int64_t id) const {
+    if (by_id_.empty()) return std::nullopt;
+    // Ids mostly count up by one.
+    const uint64_t guess = static_cast<uint64_t>(id) - by_id_.front().first;
+    if (guess < by_id_.size() && by_id_[guess].first == id) return by_id_[guess].second;
+    const auto found = std::ranges::lower_bound(by_id_, id, {}, &Entry::first);
+    if (found == by_id_.end() || found->first != id) return std::nullopt;
+    return found->second;
+  }
+
+ private:
+  using Entry = std::pair<int64_t, Id>;
+  std::vector<Entry> by_id_;
+};
 
 IntSpan as_span(const google::protobuf::RepeatedField<int64_t>& items) {
   return {items.empty() ? nullptr : items.data(), static_cast<size_t>(items.size())};
-}
-
-void add_position(int64_t id, std::string_view name, Positions& positions) {
-  if (!positions.emplace(id, positions.size()).second) {
-    refuse("the id {} of {} is already taken", id, in_quotes(name));
-  }
-}
-
-[[noreturn]] void refuse_damaged() {
-  refuse(
-      "this is neither HLO text nor a whole HloModuleProto. If it was a proto, it is cut off or "
-      "damaged: write it again, in binary mode");
 }
 
 std::string to_row_major(std::string bytes, const Shape& shape, IntSpan minor_to_major) {
@@ -81,104 +96,125 @@ void read_literal(const pb::Literal& literal, const Shape& shape,
   values.push_back(to_row_major(std::move(bytes), shape, layout));
 }
 
-StackFrames read_frames(const pb::StackFrames& message) {
-  StackFrames frames{.files = {message.files().begin(), message.files().end()}};
-  for (const auto& at : message.locations()) frames.locations.push_back({at.file_id(), at.line()});
-  for (const auto& frame : message.frames()) {
-    frames.frames.push_back({frame.location_id(), frame.caller_id()});
-  }
-  return frames;
-}
-
 class ProtoReader {
  public:
-  explicit ProtoReader(const pb::Module& module)
-      : module_(module), frames_(read_frames(module.stack_frames())) {
-    for (const pb::Computation& computation : module.computations()) {
-      add_position(computation.id(), computation.name(), computations_);
-    }
-  }
+  explicit ProtoReader(const ModuleOutline& module)
+      : module_(module), computations_(module.computations) {}
 
   Module read() && {
-    builder_.name_module(module_.name());
+    builder_.name_module(module_.name);
     const ComputationId entry = find_entry();
-    for (const pb::Computation& computation : module_.computations()) read_computation(computation);
+    for (const ComputationOutline& each : module_.computations) read_computation(each);
     return std::move(builder_).finish(entry);
   }
 
  private:
+  /// What an instruction's form says. A model has few forms, so each is parsed once.
+  struct Meaning {
+    Instruction instruction;
+    std::vector<std::string> values;  ///< A constant's.
+    bool has_unusual_layout = false;
+  };
+
   ComputationId find_entry() const {
     // The id comes late in a file, so an id of 0 may only mean that the end is missing.
-    const bool by_name = module_.entry_id() == 0 && !module_.entry_name().empty();
-    for (ComputationId id = 0; id < module_.computations_size(); ++id) {
-      const pb::Computation& candidate = module_.computations(id);
-      if (by_name ? candidate.name() == module_.entry_name()
-                  : candidate.id() == module_.entry_id()) {
+    const bool by_name = module_.entry_id == 0 && !module_.entry_name.empty();
+    for (ComputationId id = 0; id < std::ssize(module_.computations); ++id) {
+      const ComputationOutline& candidate = module_.computations[id];
+      if (by_name ? candidate.name == module_.entry_name : candidate.id == module_.entry_id) {
         return id;
       }
     }
     refuse("the proto has no entry computation: it is cut off, or is not an HloModuleProto");
   }
 
-  void read_computation(const pb::Computation& message) {
-    const int count = message.instructions_size();
+  void read_computation(const ComputationOutline& message) {
+    struct Links {
+      int64_t id;
+      std::string_view name;
+      size_t first_operand, operands;
+    };
+    std::vector<Links> links;
+    Ints operand_ids;  // An operand may come after its user.
     Computation computation;
-    computation.instructions.resize(count);
-    Positions positions(count);
-    std::vector<Ints> operand_ids(count);  // An operand may come after its user.
-    pb::Instruction instruction;
-    for (Id id = 0; id < count; ++id) {
-      if (!instruction.ParseFromString(message.instructions(id))) refuse_damaged();
-      add_position(instruction.id(), instruction.name(), positions);
-      operand_ids[id].assign(instruction.operand_ids().begin(), instruction.operand_ids().end());
-      computation.instructions[id] = builder_.instruction(
-          instruction.name(), 0, [&] { return read_instruction(instruction, computation); });
+    links.reserve(message.instructions.size());
+    computation.instructions.resize(message.instructions.size());
+    for (const std::string_view bytes : message.instructions) {
+      outline_.read(bytes);
+      Instruction read = builder_.instruction(outline_.name, 0,
+                                              [&] { return read_instruction(bytes, computation); });
+      computation.instructions[links.size()] = std::move(read);
+      links.push_back(
+          {outline_.id, outline_.name, operand_ids.size(), outline_.operand_ids.size()});
+      operand_ids.insert(operand_ids.end(), outline_.operand_ids.begin(),
+                         outline_.operand_ids.end());
     }
-    for (Id id = 0; id < count; ++id) {
-      link(computation.instructions[id], operand_ids[id], positions);
+    const Positions positions(links);
+    for (size_t i = 0; i < links.size(); ++i) {
+      const IntSpan own = IntSpan(operand_ids).subspan(links[i].first_operand, links[i].operands);
+      link(computation.instructions[i], own, positions);
     }
-    const auto root = positions.find(message.root_id());
-    if (root == positions.end()) refuse("computation {} has no root", in_quotes(message.name()));
-    computation.root = root->second;
+    const std::optional<Id> root = positions.find(message.root_id);
+    if (!root) refuse("computation {} has no root", in_quotes(message.name));
+    computation.root = *root;
     builder_.add(std::move(computation));
   }
 
   void link(Instruction& user, IntSpan operand_ids, const Positions& positions) const {
     user.operands.reserve(operand_ids.size());
     for (const int64_t id : operand_ids) {
-      const auto operand = positions.find(id);
-      if (operand == positions.end()) {
-        refuse("{}: there is no operand with the id {}", builder_.describe(user), id);
-      }
-      user.operands.push_back(operand->second);
+      const std::optional<Id> operand = positions.find(id);
+      if (!operand) refuse("{}: there is no operand with the id {}", builder_.describe(user), id);
+      user.operands.push_back(*operand);
     }
   }
 
-  Instruction read_instruction(const pb::Instruction& message, Computation& computation) {
-    builder_.origin().source_file = message.metadata().source_file();
-    builder_.origin().source_line = message.metadata().source_line();
-    frames_.locate(message.metadata().frame_id(), builder_.origin());
+  Instruction read_instruction(std::string_view bytes, Computation& computation) {
+    builder_.origin().source_file = outline_.source_file;
+    builder_.origin().source_line = outline_.source_line;
+    module_.frames.locate(outline_.frame_id, builder_.origin());
 
-    Instruction result{.op = builder_.op(message.opcode()),
-                       .shape = read_shape(message.shape(), 0)};
-    const pb::Layout& layout = message.shape().layout();
-    if (!layout.tiles().empty() ||
-        !is_row_major(result.shape->dims, as_span(layout.minor_to_major()))) {
-      builder_.note_unusual_layout();
-    }
+    auto [result, values, has_unusual_layout] = meaning_of(bytes);
+    if (has_unusual_layout) builder_.note_unusual_layout();
     if (result.op == Op::constant && builder_.is_supported()) {
-      std::vector<std::string> values;
-      read_literal(message.literal(), *result.shape, values);
       return builder_.constant(result.shape, std::move(values), computation);
     }
-    result.attributes = read_attributes(result.op, message, builder_);
-    for (const int64_t id : message.callee_ids()) {
-      const auto callee = computations_.find(id);
-      if (callee == computations_.end()) refuse("there is no computation with the id {}", id);
-      result.calls.push_back(callee->second);
+    for (const int64_t id : outline_.callee_ids) {
+      const std::optional<Id> callee = computations_.find(id);
+      if (!callee) refuse("there is no computation with the id {}", id);
+      result.calls.push_back(*callee);
     }
     if (result.op == Op::while_loop) std::ranges::reverse(result.calls);  // The body is first.
-    return result;
+    return std::move(result);
+  }
+
+  Meaning meaning_of(std::string_view bytes) {
+    constexpr size_t kMostMeanings = 1 << 14;
+    if (const auto known = meanings_.find(outline_.form); known != meanings_.end()) {
+      return known->second;
+    }
+    Meaning meaning = parse(outline_.form.empty() ? bytes : outline_.form);
+    if (!outline_.form.empty() && builder_.is_ordinary() && meanings_.size() < kMostMeanings) {
+      meanings_.emplace(outline_.form, meaning);
+    }
+    return meaning;
+  }
+
+  Meaning parse(std::string_view bytes) {
+    if (!message_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) refuse_damaged();
+    Meaning meaning{
+        {.op = builder_.op(message_.opcode()), .shape = read_shape(message_.shape(), 0)}};
+    Instruction& result = meaning.instruction;
+    const pb::Layout& layout = message_.shape().layout();
+    meaning.has_unusual_layout =
+        !layout.tiles().empty() ||
+        !is_row_major(result.shape->dims, as_span(layout.minor_to_major()));
+    if (result.op == Op::constant && builder_.is_supported()) {
+      read_literal(message_.literal(), *result.shape, meaning.values);
+    } else {
+      result.attributes = read_attributes(result.op, message_, builder_);
+    }
+    return meaning;
   }
 
   const Shape* read_shape(const pb::Shape& message, int depth) {
@@ -198,9 +234,11 @@ class ProtoReader {
     return builder_.array(element, as_span(message.dims()));
   }
 
-  const pb::Module& module_;
-  const StackFrames frames_;
-  Positions computations_;
+  const ModuleOutline& module_;
+  const Positions computations_;
+  InstructionOutline outline_;  // Of the instruction that is being read.
+  pb::Instruction message_;
+  std::unordered_map<std::string, Meaning> meanings_;  // By form.
   ModuleBuilder builder_;
 };
 
@@ -209,8 +247,7 @@ class ProtoReader {
 std::string_view unwrapped(std::string_view bytes) {
   constexpr uint32_t kFirstFieldTag = 0x0a;
   constexpr char kComputationsTag = 0x1a;
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
+  wire::CodedInputStream stream = wire::stream_of(bytes);
   uint32_t length = 0;
   if (stream.ReadTag() != kFirstFieldTag || !stream.ReadVarint32(&length)) return bytes;
   const std::string_view field = bytes.substr(stream.CurrentPosition(), length);
@@ -222,10 +259,8 @@ std::string_view unwrapped(std::string_view bytes) {
 
 Module read_proto(std::string_view bytes) {
   if (bytes.size() > INT_MAX) refuse("the module is larger than a proto's limit of 2 GiB");
-  bytes = unwrapped(bytes);
-  pb::Module message;
-  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) refuse_damaged();
-  return ProtoReader(message).read();
+  const ModuleOutline module(unwrapped(bytes));
+  return ProtoReader(module).read();
 }
 
 }  // namespace hlod::hlo
