@@ -24,7 +24,8 @@ add_library(hlod_compiler STATIC
   passes/expand_tiles.cc passes/expand_windows.cc passes/flatten.cc passes/simplify.cc
   passes/sink_transposes.cc passes/split_sums.cc passes/term.cc
   plan/calls.cc plan/coalescer.cc plan/donations.cc plan/fusion.cc plan/generation.cc
-  plan/group_lowering.cc plan/indexer.cc plan/library_lowering.cc plan/lower.cc plan/nan_checks.cc
+  plan/group_lowering.cc plan/group_pattern.cc plan/indexer.cc plan/library_lowering.cc
+  plan/lower.cc plan/nan_checks.cc
   plan/nest_builder.cc plan/offsets.cc plan/pipelines.cc plan/replica_lowering.cc plan/roles.cc
   plan/scalar_lowering.cc plan/schedule.cc plan/trip_count.cc plan/write_program.cc
   codegen/scalar_emitter.cc

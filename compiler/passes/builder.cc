@@ -10,18 +10,14 @@ namespace hlod::passes {
 namespace {
 
 size_t hash(const hlo::Module& module, const Instruction& instruction) {
-  size_t hash = static_cast<size_t>(instruction.op);
-  const auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9e3779b97f4a7c15 + (hash >> 29); };
-  mix(reinterpret_cast<size_t>(instruction.shape));
   if (instruction.op == Op::constant) {
-    mix(std::hash<std::string_view>{}(module.literal(instruction)));
-    return hash;
+    return std::hash<std::string_view>{}(module.literal(instruction)) +
+           reinterpret_cast<size_t>(instruction.shape);
   }
+  size_t hash = hlo::hash_of_form(instruction);
+  const auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9e3779b97f4a7c15 + (hash >> 29); };
   std::ranges::for_each(instruction.operands, mix);
   std::ranges::for_each(instruction.calls, mix);
-  for (const auto& [attr, values] : instruction.attributes.entries()) {
-    std::ranges::for_each(values, mix);
-  }
   return hash;
 }
 
@@ -32,6 +28,11 @@ bool equal(const hlo::Module& module, const Instruction& a, const Instruction& b
 }
 
 }  // namespace
+
+void Builder::reserve(size_t instructions) {
+  computation_.instructions.reserve(instructions + instructions / 4);
+  by_hash_.reserve(instructions);
+}
 
 Id Builder::add(Instruction instruction) {
   if (instruction.op == Op::get_tuple_element && (*this)[instruction.operands[0]].op == Op::tuple) {
@@ -49,12 +50,10 @@ Id Builder::add(Instruction instruction) {
 }
 
 Id Builder::intern(Instruction instruction) {
-  const size_t key = hash(module_, instruction);
-  for (auto [candidate, end] = by_hash_.equal_range(key); candidate != end; ++candidate) {
-    if (equal(module_, (*this)[candidate->second], instruction)) return candidate->second;
-  }
-  computation_.instructions.push_back(std::move(instruction));
-  return by_hash_.emplace(key, computation_.size() - 1)->second;
+  const auto is_equal = [&](Id id) { return equal(module_, (*this)[id], instruction); };
+  const Id id = by_hash_.find_or_add(hash(module_, instruction), computation_.size(), is_equal);
+  if (id == computation_.size()) computation_.instructions.push_back(std::move(instruction));
+  return id;
 }
 
 Id Builder::parameter(const Shape* shape) {
@@ -170,6 +169,7 @@ void rewrite(hlo::Module& module, std::span<const Rule> rules) {
   std::vector<hlo::ComputationId> rebuilt;
   for (hlo::Computation& old : std::exchange(module.computations, {})) {
     Builder builder(module, rules);
+    builder.reserve(old.size());
     Ids now(old.size());
     for (const Id id : old.parameters) {
       builder.set_origin(old[id].origin);

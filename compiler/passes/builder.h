@@ -4,9 +4,9 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 
+#include "compiler/hash_index.h"
 #include "compiler/hlo/module.h"
 
 namespace hlod::passes {
@@ -43,6 +43,9 @@ class Builder {
   /// New instructions take this origin, until the next is set.
   void set_origin(hlo::OriginId origin) { origin_ = origin; }
 
+  /// Makes room for about so many.
+  void reserve(size_t instructions);
+
   Id add(Instruction instruction);
   Id parameter(const Shape* shape);
   Id constant(const Shape* shape, std::string bytes);
@@ -73,7 +76,7 @@ class Builder {
   hlo::Module& module_;
   std::span<const Rule> rules_;
   hlo::Computation computation_;
-  std::unordered_multimap<size_t, Id> by_hash_;
+  HashIndex by_hash_;
   hlo::OriginId origin_ = hlo::kNone;
 };
 

@@ -18,6 +18,7 @@ struct LoweredGroup {
   std::vector<Value> buffers;  ///< What the nest's buffer numbers stand for.
 };
 
+/// Whatever this comes to read of a group must also be in its pattern: see group_pattern.h.
 LoweredGroup lower_group(const hlo::Module& module, const hlo::Computation& computation,
                          const Fusion& fusion, int group);
 

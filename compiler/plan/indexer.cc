@@ -37,10 +37,15 @@ void Space::split(int axis, int64_t inner_extent) {
   }
 }
 
+static void add_multiple(Address& sum, const Address& b, int64_t factor) {
+  sum.offset += b.offset * factor;
+  for (size_t axis = 0; axis < b.strides.size(); ++axis)
+    sum.strides[axis] += b.strides[axis] * factor;
+  for (const auto [node, stride] : b.terms) sum.terms.push_back({node, stride * factor});
+}
+
 Address operator+(Address a, const Address& b) {
-  a.offset += b.offset;
-  for (size_t axis = 0; axis < a.strides.size(); ++axis) a.strides[axis] += b.strides[axis];
-  a.terms.insert(a.terms.end(), b.terms.begin(), b.terms.end());
+  add_multiple(a, b, 1);
   return a;
 }
 
@@ -58,6 +63,7 @@ Indexer::Indexer(const Space& space, NestBuilder& builder)
 
 Coordinates Indexer::coordinates(int first, int count) const {
   Coordinates result;
+  result.reserve(count);
   int axis = space_.axes_of_first(first);
   for (int dim = first; dim < first + count; ++dim) {
     Address& coordinate = result.emplace_back(constant(0));
@@ -100,11 +106,11 @@ Address Indexer::flatten(const Coordinates& coordinates, IntSpan dims) const {
 std::optional<Coordinates> Indexer::unflatten_linearly(const Address& number, IntSpan dims) {
   const Ints dim_strides = row_major_strides(dims);
   Coordinates coordinates;
-  Ints lowest, highest;
+  coordinates.reserve(dims.size());
+  Ints lowest(dims.size()), highest(dims.size());
   for (size_t d = 0; d < dims.size(); ++d) {
     coordinates.push_back(constant(number.offset / dim_strides[d] % dims[d]));
-    lowest.push_back(coordinates.back().offset);
-    highest.push_back(coordinates.back().offset);
+    lowest[d] = highest[d] = coordinates.back().offset;
   }
   // The dimension, and the step within it, which is 0 if the stride is no whole step.
   const auto place = [&](int64_t stride, int64_t largest) {
@@ -138,7 +144,8 @@ std::optional<Coordinates> Indexer::unflatten_linearly(const Address& number, In
 
 Coordinates Indexer::unflatten(const Address& number, IntSpan dims) {
   if (product(dims) == 1) return Coordinates(dims.size(), constant(0));
-  if (std::optional<Coordinates> linear = unflatten_linearly(number, dims)) return *linear;
+  if (std::optional<Coordinates> linear = unflatten_linearly(number, dims))
+    return std::move(*linear);
   NestBuilder& b = builder_;
   const NodeId whole = b.bitcast(b.index(ElementType::s64, number), ElementType::u64);
   const Ints dim_strides = row_major_strides(dims);
@@ -157,23 +164,28 @@ Address Indexer::through_view(const hlo::Instruction& view, const hlo::Shape& op
   if (operand.elements() == 1) return constant(0);
   const Coordinates at = unflatten(number, view.shape->dims);
   const Ints& dimensions = view.attributes.list(Attr::dimensions);
-  Coordinates from(operand.rank(), constant(0));
+  const Ints strides = row_major_strides(operand.dims);
+  Address from = constant(0);
   for (int d = 0; d < operand.rank(); ++d) {
     switch (view.op) {
       case Op::broadcast:
-        if (operand.dims[d] > 1) from[d] = at[dimensions[d]];
+        if (operand.dims[d] > 1) add_multiple(from, at[dimensions[d]], strides[d]);
         break;
-      case Op::transpose: from[dimensions[d]] = at[d]; break;
+      case Op::transpose:
+        add_multiple(from, at[std::ranges::find(dimensions, d) - dimensions.begin()], strides[d]);
+        break;
       case Op::slice:
-        from[d] = at[d] * view.attributes.list(Attr::slice_strides)[d] +
-                  constant(view.attributes.list(Attr::slice_starts)[d]);
+        add_multiple(from, at[d] * view.attributes.list(Attr::slice_strides)[d], strides[d]);
+        from.offset += view.attributes.list(Attr::slice_starts)[d] * strides[d];
         break;
-      default:
-        from[d] =
-            std::ranges::count(dimensions, d) ? at[d] * -1 + constant(operand.dims[d] - 1) : at[d];
+      default: {
+        const bool is_reversed = std::ranges::count(dimensions, d) > 0;
+        add_multiple(from, at[d], is_reversed ? -strides[d] : strides[d]);
+        if (is_reversed) from.offset += (operand.dims[d] - 1) * strides[d];
+      }
     }
   }
-  return flatten(from, operand.dims);
+  return from;
 }
 
 bool Indexer::refine(Space& space) const {

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <unordered_map>
 
 #include "compiler/plan/calls.h"
 #include "compiler/plan/coalescer.h"
 #include "compiler/plan/group_lowering.h"
+#include "compiler/plan/group_pattern.h"
 #include "compiler/plan/library_lowering.h"
 #include "compiler/plan/nan_checks.h"
 #include "compiler/plan/planning.h"
@@ -28,6 +30,12 @@ constexpr int64_t kLikelyTrips = 100;
 /// A computation is planned once for each loop or branch that runs it, which can multiply.
 constexpr size_t kMostBuffers = 30'000'000;
 
+/// The call that groups of one pattern become. Its values are positions in that pattern.
+struct PatternCall {
+  Step step;
+  std::vector<Value> values;
+};
+
 /// What the blocks of one module share.
 struct Context {
   const hlo::Module& module;
@@ -37,6 +45,8 @@ struct Context {
   CallMaker calls{plan};
   Coalescer coalescer{plan, calls};
   std::map<int64_t, BufferId> literals;
+  PatternFinder patterns{module};
+  std::unordered_map<std::string, PatternCall> calls_by_pattern;
 
   BufferId next_buffer() const { return static_cast<BufferId>(plan.buffers.size()); }
 
@@ -111,10 +121,28 @@ class BlockLowering {
   }
 
   void nest(int group) {
-    LoweredGroup lowered = lower_group(context_.module, code_, fusion_, group);
+    const GroupPattern& pattern = context_.patterns.pattern_of(code_, fusion_, group);
+    const auto [known, is_new] = context_.calls_by_pattern.try_emplace(
+        std::string(reinterpret_cast<const char*>(pattern.words.data()),
+                    pattern.words.size() * sizeof(int64_t)));
+    PatternCall& call = known->second;
+    if (is_new) call = first_call(group);
+    Step& step = steps_.emplace_back(call.step);
+    for (size_t i = 0; i < step.uses.size(); ++i) {
+      const auto [position, result] = call.values[i];
+      step.uses[i].buffer = buffer({pattern.instructions[position], result});
+    }
+    context_.plan.kernels[step.kernel].calls += calls_;
+  }
+
+  PatternCall first_call(int group) {
+    auto [nest, values] = lower_group(context_.module, code_, fusion_, group);
     Buffers buffers;
-    for (const Value value : lowered.buffers) buffers.push_back(buffer(value));
-    steps_.push_back(context_.calls.nest(std::move(lowered.nest), buffers, calls_));
+    for (Value& value : values) {
+      buffers.push_back(buffer(value));
+      value.instruction = context_.patterns.position_of(value.instruction);
+    }
+    return {context_.calls.nest(std::move(nest), buffers, 0), std::move(values)};
   }
 
   void library_call(Id id) {

@@ -15,12 +15,14 @@ Nest without_dead_nodes(Nest old) {
     roots.insert(roots.end(), {node, initial, next});
   }
   Nest live{old.extents, old.parallel_axes};
+  live.nodes.reserve(old.nodes.size());
+  live.addresses.reserve(old.addresses.size());
   std::vector<NodeId> node_now(old.nodes.size());
   std::vector<int> address_now(old.addresses.size(), -1);
   const auto keep_address = [&](size_t number) {
     if (address_now[number] < 0) {
       address_now[number] = static_cast<int>(live.addresses.size());
-      for (auto& term : live.addresses.emplace_back(old.addresses[number]).terms) {
+      for (auto& term : live.addresses.emplace_back(std::move(old.addresses[number])).terms) {
         term.node = node_now[term.node];
       }
     }
@@ -60,18 +62,33 @@ void merge_axes(Nest& nest) {
   }
 }
 
+uint64_t hash_of(auto... words) {
+  uint64_t hash = 0;
+  ((hash = (hash ^ static_cast<uint64_t>(words)) * 0x9e3779b97f4a7c15 + (hash >> 29)), ...);
+  return hash;
+}
+
+template <class Item>
+int32_t intern(const Item& item, uint64_t hash, std::vector<Item>& items, HashIndex& index) {
+  const auto next = static_cast<int32_t>(items.size());
+  const int32_t found =
+      index.find_or_add(hash, next, [&](int32_t at) { return items[at] == item; });
+  if (found == next) items.push_back(item);
+  return found;
+}
+
 }  // namespace
 
 NodeId NestBuilder::add(const Node& node) {
-  const auto [entry, is_new] = nodes_.emplace(node, nest_.nodes.size());
-  if (is_new) nest_.nodes.push_back(node);
-  return entry->second;
+  const auto [a, b, c] = node.inputs;
+  return intern(node, hash_of(node.op, node.type, a, b, c, node.value), nest_.nodes, nodes_);
 }
 
 int NestBuilder::address(const Address& address) {
-  const auto [entry, is_new] = addresses_.emplace(address, nest_.addresses.size());
-  if (is_new) nest_.addresses.push_back(address);
-  return entry->second;
+  uint64_t hash = hash_of(address.buffer, address.offset);
+  for (const int64_t stride : address.strides) hash = hash_of(hash, stride);
+  for (const auto [node, stride] : address.terms) hash = hash_of(hash, node, stride);
+  return intern(address, hash, nest_.addresses, addresses_);
 }
 
 NodeId NestBuilder::bits(ElementType type, uint64_t bits) {
@@ -149,6 +166,7 @@ Nest NestBuilder::finish() {
 
 std::string fingerprint(const Nest& nest) {
   Ints words = nest.extents;
+  words.reserve(32 + 6 * nest.nodes.size() + (4 + words.size()) * nest.addresses.size());
   const auto put = [&](auto... values) { (words.push_back(static_cast<int64_t>(values)), ...); };
   put(-1, nest.parallel_axes, nest.nodes.size(), nest.addresses.size(), nest.stores.size(),
       nest.totals.size());

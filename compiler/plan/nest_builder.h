@@ -1,8 +1,9 @@
 #pragma once
 
-#include <map>
+#include <string>
 #include <string_view>
 
+#include "compiler/hash_index.h"
 #include "runtime/nest.h"
 
 namespace hlod::plan {
@@ -46,8 +47,7 @@ class NestBuilder {
 
  private:
   Nest nest_;
-  std::map<Node, NodeId> nodes_;
-  std::map<Address, int> addresses_;
+  HashIndex nodes_, addresses_;
 };
 
 /// Bytes that are equal exactly when the nests are.
