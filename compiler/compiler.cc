@@ -41,6 +41,7 @@ struct Compilation::State {
   Options options;
   hlo::Module module;
   std::string key;
+  std::string packed_module;  ///< For the executable to carry.
 
   cpu::CpuTarget target(KernelStore* kernels = nullptr) const {
     return {isa_of_target(options.target).value_or(Isa::portable),
@@ -72,7 +73,8 @@ const hlo::Module& Compilation::module() const { return state_->module; }
 bool Compilation::is_trivial() const {
   constexpr int64_t kMostInstructions = 256;
   constexpr size_t kMostConstantBytes = 16 << 10;
-  const auto& [options, module, key] = *state_;
+  const Options& options = state_->options;
+  const hlo::Module& module = state_->module;
   if (options.level != "eager" || options.replicas != 1 || cuda::names_gpu(options.target)) {
     return false;
   }
@@ -90,6 +92,11 @@ bool Compilation::is_trivial() const {
   return constant_bytes <= kMostConstantBytes;
 }
 
+void Compilation::pack_module() {
+  if (!state_->packed_module.empty()) return;
+  state_->packed_module = compress_module(hlo::write_proto(state_->module));
+}
+
 Inspection Compilation::inspect() {
   Inspection inspection;
   inspection.ops = count_ops(state_->module);
@@ -104,7 +111,7 @@ Inspection Compilation::inspect() {
 Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& on_dump,
                              KernelStore* kernels) {
   const Options& options = state_->options;
-  const std::string carried_module = compress_module(hlo::write_proto(state_->module));
+  pack_module();
   cpu::CpuTarget target = state_->target(kernels);
   Work work{options, target, std::move(state_->module), kernels};
   run_pipeline(work, on_phase, on_dump);
@@ -119,9 +126,10 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
   executable.set_key(state_->key);
   if (work.gpu) work.plan.entry.clear();  // Its steps are in the code section.
   plan::write_program(work.plan, executable);
-  return {
-      write_hlox({executable.SerializeAsString(), work.code, work.plan.constants, carried_module}),
-      total_bytes(work.plan.parameters), total_bytes(work.plan.results), work.plan.scratch_bytes};
+  return {write_hlox({executable.SerializeAsString(), work.code, work.plan.constants,
+                      state_->packed_module}),
+          total_bytes(work.plan.parameters), total_bytes(work.plan.results),
+          work.plan.scratch_bytes};
 }
 
 }  // namespace hlod::compiler

@@ -64,6 +64,9 @@ class Compilation {
   /// Whether finish() is sure to take well under a millisecond, and to want no stored kernel.
   bool is_trivial() const;
 
+  /// Does the first part of finish() early. Other threads may read module() meanwhile.
+  void pack_module();
+
   /// Call one of these, once. Without `kernels`, every kernel is compiled afresh.
   Compiled finish(const PhaseListener& on_phase = {}, const DumpListener& on_dump = {},
                   KernelStore* kernels = nullptr);

@@ -17,6 +17,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+v1::CompileRequest request_of(const Frame& job) {
+  v1::CompileRequest request;
+  request.ParseFromString(job.head);
+  return request;
+}
+
 compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind kind) {
   compiler::Options options;
   if (!request.level().empty()) options.level = request.level();
@@ -71,14 +77,61 @@ void run_external_job(Channel& parent, const Frame& frame,
   send_executable(parent, std::move(response), result.output, start);
 }
 
+void send_compiled(Channel& parent, v1::CompileResponse response,
+                   const compiler::Compiled& compiled, Clock::time_point start) {
+  response.mutable_memory_bytes()->set_arguments(compiled.argument_bytes);
+  response.mutable_memory_bytes()->set_results(compiled.result_bytes);
+  response.mutable_memory_bytes()->set_scratch(compiled.scratch_bytes);
+  send_executable(parent, std::move(response), compiled.hlox, start);
+}
+
+/// Starts `work` on another thread if `now`, and one is to be had. Otherwise it is done on demand.
+auto aside(bool now, auto work) {
+  return std::async(now ? std::launch::async | std::launch::deferred : std::launch::deferred, work);
+}
+
+/// Gives the key, and goes on as the daemon says. While that looks the key up, it does as much of
+/// the compile as would hold up no other job if it were in vain.
+void run_cached_job(Channel& parent, const Frame& job, const compiler::PhaseListener& on_phase) {
+  constexpr size_t kLargestBegunAhead = 1 << 20;
+  const auto start = Clock::now();
+  const v1::CompileRequest request = request_of(job);
+  compiler::Compilation compilation(job.body, options_from(request, job.kind));
+  const bool is_trivial = compilation.is_trivial();
+  const bool goes_ahead =
+      request.on_miss() == v1::CompileRequest::COMPILE && job.body.size() <= kLargestBegunAhead;
+
+  auto packing = aside(goes_ahead && !is_trivial, [&] { compilation.pack_module(); });
+  const Origin origin = origin_of(compilation);
+  parent.send(Frame::key, identity_of(compilation, origin).SerializeAsString());
+  ParentKernels kernels(parent);
+  auto outcome = aside(false, [&] {
+    packing.get();
+    return compilation.finish(on_phase, {}, &kernels);
+  });
+  if (goes_ahead && is_trivial) outcome.wait();
+
+  const Frame verdict = parent.receive();
+  if (verdict.kind == Frame::drop) return;
+  auto why = aside(!is_trivial && !verdict.body.empty(),
+                   [&] { return explain_miss(origin, verdict.body); });
+  if (verdict.kind == Frame::proceed) outcome.wait();
+
+  v1::CompileResponse response = describe(compilation);
+  if (v1::Recompile recompile = why.get(); !recompile.reason().empty()) {
+    *response.mutable_recompile() = std::move(recompile);
+  }
+  if (verdict.kind == Frame::explain) return parent.send(Frame::done, response.SerializeAsString());
+  send_compiled(parent, std::move(response), outcome.get(), start);
+}
+
 void run_job(Channel& parent, const Frame& job, const compiler::PhaseListener& on_phase) {
   if (job.kind == Frame::why)
     return parent.send(Frame::inspected, {}, answer_why(job.head, job.body));
   if (job.kind == Frame::external) return run_external_job(parent, job, on_phase);
+  if (job.kind == Frame::identify) return run_cached_job(parent, job, on_phase);
   const auto start = Clock::now();
-  v1::CompileRequest request;
-  request.ParseFromString(job.head);
-  compiler::Compilation compilation(job.body, options_from(request, job.kind));
+  compiler::Compilation compilation(job.body, options_from(request_of(job), job.kind));
   if (job.kind == Frame::inspect) {
     return parent.send(Frame::inspected, {}, inspect_as_json(compilation));
   }
@@ -88,32 +141,7 @@ void run_job(Channel& parent, const Frame& job, const compiler::PhaseListener& o
       parent.send(Frame::dumped, name, text);
     };
   }
-  ParentKernels kernels(parent);
-  const bool may_use_cache = job.kind == Frame::identify;
-  auto outcome = std::async(std::launch::deferred, [&] {
-    return compilation.finish(on_phase, on_dump, may_use_cache ? &kernels : nullptr);
-  });
-
-  v1::CompileResponse response = describe(compilation);
-  if (job.kind == Frame::identify) {
-    const Origin origin = origin_of(compilation);
-    parent.send(Frame::key, identity_of(compilation, origin).SerializeAsString());
-    // Such a compile is over by the time that the daemon has looked the key up.
-    if (request.on_miss() == v1::CompileRequest::COMPILE && compilation.is_trivial())
-      outcome.wait();
-    const Frame verdict = parent.receive();
-    if (verdict.kind == Frame::drop) return;
-    if (v1::Recompile why = explain_miss(origin, verdict.body); !why.reason().empty()) {
-      *response.mutable_recompile() = std::move(why);
-    }
-    if (verdict.kind == Frame::explain)
-      return parent.send(Frame::done, response.SerializeAsString());
-  }
-  const compiler::Compiled compiled = outcome.get();
-  response.mutable_memory_bytes()->set_arguments(compiled.argument_bytes);
-  response.mutable_memory_bytes()->set_results(compiled.result_bytes);
-  response.mutable_memory_bytes()->set_scratch(compiled.scratch_bytes);
-  send_executable(parent, std::move(response), compiled.hlox, start);
+  send_compiled(parent, describe(compilation), compilation.finish(on_phase, on_dump), start);
 }
 
 }  // namespace
