@@ -27,15 +27,17 @@ add_library(hlod_compiler STATIC
   plan/group_lowering.cc plan/group_pattern.cc plan/indexer.cc plan/library_lowering.cc
   plan/lower.cc plan/nan_checks.cc
   plan/nest_builder.cc plan/offsets.cc plan/pipelines.cc plan/replica_lowering.cc plan/roles.cc
+  plan/routines.cc
   plan/scalar_lowering.cc plan/schedule.cc plan/trip_count.cc plan/write_program.cc
   codegen/scalar_emitter.cc
-  cpu/cpu_target.cc cpu/general_kernel.cc cpu/lane_access.cc cpu/library_calls.cc cpu/linker.cc
-  cpu/machine_code.cc cpu/nest_emitter.cc cpu/tuning.cc cpu/unrolling.cc cpu/vector_layout.cc)
+  cpu/cpu_target.cc cpu/general_kernel.cc cpu/general_routine.cc cpu/lane_access.cc cpu/library_calls.cc
+  cpu/linker.cc cpu/machine_code.cc cpu/nest_emitter.cc cpu/routine_emitter.cc
+  cpu/tuning.cc cpu/unrolling.cc cpu/vector_layout.cc)
 target_link_libraries(hlod_compiler PUBLIC hlod_hlo hlod_runtime hlod_support)
 
 # Static, since a worker then starts in a quarter of the time.
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info)
+llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info ScalarOpts)
 target_include_directories(hlod_compiler SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(hlod_compiler PRIVATE ${llvm_libraries})
 

@@ -63,6 +63,9 @@ Inspection::Kernel describe_call(const Plan& plan, const Step& call) {
                                        : fmt::format("{} {}", kernel.name, work_of(plan, call))};
   }
   if (kernel.nest) return {kernel.generated ? "generated" : "interpreted", work_of(*kernel.nest)};
+  if (kernel.routine) {
+    return {"generated", fmt::format("loop of {} kernels", kernel.routine->works.size())};
+  }
   if (kernel.spec.has_copy()) return {"copy", fmt::format("{} bytes", kernel.spec.copy().bytes())};
   if (kernel.spec.has_matmul()) {
     const proto::Matmul& matmul = kernel.spec.matmul();

@@ -57,6 +57,9 @@ constexpr Phase kPhases[] = {
     {"pipelines", For::optimised_levels, Leaves::plan, 1,
      [](Work& w) { plan::form_pipelines(w.plan); }},
     {"memory", For::all_levels, Leaves::plan, 2, place_buffers},
+    // After memory, which goes by the steps inside a loop.
+    {"routines", For::optimised_levels, Leaves::plan, 1,
+     [](Work& w) { plan::form_routines(w.plan); }},
     {"generate", For::optimised_levels, Leaves::code, 75,
      [](Work& w) { w.code = plan::generate_code(w.plan, w.target, w.on_progress); }},
 };

@@ -22,27 +22,40 @@ bool is_too_long(const Nest& nest) {
 
 }  // namespace
 
-/// The functions that some nests need, and how each nest calls one.
+/// The functions that some kernels need, and how each kernel calls one.
 struct CpuTarget::Functions {
-  std::vector<GeneralKernel> distinct;
-  std::vector<proto::Generated> calls;  ///< Each `entry` is still a position in `distinct`.
+  std::vector<GeneralKernel> nests;
+  std::vector<GeneralRoutine> routines;
+  std::vector<proto::Generated> calls;  ///< Each `entry` is still a position in one of those.
 };
 
-CpuTarget::Functions CpuTarget::find_functions(std::span<const Nest* const> nests) const {
+CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* const> kernels) const {
   Functions functions;
-  std::unordered_map<std::string, size_t> positions;
-  for (const Nest* nest : nests) {
-    const VectorLayout layout = layout_of(*nest);
-    std::vector<uint64_t> immediates;
-    GeneralKernel kernel = generalise(*nest, layout, immediates);
-    const auto [found, is_new] = positions.emplace(kernel.fingerprint(), functions.distinct.size());
-    if (is_new) functions.distinct.push_back(std::move(kernel));
-
+  std::unordered_map<std::string, size_t> nest_positions, routine_positions;
+  const auto position_of = [](auto general, auto& distinct, auto& positions) {
+    const auto [found, is_new] = positions.emplace(general.fingerprint(), distinct.size());
+    if (is_new) distinct.push_back(std::move(general));
+    return found->second;
+  };
+  for (const plan::Kernel* kernel : kernels) {
     proto::Generated& call = functions.calls.emplace_back();
-    call.set_entry(found->second);
+    std::vector<uint64_t> immediates;
+    if (const std::optional<Nest>& nest = kernel->nest) {
+      const VectorLayout layout = layout_of(*nest);
+      call.set_entry(
+          position_of(generalise(*nest, layout, immediates), functions.nests, nest_positions));
+      call.set_units(layout.units(*nest));
+      call.set_cycles(cycles_of(*nest, layout));
+    } else if (const std::optional<plan::Routine>& routine = kernel->routine) {
+      std::vector<VectorLayout> layouts;
+      for (const plan::Routine::Work& work : routine->works) {
+        layouts.push_back(work.nest ? layout_of(*work.nest) : VectorLayout());
+      }
+      call.set_entry(position_of(generalise(*routine, layouts, immediates), functions.routines,
+                                 routine_positions));
+      call.set_units(1);
+    }
     call.mutable_immediates()->Add(immediates.begin(), immediates.end());
-    call.set_units(layout.units(*nest));
-    call.set_cycles(cycles_of(*nest, layout));
   }
   return functions;
 }
@@ -70,14 +83,18 @@ bool CpuTarget::can_generate(const Nest& nest) const {
 
 int64_t CpuTarget::parts(const Nest& nest) const { return layout_of(nest).parts(nest); }
 
-plan::Target::Code CpuTarget::generate(std::span<const Nest* const> nests,
+plan::Target::Code CpuTarget::generate(std::span<const plan::Kernel* const> kernels,
                                        const Progress& on_progress) const {
-  auto [distinct, calls] = find_functions(nests);
+  auto [nests, routines, calls] = find_functions(kernels);
   const std::string machine = {static_cast<char>(isa_), static_cast<char>(effort_)};
   std::vector<compiler::KernelOrder> orders;
-  for (const GeneralKernel& kernel : distinct) {
+  for (const GeneralKernel& kernel : nests) {
     orders.push_back({"cpu" + machine + kernel.fingerprint(), cycles_per_vector(kernel.nest),
                       [&kernel, this] { return machine_code(kernel, isa_, effort_); }});
+  }
+  for (const GeneralRoutine& routine : routines) {
+    orders.push_back({"routine" + machine + routine.fingerprint(), routine.nodes(),
+                      [&routine, this] { return machine_code(routine, isa_, effort_); }});
   }
   std::string bytes;
   std::vector<size_t> entries;
@@ -86,12 +103,15 @@ plan::Target::Code CpuTarget::generate(std::span<const Nest* const> nests,
     entries.push_back(bytes.size());
     bytes += function;
   }
-  for (proto::Generated& call : calls) call.set_entry(entries[call.entry()]);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    calls[i].set_entry(entries[calls[i].entry() + (kernels[i]->routine ? nests.size() : 0)]);
+  }
   return {std::move(bytes), std::move(calls)};
 }
 
-std::string CpuTarget::listing(std::span<const Nest* const> nests) const {
-  return llvm_ir(find_functions(nests).distinct, isa_);
+std::string CpuTarget::listing(std::span<const plan::Kernel* const> kernels) const {
+  const Functions functions = find_functions(kernels);
+  return llvm_ir(functions.nests, functions.routines, isa_);
 }
 
 }  // namespace hlod::cpu

@@ -19,14 +19,15 @@ class CpuTarget final : public plan::Target {
   bool can_generate(const Nest& nest) const override;
   void tune(Nest& nest, IntSpan buffer_bytes) override;
   int64_t parts(const Nest& nest) const override;
-  Code generate(std::span<const Nest* const> nests, const Progress& on_progress) const override;
-  std::string listing(std::span<const Nest* const> nests) const override;
+  Code generate(std::span<const plan::Kernel* const> kernels,
+                const Progress& on_progress) const override;
+  std::string listing(std::span<const plan::Kernel* const> kernels) const override;
 
  private:
   struct Functions;
 
   VectorLayout layout_of(const Nest& nest) const;
-  Functions find_functions(std::span<const Nest* const> nests) const;
+  Functions find_functions(std::span<const plan::Kernel* const> kernels) const;
 
   Isa isa_;
   Effort effort_;

@@ -12,6 +12,7 @@
 
 #include "compiler/cpu/linker.h"
 #include "compiler/cpu/nest_emitter.h"
+#include "compiler/cpu/routine_emitter.h"
 #include "support/error.h"
 
 namespace hlod::cpu {
@@ -41,8 +42,7 @@ const llvm::Target& x86() {
 class Generator {
  public:
   Generator(Isa isa, Effort effort)
-      : isa_(isa),
-        machine_(x86().createTargetMachine(
+      : machine_(x86().createTargetMachine(
             kTriple, kProcessors[static_cast<int>(isa)], "", options(), llvm::Reloc::PIC_,
             llvm::CodeModel::Small,
             effort == Effort::quick ? llvm::CodeGenOptLevel::None : llvm::CodeGenOptLevel::Less)) {
@@ -52,12 +52,12 @@ class Generator {
     }
   }
 
-  std::string generate(const GeneralKernel& kernel) {
+  std::string generate(llvm::function_ref<void(llvm::Module&)> emit) {
     llvm::LLVMContext context;
     llvm::Module module("", context);
     module.setTargetTriple(kTriple);
     module.setDataLayout(machine_->createDataLayout());
-    emit_kernel(module, kernel, isa_);
+    emit(module);
     object_.clear();
     passes_.run(module);
     return link({object_.data(), object_.size()});
@@ -70,25 +70,38 @@ class Generator {
     return options;
   }
 
-  Isa isa_;
   std::unique_ptr<llvm::TargetMachine> machine_;
   llvm::SmallVector<char, 0> object_;
   llvm::raw_svector_ostream stream_{object_};
   llvm::legacy::PassManager passes_;
 };
 
+Generator& own_generator(Isa isa, Effort effort) {
+  thread_local std::map<std::pair<Isa, Effort>, Generator> generators;
+  return generators.try_emplace({isa, effort}, isa, effort).first->second;
+}
+
 }  // namespace
 
 std::string machine_code(const GeneralKernel& kernel, Isa isa, Effort effort) {
-  thread_local std::map<std::pair<Isa, Effort>, Generator> generators;
-  return generators.try_emplace({isa, effort}, isa, effort).first->second.generate(kernel);
+  return own_generator(isa, effort).generate([&](auto& module) {
+    emit_kernel(module, kernel, isa);
+  });
 }
 
-std::string llvm_ir(std::span<const GeneralKernel> kernels, Isa isa) {
+std::string machine_code(const GeneralRoutine& routine, Isa isa, Effort effort) {
+  return own_generator(isa, effort).generate([&](auto& module) {
+    emit_routine(module, routine, isa);
+  });
+}
+
+std::string llvm_ir(std::span<const GeneralKernel> kernels,
+                    std::span<const GeneralRoutine> routines, Isa isa) {
   llvm::LLVMContext context;
   llvm::Module module("", context);
   module.setTargetTriple(kTriple);
   for (const GeneralKernel& kernel : kernels) emit_kernel(module, kernel, isa);
+  for (const GeneralRoutine& routine : routines) emit_routine(module, routine, isa);
   std::string text;
   llvm::raw_string_ostream stream(text);
   module.print(stream, nullptr);

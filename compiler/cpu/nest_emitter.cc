@@ -31,8 +31,10 @@ struct Scope {
 
 class NestEmitter {
  public:
-  NestEmitter(llvm::Function& function, const GeneralKernel& kernel, Isa isa)
-      : function_(function),
+  NestEmitter(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+              const NestArguments& arguments)
+      : ir_(ir),
+        arguments_(arguments),
         nest_(kernel.nest),
         layout_(kernel.layout),
         folds_(kernel.folds),
@@ -40,7 +42,6 @@ class NestEmitter {
         isa_(isa),
         machine_(codegen::machine_of(isa)),
         varies_(variation(nest_)),
-        ir_(llvm::BasicBlock::Create(function.getContext(), "", &function)),
         element_types_(nest_.addresses.size()) {
     for (const Node& node : nest_.nodes) {
       if (node.has_address()) element_types_[node.value] = node.type;
@@ -62,13 +63,14 @@ class NestEmitter {
     compute_what_is_ready();
     if (layout_.unit_axes(nest_).empty()) {
       unit();
+    } else if (arguments_.end == ir_.getInt64(1)) {
+      enter_unit(arguments_.begin);
     } else {
-      loop(function_.getArg(2), function_.getArg(3), 1, {}, [&](Value* number, const Values&) {
+      loop(arguments_.begin, arguments_.end, 1, {}, [&](Value* number, const Values&) {
         enter_unit(number);
         return Values{};
       });
     }
-    ir_.CreateRetVoid();
   }
 
  private:
@@ -273,7 +275,7 @@ class NestEmitter {
     for (const NodeId in : node.used())
       inputs.push_back(any_vector ? vector_of(in) : scope_.nodes[in]);
     return emit_node(ir_, node, nest_.nodes[node.used().back()].type, inputs, machine_,
-                     function_.getArg(4));
+                     arguments_.library);
   }
 
   bool is_vector(NodeId id) const { return scope_.nodes[id]->getType()->isVectorTy(); }
@@ -296,15 +298,14 @@ class NestEmitter {
 
   void start_cursor(size_t number) {
     const Address& address = nest_.addresses[number];
-    const auto slot = [&](int argument, int64_t index) {
-      return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), function_.getArg(argument), index);
-    };
     if (leaders_[number] != number) return scope_.cursors.push_back(nullptr);
-    if (address.buffer == kImmediates) return scope_.cursors.push_back(slot(1, address.offset));
-    Value* offset = ir_.CreateLoad(ir_.getInt64Ty(), slot(1, number));
+    if (address.buffer == kImmediates) {
+      return scope_.cursors.push_back(
+          ir_.CreateConstGEP1_64(ir_.getInt64Ty(), arguments_.immediates, address.offset));
+    }
+    Value* offset = arguments_.offset(number);
     if (address.buffer == plan::kNoBuffer) return scope_.cursors.push_back(offset);
-    Value* buffer = ir_.CreateLoad(ir_.getPtrTy(), slot(0, address.buffer));
-    scope_.cursors.push_back(ir_.CreateGEP(memory_type(number), buffer, offset));
+    scope_.cursors.push_back(moved(number, arguments_.buffer(address.buffer), offset));
   }
 
   void bind(int axis, Value* coordinate) {
@@ -379,10 +380,11 @@ class NestEmitter {
   }
   Value* splat(Value* scalar) { return ir_.CreateVectorSplat(layout_.width, scalar); }
   llvm::BasicBlock* new_block() {
-    return llvm::BasicBlock::Create(ir_.getContext(), "", &function_);
+    return llvm::BasicBlock::Create(ir_.getContext(), "", ir_.GetInsertBlock()->getParent());
   }
 
-  llvm::Function& function_;
+  llvm::IRBuilderBase& ir_;
+  const NestArguments& arguments_;
   const Nest& nest_;
   const VectorLayout& layout_;
   const std::vector<Fold>& folds_;
@@ -390,14 +392,18 @@ class NestEmitter {
   Isa isa_;
   codegen::Machine machine_;
   std::vector<AxisSet> varies_;
-  llvm::IRBuilder<> ir_;
   std::vector<ElementType> element_types_;  ///< By address.
   Scope scope_;
 };
 
 }  // namespace
 
-llvm::Function* emit_kernel(llvm::Module& module, const GeneralKernel& kernel, Isa isa) {
+void emit_nest(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+               const NestArguments& arguments) {
+  NestEmitter(ir, kernel, isa, arguments).emit();
+}
+
+llvm::Function* new_generated_function(llvm::Module& module) {
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* pointer = llvm::PointerType::get(context, 0);
   llvm::Type* number = llvm::Type::getInt64Ty(context);
@@ -408,8 +414,23 @@ llvm::Function* emit_kernel(llvm::Module& module, const GeneralKernel& kernel, I
   function->setDoesNotThrow();
   function->addFnAttr("denormal-fp-math", "preserve-sign");
   function->addFnAttr("prefer-vector-width", "512");
-  NestEmitter(*function, kernel, isa).emit();
   return function;
+}
+
+void emit_kernel(llvm::Module& module, const GeneralKernel& kernel, Isa isa) {
+  llvm::Function* function = new_generated_function(module);
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", function));
+  const auto item = [&](llvm::Type* type, int argument, size_t index) {
+    return ir.CreateLoad(type, ir.CreateConstGEP1_64(type, function->getArg(argument), index));
+  };
+  emit_nest(ir, kernel, isa,
+            {.buffer = [&](int number) { return item(ir.getPtrTy(), 0, number); },
+             .offset = [&](size_t address) { return item(ir.getInt64Ty(), 1, address); },
+             .immediates = function->getArg(1),
+             .begin = function->getArg(2),
+             .end = function->getArg(3),
+             .library = function->getArg(4)});
+  ir.CreateRetVoid();
 }
 
 }  // namespace hlod::cpu

@@ -14,12 +14,12 @@ double interpreter_overhead(const Kernel& kernel, const Nest& nest) {
          (only_moves ? 0.5 : 4) * static_cast<double>(kernel.cycles);
 }
 
-std::vector<const Nest*> generated_nests(const Plan& plan) {
-  std::vector<const Nest*> nests;
+std::vector<const Kernel*> generated_kernels(const Plan& plan) {
+  std::vector<const Kernel*> kernels;
   for (const Kernel& kernel : plan.kernels) {
-    if (kernel.generated && kernel.nest) nests.push_back(&*kernel.nest);
+    if (kernel.generated) kernels.push_back(&kernel);
   }
-  return nests;
+  return kernels;
 }
 
 double cycles_per_run(const Kernel& kernel) {
@@ -68,7 +68,7 @@ void tune_generated(Plan& plan, Target& target, const Target::Progress& on_progr
 }
 
 std::string generate_code(Plan& plan, const Target& target, const Target::Progress& on_progress) {
-  Target::Code code = target.generate(generated_nests(plan), on_progress);
+  Target::Code code = target.generate(generated_kernels(plan), on_progress);
   auto spec = code.kernels.begin();
   for (Kernel& kernel : plan.kernels) {
     if (kernel.generated) *kernel.spec.mutable_generated() = std::move(*spec++);
@@ -77,7 +77,7 @@ std::string generate_code(Plan& plan, const Target& target, const Target::Progre
 }
 
 std::string list_code(const Plan& plan, const Target& target) {
-  return target.listing(generated_nests(plan));
+  return target.listing(generated_kernels(plan));
 }
 
 }  // namespace hlod::plan

@@ -25,8 +25,6 @@ using hlo::Op;
 using Buffers = std::vector<BufferId>;
 
 constexpr BufferId kNoBufferYet = -1;
-/// The guess at a loop's unknown trips. It only weighs kernels against each other.
-constexpr int64_t kLikelyTrips = 100;
 /// A computation is planned once for each loop or branch that runs it, which can multiply.
 constexpr size_t kMostBuffers = 30'000'000;
 
@@ -193,7 +191,7 @@ class BlockLowering {
       }
     }
     const BufferId first_inner = context_.next_buffer();
-    const double calls = calls_ * static_cast<double>(step.trips.value_or(kLikelyTrips));
+    const double calls = calls_ * step.likely_trips();
     const BufferId flag = step.uses[0].buffer;
     step.blocks.push_back(BlockLowering(context_, in.calls[0], calls).run(state, {&flag, 1}));
     step.blocks.push_back(BlockLowering(context_, in.calls[1], calls).run(state, state));

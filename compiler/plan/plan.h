@@ -50,12 +50,39 @@ struct Step {
   std::vector<Block> blocks;
   int64_t parts = 1, parts_at_once = 1, local_bytes = 0;  ///< Of a pipeline.
   std::optional<int64_t> trips;  ///< Of a loop, if it is the same in every run.
+
+  /// How often its blocks run. A guess only weighs kernels against each other.
+  double likely_trips() const {
+    constexpr int64_t kGuess = 100;
+    return kind == Kind::loop ? static_cast<double>(trips.value_or(kGuess)) : 1;
+  }
+};
+
+/// A loop that is compiled whole, with all the steps inside it.
+struct Routine {
+  struct Slot {
+    int64_t bytes = 0;
+    int argument = -1;  ///< Its place among the buffers of the routine's call, if it has one.
+    bool is_written = false;
+
+    /// Small enough for registers. If it is also an argument, it is copied in and out.
+    bool is_held() const { return bytes > 0 && bytes <= 64; }
+  };
+  struct Work {
+    std::optional<Nest> nest;
+    uint64_t copied_bytes = 0;  ///< If it has no nest.
+  };
+
+  Block steps;  ///< Their buffers are slots, and their kernels are works.
+  std::vector<Slot> slots;
+  std::vector<Work> works;
 };
 
 struct Kernel {
   std::string_view name;  ///< Of the op that a library kernel is for.
   proto::Kernel spec;     ///< For a nest, this is filled in last.
   std::optional<Nest> nest;
+  std::optional<Routine> routine;
   bool generated = false;
   bool on_host = false;  ///< The target is a GPU, which has no version of it.
   /// The work falls into this many equal runs of units, in the row-major order of the result.

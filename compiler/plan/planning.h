@@ -32,6 +32,9 @@ void assign_memory(Plan& plan);
 /// Finds the results that could take a donated parameter's memory.
 void find_donations(Plan& plan);
 
+/// Makes one kernel of each loop whose steps are so short that calling them would take longer.
+void form_routines(Plan& plan);
+
 /// Fills in the specs of the generated kernels, and gives the code that they point into.
 std::string generate_code(Plan& plan, const Target& target, const Target::Progress& on_progress);
 

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/executable.pb.h"
-#include "runtime/nest.h"
+#include "compiler/plan/plan.h"
 
 namespace hlod::plan {
 
@@ -16,7 +15,7 @@ class Target {
  public:
   struct Code {
     std::string bytes;
-    std::vector<proto::Generated> kernels;  ///< One per nest.
+    std::vector<proto::Generated> kernels;  ///< One for each that was asked for.
   };
 
   /// Hears the share of the work that is done, on any thread but one at a time. May be empty.
@@ -30,9 +29,11 @@ class Target {
   virtual void tune(Nest& nest, IntSpan buffer_bytes) = 0;
   /// Kernel::parts for the code that this nest would get.
   virtual int64_t parts(const Nest& nest) const = 0;
-  virtual Code generate(std::span<const Nest* const> nests, const Progress& on_progress) const = 0;
+  /// Each kernel has a nest or a routine.
+  virtual Code generate(std::span<const Kernel* const> kernels,
+                        const Progress& on_progress) const = 0;
   /// What `generate` would compile, for people to read.
-  virtual std::string listing(std::span<const Nest* const> nests) const = 0;
+  virtual std::string listing(std::span<const Kernel* const> kernels) const = 0;
 };
 
 }  // namespace hlod::plan
