@@ -21,9 +21,10 @@ add_library(hlod_compiler STATIC
   passes/builder.cc passes/expand.cc passes/expand_batch_norm.cc passes/expand_bits.cc
   passes/expand_collectives.cc passes/expand_custom_calls.cc passes/expand_loops.cc
   passes/expand_matrices.cc passes/expand_products.cc passes/expand_random.cc passes/expand_scans.cc
-  passes/expand_tiles.cc passes/expand_windows.cc passes/flatten.cc passes/simplify.cc
-  passes/sink_transposes.cc passes/split_sums.cc passes/term.cc
-  plan/calls.cc plan/coalescer.cc plan/donations.cc plan/fusion.cc plan/generation.cc
+  passes/expand_tiles.cc passes/expand_windows.cc passes/few_windows.cc passes/flatten.cc
+  passes/simplify.cc passes/sink_transposes.cc passes/split_sums.cc passes/term.cc
+  plan/calls.cc plan/coalescer.cc plan/complex_parts.cc
+  plan/donations.cc plan/fusion.cc plan/generation.cc
   plan/group_lowering.cc plan/group_pattern.cc plan/indexer.cc plan/library_lowering.cc
   plan/lower.cc plan/nan_checks.cc
   plan/nest_builder.cc plan/offsets.cc plan/pipelines.cc plan/replica_lowering.cc plan/roles.cc

@@ -9,7 +9,7 @@ namespace hlod {
 
 /// Where compiler and runtime meet. Raise it with any change to what executable.proto's kernels
 /// mean, to the numbers of ScalarOp, or to GeneratedFunction.
-inline constexpr uint32_t kKernelInterface = 1;
+inline constexpr uint32_t kKernelInterface = 2;
 
 /// Has the kernel library compute an op of one or two floats, on `count` lanes.
 using LibraryFunction = void (*)(void* out, const void* a, const void* b, int64_t count,

@@ -1,5 +1,6 @@
 #include "compiler/cpu/nest_emitter.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -201,7 +202,7 @@ class NestEmitter {
         accumulators[i] = fold_lanes(i, accumulators[i]);
     }
     compute_carried(accumulators, needed_by(nest_, nest_.totals));
-    for (const Store& total : nest_.totals) store(total);
+    store_all(nest_.totals);
   }
 
   Values reduce(int axis, const Values& accumulators) {
@@ -212,7 +213,7 @@ class NestEmitter {
       std::vector<NodeId> nexts;
       for (const Accumulator& accumulator : nest_.accumulators) nexts.push_back(accumulator.next);
       compute_carried(accumulators, needed_by(nest_, {}, nexts));
-      for (const Store& each : nest_.stores) store(each);
+      store_all(nest_.stores);
       const bool has_idle_lanes = layout_.along_reduction(nest_) && scope_.lanes < layout_.width;
       Values after;
       for (size_t i = 0; i < nexts.size(); ++i) {
@@ -345,8 +346,50 @@ class NestEmitter {
   }
 
   Value* load(size_t number) {
-    Value* value = locate(number).load(ir_, memory_type(number), isa_);
+    Value* value = load_from_pair(number);
+    if (!value) value = locate(number).load(ir_, memory_type(number), isa_);
     return element_types_[number] == ElementType::pred ? ir_.CreateIsNotNull(value) : value;
+  }
+
+  /// Whether two addresses fill a stretch by turns, as the parts of complex numbers do.
+  bool are_pair(size_t low, size_t high) const {
+    const Address &a = nest_.addresses[low], &b = nest_.addresses[high];
+    return layout_.width > 1 && a.strides[layout_.axis] == 2 && b.offset == a.offset + 1 &&
+           leaders_[low] == leaders_[high] && a.terms.empty() && b.terms.empty() &&
+           element_types_[low] == element_types_[high] && is_float(element_types_[low]);
+  }
+
+  LaneAccess locate_pair(size_t low) {
+    return {.first = locate(low).first,
+            .stride = 1,
+            .width = 2 * layout_.width,
+            .lanes = 2 * scope_.lanes};
+  }
+
+  /// Null if the address is one of no pair.
+  Value* load_from_pair(size_t number) {
+    if (layout_.width == 1 || nest_.addresses[number].strides[layout_.axis] != 2) return nullptr;
+    for (size_t other = 0; other < nest_.addresses.size(); ++other) {
+      const bool is_high = are_pair(other, number);
+      if (!is_high && !are_pair(number, other)) continue;
+      Value* both = locate_pair(is_high ? other : number).load(ir_, memory_type(number), isa_);
+      return ir_.CreateShuffleVector(both, llvm::createStrideMask(is_high, 2, layout_.width));
+    }
+    return nullptr;
+  }
+
+  void store_all(std::span<const Store> stores) {
+    for (size_t i = 0; i < stores.size(); ++i) {
+      if (i + 1 == stores.size() || !are_pair(stores[i].address, stores[i + 1].address)) {
+        store(stores[i]);
+        continue;
+      }
+      const Store &low = stores[i], &high = stores[++i];
+      Value* evens = vector_of(low.node);
+      Value* both = ir_.CreateShuffleVector(evens, vector_of(high.node),
+                                            llvm::createInterleaveMask(layout_.width, 2));
+      locate_pair(low.address).store(ir_, both, isa_);
+    }
   }
 
   void store(const Store& store) {

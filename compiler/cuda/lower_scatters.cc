@@ -161,7 +161,9 @@ class Scatterer {
     const Address vector = draft.strided(each(outer_, &Axis::index_stride));
     for (const proto::Scatter::Component& component : spec_.components()) {
       const NodeId index =
-          draft.read(s64, indices_, vector + draft.fixed(component.index_offset()));
+          draft.convert(draft.read(spec_.narrow_indices() ? ElementType::s32 : s64, indices_,
+                                   vector + draft.fixed(component.index_offset())),
+                        s64);
       const NodeId fits = draft.is_below(index, component.largest() + 1);
       is_valid = draft.both(is_valid, fits);
       start = start +

@@ -107,8 +107,9 @@ std::optional<Id> expand_negative_padding(Builder& b, const Instruction& in) {
 std::optional<Id> expand_scatter_indices(Builder& b, const Instruction& in) {
   Instruction wide = in;
   Id& indices = wide.operands[in.operands.size() / 2];
-  if (b.shape(indices).element == ElementType::s64) return std::nullopt;
-  indices = b.convert(indices, ElementType::s64);
+  const ElementType type = b.shape(indices).element;
+  if (type == ElementType::s32 || type == ElementType::s64) return std::nullopt;
+  indices = b.convert(indices, info(type).bits < 32 ? ElementType::s32 : ElementType::s64);
   return b.add(std::move(wide));
 }
 
@@ -173,6 +174,8 @@ constexpr Rule kExpansions[] = {
     {"loop-invariants", Op::while_loop, hoist_invariants},
     {"topk", Op::topk, expand_topk},
     {"dot", Op::dot, expand_dot},
+    {"complex-dot", Op::dot, expand_complex_dot},
+    {"integer-dot", Op::dot, expand_integer_dot},
     {"convolution", Op::convolution, expand_convolution},
     {"batch-norm-inference", Op::batch_norm_inference, expand_batch_norm_inference},
     {"batch-norm-training", Op::batch_norm_training, expand_batch_norm_training},

@@ -4,12 +4,19 @@
 
 #include "compiler/passes/builder.h"
 
-// The rules of expand.cc that have files of their own.
+// The rules that have files of their own.
 
 namespace hlod::passes {
 
 std::optional<Id> expand_dot(Builder& b, const Instruction& dot);
+// These take a dot in the one form that expand_dot leaves.
+std::optional<Id> expand_complex_dot(Builder& b, const Instruction& dot);
+std::optional<Id> expand_integer_dot(Builder& b, const Instruction& dot);
 std::optional<Id> expand_convolution(Builder& b, const Instruction& convolution);
+
+// These are rules of simplify.cc: they pay only where the result is fused.
+std::optional<Id> spell_out_small_dot(Builder& b, const Instruction& dot);
+std::optional<Id> scatter_of_few_windows(Builder& b, const Instruction& scatter);
 
 /// A transpose that sink_transpose will move down past the ops that use it.
 Id sinking_transpose(Builder& b, Id x, Ints order);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "compiler/dim_lists.h"
+#include "compiler/passes/expansions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/scalar_lowering.h"
 
@@ -310,7 +311,9 @@ constexpr Rule kSimplifications[] = {
     {"merge-transposes", Op::transpose, merge_transposes},
     {"transpose-of-dot", Op::transpose, transpose_of_dot},
     {"narrow-matrix-by-vector", Op::dot, narrow_matrix_by_vector},
+    {"small-dot", Op::dot, spell_out_small_dot},
     {"scatter-of-one-window", Op::scatter, scatter_of_one_window},
+    {"scatter-of-few-windows", Op::scatter, scatter_of_few_windows},
 };
 
 }  // namespace

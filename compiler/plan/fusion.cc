@@ -84,6 +84,7 @@ class Fuser {
         repeats_(code_.size()),
         users_(code_.size()),
         updated_(code_.size()),
+        mapped_(code_.size()),
         demands_(code_.size()),
         fusion_{
             {}, std::vector<int>(code_.size(), Fusion::kOutside), std::vector<bool>(code_.size())} {
@@ -95,6 +96,8 @@ class Fuser {
       if (code_[id].op == Op::dynamic_update_slice || code_[id].op == Op::scatter) {
         updated_[without_reshapes(code_, code_[id].operands[0])] = true;
       }
+      if (!has(code_[id].op, hlo::elementwise)) continue;
+      for (const Id operand : code_[id].operands) mapped_[without_reshapes(code_, operand)] = true;
     }
     for (Id id = 0; id < code_.size(); ++id) repeats_[id] = repeat_cost(id);
     for (Id id = code_.size(); id-- > 0;) decide(id);
@@ -112,7 +115,9 @@ class Fuser {
     const Instruction& in = code_[id];
     if (!has(in.op, hlo::view)) return false;
     const Id source = without_reshapes(code_, in.operands[0]);
-    return updated_[source] && in.shape->elements() * 4 <= code_[source].shape->elements();
+    const bool is_moving_piece = in.op == Op::dynamic_slice || in.op == Op::gather;
+    return (updated_[source] || (is_moving_piece && mapped_[source])) &&
+           in.shape->elements() * 4 <= code_[source].shape->elements();
   }
 
   /// Views are cheap, and so is a little arithmetic that makes much from little.
@@ -286,6 +291,7 @@ class Fuser {
   std::vector<Repeat> repeats_;
   std::vector<int> users_;
   std::vector<bool> updated_;
+  std::vector<bool> mapped_;  ///< An elementwise op reads all of it, and could overwrite it.
   std::vector<Demand> demands_;
   Fusion fusion_;
   std::vector<int> sizes_;  ///< By group.

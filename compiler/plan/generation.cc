@@ -1,5 +1,6 @@
 #include <map>
 
+#include "compiler/plan/complex_parts.h"
 #include "compiler/plan/planning.h"
 
 namespace hlod::plan {
@@ -37,9 +38,15 @@ double cycles_per_run(const Plan& plan) {
 void choose_generated(Plan& plan, const Target& target, double negligible_share) {
   const double total = cycles_per_run(plan);
   for (Kernel& kernel : plan.kernels) {
-    if (!kernel.nest || !target.can_generate(*kernel.nest)) continue;
-    if (kernel.calls * interpreter_overhead(kernel, *kernel.nest) < negligible_share * total)
+    if (!kernel.nest ||
+        kernel.calls * interpreter_overhead(kernel, *kernel.nest) < negligible_share * total) {
       continue;
+    }
+    if (!target.can_generate(*kernel.nest)) {
+      std::optional<Nest> real = in_real_parts(*kernel.nest);
+      if (!real || !target.can_generate(*real)) continue;
+      kernel.nest = std::move(*real);
+    }
     kernel.generated = true;
     kernel.parts = target.parts(*kernel.nest);
   }

@@ -129,6 +129,7 @@ class Lowering {
       component.set_largest(target[dim] - window[dim]);
       component.set_target_stride(target_strides[dim]);
     }
+    spec.set_narrow_indices(operand(arrays).element == ElementType::s32);
     function(*spec.mutable_combine(), 0);
     call_.kernel.cycles = product(updates);
     update_in_place(arrays, 1);

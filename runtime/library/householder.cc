@@ -9,6 +9,7 @@
 #include "proto/executable.pb.h"
 #include "runtime/library/library.h"
 #include "runtime/library/matrix_math.h"
+#include "runtime/library/widest_vectors.h"
 #include "runtime/sizes.h"
 
 namespace hlod {
@@ -37,9 +38,13 @@ T make_reflector(T* x, int64_t length) {
 
 template <class T>
 void reflect(const T* v, T scale, T* x, int64_t length) {
-  const T amount = times(scale, x[0] + dot<true>(v + 1, x + 1, length - 1));
-  x[0] -= amount;
-  subtract_scaled(x + 1, amount, v + 1, length - 1);
+  constexpr int64_t kShortestWide = 64;
+  const auto work = [=] {
+    const T amount = times(scale, x[0] + dot<true>(v + 1, x + 1, length - 1));
+    x[0] -= amount;
+    subtract_scaled(x + 1, amount, v + 1, length - 1);
+  };
+  length < kShortestWide ? work() : with_widest_vectors(work);
 }
 
 /// Column `j` of a product of reflectors, of which number i starts at `diagonal[i * step]`.

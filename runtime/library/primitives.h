@@ -13,13 +13,16 @@ using Primitive = void (*)(void* out, const void* a, const void* b, const void* 
 /// Folds each row of a dense rows x columns block into that row's total.
 using RowFold = void (*)(void* totals, const void* values, int64_t rows, int64_t columns);
 
-/// Where a value lies, and the total that it belongs to, in elements.
-struct Place {
-  int64_t total, value;
+/// Where some runs of values belong, in elements.
+struct Placement {
+  const int64_t* places;  ///< Of each run among the totals. One that is negative is passed over.
+  int64_t count;
+  int64_t value_step;  ///< From one run to the next.
+  int64_t run;
 };
 
-/// Folds values into their totals, one after the other.
-using PlacedFold = void (*)(void* totals, const void* values, const Place* places, int64_t count);
+/// Folds runs of values into their totals, one after the other.
+using PlacedFold = void (*)(void* totals, const void* values, const Placement& where);
 
 /// `input` is the type of the op's last input. Both throw where the op does not take the type.
 Primitive find_primitive(ScalarOp op, ElementType result, ElementType input);

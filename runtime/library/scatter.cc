@@ -5,6 +5,7 @@
 #include "proto/executable.pb.h"
 #include "runtime/library/function.h"
 #include "runtime/library/library.h"
+#include "runtime/library/widest_vectors.h"
 #include "runtime/sizes.h"
 #include "runtime/thread_pool.h"
 
@@ -12,6 +13,7 @@ namespace hlod {
 namespace {
 
 constexpr int64_t kScatterLanes = 256;
+constexpr int64_t kNowhere = -1;
 
 struct Offsets {
   int64_t target, update, index;
@@ -44,23 +46,67 @@ class Walk {
 };
 
 template <class T>
-void overwrite(void* targets, const void* updates, const Place* places, int64_t count) {
-  for (const Place& place : std::span(places, count)) {
-    static_cast<T*>(targets)[place.total] = static_cast<const T*>(updates)[place.value];
+void overwrite(void* targets, const void* updates, const Placement& where) {
+  for (int64_t i = 0; i < where.count; ++i) {
+    if (where.places[i] < 0) continue;
+    T* to = static_cast<T*>(targets) + where.places[i];
+    const T* from = static_cast<const T*>(updates) + i * where.value_step;
+    where.run == 1 ? void(*to = *from) : void(std::memcpy(to, from, where.run * sizeof(T)));
   }
 }
 
-/// Combines single elements with no call for each. Null unless the function is one associative op,
-/// or takes the update as it is.
-PlacedFold element_loop_of(const Function& combine) {
+/// Combines many runs with no call for each. Null unless the function is one associative op, or
+/// takes the update as it is.
+PlacedFold placed_fold_of(const Function& combine) {
   const Node& result = combine.body().nodes[combine.result(0)];
   if (combine.as_primitive()) return find_placed_fold(result.op, result.type);
   if (combine.results() != 1 || combine.argument_number(combine.result(0)) != 1) return nullptr;
   switch (byte_size(result.type)) {
+    case 1: return overwrite<uint8_t>;
+    case 2: return overwrite<uint16_t>;
     case 4: return overwrite<uint32_t>;
     case 8: return overwrite<uint64_t>;
     default: return nullptr;
   }
+}
+
+/// The indices that are taken, and what each adds to a place.
+struct Range {
+  int64_t lowest, highest, stride;
+};
+
+template <class Index>
+void add_component(const Index* indices, int64_t step, Range range, std::span<int64_t> places) {
+  // The loop has copies of its own, which its stores cannot be taken to change.
+  const auto loop = [](const Index* indices, int64_t step, Range range, int64_t* places,
+                       int64_t count) {
+    const int64_t lowest = range.lowest, highest = range.highest, stride = range.stride;
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t index = indices[i * step], place = places[i];
+      const int64_t taken = std::min(std::max(index, lowest), highest);
+      const int64_t moved = taken == index ? place + taken * stride : kNowhere;
+      places[i] = place < 0 ? kNowhere : moved;
+    }
+  };
+  with_widest_vectors([&] {
+    const auto with = [&](int64_t known_step, int64_t known_stride) {
+      loop(indices, known_step, {range.lowest, range.highest, known_stride}, places.data(),
+           std::ssize(places));
+    };
+    if (step == 1) return range.stride == 1 ? with(1, 1) : with(1, range.stride);
+    step == 2 ? with(2, range.stride) : with(step, range.stride);
+  });
+}
+
+/// Takes the innermost of some axes out, to be walked a batch at a time.
+proto::Scatter::Axis take_last(std::vector<proto::Scatter::Axis>& axes) {
+  proto::Scatter::Axis last;
+  last.set_extent(1);
+  if (axes.empty()) return last;
+  last = axes.back();
+  axes.pop_back();
+  return last;
 }
 
 /// Updates to one element must land in order. So where windows are whole rows, each unit takes a
@@ -71,7 +117,9 @@ class Scatter final : public Kernel {
       : positions_(spec.positions().begin(), spec.positions().end()),
         window_(spec.window().begin(), spec.window().end()),
         components_(spec.components().begin(), spec.components().end()),
+        has_narrow_indices_(spec.narrow_indices()),
         combine_(decode(spec.combine().body())),
+        fold_(placed_fold_of(combine_)),
         direct_(combine_.as_primitive()) {
     // The window's innermost axes are combined at once, as far as they are dense on both sides.
     while (!window_.empty() && window_.back().target_stride() == run_ &&
@@ -79,7 +127,6 @@ class Scatter final : public Kernel {
       run_ = checked_product("a scatter", {run_, window_.back().extent()});
       window_.pop_back();
     }
-    if (run_ == 1) element_loop_ = element_loop_of(combine_);
     if (window_.empty() && components_.size() == 1 && components_[0].target_stride() >= run_ &&
         run_ >= kShortestSharedRow) {
       units_ =
@@ -88,103 +135,94 @@ class Scatter final : public Kernel {
       for (const auto& axis : positions_)
         cycles_ = checked_product("a scatter", {cycles_, axis.extent()});
     }
-    if (!positions_.empty() && window_.empty() && components_.size() == 1 && units_ == 1) {
-      list_ = positions_.back();
-      positions_.pop_back();
-    }
+    list_ = take_last(positions_);
+    if (!window_.empty()) runs_ = take_last(window_);
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    const auto* indices = static_cast<const int64_t*>(buffers[combine_.results()]);
-    if (list_) return run_lists(buffers, indices);
-    const int64_t band = units_ == 1 ? 0 : components_[0].largest() / units_ + 1;
-    Place places[kBatch];
-    size_t count = 0;
+    int64_t batch[kBatch];
     Walk position(positions_), window(window_);
     do {
-      const int64_t* index = indices + position->index;
-      const std::optional<int64_t> start = window_start(index);
-      if (!start) continue;
-      if (const int64_t row = band == 0 ? 0 : index[components_[0].index_offset()];
-          band != 0 && (row < begin * band || row >= end * band)) {
-        continue;
+      for (int64_t first = 0; first < list_.extent(); first += kBatch) {
+        const std::span starts(batch, std::min(kBatch, list_.extent() - first));
+        count_from(position->target + first * list_.target_stride(), list_.target_stride(), starts);
+        add_indices(buffers[combine_.results()], position->index + first * list_.index_stride(),
+                    begin, end, starts);
+        const int64_t update = position->update + first * list_.update_stride();
+        if (!runs_) {
+          combine(buffers, update,
+                  {starts.data(), std::ssize(starts), list_.update_stride(), run_});
+          continue;
+        }
+        for (int64_t i = 0; i < std::ssize(starts); ++i) {
+          if (starts[i] < 0) continue;
+          combine_window(buffers, starts[i], update + i * list_.update_stride(), window, *runs_);
+        }
       }
-      do {
-        places[count++] = {*start + position->target + window->target,
-                           position->update + window->update};
-        if (count == kBatch) combine(buffers, {places, std::exchange(count, 0)});
-      } while (window.advance());
     } while (position.advance());
-    combine(buffers, {places, count});
   }
 
  private:
-  static constexpr size_t kBatch = 64;
+  static constexpr int64_t kBatch = 256;
   static constexpr int64_t kShortestSharedRow = 16;
-  /// How many windows ahead the next rows are fetched.
-  static constexpr size_t kAhead = 4;
 
-  /// Segment sums and histograms: each index of a list names one run of the target.
-  void run_lists(void* const* buffers, const int64_t* indices) const {
-    const int64_t largest = components_[0].largest();
-    const int64_t stride = components_[0].target_stride(), length = list_->extent();
-    const Offsets step = {list_->target_stride(), list_->update_stride(), list_->index_stride()};
-    Place places[kBatch];
-    size_t count = 0;
-    Walk list(positions_);
-    do {
-      const Offsets first = {list->target, list->update,
-                             list->index + components_[0].index_offset()};
-      for (int64_t i = 0; i < length; ++i) {
-        const int64_t index = indices[first.index + i * step.index];
-        if (index < 0 || index > largest) continue;
-        places[count++] = {first.target + i * step.target + index * stride,
-                           first.update + i * step.update};
-        if (count == kBatch) combine(buffers, {places, std::exchange(count, 0)});
-      }
-    } while (list.advance());
-    combine(buffers, {places, count});
+  static void count_from(int64_t first, int64_t step, std::span<int64_t> places) {
+    if (step == 0 && first == 0) return void(std::memset(places.data(), 0, places.size_bytes()));
+    for (int64_t& place : places) place = std::exchange(first, first + step);
   }
 
-  std::optional<int64_t> window_start(const int64_t* index_vector) const {
-    int64_t start = 0;
+  /// Moves each start by its index vector, or to nowhere if it is not for units [begin, end).
+  void add_indices(const void* indices, int64_t first, int64_t begin, int64_t end,
+                   std::span<int64_t> starts) const {
     for (const proto::Scatter::Component& component : components_) {
-      const int64_t index = index_vector[component.index_offset()];
-      if (index < 0 || index > component.largest()) return std::nullopt;
-      start += index * component.target_stride();
+      const int64_t band = component.largest() / units_ + 1;
+      const Range range{begin * band, std::min(end * band - 1, component.largest()),
+                        component.target_stride()};
+      if (range.lowest > range.highest) std::ranges::fill(starts, kNowhere);
+      const int64_t at = first + component.index_offset(), step = list_.index_stride();
+      has_narrow_indices_
+          ? add_component(static_cast<const int32_t*>(indices) + at, step, range, starts)
+          : add_component(static_cast<const int64_t*>(indices) + at, step, range, starts);
     }
-    return start;
   }
 
-  void combine(void* const* buffers, std::span<const Place> places) const {
-    if (element_loop_)
-      return element_loop_(buffers[0], buffers[2], places.data(), std::ssize(places));
-    if (!direct_) return apply_function(buffers, places);
-    const Moves& moves = combine_.result_moves(0);
-    for (size_t i = 0; i < places.size(); ++i) {
-      if (i + kAhead < places.size()) {
-        const Place& next = places[i + kAhead];
-        for (int64_t at = 0; at < std::min<int64_t>(run_ * moves.bytes, 512); at += 64) {
-          __builtin_prefetch(moves.at(buffers[0], next.total) + at);
-          __builtin_prefetch(moves.at(buffers[2], next.value) + at);
+  void combine_window(void* const* buffers, int64_t target, int64_t update, Walk& window,
+                      const proto::Scatter::Axis& runs) const {
+    int64_t batch[kBatch];
+    do {
+      for (int64_t first = 0; first < runs.extent(); first += kBatch) {
+        const int64_t count = std::min(kBatch, runs.extent() - first);
+        for (int64_t i = 0; i < count; ++i) {
+          batch[i] = target + window->target + (first + i) * runs.target_stride();
         }
+        combine(buffers, update + window->update + first * runs.update_stride(),
+                {batch, count, runs.update_stride(), run_});
       }
-      void* old = moves.at(buffers[0], places[i].total);
-      direct_(old, old, moves.at(buffers[2], places[i].value), nullptr, run_);
+    } while (window.advance());
+  }
+
+  void combine(void* const* buffers, int64_t update, const Placement& where) const {
+    if (!fold_ && !direct_) return apply_function(buffers, update, where);
+    const Moves& moves = combine_.result_moves(0);
+    if (fold_) return fold_(buffers[0], moves.at(buffers[2], update), where);
+    for (int64_t i = 0; i < where.count; ++i) {
+      if (where.places[i] < 0) continue;
+      void* old = moves.at(buffers[0], where.places[i]);
+      direct_(old, old, moves.at(buffers[2], update + i * where.value_step), nullptr, run_);
     }
   }
 
-  void apply_function(void* const* buffers, std::span<const Place> places) const {
+  void apply_function(void* const* buffers, int64_t update, const Placement& where) const {
     const int arrays = combine_.results();
     Registers registers(combine_.program(), kScatterLanes);
     std::vector<void*> arguments(size_t{2} * arrays);
-    for (const Place& place : places) {
-      for (int64_t done = 0; done < run_; done += kScatterLanes) {
+    for (int64_t at = 0; at < where.count; ++at, update += where.value_step) {
+      for (int64_t done = 0; where.places[at] >= 0 && done < run_; done += kScatterLanes) {
         const int64_t count = std::min(run_ - done, kScatterLanes);
         for (int i = 0; i < arrays; ++i) {
           const Moves& moves = combine_.result_moves(i);
-          arguments[i] = moves.at(buffers[i], place.total + done);
-          arguments[arrays + i] = moves.at(buffers[arrays + 1 + i], place.value + done);
+          arguments[i] = moves.at(buffers[i], where.places[at] + done);
+          arguments[arrays + i] = moves.at(buffers[arrays + 1 + i], update + done);
         }
         combine_.apply(registers, arguments.data(), count);
         for (int i = 0; i < arrays; ++i) {
@@ -196,11 +234,13 @@ class Scatter final : public Kernel {
   }
 
   std::vector<proto::Scatter::Axis> positions_, window_;
-  std::optional<proto::Scatter::Axis> list_;  ///< The innermost position, if it is taken apart.
+  proto::Scatter::Axis list_;                 ///< The innermost position.
+  std::optional<proto::Scatter::Axis> runs_;  ///< The window's innermost axis outside a run.
   std::vector<proto::Scatter::Component> components_;
+  bool has_narrow_indices_;
   Function combine_;
+  PlacedFold fold_;
   Primitive direct_;
-  PlacedFold element_loop_ = nullptr;
   int64_t run_ = 1;
 };
 

@@ -92,11 +92,16 @@ class TriangularSolve final : public Kernel {
       T rest[kPanel];
       std::copy_n(x, kPanel, rest);
       for (int64_t k = 0; k < i; ++k) {
-        for (int64_t j = 0; j < kPanel; ++j) rest[j] -= times(a[k], solved[k * kPanel + j]);
+        const T factor = a[k];
+        const T* row = solved + k * kPanel;
+#pragma omp simd
+        for (int64_t j = 0; j < kPanel; ++j) rest[j] -= times(factor, row[j]);
       }
-      for (int64_t j = 0; j < kPanel; ++j) {
-        x[j] = solved[i * kPanel + j] = unit_diagonal_ ? rest[j] : rest[j] / a[i];
+      if (!unit_diagonal_) {
+        for (T& value : rest) value /= a[i];
       }
+      std::copy_n(rest, kPanel, x);
+      std::copy_n(rest, kPanel, solved + i * kPanel);
     }
   }
 

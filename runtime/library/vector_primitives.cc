@@ -319,10 +319,30 @@ void fold_rows(void* totals, const void* values, int64_t rows, int64_t columns) 
 }
 
 template <class T, class Combine>
-void fold_places(void* totals, const void* values, const Place* places, int64_t count) {
-  for (const Place* place = places; place < places + count; ++place) {
-    T& total = static_cast<T*>(totals)[place->total];
-    total = Combine{}(total, static_cast<const T*>(values)[place->value]);
+void fold_places(void* totals, const void* values, const Placement& where) {
+  constexpr int64_t kRunsAhead = 8, kMostFetchedBytes = 512;
+  const auto [places, count, step, run] = where;
+  T* const all = static_cast<T*>(totals);
+  const T* value = static_cast<const T*>(values);
+  if (run == 1) {
+    for (int64_t i = 0; i < count; ++i, value += step) {
+      if (const int64_t place = places[i]; place >= 0) all[place] = Combine{}(all[place], *value);
+    }
+    return;
+  }
+  const int64_t fetched = run * sizeof(T) < kMostFetchedBytes ? run : kMostFetchedBytes / sizeof(T);
+  for (int64_t i = 0; i < count; ++i, value += step) {
+    if (i + kRunsAhead < count && places[i + kRunsAhead] >= 0) {
+      for (int64_t at = 0; at < fetched; at += 64 / sizeof(T)) {
+        __builtin_prefetch(all + places[i + kRunsAhead] + at);
+        __builtin_prefetch(value + kRunsAhead * step + at);
+      }
+    }
+    if (places[i] < 0) continue;
+    T* const total = all + places[i];
+    const int64_t length = run;
+#pragma omp simd
+    for (int64_t j = 0; j < length; ++j) total[j] = Combine{}(total[j], value[j]);
   }
 }
 
