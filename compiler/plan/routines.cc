@@ -13,8 +13,6 @@ namespace {
 constexpr int64_t kLongestKernelCycles = 20'000;
 /// Past this, calls are under a tenth of a loop's time.
 constexpr double kLongestMeanCycles = 500;
-/// With fewer calls in a run, there is less than a tenth of a millisecond to gain.
-constexpr double kFewestCalls = 2000;
 /// LLVM's time grows faster than a function does.
 constexpr int64_t kMostNodes = 1500;
 
@@ -103,7 +101,7 @@ void form_routines(Plan& plan, Block& block, double times) {
     if (step.kind == Step::Kind::loop) {
       Tally tally;
       count(plan, step, times, tally);
-      if (tally.is_possible && tally.nodes <= kMostNodes && tally.calls >= kFewestCalls &&
+      if (tally.is_possible && tally.nodes <= kMostNodes && tally.calls > 0 &&
           tally.cycles <= kLongestMeanCycles * tally.calls) {
         step = RoutineMaker(plan).make(std::move(step), tally, times);
       }

@@ -60,6 +60,24 @@ int copies(const Plan& plan, const plan::Block& block) {
   return count(block, [&](const Step& step) { return plan.is_copy(step); });
 }
 
+bool has_routine(const Plan& plan) {
+  return std::ranges::any_of(plan.kernels,
+                             [](const auto& kernel) { return kernel.routine.has_value(); });
+}
+
+/// The lines are a body, which has the matrices a and b, the trip n and the next one.
+std::string loop_around(const std::string& lines) {
+  return module_of(
+      "start = s32[] constant(0)  t = (s32[], M, M) tuple(start, x, y)\n"
+      "r = (s32[], M, M) while(t), condition=goes_on, body=step",
+      "goes_on { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
+      "  last = s32[] constant(3)  r = pred[] compare(n, last), direction=LT }\n"
+      "step { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
+      "  a = M get-tuple-element(t), index=1  b = M get-tuple-element(t), index=2\n"
+      "  one = s32[] constant(1)  next = s32[] add(n, one)\n" +
+          lines + "}");
+}
+
 const std::string kRowSums = "s = V reduce(x, zero), dimensions={1}, to_apply=sum ";
 const std::string kColumnSums = "s = V reduce(x, zero), dimensions={0}, to_apply=sum ";
 const std::string kProduct = ", lhs_contracting_dims={1}, rhs_contracting_dims={0} ";
@@ -118,19 +136,43 @@ TEST_CASE("a loop copies its state only where it must") {
       {"swapped", 4, "r = (s32[], M, M) tuple(next, b, a)"},
   }));
   CAPTURE(why);
-  const Plan plan = plan_of(module_of(
-      "start = s32[] constant(0)  t = (s32[], M, M) tuple(start, x, y)\n"
-      "r = (s32[], M, M) while(t), condition=goes_on, body=step",
-      "goes_on { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
-      "  last = s32[] constant(3)  r = pred[] compare(n, last), direction=LT }\n"
-      "step { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
-      "  a = M get-tuple-element(t), index=1  b = M get-tuple-element(t), index=2\n"
-      "  one = s32[] constant(1)  next = s32[] add(n, one)\n" + lines + "}"));
+  const Plan plan = plan_of(loop_around(lines));
   const auto loop = std::ranges::find(plan.entry, Step::Kind::loop, &Step::kind);
-  REQUIRE(loop != plan.entry.end());
+  // A loop that copied a matrix would be too long for a routine.
+  CHECK((loop == plan.entry.end()) == has_routine(plan));
+  if (loop == plan.entry.end()) return;
   CHECK(count(loop->blocks[1], [&](const Step& step) {
           return plan.is_copy(step) && plan.buffers[step.uses[0].buffer].bytes == kMatrixBytes;
         }) <= expected);
+}
+
+TEST_CASE("a loop is compiled whole if all its steps are short nests") {
+  const std::string corner = "old = f32[1,1] dynamic-slice(a, n, n), dynamic_slice_sizes={1,1} ";
+  const std::string update = " c = M dynamic-update-slice(a, new, next, next)  r = (s32[], M, M) tuple(next, c, b)";
+  const auto [why, is_whole, lines] = GENERATE_COPY(table<std::string, bool, std::string>({
+      {"an element", true, corner + "new = f32[1,1] add(old, old)" + update},
+      {"a small product", true, "s = f32[3,3] dynamic-slice(a, n, n), dynamic_slice_sizes={3,3}  new = f32[3,3] dot(s, s)" + kProduct + update},
+      {"the whole matrix", false, "c = M add(a, b)  r = (s32[], M, M) tuple(next, c, b)"},
+      {"a library call", false, "s = f32[9,9] dynamic-slice(b, n, n), dynamic_slice_sizes={9,9}  new = f32[9,9] dot(s, s)" + kProduct + update},
+  }));
+  CAPTURE(why);
+  const Plan plan = plan_of(loop_around(lines));
+  CHECK(has_routine(plan) == is_whole);
+  CHECK(count(plan, Step::Kind::loop) == (is_whole ? 0 : 1));
+}
+
+TEST_CASE("groups that differ in one thing get nests of their own") {
+  const auto [why, kernels, lines] = GENERATE(table<std::string, size_t, std::string>({
+      {"in nothing", 1, "a = M subtract(x, y)  b = M subtract(y, x)"},
+      {"an operand read twice", 2, "a = M subtract(x, y)  b = M subtract(x, x)"},
+      {"the order of two loads", 2, "p = M multiply(x, y)  a = M maximum(p, x)  q = M multiply(y, x)  b = M maximum(q, x)"},
+      {"an attribute", 2, "a = M reverse(x), dimensions={0}  b = M reverse(x), dimensions={1}"},
+      {"a reducer", 2, "s = V reduce(x, zero), dimensions={1}, to_apply=sum  a = V copy(s)  t = V reduce(y, zero), dimensions={1}, to_apply=most  b = V copy(t)"},
+  }));
+  CAPTURE(why);
+  const std::string type = why == "a reducer" ? "(V, V)" : "(M, M)";
+  const std::string most = "most { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] maximum(a, b) }";
+  CHECK(plan_of(module_of(lines + " r = " + type + " tuple(a, b)", most)).kernels.size() == kernels);
 }
 
 TEST_CASE("an update is made in place unless the old array is needed") {

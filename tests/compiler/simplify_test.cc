@@ -129,6 +129,15 @@ const std::vector<Rewrite> kCases = {
     {"scatter-of-one-window", false, scatter_at(3, "set")},
     {"scatter-of-one-window", false, scatter_at(-1, "set")},
     {"scatter-of-one-window", false, scatter_at(2, "sum")},
+    {"scatter-of-few-windows", true, scatter_at(2, "sum")},
+    {"scatter-of-few-windows", true, scatter_at(3, "set")},
+    {"scatter-of-few-windows", true, scatter_at(-1, "sum")},
+    {"scatter-of-few-windows", true, "i = s32[2] slice(n), slice={[1:3]}  u = f32[4,2] slice(m), slice={[0:4], [2:4]}  r = f32[4,4] scatter(m, i, u), update_window_dims={0}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=sum"},
+    {"scatter-of-few-windows", true, "i = s32[2,2] reshape(n)  r = f32[4,4] scatter(m, i, y), update_window_dims={}, inserted_window_dims={0,1}, scatter_dims_to_operand_dims={1,0}, index_vector_dim=0, to_apply=set"},
+    {"scatter-of-few-windows", false, "r = f32[4] scatter(x, n, x), update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=sum"},
+    {"small-dot", true, "r = f32[4,4] dot(m, m), lhs_contracting_dims={0}, rhs_contracting_dims={1}"},
+    {"small-dot", true, "a = f32[2,4,2] reshape(m)  r = f32[2,2,2] dot(a, a), lhs_batch_dims={2}, rhs_batch_dims={0}, lhs_contracting_dims={1}, rhs_contracting_dims={1}"},
+    {"small-dot", false, "a = f32[9,4] broadcast(x), dimensions={1}  r = f32[9,4] dot(a, m), lhs_contracting_dims={1}, rhs_contracting_dims={0}"},
 };
 // clang-format on
 

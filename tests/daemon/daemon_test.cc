@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "daemon/recent_digests.h"
 #include "daemon/worker/pool.h"
 #include "tests/catch.h"
 
@@ -12,6 +13,24 @@ std::pair<Descriptor, Descriptor> socket_pair() {
   std::array<int, 2> ends{};
   REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
   return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+TEST_CASE("a module is digested again only for other terms, or once it has been pushed out") {
+  RecentDigests recent(40'000);
+  int digested = 0;
+  const auto ask = [&](char terms, char byte) {
+    return recent.of(std::string(10'000, byte), [&](std::string_view module) {
+      digested += !module.empty();
+      return terms + std::string(module.substr(0, 1));
+    });
+  };
+  using Digests = std::vector<std::string>;
+  CHECK(Digests{ask('t', 'a'), ask('t', 'a'), ask('u', 'a'), ask('t', 'b')} ==
+        Digests{"ta", "ta", "ua", "tb"});
+  CHECK(digested == 3);
+  CHECK(Digests{ask('t', 'c'), ask('t', 'd'), ask('t', 'b'), ask('t', 'a')} ==
+        Digests{"tc", "td", "tb", "ta"});
+  CHECK(digested == 6);
 }
 
 TEST_CASE("frames of any size arrive whole, and then the end is seen") {

@@ -125,6 +125,84 @@ def test_corners_of_power_and_huge_angles(hlod):
     check(hlod, functions, x, y, levels=("eager", "1", "2"), tolerance=1e-6)
 
 
+def test_loops_of_short_steps(hlod):
+    def collatz(n):
+        def step(state):
+            n, count = state
+            return lax.switch(n % 2, [lambda: n // 2, lambda: 3 * n + 1]), count + 1
+
+        return lax.while_loop(lambda state: state[0] > 1, step, (n, 0))[1]
+
+    def distance(a, b):
+        def row(above, x):
+            def cell(left, rest):
+                return (jnp.minimum(jnp.minimum(left, rest[0]) + 1, rest[1] + (rest[2] != x)),) * 2
+
+            cells = lax.scan(cell, above[0] + 1, (above[1:], above[:-1], b))[1]
+            return jnp.concatenate([above[:1] + 1, cells]), None
+
+        return lax.scan(row, jnp.arange(len(b) + 1), a)[0]
+
+    def loops(a, b, x, matrix):
+        waves = lax.scan(lambda s, t: (jnp.sin(matrix @ s + t),) * 2, x[0], x)[1]
+        never = lax.fori_loop(0, a[0] - 9, lambda _, s: s + 1, x[1])
+        return collatz(a[1] + 27), distance(a, b), waves, never, jnp.linalg.inv(matrix + jnp.eye(5))
+
+    arguments = few_values(np.int32, 30), few_values(np.int32, 75), normal(40, 5), normal(5, 5) / 4
+    check(hlod, loops, *arguments, levels=("1", "2", "3"))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_arithmetic(hlod, dtype):
+    def arithmetic(a, b):
+        chosen = jnp.where(jnp.abs(a) < 1, a * b.conj(), -jnp.exp(a))
+        return chosen, chosen.sum(0), (a.T - b[0, 0])[::2], a == b, a @ b.T, a[:3] @ b.T
+
+    a, b = ((normal(21, 37) + 1j * normal(21, 37)).astype(dtype) for _ in range(2))
+    b[3] = a[3]
+    with jax.enable_x64(dtype == np.complex128):
+        check(hlod, arithmetic, a, b, levels=("eager", "1", "2"))
+
+
+def test_corners_of_complex_functions_are_alike_at_all_levels(hlod):
+    corners = np.float32([0, 1, 3e-30, 88.9, 200, 3e38, np.inf, np.nan])
+    x, y = np.meshgrid(*[np.concatenate([corners, -corners])] * 2)
+
+    def functions(x, y):
+        z = lax.complex(x, y)
+        return jnp.abs(z), jnp.exp(z).real, jnp.exp(z).imag
+
+    lowered = jax.jit(functions).trace(x, y).lower(lowering_platforms=("hlod",))
+    module = lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()
+    eager, fused = (hlod.compile(module, level=level).run(x, y) for level in ("eager", "2"))
+    np.testing.assert_allclose(fused, eager, 1e-6, 1e-37)
+
+
+@pytest.mark.parametrize(
+    "dtype, length",
+    [(np.int8, 1024), (np.int8, 1025), (np.uint8, 700), (np.int8, 17_000), (np.int16, 9)],
+)
+def test_integer_products_are_exact(hlod, dtype, length):
+    def products(a, b):
+        wide = lax.dot(a, b, preferred_element_type=jnp.int32)
+        return wide, a @ b, a.astype(jnp.uint32) @ b.astype(jnp.uint32)
+
+    limits = np.iinfo(dtype)
+    a, b = RANDOM.integers(limits.min, limits.max, (2, 9, length), dtype, endpoint=True)
+    a[0] = b[0] = limits.min or limits.max
+    a[0, -1] = b[0, -1] = 1
+    check(hlod, products, a, b.T.copy(), tolerance=0)
+
+
+def test_scatters_at_points_and_of_windows(hlod):
+    def scatters(grid, at, values):
+        columns = grid.at[:, at[0, :9]].add(values[:9])
+        blocks = grid.reshape(4, 5, 30).at[at[1, :40] % 5, 1:4, 3:9].min(-values[0])
+        return grid.at[at[0], at[1]].add(values), columns, blocks, grid.at[at[0, :2]].set(values[1])
+
+    check(hlod, scatters, normal(20, 30), RANDOM.integers(-3, 33, (2, 700), np.int32), normal(700))
+
+
 def test_level_3(hlod):
     def cluster(points, centres, waves):
         distances = jnp.square(points[:, None] - centres).sum(-1)
