@@ -170,6 +170,7 @@ constexpr Rule kExpansions[] = {
     {"whole-window", Op::reduce_window, expand_whole_window},
     {"scatter-indices", Op::scatter, expand_scatter_indices},
     {"select-and-scatter", Op::select_and_scatter, expand_select_and_scatter},
+    {"features-last", Op::select_and_scatter, expand_features_last},
     {"long-sum", Op::reduce, split_long_sum},
     {"loop-invariants", Op::while_loop, hoist_invariants},
     {"topk", Op::topk, expand_topk},

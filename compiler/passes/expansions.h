@@ -21,6 +21,7 @@ std::optional<Id> scatter_of_few_windows(Builder& b, const Instruction& scatter)
 /// A transpose that sink_transpose will move down past the ops that use it.
 Id sinking_transpose(Builder& b, Id x, Ints order);
 std::optional<Id> sink_transpose(Builder& b, const Instruction& in);
+std::optional<Id> expand_features_last(Builder& b, const Instruction& select_and_scatter);
 
 std::optional<Id> expand_batch_norm_inference(Builder& b, const Instruction& norm);
 std::optional<Id> expand_batch_norm_training(Builder& b, const Instruction& norm);

@@ -36,6 +36,32 @@ Id sinking_transpose(Builder& b, Id x, Ints order) {
       {Op::transpose, shape, {x}, {{Attr::dimensions, std::move(order)}, {Attr::index, {0}}}});
 }
 
+/// The kernel's vectors run along the last dimensions that no window spans. If those are short, the
+/// longest such dimension moves there.
+std::optional<Id> expand_features_last(Builder& b, const Instruction& select_and_scatter) {
+  constexpr int64_t kFewestLanes = 4;
+  const Instruction& in = select_and_scatter;
+  const Ints& dims = in.shape->dims;
+  const auto lanes_along = [&](int64_t d) {
+    const bool is_spanned = in.attributes.list(Attr::window_size)[d] != 1 ||
+                            in.attributes.list(Attr::window_stride)[d] != 1 ||
+                            in.attributes.list(Attr::padding_low)[d] != 0 ||
+                            b.shape(in.operands[1]).dims[d] != dims[d];
+    return is_spanned ? 0 : dims[d];
+  };
+  Ints order = counting(in.shape->rank());
+  int64_t lanes = 1;
+  for (int64_t d = in.shape->rank(); d-- > 0 && lanes_along(d) > 0;) lanes *= dims[d];
+  if (order.empty() || lanes >= kFewestLanes) return std::nullopt;
+  const auto longest = std::ranges::max_element(order, {}, lanes_along);
+  if (lanes_along(*longest) < kFewestLanes) return std::nullopt;
+  std::rotate(longest, longest + 1, order.end());
+
+  Instruction moved = in;
+  moved.operands[0] = sinking_transpose(b, b.transpose(in.operands[0], order), inverse(order));
+  return b.add(std::move(moved));
+}
+
 std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
   const auto found = std::ranges::find_if(in.operands, [&](Id x) { return is_sinking(b[x]); });
   if (found == in.operands.end() || !in.shape->is_array()) return std::nullopt;

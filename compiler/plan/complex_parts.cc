@@ -86,6 +86,7 @@ class PartSplitter {
         return real_valued(b_.apply(node.op == equal ? bit_and : bit_or, reals, imags));
       }
       case multiply: return product(x, y);
+      case divide: return type == ElementType::f32 ? std::optional(quotient(x, y)) : std::nullopt;
       case abs: return real_valued(magnitude(x));
       case exp: return exponential(x);
       default: return std::nullopt;
@@ -96,6 +97,56 @@ class PartSplitter {
     const NodeId rr = b_.apply(multiply, x[0], y[0]), ii = b_.apply(multiply, x[1], y[1]);
     const NodeId ri = b_.apply(multiply, x[0], y[1]), ir = b_.apply(multiply, x[1], y[0]);
     return {b_.apply(subtract, rr, ii), b_.apply(add, ri, ir)};
+  }
+
+  /// In f64, where no square of an f32 overflows. Where both parts come out as NaN, C's rules
+  /// recover an infinity or a zero.
+  Parts quotient(Parts narrow_x, Parts narrow_y) {
+    const auto both = [](Parts z, const auto& change) {
+      const NodeId first = change(z[0]);
+      return Parts{first, change(z[1])};
+    };
+    const auto either = [&](ScalarOp join, Parts z, const auto& test) {
+      const Parts tests = both(z, test);
+      return b_.apply(join, tests[0], tests[1]);
+    };
+    const auto widen = [&](NodeId part) { return b_.convert(part, ElementType::f64); };
+    const auto is_infinite = [&](NodeId part) { return is(b_.apply(abs, part), kInfinite); };
+    const auto is_nan = [&](NodeId part) { return b_.apply(not_equal, part, part); };
+    const auto direction = [&](NodeId part) {
+      return b_.apply(select, is_infinite(part), b_.apply(sign, part),
+                      with_sign_of(number(part, 0), part));
+    };
+    const auto times_conjugate = [&](Parts p, Parts q) {
+      return product(p, {q[0], b_.apply(negate, q[1])});
+    };
+    const auto scaled = [&](Parts z, ScalarOp op, NodeId by) {
+      return both(z, [&](NodeId part) { return b_.apply(op, part, by); });
+    };
+    const auto chosen = [&](NodeId test, Parts yes, Parts no) {
+      const NodeId first = b_.apply(select, test, yes[0], no[0]);
+      return Parts{first, b_.apply(select, test, yes[1], no[1])};
+    };
+    const Parts x = both(narrow_x, widen), y = both(narrow_y, widen);
+    const NodeId infinity = number(x[0], kInfinite), norm = times_conjugate(y, y)[0];
+    const Parts usual = scaled(times_conjugate(x, y), divide, norm);
+
+    const Parts by_zero = scaled(x, multiply, with_sign_of(infinity, y[0]));
+    const Parts of_infinity = scaled(times_conjugate(both(x, direction), y), multiply, infinity);
+    const Parts by_infinity = times_conjugate(x, both(y, direction));
+    Parts rare = chosen(either(bit_or, x, is_infinite), of_infinity, usual);
+    rare = chosen(either(bit_or, y, is_infinite), scaled(by_infinity, multiply, number(norm, 0)),
+                  rare);
+    rare = chosen(is(norm, 0), by_zero, rare);
+    return both(chosen(either(bit_and, usual, is_nan), rare, usual),
+                [&](NodeId part) { return b_.convert(part, ElementType::f32); });
+  }
+
+  /// For f64s, of which the first is not negative.
+  NodeId with_sign_of(NodeId magnitude, NodeId x) {
+    const NodeId sign_bit = b_.apply_with(bit_and, b_.bitcast(x, ElementType::u64), 1ULL << 63);
+    return b_.bitcast(b_.apply(bit_or, b_.bitcast(magnitude, ElementType::u64), sign_bit),
+                      ElementType::f64);
   }
 
   /// Scaled by the larger part, so that no square overflows. An infinity outweighs a NaN.

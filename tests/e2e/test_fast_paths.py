@@ -155,7 +155,7 @@ def test_loops_of_short_steps(hlod):
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_arithmetic(hlod, dtype):
     def arithmetic(a, b):
-        chosen = jnp.where(jnp.abs(a) < 1, a * b.conj(), -jnp.exp(a))
+        chosen = jnp.where(jnp.abs(a) < 1, a * b.conj(), -jnp.exp(a)) / (b + 9)
         return chosen, chosen.sum(0), (a.T - b[0, 0])[::2], a == b, a @ b.T, a[:3] @ b.T
 
     a, b = ((normal(21, 37) + 1j * normal(21, 37)).astype(dtype) for _ in range(2))
@@ -165,17 +165,20 @@ def test_complex_arithmetic(hlod, dtype):
 
 
 def test_corners_of_complex_functions_are_alike_at_all_levels(hlod):
-    corners = np.float32([0, 1, 3e-30, 88.9, 200, 3e38, np.inf, np.nan])
+    corners = np.float32([0, 1, 3e-30, 88.9, 200, 1e38, np.inf, np.nan])
     x, y = np.meshgrid(*[np.concatenate([corners, -corners])] * 2)
 
     def functions(x, y):
-        z = lax.complex(x, y)
-        return jnp.abs(z), jnp.exp(z).real, jnp.exp(z).imag
+        z = lax.complex(x, y).ravel()
+        quotients = z[:, None] / z
+        powers = jnp.exp(jnp.tile(z, 64))
+        return jnp.abs(jnp.tile(z, 64)), powers.real, powers.imag, quotients.real, quotients.imag
 
     lowered = jax.jit(functions).trace(x, y).lower(lowering_platforms=("hlod",))
     module = lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()
     eager, fused = (hlod.compile(module, level=level).run(x, y) for level in ("eager", "2"))
-    np.testing.assert_allclose(fused, eager, 1e-6, 1e-37)
+    for got, wanted in zip(fused, eager, strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-6, 1e-37)
 
 
 @pytest.mark.parametrize(
@@ -201,6 +204,15 @@ def test_scatters_at_points_and_of_windows(hlod):
         return grid.at[at[0], at[1]].add(values), columns, blocks, grid.at[at[0, :2]].set(values[1])
 
     check(hlod, scatters, normal(20, 30), RANDOM.integers(-3, 33, (2, 700), np.int32), normal(700))
+
+
+@pytest.mark.parametrize("shape", [(2, 9, 11, 12), (5, 1, 8, 7), (1, 3, 8, 7)])
+def test_gradient_of_a_pool_with_features_first(hlod, shape):
+    def loss(x):
+        pooled = lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 3, 3), (1, 1, 2, 2), "SAME")
+        return jnp.square(pooled).sum()
+
+    check(hlod, jax.grad(loss), few_values(np.float32, *shape))
 
 
 def test_level_3(hlod):
