@@ -22,7 +22,7 @@ const proto::Executable& read_program(const HloxSections& sections,
   auto& spec = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
   const bool whole = spec.ParseFromArray(sections.program.data(), sections.program.size());
   // Another interface may lay out the later fields in a way that does not parse.
-  if (spec.kernel_interface() != 0 && spec.kernel_interface() != kKernelInterface) {
+  if (is_stale(spec.kernel_interface())) {
     throw StaleExecutable(decompress_module(sections.module), spec.level(), spec.target(),
                           static_cast<int>(spec.replicas()));
   }

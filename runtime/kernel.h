@@ -10,6 +10,13 @@ namespace hlod {
 /// Where compiler and runtime meet. Raise it with any change to what executable.proto's kernels
 /// mean, to the numbers of ScalarOp, or to GeneratedFunction.
 inline constexpr uint32_t kKernelInterface = 2;
+/// Programs from this one on mean what they meant, since later ones only added to them.
+inline constexpr uint32_t kOldestKernelInterface = 1;
+
+/// Whether a program is another release's. Without an interface it is only damaged.
+constexpr bool is_stale(uint32_t interface) {
+  return interface != 0 && (interface < kOldestKernelInterface || interface > kKernelInterface);
+}
 
 /// Has the kernel library compute an op of one or two floats, on `count` lanes.
 using LibraryFunction = void (*)(void* out, const void* a, const void* b, int64_t count,

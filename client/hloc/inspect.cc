@@ -33,7 +33,7 @@ Json inspect_executable(std::string_view file) {
   const HloxSections sections = read_hlox(file);
   proto::Executable spec;
   const bool whole = spec.ParseFromArray(sections.program.data(), sections.program.size());
-  const bool stale = spec.kernel_interface() != 0 && spec.kernel_interface() != kKernelInterface;
+  const bool stale = is_stale(spec.kernel_interface());
   if (!whole && !stale) refuse("the executable is damaged: its program cannot be read");
 
   const client::CompileOptions options{.level = spec.level(),

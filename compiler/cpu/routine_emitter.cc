@@ -1,6 +1,8 @@
 #include "compiler/cpu/routine_emitter.h"
 
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Pass.h>
@@ -146,6 +148,17 @@ class RoutineEmitter {
   std::vector<llvm::Value*> slots_;
 };
 
+/// SROA leaves plain copies for the pieces that stay in memory, and those may become calls.
+void inline_copies(llvm::Function& function) {
+  for (llvm::Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&each);
+    if (!copy || llvm::isa<llvm::MemCpyInlineInst>(copy)) continue;
+    llvm::IRBuilder<>(copy).CreateMemCpyInline(copy->getRawDest(), {}, copy->getRawSource(), {},
+                                               copy->getLength());
+    copy->eraseFromParent();
+  }
+}
+
 }  // namespace
 
 void emit_routine(llvm::Module& module, const GeneralRoutine& routine, Isa isa) {
@@ -156,6 +169,7 @@ void emit_routine(llvm::Module& module, const GeneralRoutine& routine, Isa isa) 
   passes.add(llvm::createSROAPass());
   passes.doInitialization();
   passes.run(*function);
+  inline_copies(*function);
 }
 
 }  // namespace hlod::cpu

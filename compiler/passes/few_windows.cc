@@ -4,6 +4,7 @@
 #include "compiler/dim_lists.h"
 #include "compiler/passes/expansions.h"
 #include "compiler/passes/term.h"
+#include "compiler/plan/scalar_lowering.h"
 
 namespace hlod::passes {
 namespace {
@@ -49,7 +50,7 @@ std::optional<Id> scatter_of_few_windows(Builder& b, const Instruction& scatter)
   if (windows > kMostWindows || updates.elements() > kLargestWindow || updates.elements() == 0 ||
       indices.elements() == 0 || scatter.shape->elements() == 0 ||
       scatter.shape->element != updates.element ||
-      std::ranges::any_of(combine.parameters, is_other_type)) {
+      std::ranges::any_of(combine.parameters, is_other_type) || plan::first_non_scalar(combine)) {
     return std::nullopt;
   }
 

@@ -141,17 +141,22 @@ NodeId lower_elementwise(NestBuilder& b, const hlo::Instruction& instruction,
   return b.convert(lower_arithmetic(b, *op, x), result);
 }
 
-void require_scalar(const hlo::Module& module, const hlo::Computation& computation) {
+const hlo::Instruction* first_non_scalar(const hlo::Computation& computation) {
   for (hlo::Id id = 0; id < computation.size(); ++id) {
     const hlo::Instruction& in = computation[id];
-    if (id == computation.root) continue;
-    if (in.shape->is_array() && in.shape->elements() == 1 &&
+    const bool is_scalar =
+        in.shape->is_array() && in.shape->elements() == 1 &&
         (in.op == Op::parameter || in.op == Op::constant || has(in.op, hlo::view) ||
-         has(in.op, hlo::elementwise) || in.op == Op::bitcast_convert)) {
-      continue;
-    }
+         has(in.op, hlo::elementwise) || in.op == Op::bitcast_convert);
+    if (!is_scalar && id != computation.root) return &in;
+  }
+  return nullptr;
+}
+
+void require_scalar(const hlo::Module& module, const hlo::Computation& computation) {
+  if (const hlo::Instruction* in = first_non_scalar(computation)) {
     refuse("{}: {} of {} is not supported in a computation that is applied to single elements",
-           describe(module, in), info(in.op).name, to_string(*in.shape));
+           describe(module, *in), info(in->op).name, to_string(*in->shape));
   }
 }
 

@@ -20,6 +20,8 @@ NodeId lower_elementwise(NestBuilder& b, const hlo::Instruction& instruction,
 /// What `op` is for values of an arithmetic type: on pred, add is or, and so on.
 ScalarOp scalar_op_for(ScalarOp op, ElementType type);
 
+/// What keeps a computation from being applied to single elements, or null.
+const hlo::Instruction* first_non_scalar(const hlo::Computation& computation);
 /// Refuses a computation that is more than elementwise ops on single elements.
 void require_scalar(const hlo::Module& module, const hlo::Computation& computation);
 

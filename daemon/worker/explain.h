@@ -19,7 +19,7 @@ struct Origin {
 /// Call it before `compilation` is finished.
 Origin origin_of(const compiler::Compilation& compilation);
 
-/// `precedent` is from find_precedent(). The result's reason is empty if there is nothing to say.
+/// `precedent` is from Precedents::find(). The result's reason is empty if there is nothing to say.
 v1::Recompile explain_miss(const Origin& origin, std::string_view precedent);
 
 /// Serves Frame::why, and returns the body of the answer.

@@ -152,6 +152,17 @@ def test_loops_of_short_steps(hlod):
     check(hlod, loops, *arguments, levels=("1", "2", "3"))
 
 
+def test_a_loop_that_touches_little_of_a_small_array(hlod):
+    def loop(x):
+        return lax.fori_loop(0, 50, lambda _, s: s.at[0].add(s[1]), x)
+
+    check(hlod, loop, normal(16), levels=("1", "2"))
+
+
+def test_a_scatter_of_two_windows_whose_function_is_expanded(hlod):
+    check(hlod, lambda x, at: x.at[at].apply(lambda v: jnp.dot(v, v)), normal(6), np.int32([1, 3]))
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_arithmetic(hlod, dtype):
     def arithmetic(a, b):

@@ -81,6 +81,12 @@ TEST_CASE("a program that makes no sense is refused") {
   CHECK_THROWS_WITH(Executable(edited(edit)), ContainsSubstring(message));
 }
 
+TEST_CASE("a file with the oldest kernel interface loads as it is") {
+  const Executable loaded(
+      edited([](auto& program) { program.set_kernel_interface(kOldestKernelInterface); }));
+  CHECK(loaded.key() == compile(kDifference).key());
+}
+
 TEST_CASE("a file from another release gives up a module that compiles to the same key") {
   try {
     const Executable loaded(

@@ -24,10 +24,10 @@ class LayoutOnly final : public plan::Target {
   int64_t parts(const Nest& nest) const override {
     return cpu::choose_layout(nest, Isa::avx2).parts(nest);
   }
-  Code generate(std::span<const Nest* const> nests, const Progress&) const override {
-    return {"", std::vector<proto::Generated>(nests.size())};
+  Code generate(std::span<const plan::Kernel* const> kernels, const Progress&) const override {
+    return {"", std::vector<proto::Generated>(kernels.size())};
   }
-  std::string listing(std::span<const Nest* const>) const override { return ""; }
+  std::string listing(std::span<const plan::Kernel* const>) const override { return ""; }
 };
 
 /// Some expansions rightly take time and memory in step with their arrays.
