@@ -413,3 +413,50 @@ def sine_network_train():
 
     weights = [dense(2, 128), dense(128, 128), dense(128, 128), dense(128, 3)]
     return momentum_step(loss, weights, noise(4096, 2), np.uint32(1))
+
+
+# Single elements, complex numbers and factorisations
+
+
+@program
+def edit_distance():
+    def distances(a, b):
+        def row(above, x):
+            def cell(left, rest):
+                best = jnp.minimum(jnp.minimum(left, rest[0]) + 1, rest[1] + (rest[2] != x))
+                return best, best
+
+            cells = lax.scan(cell, above[0] + 1, (above[1:], above[:-1], b))[1]
+            return jnp.concatenate([above[:1] + 1, cells]), None
+
+        return lax.scan(row, jnp.arange(len(b) + 1, dtype=jnp.int32), a)[0]
+
+    return distances, (ids(4, 700), ids(4, 700))
+
+
+@program
+def sparse_products():
+    def iterate(values, rows, columns, x):
+        def step(_, x):
+            return jax.ops.segment_sum(values * x[columns], rows, len(x))
+
+        return lax.fori_loop(0, 10, step, x)
+
+    rows, columns = np.sort(ids(50_000, 400_000)), ids(50_000, 400_000)
+    return iterate, (noise(400_000, scale=0.3), rows, columns, noise(50_000))
+
+
+@program
+def quantum_circuit():
+    def probabilities(state, gates):
+        for qubit, gate in enumerate(gates):
+            state = jnp.moveaxis(jnp.tensordot(gate, state, (1, qubit)), 0, qubit)
+        return jnp.abs(state) ** 2
+
+    gates = noise(16, 2, 2, scale=0.5) + 1j * noise(16, 2, 2, scale=0.5)
+    return probabilities, (noise(*[2] * 16).astype(np.complex64), gates)
+
+
+@program
+def dense_solve():
+    return lambda a, b: jnp.linalg.solve(a + 3 * eye(400), b), (dense(400, 400), noise(400, 8))
