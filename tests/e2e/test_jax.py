@@ -40,6 +40,20 @@ def test_four_devices(box):
     run_suite(box, "four_devices.py", HLOD_DEVICES="4", JAX_NUM_CPU_DEVICES="4")
 
 
+def test_only_other_backends_use_the_persistent_cache(box, tmp_path):
+    script = """
+for platform in "hlod", "cpu", "hlod":
+    with jax.default_device(jax.devices(platform)[0]):
+        jax.jit(lambda x: x + 1)(np.ones(3))
+    print(len(os.listdir(os.environ["JAX_COMPILATION_CACHE_DIR"])))
+"""
+    (folder := tmp_path / "jax").mkdir()
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "hlod,cpu"}
+    done = run_script(box, script, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0", **cache)
+    before, with_cpu, after = map(int, done.stdout.split())
+    assert before == 0 < with_cpu == after
+
+
 def test_two_processes_share_a_mesh(box):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

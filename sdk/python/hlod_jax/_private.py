@@ -1,14 +1,14 @@
 """Every use of JAX's private API. `_need` looks each name up, so that a release of JAX which lacks
 one gets a clear message and, where the name serves one feature, loses only that."""
 
+import _thread
 import importlib
 import inspect
 import math
-import threading
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import jax
@@ -173,16 +173,19 @@ def _add_callbacks() -> None:
 
 def _interruptibly(work: Callable[[], Any]) -> Any:
     """On a thread of its own, so that Ctrl-C ends the wait."""
-    outcome: Future[Any] = Future()
+    outcomes: SimpleQueue[tuple[Any, Exception | None]] = SimpleQueue()
 
     def run() -> None:
         try:
-            outcome.set_result(work())
+            outcomes.put((work(), None))
         except Exception as error:
-            outcome.set_exception(error)
+            outcomes.put((None, error))
 
-    threading.Thread(target=run, daemon=True).start()
-    return outcome.result()
+    _thread.start_new_thread(run, ())  # A threading.Thread takes a tenth of a hit to start.
+    result, error = outcomes.get()
+    if error:
+        raise error
+    return result
 
 
 def _load_by_stand_in(backend: Any, module: Any, devices: Any, options: Any) -> Any:
@@ -226,6 +229,15 @@ def _add_stand_ins() -> None:
     _wrap("interpreters.pxla", "_get_layouts_from_executable", layouts)
 
 
+def _bypass_persistent_cache() -> None:
+    """JAX decides for all backends by the first that compiles, and its key knows no HLOD_LEVEL."""
+
+    def is_used(theirs: Any, backend: Any) -> Any:
+        return backend.platform != _PLATFORM and theirs(backend)
+
+    _wrap("compilation_cache", "is_cache_used", is_used)
+
+
 def _register_plugin() -> None:
     convert = partial(
         _need("lib", "_jax.mlir.mlir_module_to_xla_computation"),
@@ -259,6 +271,7 @@ def register_backend() -> None:
         "some elementary functions": _add_newer_ops,
         "callbacks": _add_callbacks,
         "its quickest way to compile": _add_stand_ins,
+        "keeping out of JAX's persistent cache": _bypass_persistent_cache,
     }
     for name, add in features.items():
         try:
