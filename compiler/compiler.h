@@ -23,6 +23,9 @@ struct Options {
   /// A run fails at the first instruction that makes a NaN, and names it. The level is then eager.
   /// Such an executable holds this module's names, so its key covers the module's exact bytes.
   bool check_nan = false;
+  /// Verifies the module after every pass, and the plan after every phase. This changes no output,
+  /// so it is no part of a key.
+  bool verify = false;
 };
 
 /// Spells options the one way that keys use: level "0" is "eager", and target "cpu" is this
