@@ -5,7 +5,7 @@ target_link_libraries(hlod_test_main PUBLIC Catch2::Catch2)
 target_compile_options(hlod_test_main PUBLIC -O0)
 
 add_library(hlod_test_harness STATIC EXCLUDE_FROM_ALL harness.cc)
-target_link_libraries(hlod_test_harness PUBLIC hlod_compiler)
+target_link_libraries(hlod_test_harness PUBLIC hlod_compiler hlod_reference)
 target_compile_options(hlod_test_harness PRIVATE -O1)
 
 add_custom_target(tests)
@@ -20,7 +20,7 @@ function(hlod_add_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-foreach(folder support proto runtime compiler cache client daemon sdk fuzz)
+foreach(folder reference support proto runtime compiler cache client daemon sdk fuzz)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(why)

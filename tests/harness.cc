@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <bit>
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <list>
@@ -13,49 +13,19 @@
 #include "compiler/hlo/reader.h"
 #include "runtime/isa.h"
 #include "support/text.h"
+#include "tests/reference/evaluator.h"
 
 namespace hlod::testing {
 namespace {
 
-template <class T>
-T load(const char* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
+using reference::Accuracy;
+using reference::Complex;
+using reference::Real;
 
-long double load_real(ElementType type, const char* from) {
-  if (type == ElementType::f32) return load<float>(from);
-  if (type == ElementType::f64) return load<double>(from);
-  uint64_t bits = 0;
-  std::memcpy(&bits, from, byte_size(type));
-  if (is_float(type)) return decode_small_float(type, bits);
-  if (type == ElementType::pred) return bits;
-  const int unused = 64 - info(type).bits;
-  if (is_signed(type)) return static_cast<int64_t>(bits << unused) >> unused;
-  return bits << unused >> unused;
-}
-
-std::string encode_real(ElementType type, int value) {
-  uint64_t bits = value;
-  if (type == ElementType::f32) {
-    bits = std::bit_cast<uint32_t>(static_cast<float>(value));
-  } else if (type == ElementType::f64) {
-    bits = std::bit_cast<uint64_t>(static_cast<double>(value));
-  } else if (is_float(type)) {
-    bits = encode_small_float(type, value);
-  } else if (type == ElementType::pred) {
-    bits = value > 0;
-  } else {
-    bits &= is_signed(type) ? ~uint64_t{0} >> (64 - info(type).bits) : kLargestSample;
-  }
-  return {reinterpret_cast<const char*>(&bits), static_cast<size_t>(byte_size(type))};
-}
-
-std::string encode_sample(ElementType type, int value) {
-  if (!is_complex(type)) return encode_real(type, value);
-  return encode_real(component_type(type), value % 3) +
-         encode_real(component_type(type), value % 2);
+reference::Scalar sample(ElementType type, int value) {
+  if (is_complex(type)) return reference::rounded(type, Complex(value % 3, value % 2));
+  if (type == ElementType::pred) return reference::predicate(value > 0);
+  return reference::rounded(type, Real(is_unsigned(type) ? value & kLargestSample : value));
 }
 
 /// A copy of some bytes that ends where its mapping does.
@@ -89,9 +59,99 @@ void spoil_pool(const Executable& executable) {
   const auto spoil = [&](size_t bytes) {
     std::memset(blocks.emplace_back(allocate(bytes)).get(), 0x55, bytes);
   };
-  for (const ArrayType& type : executable.results()) spoil(type.bytes());
-  spoil(executable.scratch_bytes());
+  for (int replica = 0; replica < executable.replicas(); ++replica) {
+    for (const ArrayType& type : executable.results()) spoil(type.bytes());
+    spoil(executable.scratch_bytes());
+  }
 }
+
+/// With `Buffers::shared`, equal inputs of a replica are one array that is passed twice.
+enum class Buffers { separate, shared };
+
+std::vector<Arrays> run_replicas(const Executable& executable, const std::vector<Arrays>& inputs,
+                                 uint64_t donated, Buffers buffers) {
+  std::list<Guarded> copies;
+  std::vector<std::vector<Argument>> arguments;
+  for (const Arrays& own : inputs) {
+    std::vector<Argument>& passed = arguments.emplace_back();
+    for (const Array& input : own) {
+      const bool gives = (donated >> (passed.size() % 64)) & 1;
+      const size_t first =
+          std::ranges::find_if(own,
+                               [&](const Array& other) {
+                                 return other.type == input.type && other.bytes == input.bytes;
+                               }) -
+          own.begin();
+      const bool repeats = buffers == Buffers::shared && first < passed.size();
+      const void* data =
+          repeats ? passed[first].data : copies.emplace_back(input.bytes, gives).data();
+      passed.push_back({input.type, data, gives});
+    }
+  }
+  spoil_pool(executable);
+  std::vector<std::vector<Result>> results;
+  if (inputs.size() == 1) {
+    results.push_back(executable.run(arguments[0], /*seed=*/0));
+  } else {
+    results = executable.run_replicas(arguments, /*seed=*/0);
+  }
+  std::vector<Arrays> outputs;
+  for (const std::vector<Result>& own : results) {
+    Arrays& arrays = outputs.emplace_back();
+    for (const Result& result : own) {
+      const ArrayType& type = executable.results()[arrays.size()];
+      arrays.push_back({type, std::string(reinterpret_cast<char*>(result.data), type.bytes())});
+    }
+  }
+  return outputs;
+}
+
+/// Every third array repeats an earlier one of its type, so that the two can share a buffer.
+Arrays inputs_with_repeats(const hlo::Computation& entry, int replica) {
+  std::vector<ArrayType> types;
+  for (const hlo::Id id : entry.parameters) {
+    for (const hlo::Shape* leaf : leaves(entry[id].shape)) types.push_back(*leaf);
+  }
+  Arrays inputs = sample_inputs(types, replica);
+  for (size_t i = 2; i < inputs.size(); i += 3) {
+    inputs[i] = inputs[std::ranges::find(types, types[i]) - types.begin()];
+  }
+  return inputs;
+}
+
+/// How far from the elements of an expected array a right answer may lie.
+class Tolerance {
+ public:
+  explicit Tolerance(const Array& expected) {
+    if (expected.accuracy == Accuracy::exact) return;
+    const ElementType type = component_type(expected.type.element);
+    const bool per_array = expected.accuracy == Accuracy::per_array;
+    // Narrow types are computed in f32, so only their final rounding can differ.
+    const int units = info(type).bits <= 16               ? 1
+                      : per_array                         ? 64
+                      : is_complex(expected.type.element) ? 16
+                                                          : 4;
+    relative_ = std::ldexp(Real(units), -info(type).mantissa_bits);
+    // A denormal of a wide type may be flushed, and all those of a narrow type have one last place.
+    least_scale_ = reference::smallest_normal(type);
+    if (info(type).exponent_bias >= 127) least_scale_ /= relative_;
+    if (!per_array) return;
+    // The terms behind such an array are near 1 or larger, even where they all but cancel.
+    least_scale_ = 1;
+    for (int64_t i = 0, count = expected.type.elements(); i < count; ++i) {
+      const Real size = std::abs(expected.at(i));
+      if (std::isfinite(size)) least_scale_ = std::max(least_scale_, size);
+    }
+  }
+
+  bool admits(Complex actual, Complex expected) const {
+    return relative_ > 0 && std::isfinite(std::abs(expected)) &&
+           std::abs(actual - expected) <= relative_ * std::max(std::abs(expected), least_scale_);
+  }
+
+ private:
+  Real relative_ = 0, least_scale_ = 0;
+};
 
 bool same(long double a, long double b, Zeros zeros) {
   if (std::isnan(a) || std::isnan(b)) return std::isnan(a) && std::isnan(b);
@@ -124,13 +184,6 @@ std::string label(const compiler::Options& options) {
   return fmt::format("level {} on {}", options.level, options.target);
 }
 
-std::complex<long double> Array::at(int64_t index) const {
-  const char* from = bytes.data() + index * byte_size(type.element);
-  if (!is_complex(type.element)) return load_real(type.element, from);
-  const ElementType part = component_type(type.element);
-  return {load_real(part, from), load_real(part, from + byte_size(part))};
-}
-
 Array literal(std::string_view text) {
   const size_t space = text.find(' ');
   const hlo::Module module = hlo::read_module(fmt::format(
@@ -139,38 +192,33 @@ Array literal(std::string_view text) {
   return {{constant.shape->element, constant.shape->dims}, std::string(module.literal(constant))};
 }
 
-Arrays sample_inputs(std::span<const ArrayType> types) {
+Arrays sample_inputs(std::span<const ArrayType> types, int replica) {
   Arrays arrays;
   for (const ArrayType& type : types) {
-    std::vector<std::string> choices;
+    reference::Scalars choices;
     for (int value = -kLargestSample; value <= kLargestSample; ++value) {
-      choices.push_back(encode_sample(type.element, value));
+      choices.push_back(sample(type.element, value));
     }
-    std::mt19937 random(arrays.size());
-    std::string& bytes = arrays.emplace_back(Array{type}).bytes;
-    for (int64_t i = type.elements(); i > 0; --i) bytes += choices[random() % choices.size()];
+    std::mt19937 random(replica * types.size() + arrays.size());
+    arrays.push_back(
+        reference::tabulate(type, [&](const Ints&) { return choices[random() % choices.size()]; }));
   }
   return arrays;
 }
 
-Executable compile(std::string_view module, const compiler::Options& options) {
-  return Executable(compiler::Compilation(module, options).finish().hlox);
+Executable compile(std::string_view module, const compiler::Options& options,
+                   compiler::KernelStore* kernels) {
+  compiler::Options verified = options;
+  verified.verify = true;
+  return Executable(compiler::Compilation(module, verified).finish({}, {}, kernels).hlox);
+}
+
+Arrays reference_results(std::string_view module, const Arrays& inputs) {
+  return reference::evaluate(hlo::read_module(module), {inputs})[0];
 }
 
 Arrays run(const Executable& executable, const Arrays& inputs, uint64_t donated) {
-  std::list<Guarded> copies;
-  std::vector<Argument> arguments;
-  for (const Array& input : inputs) {
-    const bool gives = (donated >> (arguments.size() % 64)) & 1;
-    arguments.push_back({input.type, copies.emplace_back(input.bytes, gives).data(), gives});
-  }
-  spoil_pool(executable);
-  Arrays outputs;
-  for (const Result& result : executable.run(arguments)) {
-    const ArrayType& type = executable.results()[outputs.size()];
-    outputs.push_back({type, std::string(reinterpret_cast<char*>(result.data), type.bytes())});
-  }
-  return outputs;
+  return std::move(run_replicas(executable, {inputs}, donated, Buffers::separate)[0]);
 }
 
 std::string difference(const Arrays& actual, const Arrays& expected, Zeros zeros) {
@@ -184,9 +232,11 @@ std::string difference(const Arrays& actual, const Arrays& expected, Zeros zeros
                          to_string(expected[r].type));
     }
     if (actual[r].bytes == expected[r].bytes) continue;
+    const Tolerance tolerance(expected[r]);
     for (int64_t i = 0, count = type.elements(); i < count; ++i) {
       const auto is = actual[r].at(i), wanted = expected[r].at(i);
       if (same(is.real(), wanted.real(), zeros) && same(is.imag(), wanted.imag(), zeros)) continue;
+      if (tolerance.admits(is, wanted)) continue;
       return fmt::format("element {} of result {} ({}) is {}, not {}", i, r, to_string(type),
                          show(is), show(wanted));
     }
@@ -194,27 +244,37 @@ std::string difference(const Arrays& actual, const Arrays& expected, Zeros zeros
   return "";
 }
 
-std::string disagreement(std::string_view module, bool with_level_3) {
+std::string disagreement(std::string_view module, std::span<const compiler::Options> all,
+                         compiler::KernelStore* kernels) {
   constexpr uint64_t kNone = 0, kAll = ~kNone, kAlternate = kAll / 3;
-  Arrays inputs, expected;
-  bool is_oracle = true;
-  std::vector<compiler::Options> all = configurations();
-  if (with_level_3) all.push_back({"3"});
+  constexpr std::pair<uint64_t, Buffers> kRuns[] = {
+      {kNone, Buffers::separate}, {kAll, Buffers::shared}, {kAlternate, Buffers::separate}};
+  const hlo::Module as_read = hlo::read_module(module);
+  std::vector<Arrays> inputs;
+  for (int replica = 0; replica < all.front().replicas; ++replica) {
+    inputs.push_back(inputs_with_repeats(as_read.entry(), replica));
+  }
+  const std::vector<Arrays> expected = reference::evaluate(as_read, inputs);
   for (const compiler::Options& options : all) {
-    const Executable executable = compile(module, options);
-    if (std::exchange(is_oracle, false)) {
-      inputs = sample_inputs(executable.parameters());
-      expected = run(executable, inputs);
-    }
-    for (const uint64_t donated : {kNone, kAll, kAlternate}) {
-      // The sign of a zero sum depends on the order of its terms.
-      const std::string found =
-          difference(run(executable, inputs, donated), expected, Zeros::alike);
-      if (found.empty()) continue;
-      return fmt::format("at {}, donating {:#x}: {}", label(options), donated, found);
+    const Executable executable = compile(module, options, kernels);
+    for (const auto& [donated, buffers] : kRuns) {
+      const std::vector<Arrays> actual = run_replicas(executable, inputs, donated, buffers);
+      for (size_t replica = 0; replica < actual.size(); ++replica) {
+        // The sign of a zero sum depends on the order of its terms.
+        const std::string found = difference(actual[replica], expected[replica], Zeros::alike);
+        if (found.empty()) continue;
+        return fmt::format("at {}, donating {:#x}, in replica {}: {}", label(options), donated,
+                           replica, found);
+      }
     }
   }
   return "";
+}
+
+std::string disagreement(std::string_view module, bool with_level_3) {
+  std::vector<compiler::Options> all = configurations();
+  if (with_level_3) all.push_back({"3"});
+  return disagreement(module, all);
 }
 
 }  // namespace hlod::testing

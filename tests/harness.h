@@ -8,12 +8,13 @@
 
 #include "compiler/compiler.h"
 #include "runtime/executable.h"
+#include "tests/reference/array.h"
 
 // Compiles and runs modules in this process, for the tests of the compiler and the runtime.
 
 namespace hlod::testing {
 
-/// The first is the oracle for the others.
+/// Level 3 is left out, since it is slow to compile.
 inline constexpr std::string_view kLevels[] = {"eager", "1", "2"};
 
 /// Every level, and above the first every target that this machine runs. HLOD_TEST_TARGET
@@ -21,24 +22,23 @@ inline constexpr std::string_view kLevels[] = {"eager", "1", "2"};
 std::vector<compiler::Options> configurations();
 std::string label(const compiler::Options& options);
 
-struct Array {
-  ArrayType type;
-  std::string bytes;
-
-  /// Exact for every type.
-  std::complex<long double> at(int64_t index) const;
-};
-using Arrays = std::vector<Array>;
+using reference::Array;
+using reference::Arrays;
 
 /// Reads an array such as "f32[2] {1, 2}".
 Array literal(std::string_view text);
 
 /// No element of sample_inputs() is larger, even with both parts of a complex one added.
 inline constexpr int kLargestSample = 3;
-/// Small whole numbers, the same ones on every call.
-Arrays sample_inputs(std::span<const ArrayType> types);
+/// Small whole numbers. They are the same on every call, and differ between replicas.
+Arrays sample_inputs(std::span<const ArrayType> types, int replica = 0);
 
-Executable compile(std::string_view module, const compiler::Options& options = {});
+/// Compiles with `Options::verify` set, whatever the options say.
+Executable compile(std::string_view module, const compiler::Options& options = {},
+                   compiler::KernelStore* kernels = nullptr);
+
+/// What the reference evaluator makes of a module of one replica.
+Arrays reference_results(std::string_view module, const Arrays& inputs);
 
 /// Runs so that faults show: each input ends at a page that cannot be touched and is read-only
 /// unless donated, and the memory for results and scratch starts out as rubbish. Input i is donated
@@ -47,12 +47,16 @@ Arrays run(const Executable& executable, const Arrays& inputs, uint64_t donated 
 
 enum class Zeros { differ, alike };
 
-/// Says where the values first differ, or is empty. All NaNs are alike.
+/// Says where the values first differ, or is empty. All NaNs are alike. Values must be equal,
+/// unless an expected array says that its accuracy is not exact.
 std::string difference(const Arrays& actual, const Arrays& expected, Zeros zeros = Zeros::differ);
 
-/// Runs a module on sample_inputs() in every configuration, with and without donation. Says how
-/// the first run to disagree with the oracle does so, or is empty.
-/// Level 3, which is slow to compile, joins in only if asked.
+/// Runs a module on sample_inputs() in each configuration, with and without donation. Says how the
+/// first run to disagree with the reference evaluator does so, or is empty. The configurations must
+/// have one number of replicas. A sum must be exact, or else its order could change it.
+std::string disagreement(std::string_view module, std::span<const compiler::Options> all,
+                         compiler::KernelStore* kernels = nullptr);
+/// The same in all of configurations(), and at level 3 if asked.
 std::string disagreement(std::string_view module, bool with_level_3 = false);
 
 }  // namespace hlod::testing

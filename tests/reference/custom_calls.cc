@@ -1,0 +1,16 @@
+#include "compiler/hlo/custom_calls.h"
+
+#include "tests/reference/ops.h"
+
+namespace hlod::reference {
+
+Arrays custom_call(const Step& step) {
+  const hlo::CustomCall& call = hlo::custom_call_of(step.instruction);
+  if (call.target == hlo::Target::top_k) return top_k(step, true);
+  if (call.target != hlo::Target::identity) refuse_to_evaluate(call.name);
+  Arrays results;
+  for (const auto& operand : step.operands) results.push_back(*operand);
+  return results;
+}
+
+}  // namespace hlod::reference

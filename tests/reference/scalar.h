@@ -1,0 +1,44 @@
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <vector>
+
+#include "runtime/element_type.h"
+
+namespace hlod::reference {
+
+/// These hold every value of every type exactly, 64-bit integers included.
+using Real = long double;
+using Complex = std::complex<Real>;
+
+/// One element, as the bits that an array stores.
+struct Scalar {
+  ElementType type = ElementType::pred;
+  uint64_t bits = 0;
+  uint64_t imaginary_bits = 0;
+
+  /// Of a predicate or an integer. Signed types are sign-extended.
+  int64_t integer() const;
+  /// The value, or the real part of a complex one.
+  Real real() const;
+  Complex complex() const;
+};
+using Scalars = std::vector<Scalar>;
+
+inline Scalar predicate(bool value) { return {ElementType::pred, value}; }
+/// An integer with the low bits of `value`, or a predicate that says whether any bit is set.
+Scalar wrapped(ElementType type, uint64_t value);
+/// Rounds to the nearest float, with ties to even. For an integer type it rounds toward zero and
+/// saturates, and NaN gives 0.
+Scalar rounded(ElementType type, Real value);
+Scalar rounded(ElementType type, Complex value);
+/// What HLO's `convert` gives.
+Scalar converted(const Scalar& x, ElementType to);
+
+/// The smallest positive number of a float type that is not a denormal.
+Real smallest_normal(ElementType type);
+/// A number that grows with the place of `x` in the total order: -NaN, -inf, ..., -0, +0, ..., NaN.
+Real total_order_key(const Scalar& x);
+
+}  // namespace hlod::reference
