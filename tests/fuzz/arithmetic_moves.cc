@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "tests/fuzz/scope.h"
 
@@ -16,7 +17,9 @@ Value compared(Scope& s, const Value& x) {
 void logic(Scope& s, Value x) {
   if (is_inexact(x.element)) return;
   if (s.dice.one_in(4)) return s.offer(s.add(x, "not", {x}, kAny));
-  s.offer(s.binary(s.dice.among({"and", "or", "xor"}), x, s.like(x)));
+  const char* op = x.element == pred && s.dice.one_in(4) ? s.dice.among({"add", "multiply"})
+                                                         : s.dice.among({"and", "or", "xor"});
+  s.offer(s.binary(op, x, s.like(x)));
 }
 
 void sum(Scope& s, Value x) {
@@ -65,14 +68,15 @@ void integer_op(Scope& s, Value x) {
   }
   const Value y = s.dice.one_in(2) ? s.like(x) : s.splat(x, s.dice.between(0, 7));
   s.offer(s.binary(s.dice.among({"divide", "remainder", "shift-left", "shift-right-logical",
-                                 "shift-right-arithmetic"}),
+                                 "shift-right-arithmetic", "mulhi", "power"}),
                    x, y));
 }
 
 void compare(Scope& s, Value x) { s.offer(compared(s, x)); }
 
 void select(Scope& s, Value x) {
-  const Value condition = s.dice.one_in(2) ? compared(s, x) : s.like({pred, x.dims});
+  const Value condition =
+      s.dice.one_in(2) ? compared(s, x) : s.like({pred, s.dice.one_in(4) ? Ints{} : x.dims});
   const Value y = s.like(x);
   s.offer(s.add(x, "select", {condition, x, y}, std::max(x.bound, y.bound)));
 }
@@ -80,9 +84,10 @@ void select(Scope& s, Value x) {
 void convert(Scope& s, Value x) { s.offer(s.convert(x, s.dice.element())); }
 
 void bitcast(Scope& s, Value x) {
-  if (!is_integer(x.element) || info(x.element).bits < 8) return;
-  ArrayType to{s.dice.among({s8, u8, s16, u32, s32, u64}), x.dims};
-  const int from_size = byte_size(x.element), to_size = byte_size(to.element);
+  if (x.element == pred || is_complex(x.element)) return;
+  x = s.without_negative_zeros(x);
+  ArrayType to{s.dice.among({s4, u4, s8, u8, s16, u32, s32, u64}), x.dims};
+  const int from_size = info(x.element).bits, to_size = info(to.element).bits;
   if (to_size < from_size) to.dims.push_back(from_size / to_size);
   if (to_size > from_size) {
     if (x.rank() == 0 || x.dims.back() != to_size / from_size) return;
@@ -140,8 +145,39 @@ void make_complex(Scope& s, Value x) {
   s.offer(s.add({x.element == f32 ? c64 : c128, x.dims}, "complex", {x, y}, x.bound + y.bound));
 }
 
+void count_up(Scope& s, Value x) {
+  if (x.rank() == 0 || x.element == pred) return;
+  const int64_t dim = s.dice.below(x.rank());
+  if (static_cast<double>(x.dims[dim]) > exact_limit(x.element)) return;
+  const Value counts = s.iota(x, dim);
+  s.offer({counts, counts.id, is_integer(x.element) ? kAny : counts.bound});
+}
+
+void random_bits(Scope& s, Value x) {
+  const bool is_philox = s.dice.one_in(2);
+  const Value seed = s.like({u64, {is_philox ? s.dice.between(2, 3) : 2}});
+  const Values results = {{seed}, {{s.dice.among({u32, u32, s32, u64}), x.dims}}};
+  for (Value result : s.add_tuple(results, "rng-bit-generator", {seed.id},
+                                  is_philox ? "algorithm=rng_philox" : "algorithm=rng_three_fry")) {
+    s.offer(result);
+  }
+}
+
+/// So many elementwise steps that they may not fit in one kernel.
+void chain(Scope& s, Value x) {
+  constexpr Move kLinks[] = {{sum, 4},         {multiply, 1}, {with_constant, 2},
+                             {change_sign, 1}, {logic, 2},    {select, 1}};
+  if (s.depth > 0 || x.elements() > 1000) return;
+  Values earlier = std::exchange(s.pool, {x, s.like(x)});
+  for (int64_t links = s.dice.between(10, s.dice.one_in(20) ? 400 : 50); links > 0; --links) {
+    play_one(s, s.pool.back(), kLinks);
+  }
+  earlier.push_back(s.pool.back());
+  s.pool = std::move(earlier);
+}
+
 constexpr Move kArithmeticMoves[] = {
-    {sum, 24, views | rows | state},
+    {sum, 24, views | rows | state | spmd},
     {multiply, 12, rows},
     {extreme, 5},
     {with_constant, 6},
@@ -156,6 +192,9 @@ constexpr Move kArithmeticMoves[] = {
     {round_function, 8},
     {not_finite, 2},
     {make_complex, 1},
+    {count_up, 1},
+    {random_bits, 1},
+    {chain, 2},
 };
 
 }  // namespace

@@ -1,11 +1,10 @@
-#include <cmath>
-
-#include "tests/fuzz/scope.h"
+#include "tests/fuzz/window.h"
 
 namespace hlod::fuzz {
 namespace {
 
-constexpr int64_t kMostMultiplies = 20'000'000;
+/// Bounds the reference's work on the windows of one instruction.
+constexpr int64_t kMostTaps = 300'000;
 
 /// A way to combine `terms` elements of `x` whose outcome does not depend on their order.
 struct Fold {
@@ -47,6 +46,21 @@ Value reduced(Scope& s, const Value& x, const Ints& dims) {
 }
 
 void reduce(Scope& s, Value x) { s.offer(reduced(s, x, dims_to_reduce(s.dice, x.rank()))); }
+
+/// A sum of narrow floats that is right only if it is held in f32.
+void wide_sum(Scope& s, Value x) {
+  const Ints dims = dims_to_reduce(s.dice, x.rank());
+  const auto terms = static_cast<double>(std::max<int64_t>(product(picked(x.dims, dims)), 1));
+  const ElementType narrow = terms < wide_sum_limit(f16) && s.dice.one_in(2) ? f16 : bf16;
+  x = s.fit(s.convert(x, narrow), wide_sum_limit(narrow) / terms);
+  // Terms of one sign soon add up to more than the narrow type can count.
+  x = s.add(x, "abs", {x}, x.bound);
+  const ElementType result = s.dice.one_in(4) ? f32 : narrow;
+  const Callee add = combiner(s.dice, result, "add");
+  s.offer(s.add({result, picked(x.dims, other_dims(x.rank(), dims))}, "reduce",
+                {x, s.splat({result, {}}, 0)}, kRoundedUp * x.bound * terms,
+                fmt::format("dimensions={}, to_apply={}", braced(dims), add.name), add.text));
+}
 
 /// The shape of a softmax or a normalisation.
 void reduce_and_spread(Scope& s, Value x) {
@@ -102,41 +116,8 @@ void argmax(Scope& s, Value x) {
                   info(x.element).name));
 }
 
-/// A window's attribute, grown a dimension at a time.
-struct Window {
-  Ints sizes, places;
-  std::string size, stride, pad, lhs_dilate, rhs_dilate;
-
-  void add(int64_t input, int64_t extent, int64_t step = 1, int64_t low = 0, int64_t high = 0,
-           int64_t spread = 1, int64_t gap = 1) {
-    const std::string by = sizes.empty() ? "" : "x";
-    size += by + std::to_string(extent);
-    stride += by + std::to_string(step);
-    pad += by + fmt::format("{}_{}", low, high);
-    lhs_dilate += by + std::to_string(spread);
-    rhs_dilate += by + std::to_string(gap);
-    const int64_t room = (input > 0 ? (input - 1) * spread + 1 : 0) + low + high;
-    const int64_t span = (extent - 1) * gap + 1;
-    sizes.push_back(extent);
-    places.push_back(room < span ? 0 : (room - span) / step + 1);
-  }
-  void add_any(Dice& dice, int64_t input, bool dilates) {
-    const Ints n = {dice.between(1, 3),
-                    dice.among({1, 1, 2, 3}),
-                    dice.between(input > 2 ? -1 : 0, 2),
-                    dice.between(input > 2 ? -1 : 0, 2),
-                    dilates ? dice.among({1, 1, 1, 2}) : 1,
-                    dilates ? dice.among({1, 1, 1, 2}) : 1};
-    add(input, n[0], n[1], n[2], n[3], n[4], n[5]);
-  }
-  std::string text() const {
-    return fmt::format("window={{size={} stride={} pad={} lhs_dilate={} rhs_dilate={}}}", size,
-                       stride, pad, lhs_dilate, rhs_dilate);
-  }
-};
-
 /// Takes two elements of each array, and compares those of the first.
-Callee comparator(Dice& dice, const Values& arrays, const char* direction) {
+Callee comparator(Dice& dice, const Values& arrays, const std::string& direction) {
   const std::string name = dice.new_name();
   std::string parameters;
   for (size_t i = 0; i < 2 * arrays.size(); ++i) {
@@ -153,15 +134,16 @@ void reduce_window(Scope& s, Value x) {
   const int64_t cumulative = s.dice.one_in(4) ? s.dice.below(x.rank()) : -1;
   for (int d = 0; d < x.rank(); ++d) {
     const int64_t size = x.dims[d];
-    if (d == cumulative && size > 0 && size < 200) {
+    if (d == cumulative && size > 0 && size * x.elements() < 200'000) {
       const int64_t low = s.dice.one_in(2) ? size - 1 : 0;
       window.add(size, size, 1, low, size - 1 - low);
     } else if (cumulative < 0 && s.dice.one_in(2)) {
-      window.add_any(s.dice, size, true);
+      window.add_any(s.dice, size, Window::Kind::dilated);
     } else {
       window.add(size, 1);
     }
   }
+  if (window.taps() > kMostTaps) return;
   const Fold fold = fold_of(s, x, product(window.sizes));
   const Callee combine = combiner(s.dice, fold.x.element, fold.op);
   s.offer(s.add({fold.x.element, window.places}, "reduce-window", {fold.x, fold.start}, fold.bound,
@@ -171,7 +153,8 @@ void reduce_window(Scope& s, Value x) {
 void select_and_scatter(Scope& s, Value x) {
   if (x.rank() == 0 || x.element == pred || is_complex(x.element)) return;
   Window window;
-  for (const int64_t size : x.dims) window.add_any(s.dice, size, false);
+  for (const int64_t size : x.dims) window.add_any(s.dice, size, Window::Kind::plain);
+  if (window.taps() > kMostTaps) return;
   const auto terms = static_cast<double>(product(window.sizes));
   x = s.summable(x, terms);
   const Value source = s.summable(s.like({x.element, window.places}), terms);
@@ -182,133 +165,66 @@ void select_and_scatter(Scope& s, Value x) {
                 select.text + add.text));
 }
 
-/// Makes `x` and an array of `dims` so small that a sum of `terms` products is exact.
-Values factors(Scope& s, Value x, const Ints& dims, int64_t terms) {
-  const auto count = static_cast<double>(std::max<int64_t>(terms, 1));
-  if (exact_limit(x.element) < 4 * count) x = s.convert(x, is_complex(x.element) ? c128 : f32);
-  const double limit = std::sqrt(exact_limit(x.element) / count);
-  // Views are what a product can read in place.
-  Value y;
-  if (s.dice.one_in(3)) {
-    const Ints order = s.dice.shuffled(counting(std::ssize(dims)));
-    y = s.fit(s.like({x.element, picked(dims, inverse(order))}), limit);
-    y = s.add({x.element, dims}, "transpose", {y}, y.bound, "dimensions=" + braced(order));
-  } else {
-    y = s.fit(s.like({x.element, dims}), limit);
-  }
-  return {s.fit(x, limit), y};
-}
-
-double product_bound(const Values& pair, int64_t terms) {
-  return is_inexact(pair[0].element) ? pair[0].bound * pair[1].bound * static_cast<double>(terms)
-                                     : kAny;
-}
-
-void dot(Scope& s, Value x) {
-  if (x.element == pred) return;
-  Ints batch, contracting, free;
-  for (int d = 0; d < x.rank(); ++d) {
-    const bool usual = !s.dice.one_in(3);
-    const int64_t role = !usual              ? s.dice.below(3)
-                         : d + 1 == x.rank() ? 1
-                         : d + 2 == x.rank() ? 2
-                                             : 0;
-    (role == 0 ? batch : role == 1 ? contracting : free).push_back(d);
-  }
-  contracting = s.dice.shuffled(contracting);
-  const int64_t terms = product(picked(x.dims, contracting));
-  Ints own(s.dice.among({0, 1, 1, 1, 2}));
-  for (int64_t& size : own) size = s.dice.among<int64_t>({1, 3, 8, 16, 21, 64, 160, terms});
-  const Ints unordered = joined({picked(x.dims, batch), picked(x.dims, contracting), own});
-  if (product(unordered) > s.dice.most_elements() ||
-      x.elements() * product(own) > kMostMultiplies) {
-    return;
-  }
-  const int rank = static_cast<int>(unordered.size());
-  const Ints order = s.dice.one_in(2) ? counting(rank) : s.dice.shuffled(counting(rank));
-  const Ints place = inverse(order);
-  const Ints y_batch = picked(place, counting(std::ssize(batch)));
-  const Ints y_contracting = picked(place, counting(std::ssize(contracting), std::ssize(batch)));
-
-  Values pair = factors(s, x, picked(unordered, order), terms);
-  Ints sides[][3] = {{batch, contracting, picked(x.dims, free)},
-                     {y_batch, y_contracting,
-                      picked(pair[1].dims, other_dims(rank, joined({y_batch, y_contracting})))}};
-  if (s.dice.one_in(3)) {
-    std::swap(pair[0], pair[1]);
-    std::swap(sides[0], sides[1]);
-  }
-  const auto& [left, right] = sides;
-  s.offer(s.add({pair[0].element, joined({picked(x.dims, batch), left[2], right[2]})}, "dot", pair,
-                product_bound(pair, terms),
-                fmt::format("lhs_batch_dims={}, lhs_contracting_dims={}, rhs_batch_dims={}, "
-                            "rhs_contracting_dims={}",
-                            braced(left[0]), braced(left[1]), braced(right[0]), braced(right[1]))));
-}
-
-void convolution(Scope& s, Value x) {
-  if (x.rank() < 3 || x.rank() > 4 || x.element == pred || x.elements() == 0) return;
-  const auto layout = [&] {
-    return s.dice.one_in(2) ? counting(x.rank()) : s.dice.shuffled(counting(x.rank()));
-  };
-  const auto labels = [&](char first, char last, const Ints& order) {
-    std::string text;
-    for (const int64_t d : order) {
-      text += d == 0 ? first : d + 1 == x.rank() ? last : static_cast<char>('0' + d - 1);
-    }
-    return text;
-  };
-  // In the order batch, space, features.
-  const Ints x_order = layout(), kernel_order = layout(), result_order = layout();
-  const Ints input = picked(x.dims, inverse(x_order));
-  Window window;
-  for (int d = 1; d + 1 < x.rank(); ++d) window.add_any(s.dice, input[d], true);
-  const int64_t groups =
-      s.dice.among<int64_t>({1, 1, std::gcd(input.back(), 6), std::min<int64_t>(input.back(), 33)});
-  if (input.back() % groups != 0) return;
-  const int64_t batch_groups = groups == 1 && s.dice.one_in(5) ? std::gcd(input[0], 6) : 1;
-  const int64_t features = groups * batch_groups * s.dice.among({1, 2, 5, 16});
-  const Ints kernel = joined({{input.back() / groups}, window.sizes, {features}});
-  const Ints result = joined({{input[0] / batch_groups}, window.places, {features}});
-  const int64_t terms = product(kernel) / features;
-  if (product(result) * terms > kMostMultiplies || product(kernel) > s.dice.most_elements()) return;
-  const Values pair = factors(s, x, picked(kernel, kernel_order), terms);
-  s.offer(
-      s.add({pair[0].element, picked(result, result_order)}, "convolution", pair,
-            product_bound(pair, terms),
-            fmt::format("{}, dim_labels={}_{}->{}, feature_group_count={}, batch_group_count={}",
-                        window.text(), labels('b', 'f', x_order), labels('i', 'o', kernel_order),
-                        labels('b', 'f', result_order), groups, batch_groups)));
-}
-
 void sort(Scope& s, Value x) {
   if (x.rank() == 0 || is_complex(x.element)) return;
-  const Values arrays = {x, s.like({s.dice.element(), x.dims})};
-  const Callee before = comparator(s.dice, arrays, s.dice.among({"LT", "GT"}));
+  const bool is_total = is_float(x.element) && s.dice.one_in(2);
+  Values arrays = {is_total ? s.without_negative_zeros(x) : x};
+  while (s.dice.one_in(2)) arrays.push_back(s.like({s.dice.element(), x.dims}));
+  const std::string direction = s.dice.among({"LT", "GT"});
+  const Callee before =
+      comparator(s.dice, arrays, direction + (is_total ? ", type=TOTALORDER" : ""));
   const std::string attributes = fmt::format("dimensions={{{}}}, is_stable=true, to_apply={}",
                                              s.dice.below(x.rank()), before.name);
+  if (arrays.size() == 1)
+    return s.offer(s.add(x, "sort", arrays, x.bound, attributes, before.text));
   for (const Value& sorted : s.add_tuple(arrays, "sort", ids(arrays), attributes, before.text)) {
     s.offer(sorted);
   }
 }
 
 void topk(Scope& s, Value x) {
-  if (x.rank() == 0 || x.dims.back() == 0) return;
-  x = s.convert(x, s32);
-  Ints dims = x.dims;
-  dims.back() = s.dice.between(1, std::min<int64_t>(dims.back(), 9));
-  for (const Value& result : s.add_tuple({{{s32, dims}}, {{s32, dims}}}, "topk", {x.id},
-                                         fmt::format("k={}, largest=true", dims.back()))) {
+  if (x.rank() == 0 || is_complex(x.element)) return;
+  x = s.without_negative_zeros(x);
+  Value top = x;
+  top.dims.back() = s.dice.between(0, std::min<int64_t>(x.dims.back(), s.dice.among({3, 9, 99})));
+  const std::string attributes =
+      fmt::format("k={}, largest={}", top.dims.back(), !s.dice.one_in(4));
+  for (const Value& result : s.add_tuple({top, {{s32, top.dims}}}, "topk", {x.id}, attributes)) {
     s.offer(result);
   }
 }
 
+/// The smaller of each pair of elements, by an op or by a branch.
+void map(Scope& s, Value x) {
+  if (is_complex(x.element)) return;
+  const Value y = s.like(x);
+  const std::string name = s.dice.new_name();
+  const std::string root = s.dice.one_in(2)
+                               ? "select(less, a, b)"
+                               : fmt::format(
+                                     "conditional(less, a, b), true_computation={0}_same, "
+                                     "false_computation={0}_same",
+                                     name);
+  s.offer(
+      s.add(x, "map", {x, y}, std::max(x.bound, y.bound),
+            fmt::format("dimensions={}, to_apply={}", braced(counting(x.rank())), name),
+            fmt::format("{0}_same {{\n  ROOT a = {1}[] parameter(0)\n}}\n"
+                        "{0} {{\n  a = {1}[] parameter(0)\n  b = {1}[] parameter(1)\n"
+                        "  less = pred[] compare(a, b), direction=LT\n  ROOT r = {1}[] {2}\n}}\n",
+                        name, info(x.element).name, root)));
+}
+
 constexpr Move kCombiningMoves[] = {
-    {reduce, 10, views | rows}, {reduce_and_spread, 14, rows | state},
-    {reduce_two, 2, rows},      {argmax, 2, rows},
-    {reduce_window, 4},         {select_and_scatter, 2},
-    {dot, 10, views | rows},    {convolution, 6},
-    {sort, 2, rows | state},    {topk, 1},
+    {reduce, 10, views | rows | spmd},
+    {reduce_and_spread, 14, rows | state},
+    {reduce_two, 2, rows},
+    {argmax, 2, rows},
+    {wide_sum, 3, rows},
+    {reduce_window, 8},
+    {select_and_scatter, 3},
+    {sort, 3, rows | state},
+    {topk, 2},
+    {map, 1},
 };
 
 }  // namespace

@@ -1,7 +1,13 @@
 #include "tests/fuzz/draft.h"
 
+#include <algorithm>
+#include <set>
+
 namespace hlod::fuzz {
 namespace {
+
+/// A callee keeps its unused parameters, because its callers still pass them.
+enum class Role { entry, callee };
 
 std::vector<bool> used_lines(const Draft& draft) {
   std::vector<bool> used(draft.lines.size());
@@ -21,37 +27,19 @@ std::string listed(const std::vector<int>& ids, const std::function<std::string(
   return "(" + text + ")";
 }
 
-/// Each has one result fewer, a result moved to an earlier line, or a line made a parameter.
-std::vector<Draft> smaller_drafts(const Draft& draft) {
-  std::vector<Draft> smaller;
-  for (size_t r = 0; r < draft.results.size() && draft.results.size() > 1; ++r) {
-    std::vector<int>& results = smaller.emplace_back(draft).results;
-    results.erase(results.begin() + r);
-  }
+/// A computation's text, after that of the callees that are not yet `printed`.
+std::string text_of(const Draft& draft, Role role, std::set<std::string>& printed) {
+  if (!printed.insert(draft.name).second) return "";
   const std::vector<bool> used = used_lines(draft);
-  for (int id = static_cast<int>(used.size()); id-- > 0;) {
-    const Line& line = draft.lines[id];
-    if (!used[id] || !line.replaceable || line.op == "parameter") continue;
-    smaller.emplace_back(draft).lines[id] = {.type = line.type, .op = "parameter"};
-    for (size_t r = 0; r < draft.results.size(); ++r) {
-      if (id < draft.results[r]) smaller.emplace_back(draft).results[r] = id;
-    }
-  }
-  return smaller;
-}
-
-}  // namespace
-
-std::string Draft::print(const std::string& name) const {
-  const std::vector<bool> used = used_lines(*this);
   std::string callees, body;
   int parameters = 0;
-  for (int id = 0; id < std::ssize(lines); ++id) {
-    const Line& line = lines[id];
-    // A callee's one parameter is its first line, and stays.
-    if (!used[id] && !(id == 0 && line.type.starts_with('('))) continue;
+  for (int id = 0; id < std::ssize(draft.lines); ++id) {
+    const Line& line = draft.lines[id];
+    if (!used[id] && !(role == Role::callee && line.op == "parameter")) continue;
     callees += line.callees;
-    body += "  " + name_of(id) + " = " + line.type + " " + line.op;
+    for (const Draft& callee : line.bodies) callees += text_of(callee, Role::callee, printed);
+    body += draft.results == std::vector{id} ? "  ROOT " : "  ";
+    body += name_of(id) + " = " + line.type + " " + line.op;
     if (line.op == "parameter") {
       body += "(" + std::to_string(parameters++) + ")";
     } else if (!line.op.ends_with(')')) {
@@ -59,19 +47,87 @@ std::string Draft::print(const std::string& name) const {
     }
     body += (line.attributes.empty() ? "" : ", ") + line.attributes + "\n";
   }
-  return callees + name + " {\n" + body +
-         "  ROOT results = " + listed(results, [&](int id) { return lines[id].type; }) + " tuple" +
-         listed(results, name_of) + "\n}\n";
+  if (draft.results.size() != 1) {
+    const auto type_of = [&](int id) { return draft.lines[id].type; };
+    body += "  ROOT results = " + listed(draft.results, type_of) + " tuple" +
+            listed(draft.results, name_of) + "\n";
+  }
+  return callees + (role == Role::entry ? "ENTRY " : "") + draft.name + " {\n" + body + "}\n";
+}
+
+using Edit = std::function<void(Draft&)>;
+
+/// The first line that could stand in for line `id`, which is that line itself if no other can.
+int first_stand_in(const Draft& draft, int id) {
+  const Line& line = draft.lines[id];
+  const auto suits = [&](const Line& other) {
+    return other.type == line.type && other.bound && *other.bound <= *line.bound;
+  };
+  return static_cast<int>(std::ranges::find_if(draft.lines, suits) - draft.lines.begin());
+}
+
+void redirect_users(Draft& draft, int from, int to) {
+  for (Line& line : draft.lines) std::ranges::replace(line.operands, from, to);
+  std::ranges::replace(draft.results, from, to);
+}
+
+/// The ways to make a draft smaller, with those that remove the most first. Each keeps the module
+/// valid and its results exact.
+std::vector<Edit> edits_of(const Draft& draft, Role role) {
+  std::vector<Edit> edits;
+  const std::vector<bool> used = used_lines(draft);
+  const int results = role == Role::entry ? static_cast<int>(draft.results.size()) : 0;
+  for (int id = 0; id < std::ssize(used) && results > 0; ++id) {
+    const bool can_be_root = draft.lines[id].bound || std::ranges::count(draft.results, id) > 0;
+    if (used[id] && can_be_root && draft.results != std::vector{id}) {
+      edits.emplace_back([id](Draft& d) { d.results = {id}; });
+    }
+  }
+  for (int r = 0; r < results && results > 1; ++r) {
+    edits.emplace_back([r](Draft& d) { d.results.erase(d.results.begin() + r); });
+  }
+  for (int id = static_cast<int>(used.size()); id-- > 0;) {
+    const Line& line = draft.lines[id];
+    if (!used[id]) continue;
+    if (line.bound && line.op != "parameter" && role == Role::entry) {
+      edits.emplace_back([id](Draft& d) {
+        d.lines[id] = {.type = d.lines[id].type, .op = "parameter", .bound = d.lines[id].bound};
+      });
+    }
+    if (const int other = line.bound ? first_stand_in(draft, id) : id; other != id) {
+      edits.emplace_back([id, other](Draft& d) { redirect_users(d, id, other); });
+    }
+    for (size_t b = 0; b < line.bodies.size(); ++b) {
+      for (const Edit& edit : edits_of(line.bodies[b], Role::callee)) {
+        edits.emplace_back([id, b, edit](Draft& d) { edit(d.lines[id].bodies[b]); });
+      }
+    }
+  }
+  return edits;
+}
+
+}  // namespace
+
+std::string Draft::module() const {
+  std::set<std::string> printed;
+  return "HloModule fuzz, replica_count=" + std::to_string(replicas) + "\n" +
+         text_of(*this, Role::entry, printed);
 }
 
 Draft shrink(Draft draft, const std::function<bool(const std::string& module)>& fails) {
   for (bool shrank = true; shrank;) {
     shrank = false;
-    for (Draft& smaller : smaller_drafts(draft)) {
-      if (!fails(smaller.module())) continue;
+    std::vector<Edit> edits = edits_of(draft, Role::entry);
+    for (size_t next = 0; next < edits.size();) {
+      Draft smaller = draft;
+      edits[next](smaller);
+      if (!fails(smaller.module())) {
+        ++next;
+        continue;
+      }
       draft = std::move(smaller);
+      edits = edits_of(draft, Role::entry);
       shrank = true;
-      break;
     }
   }
   return draft;

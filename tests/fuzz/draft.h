@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace hlod::fuzz {
+
+struct Draft;
 
 /// One instruction, as pieces of text.
 struct Line {
@@ -12,22 +15,25 @@ struct Line {
   std::string op;  ///< A constant's includes its value.
   std::vector<int> operands;
   std::string attributes;
-  std::string callees;  ///< The computations that the attributes name.
-  /// Its users rely on nothing that a parameter would not give them too.
-  bool replaceable = false;
+  std::string callees;        ///< The text of the computations on scalars that it names.
+  std::vector<Draft> bodies;  ///< The other computations that it names.
+  /// Is set if the line's users rely only on its elements being whole numbers up to this size.
+  /// A parameter can then take its place, and so can another line whose bound is no larger.
+  std::optional<double> bound;
 };
 
-/// A computation that returns a tuple of some of its lines. Unused lines are not printed.
+/// A computation. Lines that no result needs are not printed.
 struct Draft {
+  std::string name;
   std::vector<Line> lines;
-  std::vector<int> results;
+  std::vector<int> results;  ///< The root is the only one, or else a tuple of them all.
+  int replicas = 1;
 
-  /// The computation's text, after that of its callees.
-  std::string print(const std::string& name) const;
-  std::string module() const { return "HloModule fuzz\n" + print("ENTRY main"); }
+  /// The text of a module that has this computation as its entry.
+  std::string module() const;
 };
 
-/// Cuts a draft down for as long as its module `fails`.
+/// Cuts a draft down, inside its loops and branches too, for as long as its module `fails`.
 Draft shrink(Draft draft, const std::function<bool(const std::string& module)>& fails);
 
 }  // namespace hlod::fuzz

@@ -3,12 +3,15 @@
 namespace hlod::fuzz {
 namespace {
 
-ElementType index_type(Dice& dice) { return dice.among({s32, s32, s32, s64, u32, s8, u8}); }
+ElementType index_type(Dice& dice) {
+  return dice.among({s32, s32, s32, s64, u32, s8, u8, s16, u64});
+}
 
 /// The dimensions of a box within `dims`, which often spans them.
 Ints box_in(Dice& dice, Ints dims) {
   for (int64_t& size : dims) {
     if (size > 0 && dice.one_in(2)) size = dice.one_in(3) ? 1 : dice.between(1, size);
+    if (dice.one_in(60)) size = 0;
   }
   return dims;
 }
@@ -108,6 +111,39 @@ void pad(Scope& s, Value x) {
                 "padding=" + padding));
 }
 
+/// The gradient of many slices of one array: boxes padded with zeros, and added up.
+void sum_of_pads(Scope& s, Value x) {
+  if (x.rank() == 0 || x.element == pred || x.elements() > 2000) return;
+  const int64_t count = s.dice.between(2, s.dice.one_in(8) ? 40 : 6);
+  const auto terms = static_cast<double>(count + 1);
+  x = s.summable(x, terms);
+  const Value zero = s.splat({x.element, {}}, s.dice.one_in(8) ? 1 : 0);
+  // Either the boxes lie anywhere, or they are consecutive layers along one dimension.
+  const int64_t layered = s.dice.one_in(2) ? s.dice.below(x.rank()) : -1;
+  Values sums;
+  if (s.dice.one_in(3)) sums.push_back(x);
+  for (int64_t i = 0; i < count; ++i) {
+    Ints dims = layered < 0 ? box_in(s.dice, x.dims) : x.dims;
+    std::string padding;
+    for (int d = 0; d < x.rank(); ++d) {
+      int64_t low = s.dice.between(0, x.dims[d] - dims[d]);
+      if (d == layered) {
+        low = x.dims[d] * i / count;
+        dims[d] = x.dims[d] * (i + 1) / count - low;
+      }
+      padding += fmt::format("{}{}_{}", d > 0 ? "x" : "", low, x.dims[d] - dims[d] - low);
+    }
+    const Value box = s.fit(s.like({x.element, dims}), exact_limit(x.element) / terms);
+    sums.push_back(s.add(x, "pad", {box, zero}, std::max(box.bound, 1.0), "padding=" + padding));
+    while (sums.size() > 1 && (i + 1 == count || !s.dice.one_in(4))) {
+      const Value last = sums.back();
+      sums.pop_back();
+      sums.back() = s.binary("add", sums.back(), last, sums.back().bound + last.bound);
+    }
+  }
+  s.offer(sums[0]);
+}
+
 Value dynamically_sliced(Scope& s, const Value& x) {
   const Ints dims = box_in(s.dice, x.dims);
   Values operands = {x};
@@ -144,7 +180,7 @@ Windows windows_in(Dice& dice, const Ints& operand) {
   Windows w{box_in(dice, operand)};
   Ints order = dice.shuffled(counting(rank));
   Ints batch(dice.between(0, 2));
-  for (int64_t& size : batch) size = dice.among({1, 2, 3, 8, 17});
+  for (int64_t& size : batch) size = dice.one_in(30) ? 0 : dice.among({1, 2, 3, 8, 17});
   if (rank > 1 && dice.one_in(4)) {
     w.operand_batching = {order.back()};
     w.index_batching = {dice.between(0, std::ssize(batch))};
@@ -219,12 +255,19 @@ void scatter(Scope& s, Value x) {
 }
 
 constexpr Move kIndexingMoves[] = {
-    {reshape, 14, views | rows},  {transpose, 10, views | rows},
-    {broadcast, 6, views | rows}, {slice, 8, views | rows},
-    {reverse, 4, views},          {rearrange, 6, views | rows | state},
-    {concatenate, 5, rows},       {pad, 5},
-    {dynamic_slice, 4, views},    {dynamic_update_slice, 7, rows | state},
-    {gather, 5, views},           {scatter, 4, state},
+    {reshape, 14, views | rows},
+    {transpose, 10, views | rows | spmd},
+    {broadcast, 6, views | rows},
+    {slice, 8, views | rows},
+    {reverse, 4, views},
+    {rearrange, 6, views | rows | state},
+    {concatenate, 5, rows},
+    {pad, 5},
+    {dynamic_slice, 4, views | spmd},
+    {dynamic_update_slice, 7, rows | state},
+    {gather, 5, views},
+    {scatter, 4, state},
+    {sum_of_pads, 3, rows},
 };
 
 }  // namespace

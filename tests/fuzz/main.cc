@@ -1,13 +1,18 @@
-// Holds every level and target to the same results, on random modules or on files.
+// Holds every level to the results of the reference evaluator, on random modules or on files.
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <charconv>
 #include <cstdio>
 #include <cstring>
+#include <unordered_map>
 
+#include "compiler/kernel_store.h"
+#include "runtime/isa.h"
 #include "support/files.h"
+#include "support/text.h"
 #include "tests/fuzz/scope.h"
 #include "tests/harness.h"
 
@@ -20,59 +25,136 @@ constexpr char kUsage[] = R"(usage: fuzz_levels COUNT [FIRST_SEED]   checks rand
 )";
 constexpr int kSecondsPerModule = 120;
 constexpr int kMostFailures = 10;
-constexpr uint64_t kSeedsPerLevel3 = 20;
+/// One process checks this many modules, which bounds the memory that their kernels take.
+constexpr uint64_t kBatch = 5000;
 
-/// Checks in a child process, so that a crash or a hang is a finding like any other. Returns the
-/// child's wait status, which is 0 if all agree.
-int check(const std::string& module, bool with_level_3, bool explains) {
+/// Keeps machine code from one module for the next, as the daemon's cache does. That saves time,
+/// and shows up any two kernels that wrongly share a digest.
+class KeptKernels final : public compiler::KernelStore {
+ public:
+  std::vector<std::string> find(std::span<const std::string> digests) override {
+    std::vector<std::string> found;
+    for (const std::string& digest : digests) found.push_back(code_[digest]);
+    return found;
+  }
+  void keep(std::vector<Entry> entries) override {
+    for (Entry& entry : entries) code_[entry.digest] = std::move(entry.code);
+  }
+
+ private:
+  std::unordered_map<std::string, std::string> code_;
+};
+
+using Configurations = std::vector<compiler::Options>;
+
+/// The four levels, on an instruction set that the seed picks; or else those of a GPU.
+Configurations configurations_for(uint64_t seed) {
+  if (!environment_variable("HLOD_TEST_TARGET").empty()) return testing::configurations();
+  const auto isa = static_cast<Isa>(seed % (static_cast<int>(host_isa()) + 1));
+  const std::string target = fmt::format("cpu:{}", name(isa));
+  return {{"eager", target}, {"1", target}, {"2", target}, {"3", target}};
+}
+
+int replica_count(std::string_view module) {
+  constexpr std::string_view kKey = "replica_count=";
+  int count = 1;
+  if (const size_t at = module.find(kKey); at != module.npos) {
+    std::from_chars(module.data() + at + kKey.size(), module.end(), count);
+  }
+  return count;
+}
+
+/// Returns 0 if all agree, and otherwise a number for the kind of failure.
+int judge(const std::string& module, Configurations all, KeptKernels& kernels, bool explains) {
+  alarm(kSecondsPerModule);
+  for (compiler::Options& options : all) options.replicas = replica_count(module);
+  std::string finding;
+  int kind = 1;
+  try {
+    finding = testing::disagreement(module, all, &kernels);
+  } catch (const Error& error) {
+    finding = error.what();
+    kind += static_cast<int>(error.fault());
+  }
+  if (finding.empty()) return 0;
+  if (explains) fmt::print("// {}\n", finding);
+  return kind;
+}
+
+/// Works in a child process, so that a crash or a hang is a finding like any other. Returns the
+/// child's wait status.
+int in_child(const std::function<int(KeptKernels&)>& work) {
   std::fflush(stdout);
   const pid_t child = fork();
   if (child < 0) fail(Fault::environment, "could not fork: {}", std::strerror(errno));
   if (child == 0) {
-    alarm(kSecondsPerModule);
-    std::string finding;
-    int code = 0;
-    try {
-      finding = testing::disagreement(module, with_level_3);
-      code = finding.empty() ? 0 : 1;
-    } catch (const std::exception& error) {
-      finding = error.what();
-      code = 2;
-    }
-    if (explains && code != 0) fmt::print("// {}\n", finding);
+    KeptKernels kernels;
+    const int code = work(kernels);
     std::fflush(stdout);
     _exit(code);
   }
   int status = 0;
   waitpid(child, &status, 0);
+  return status;
+}
+
+int check(const std::string& module, const Configurations& all, bool explains) {
+  const int status =
+      in_child([&](KeptKernels& kernels) { return judge(module, all, kernels, explains); });
   if (explains && WIFSIGNALED(status)) fmt::print("// {}\n", strsignal(WTERMSIG(status)));
   return status;
 }
 
+void report(uint64_t seed) {
+  const Draft draft = generate(seed);
+  for (const compiler::Options& options : configurations_for(seed)) {
+    const int status = check(draft.module(), {options}, false);
+    if (status == 0) continue;
+    const auto fails = [&](const std::string& text) {
+      return check(text, {options}, false) == status;
+    };
+    const std::string small = shrink(draft, fails).module();
+    fmt::print("// Seed {} fails at {}. Shrunk:\n", seed, testing::label(options));
+    check(small, {options}, true);
+    fmt::print("{}\n", small);
+    return;
+  }
+  fmt::print(
+      "// Seed {} failed, but passes alone. Suspect a race, a choice that level 3 made by "
+      "timing, or a kernel kept from an earlier seed.\n\n",
+      seed);
+}
+
 int check_seeds(uint64_t count, uint64_t first) {
+  // The seed that is being checked is in shared memory, so that it outlives a crash.
+  void* const shared =
+      mmap(nullptr, sizeof first, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) fail(Fault::environment, "could not map: {}", std::strerror(errno));
+  uint64_t& seed = *static_cast<uint64_t*>(shared);
   int failures = 0;
-  uint64_t done = 0;
-  for (; done < count && failures < kMostFailures; ++done) {
-    const Draft draft = generate(first + done);
-    const bool with_level_3 = (first + done) % kSeedsPerLevel3 == 0;
-    const int status = check(draft.module(), with_level_3, false);
+  for (seed = first; seed < first + count && failures < kMostFailures;) {
+    const int status = in_child([&](KeptKernels& kernels) {
+      for (const uint64_t end = std::min(seed + kBatch, first + count); seed < end; ++seed) {
+        if (judge(generate(seed).module(), configurations_for(seed), kernels, true) != 0) return 1;
+      }
+      return 0;
+    });
     if (status == 0) continue;
     ++failures;
-    fmt::print("// Seed {} fails. Shrunk:\n", first + done);
-    const std::string small = shrink(draft, [&](const std::string& module) {
-                                return check(module, with_level_3, false) == status;
-                              }).module();
-    check(small, with_level_3, true);
-    fmt::print("{}\n", small);
+    report(seed++);
   }
-  fmt::print("{} of {} modules failed, from seed {}\n", failures, done, first);
+  fmt::print("{} of {} modules failed, from seed {}\n", failures, seed - first, first);
   return failures > 0;
 }
 
 int check_files(std::span<const std::string_view> paths) {
+  Configurations all = testing::configurations();
+  for (int isa = 0; isa <= static_cast<int>(host_isa()); ++isa) {
+    all.push_back(configurations_for(isa).back());
+  }
   int failures = 0;
   for (const std::string_view path : paths) {
-    const bool agrees = check(read_file(std::string(path)), true, true) == 0;
+    const bool agrees = check(read_file(std::string(path)), all, true) == 0;
     fmt::print("{}: {}\n", path, agrees ? "agrees" : "fails");
     failures += agrees ? 0 : 1;
   }

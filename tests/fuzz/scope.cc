@@ -13,6 +13,10 @@ double exact_limit(ElementType type) {
   return std::ldexp(1, std::min(info(component_type(type)).mantissa_bits + 1, 22));
 }
 
+double wide_sum_limit(ElementType type) {
+  return type == bf16 ? exact_limit(f32) : type == f16 ? 30'000 : exact_limit(type);
+}
+
 std::string braced(IntSpan list) {
   std::string text;
   for (const int64_t item : list) text += (text.empty() ? "" : ",") + std::to_string(item);
@@ -40,11 +44,16 @@ Callee combiner(Dice& dice, ElementType type, const std::string& op) {
 }
 
 Dice::Dice(uint64_t seed) : random_(seed) {
-  theme_ = among({no_theme, no_theme, no_theme, views, rows, state});
-  size_ =
-      theme_ == rows ? Size::large : among({Size::tiny, Size::ragged, Size::ragged, Size::large});
-  most_elements_ = size_ == Size::large ? 200'000 : 12'000;
-  usual_element_ = among({f32, f32, f32, f32, s32, s32, f64, bf16, f16, s8, u16, s64});
+  using enum Size;
+  theme_ =
+      among({no_theme, no_theme, no_theme, no_theme, no_theme, views, rows, state, state, spmd});
+  replicas_ = theme_ == spmd ? among({1, 2, 2, 2, 3, 4, 4, 6}) : 1;
+  size_ = among({tiny, tiny, hollow, ragged, ragged, prime});
+  // Large arrays reach threads, pipelines and split sums, but take most of the time.
+  if (one_in(theme_ == rows ? 3 : 24)) size_ = one_in(3) ? long_rows : large;
+  most_elements_ = size_ >= large ? 100'000 : 6'000;
+  usual_element_ =
+      one_in(3) ? any_element() : among({f32, f32, f32, f32, s32, s32, f64, bf16, f16});
   // Integers need no extra instructions to stay exact, so their moves meet head on.
   if (theme_ != no_theme && one_in(2)) usual_element_ = s32;
 }
@@ -62,8 +71,9 @@ Ints Dice::subset(int count) {
   return list;
 }
 
-ElementType Dice::element() {
-  if (!one_in(4)) return usual_element_;
+ElementType Dice::element() { return one_in(4) ? any_element() : usual_element_; }
+
+ElementType Dice::any_element() {
   for (;;) {
     const TypeInfo& type = all_types()[below(all_types().size())];
     if (type.kind != TypeKind::structure) return type.type;
@@ -71,9 +81,14 @@ ElementType Dice::element() {
 }
 
 Ints Dice::dims() {
+  if (size_ == Size::long_rows) {
+    const int64_t length = among({1031, 4096, 4099, 8191, 16'384, 16'411, 20'011, 32'771});
+    const int64_t count = between(2, 3);
+    return among<Ints>({{length}, {count, length}, {length, count}, {1, length, 1}});
+  }
   if (size_ == Size::large) {
     const int64_t height = among({2, 8, 16, 24, 40, 64, 128, 131});
-    const int64_t width = between(17'000, 50'000) / height;
+    const int64_t width = between(17'000, 36'000) / height;
     const int64_t inner = among({4, 16, 17, 32});
     return among<Ints>({{height, width},
                         {height, width / 16 * 16},
@@ -85,12 +100,21 @@ Ints Dice::dims() {
   }
   Ints list(among({0, 1, 1, 2, 2, 2, 2, 3, 3, 4}));
   for (int64_t& size : list) {
-    size = size_ == Size::tiny ? between(1, 6)
-                               : among({1, 2, 3, 4, 6, 8, 12, 15, 16, 17, 24, 31, 33, 48, 64, 70});
-    if (one_in(80)) size = 0;
+    size = size_ == Size::prime    ? among({2, 3, 5, 7, 11, 13, 17, 31, 37, 67, 127, 257, 521})
+           : size_ == Size::ragged ? among({1, 2, 3, 4, 6, 8, 12, 15, 16, 17, 24, 33, 48, 64, 70})
+                                   : between(1, 6);
+    if (size_ == Size::hollow && one_in(4)) size = 0;
   }
   if (list.size() > 1 && one_in(4)) list.back() = list[list.size() - 2];
   return product(list) > most_elements_ / 2 ? dims() : list;
+}
+
+Scope Scope::callee(bool alike) {
+  Scope inner(dice);
+  inner.draft.name = dice.new_name();
+  inner.depth = depth + 1;
+  inner.in_lockstep = in_lockstep && alike;
+  return inner;
 }
 
 int Scope::add(Line line) {
@@ -120,8 +144,12 @@ Values Scope::add_tuple(Values elements, std::string op, std::vector<int> operan
 void Scope::offer(Value value) {
   if (value.elements() > dice.most_elements() || value.rank() > 5) return;
   value.bound = std::max<double>(value.bound, testing::kLargestSample);
-  draft.lines[value.id].replaceable = true;
+  draft.lines[value.id].bound = value.bound;
   pool.push_back(std::move(value));
+}
+
+void Scope::show(const Value& value) {
+  if (depth == 0) draft.results.push_back(value.id);
 }
 
 Value Scope::pick() {
@@ -230,6 +258,10 @@ Value Scope::fit(const Value& x, double limit) {
   if (is_unsigned(x.element)) return add(x, "and", {x, splat(x, most == 4 ? 3 : 1)}, bound);
   const Value low_bits = binary("and", whole, splat(whole, 2 * most - 1));
   return cast(binary("subtract", low_bits, splat(whole, most)), x.element, bound);
+}
+
+Value Scope::without_negative_zeros(const Value& x) {
+  return is_float(x.element) ? binary("add", x, splat(x, 0), x.bound) : x;
 }
 
 Value Scope::summable(Value x, double terms) {

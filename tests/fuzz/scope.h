@@ -1,6 +1,7 @@
 // Random modules whose results are exact. Every float holds a whole number that is small enough
 // for its type, so no order of summation, fused multiply-add or wider intermediate changes it. Only
-// the sign of a zero may differ, and no move lets that sign reach another value.
+// the sign of a zero may differ, and no move lets that sign reach another value. The moves in
+// inexact_moves.cc make other floats, but hand them straight to the module's results.
 #pragma once
 
 #include <fmt/format.h>
@@ -18,6 +19,8 @@ using enum ElementType;
 
 /// The bound of an integer that may have wrapped round.
 inline constexpr double kAny = std::numeric_limits<double>::infinity();
+/// Rounding a sum to bf16 or f16 can raise its bound by this factor at most.
+inline constexpr double kRoundedUp = 1.01;
 /// A bound that every type can hold.
 inline constexpr double kSmall = 7;
 
@@ -29,6 +32,9 @@ using Values = std::vector<Value>;
 
 /// Up to here a type holds every whole number. Integers wrap alike everywhere, and have no limit.
 double exact_limit(ElementType type);
+/// The same for a sum that is held in f32 and rounded once. That leaves a whole number, but it must
+/// not overflow.
+double wide_sum_limit(ElementType type);
 inline bool is_inexact(ElementType type) { return is_float(type) || is_complex(type); }
 
 std::string braced(IntSpan list);
@@ -36,7 +42,8 @@ std::string tuple_type(const Values& values);
 std::vector<int> ids(const Values& values);
 
 /// A module with a theme is made of few kinds of move, and so goes deep into one part of planning.
-enum Theme : uint8_t { no_theme = 0, views = 1, rows = 2, state = 4 };
+/// Those with the theme `spmd` have several replicas.
+enum Theme : uint8_t { no_theme = 0, views = 1, rows = 2, state = 4, spmd = 8 };
 
 /// The random choices for one module.
 class Dice {
@@ -53,27 +60,35 @@ class Dice {
   Ints shuffled(Ints list);
   Ints subset(int count);  ///< Of the numbers below `count`, in order.
 
-  ElementType element();
+  /// Makes the next choices those that `earlier` would make. Names stay distinct.
+  void rewind_to(const Dice& earlier) { random_ = earlier.random_; }
+
+  ElementType element();  ///< Mostly one type, which the seed picks.
+  ElementType any_element();
   Ints dims();
   int64_t most_elements() const { return most_elements_; }
+  int replicas() const { return replicas_; }
   Theme theme() const { return theme_; }
   std::string new_name() { return "callee" + std::to_string(names_++); }
 
  private:
-  enum class Size { tiny, ragged, large };
+  enum class Size { tiny, hollow, ragged, prime, large, long_rows };
 
   std::mt19937_64 random_;
   Theme theme_;
   Size size_;
   int64_t most_elements_;
   ElementType usual_element_;
+  int replicas_;
   int names_ = 0;
 };
 
 /// A computation as it is written, with the values that later moves may use.
 class Scope {
  public:
-  Scope(Dice& dice, int depth) : dice(dice), depth(depth) {}
+  explicit Scope(Dice& dice) : dice(dice), draft{"main"} {}
+  /// Begins a computation that this one calls, in every replica alike or not.
+  Scope callee(bool alike = true);
 
   int add(Line line);
   Value add(const ArrayType& type, std::string op, const Values& operands, double bound,
@@ -84,6 +99,8 @@ class Scope {
 
   /// Lets later moves use a value, unless it is too large.
   void offer(Value value);
+  /// Makes a value a result of the module, if this is its entry.
+  void show(const Value& value);
   Value pick();
   /// Some value of this type: one at hand, a view of one, or a new one.
   Value like(const ArrayType& type);
@@ -100,11 +117,14 @@ class Scope {
   Value convert(Value x, ElementType to);
   /// `x` if it is within a limit of at least 1, and otherwise something made from it that is.
   Value fit(const Value& x, double limit);
+  /// `x` with every zero positive, for the ops that can tell the two apart.
+  Value without_negative_zeros(const Value& x);
   /// `x`, made smaller or wider until a sum of this many of its elements is exact.
   Value summable(Value x, double terms);
 
   Dice& dice;
-  const int depth;  ///< 0 in the entry computation.
+  int depth = 0;            ///< 0 in the entry computation.
+  bool in_lockstep = true;  ///< All replicas get here equally often, so collectives can meet.
   Draft draft;
   Values pool;
 
@@ -121,7 +141,16 @@ struct Move {
 };
 std::span<const Move> arithmetic_moves();
 std::span<const Move> indexing_moves();
+std::span<const Move> inexact_moves();
 std::span<const Move> combining_moves();
+std::span<const Move> product_moves();
+std::span<const Move> control_moves();
+std::span<const Move> collective_moves();
+
+/// Plays one of `moves` on `x`, chosen by weight.
+void play_one(Scope& s, const Value& x, std::span<const Move> moves);
+/// Plays moves that suit the module's theme, on values that it picks.
+void play(Scope& s, int64_t count);
 
 /// A named computation on scalars.
 struct Callee {
