@@ -50,6 +50,7 @@ v1::CompileRequest request_for(const CompileOptions& options) {
   request.set_target(as_utf8(options.target));
   request.set_replicas(options.replicas);
   request.set_no_cache(!options.use_cache);
+  request.set_verify(options.verify);
   request.set_on_miss(options.on_miss);
   for (const std::string& flag : options.flags) request.add_flags(as_utf8(flag));
   request.set_stored_key(as_utf8(options.stored_key));
@@ -57,7 +58,6 @@ v1::CompileRequest request_for(const CompileOptions& options) {
   request.set_alias_note(options.alias_note);
   request.set_label(as_utf8(options.label));
   request.set_client_version(std::string(version()));
-  request.set_revision(protocol::kRevision);
   return request;
 }
 
@@ -66,6 +66,8 @@ Client::Client(Settings settings) : settings_(std::move(settings)) {}
 v1::CompileResponse Client::compile(std::string_view module, const CompileOptions& options) const {
   protocol::check_module_size(module.size());
   v1::CompileRequest request = request_for(options);
+  if (settings_.verify) request.set_verify(true);
+  request.set_revision(protocol::revision_needed_by(request));
   if (settings_.strict && options.on_miss == v1::CompileRequest::COMPILE) {
     request.set_on_miss(v1::CompileRequest::FAIL);
   }

@@ -21,6 +21,7 @@ struct CompileOptions {
   std::string target = "cpu";
   int replicas = 1;  ///< Zero for as many as the module's collectives imply.
   bool use_cache = true;
+  bool verify = false;
   double deadline_seconds = 0;  ///< For the whole call, retries included. Zero for the settings'.
   v1::CompileRequest::OnMiss on_miss = v1::CompileRequest::COMPILE;
   std::vector<std::string> flags;
@@ -39,7 +40,7 @@ struct CompileOptions {
   std::function<bool()> interrupted;
 };
 
-/// A request with these options, as yet without its module and its deadline.
+/// A request with these options, as yet without its module, its deadline and its revision.
 v1::CompileRequest request_for(const CompileOptions& options);
 
 /// Talks to a daemon. It holds no lock or thread, so one Client may be used from many

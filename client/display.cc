@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdio>
 
-#include "client/settings.h"
+#include "support/switches.h"
 #include "support/text.h"
 
 namespace hlod::client {

@@ -1,9 +1,9 @@
 #include "client/settings.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "support/error.h"
+#include "support/switches.h"
 #include "support/text.h"
 
 namespace hlod::client {
@@ -30,22 +30,14 @@ Settings Settings::from_environment() {
                     .system_endpoint = environment_variable("HLOD_SYSTEM_ENDPOINT"),
                     .user_endpoint = environment_variable("HLOD_USER_ENDPOINT"),
                     .service_user = environment_variable("HLOD_SERVICE_USER"),
-                    .strict = switch_from_environment("HLOD_STRICT", false)};
+                    .strict = switch_from_environment("HLOD_STRICT", false),
+                    .verify = switch_from_environment("HLOD_VERIFY", false)};
   read_number("HLOD_RETRY_TRIES", 1, settings.retry.tries);
   read_number("HLOD_RETRY_FIRST_PAUSE", 0.0, settings.retry.first_pause_seconds);
   read_number("HLOD_RETRY_LONGEST_PAUSE", 0.0, settings.retry.longest_pause_seconds);
   read_number("HLOD_DEADLINE", 0.0, settings.deadline_seconds);
   read_number("HLOD_RECOMPILE_WARNING", 0, settings.recompiles_to_warn);
   return settings;
-}
-
-bool switch_from_environment(const char* name, bool otherwise) {
-  std::string text = environment_variable(name);
-  if (text.empty()) return otherwise;
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (text == "1" || text == "true" || text == "yes" || text == "on") return true;
-  if (text == "0" || text == "false" || text == "no" || text == "off") return false;
-  fail(Fault::usage, "{} takes 1 or 0, not '{}'", name, text);
 }
 
 }  // namespace hlod::client

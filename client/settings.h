@@ -32,6 +32,7 @@ struct Settings {
   RetryPolicy retry;
   double deadline_seconds = 0;  ///< For a compile whose options set none.
   bool strict = false;          ///< A miss fails where it would compile.
+  bool verify = false;          ///< Every compile is verified, whatever its options say.
 
   /// Warn when one cause has led to this many recompiles in this process. Zero for never.
   int recompiles_to_warn = 3;
@@ -41,8 +42,5 @@ struct Settings {
   /// Reads the variables of docs/cli.md. A value that makes no sense is a usage error.
   static Settings from_environment();
 };
-
-/// Reads a variable such as HLOD_STRICT: 1, true, yes or on, or their opposites.
-bool switch_from_environment(const char* name, bool otherwise);
 
 }  // namespace hlod::client

@@ -28,7 +28,7 @@ struct Tiered::Tiers {
     all.deadline_seconds = call.deadline_seconds;
     all.on_progress = call.on_progress;
     all.interrupted = call.interrupted;
-    const std::string module = decompress_module(read_hlox(first.hlox()).module);
+    const std::string module = carried_module(read_hlox(first.hlox()));
     v1::CompileResponse compiled = Client(*settings).compile(module, all);
     const auto* loaded = new Executable(load_compiled(compiled));
     if (const Executable* none = nullptr; !second.compare_exchange_strong(none, loaded)) {

@@ -61,6 +61,7 @@ Compilation::Compilation(std::string_view module, const Options& options)
       .field("compiler", identity());
   if (cuda::names_gpu(options.target)) key.field("assembler", cuda::assembler_version());
   if (options.check_nan) key.field("check-nan", module);
+  if (options.verify) key.field("verify", 1);
   state_->key = key.hex();
 }
 

@@ -23,8 +23,8 @@ struct Options {
   /// A run fails at the first instruction that makes a NaN, and names it. The level is then eager.
   /// Such an executable holds this module's names, so its key covers the module's exact bytes.
   bool check_nan = false;
-  /// Verifies the module after every pass, and the plan after every phase. This changes no output,
-  /// so it is no part of a key.
+  /// Verifies the module after every pass, and the plan after every phase. This changes no code. It
+  /// is part of the key all the same, so that a cache never answers with what was not verified.
   bool verify = false;
 };
 

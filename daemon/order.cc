@@ -66,6 +66,7 @@ Terms::Terms(const v1::CompileRequest& request, const Peer& client, Targets& tar
       fail(Fault::usage, "there is no target '{:.100}'; the targets are {}, {}", options.target(),
            fmt::join(kOwnTargets, ", "), fmt::join(targets.names(), ", "));
     }
+    options.set_verify(request.verify());
     compiler_ = own_compiler.identity + own_compiler.host_target;
     return;
   }
@@ -115,6 +116,7 @@ std::string Terms::digest(std::string_view module, int64_t user) const {
 
 Sha256& Terms::add_compiler(Sha256& digest, int64_t user) const {
   digest.field("request to", compiler_).field("from", user).field("for", blank_.options.target());
+  digest.field("verify", int64_t{blank_.options.verify()});
   for (const std::string& flag : blank_.options.flags()) digest.field("flag", flag);
   return digest;
 }

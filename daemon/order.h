@@ -13,7 +13,7 @@ namespace hlod::daemon {
 
 /// All that a job needs to know of a request.
 struct Order {
-  v1::CompileRequest options;  ///< The level, the target, the replicas and the flags.
+  v1::CompileRequest options;  ///< Only the fields that shape the executable.
   std::string module;
   Peer client;
   /// Of the user, the module's exact bytes and the options. Without one, a job leaves the cache and

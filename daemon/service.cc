@@ -160,7 +160,7 @@ std::string Service::module_of_entry(const std::string& key, const Peer& peer) {
     refuse("entry {:.12} is for the external target {}, and holds no module", key,
            entry->summary.target);
   }
-  return decompress_module(read_hlox(entry->hlox).module);
+  return carried_module(read_hlox(entry->hlox));
 }
 
 Answer Service::await(std::shared_ptr<Job> job, const v1::CompileRequest& request,

@@ -121,6 +121,10 @@ HloxSections read_hlox(std::string_view file) {
   return sections;
 }
 
+std::string carried_module(const HloxSections& sections) {
+  return decompress_module(sections.module);
+}
+
 std::string compress_module(std::string_view module) {
   // Setting up a context costs more than compressing a small module.
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),

@@ -32,6 +32,9 @@ std::string write_hlox(const HloxSections& sections);
 /// Checks the format version, the bounds and the checksum. The views point into `file`.
 HloxSections read_hlox(std::string_view file);
 
+/// The serialized HloModuleProto that an executable carries.
+std::string carried_module(const HloxSections& sections);
+
 /// The `module` section, to and from the serialized HloModuleProto.
 std::string compress_module(std::string_view module);
 std::string decompress_module(std::string_view section);

@@ -10,7 +10,13 @@
 namespace hlod::protocol {
 
 /// Of service.proto. It rises when a request gains a field that a daemon must not ignore.
-inline constexpr uint32_t kRevision = 1;
+inline constexpr uint32_t kRevision = 2;
+
+/// The oldest revision that knows all that `request` asks for, so that an older daemon still serves
+/// the requests that it can.
+inline uint32_t revision_needed_by(const v1::CompileRequest& request) {
+  return request.verify() ? 2 : 1;
+}
 
 inline constexpr const char* kProtobufType = "application/x-protobuf";
 inline constexpr const char* kJsonType = "application/json";

@@ -11,6 +11,7 @@
 #include "proto/one_shot.h"
 #include "proto/protocol.h"
 #include "support/files.h"
+#include "support/switches.h"
 
 namespace hlod::cache {
 namespace {
@@ -40,6 +41,7 @@ why::Subject identify(std::string_view module, const ModuleOptions& options) {
   question.set_level(options.level);
   question.set_target(options.target);
   question.set_replicas(options.replicas);
+  question.set_verify(switch_from_environment("HLOD_VERIFY", false));
   return ask_worker<why::Subject>(question, module);
 }
 
@@ -50,7 +52,7 @@ std::string module_of(Store& store, const std::string& key) {
     refuse("the entry {:.12} is for the external target {}, and holds no module to compare", key,
            artifact->summary.target);
   }
-  return decompress_module(read_hlox(artifact->hlox).module);
+  return carried_module(read_hlox(artifact->hlox));
 }
 
 /// Empty if it is too large, or cannot be read.

@@ -51,7 +51,7 @@ Finding check_versions(const v1::StatusResponse& daemon) {
   const std::string both =
       fmt::format("hloc is {}, and the daemon is {}", client::version(), daemon.version());
   if (daemon.revision() < protocol::kRevision) {
-    return {"versions", problem,
+    return {"versions", warning,
             fmt::format("{}, which knows revision {} of the protocol and not {}", both,
                         daemon.revision(), protocol::kRevision),
             "Upgrade the daemon and restart it."};

@@ -36,10 +36,16 @@ Json inspect_executable(std::string_view file) {
   const bool stale = is_stale(spec.kernel_interface());
   if (!whole && !stale) refuse("the executable is damaged: its program cannot be read");
 
-  const client::CompileOptions options{.level = spec.level(),
-                                       .target = spec.target(),
-                                       .replicas = static_cast<int>(spec.replicas())};
-  Json report = Json::parse(inspect_alone(decompress_module(sections.module), options));
+  const std::string module = carried_module(sections);
+  client::CompileOptions options{.level = spec.level(),
+                                 .target = spec.target(),
+                                 .replicas = static_cast<int>(spec.replicas())};
+  Json report = Json::parse(inspect_alone(module, options));
+  if (report["key"] != spec.key() && !stale) {
+    // Only the key tells whether an executable was verified.
+    options.verify = true;
+    report = Json::parse(inspect_alone(module, options));
+  }
   report["kind"] = "executable";
   report["stale"] = stale;
   report["same_compiler"] = report["key"] == spec.key() && !stale;

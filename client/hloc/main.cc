@@ -14,6 +14,7 @@
 #include "client/hloc/precompile.h"
 #include "client/load.h"
 #include "support/error.h"
+#include "support/switches.h"
 
 namespace hlod::hloc {
 namespace {
@@ -45,7 +46,11 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name,
   CLI::App* added = app.add_subcommand(name, description);
   added->add_flag("--json", flags.json, "Report in JSON");
   return added->callback([added, command, &flags] {
-    if (added->get_name() != "doctor") flags.options = client::for_this_process(flags.options);
+    if (added->get_name() != "doctor") {
+      flags.options = client::for_this_process(flags.options);
+      // The commands that start a worker of their own go by the options alone.
+      flags.options.verify |= switch_from_environment("HLOD_VERIFY", false);
+    }
     command(flags);
   });
 }
@@ -86,6 +91,7 @@ void add_compile_options(CLI::App* command, Flags& flags) {
                flags.options.replicas = parse_whole("--replicas", text, 1, kMostReplicas);
                flags.has_replicas = true;
              });
+  command->add_flag("--verify", flags.options.verify, "Check the compiler's work after each phase");
 }
 
 CLI::Option* add_strict(CLI::App* command, Flags& flags) {
@@ -193,7 +199,8 @@ int execute(int argc, char** argv) {
   app.set_version_flag("--version", "hloc " HLOD_VERSION);
   app.footer(
       "It also takes neuronx-cc's arguments: see hloc --framework=XLA --help.\n"
-      "Environment: HLOD_ENDPOINT, HLOD_CACHE_DIR, HLOD_REMOTE_CACHE, HLOD_STRICT, HLOD_PROGRESS\n"
+      "Environment: HLOD_ENDPOINT, HLOD_CACHE_DIR, HLOD_REMOTE_CACHE, HLOD_STRICT, HLOD_VERIFY,\n"
+      "             HLOD_PROGRESS\n"
       "Exit codes: 0 done, 1 module or input refused, 2 wrong usage,\n"
       "            3 daemon or environment failed, 4 deadline passed or cancelled");
   app.require_subcommand(0, 1);

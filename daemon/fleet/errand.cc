@@ -130,7 +130,7 @@ v1::CompileRequest Errand::request() const {
   request.set_expected_key(identity_.key());
   request.set_label(host_name());
   request.set_client_version(HLOD_VERSION);
-  request.set_revision(protocol::kRevision);
+  request.set_revision(protocol::revision_needed_by(request));
   return request;
 }
 

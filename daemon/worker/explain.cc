@@ -48,7 +48,8 @@ class Opened {
 
 why::Subject identify(const why::Question& question, std::string_view module) {
   compiler::Options options{
-      .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX))};
+      .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX)),
+      .verify = question.verify()};
   if (!question.level().empty()) options.level = question.level();
   if (!question.target().empty()) options.target = question.target();
   const compiler::Compilation compilation(module, options);
@@ -104,7 +105,7 @@ Origin origin_of(const compiler::Compilation& compilation) {
   sketch.set_level(compilation.options().level);
   sketch.set_target(compilation.options().target);
   sketch.set_replicas(compilation.options().replicas);
-  sketch.set_compiler(release);
+  sketch.set_compiler(compilation.options().verify ? release + " with verification" : release);
   return {hlo::printable(why::without_serial(compilation.module().name)),
           std::move(outlined.family), outlined.note.SerializeAsString()};
 }

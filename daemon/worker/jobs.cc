@@ -29,6 +29,7 @@ compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind ki
   if (!request.target().empty()) options.target = request.target();
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
   options.check_nan = kind == Frame::check_nan;
+  options.verify = request.verify();
   return options;
 }
 

@@ -47,6 +47,7 @@ class Sandbox:
             "HLOD_SYSTEM_ENDPOINT": f"{self.endpoint}-system",
             "HLOD_USER_ENDPOINT": f"{self.endpoint}-user",
             "HLOD_PROGRESS": "0",
+            "HLOD_VERIFY": "1",
         }
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("HLOD_")}
         self.env = inherited | self.settings | {"PYTHONPATH": str(BUILD / "python")}

@@ -108,7 +108,9 @@ def http_call(sandbox, method, path, body=None, headers=None):
 
 
 def compile_request(module, **options):
-    return json.dumps({"module": base64.b64encode(module.encode()).decode(), **options})
+    """It is verified, like every other request of a sandbox, so that it has the same key."""
+    encoded = base64.b64encode(module.encode()).decode()
+    return json.dumps({"module": encoded, "verify": True, **options})
 
 
 def grpc_call(sandbox, method, request="{}", code=0):

@@ -24,6 +24,7 @@ def block_under(heading, language):
 def test_a_recipe_compiles_a_module(sandbox, client, words):
     folders = [str(Path(tool(name)).parent) for name in (client, "jq")]
     sandbox.env["PATH"] = os.pathsep.join([*folders, os.environ["PATH"]])
+    del sandbox.env["HLOD_VERIFY"]  # The recipes do not ask for that.
     (sandbox.folder / "examples").symlink_to(ROOT / "examples")
     with foreground_daemon(sandbox):
         script = block_under(f"With {client}", "sh")

@@ -104,7 +104,8 @@ def test_a_link_named_neuronx_cc(box):
     assert "--logfile" in box.run(link, "compile", "--help").stdout
 
 
-def test_both_share_entries_with_hloc_compile(box):
+def test_both_share_entries_with_hloc_compile(box, monkeypatch):
+    monkeypatch.delitem(box.env, "HLOD_VERIFY")  # POST /compile cannot ask for that.
     box.write("own.hlo", ADD.replace("add(", "power("))
     key = box.json("hloc", "compile", "own.hlo")["key"]
     report = box.json("hloc", "--framework=XLA", "own.hlo", "--model-type=transformer")

@@ -177,7 +177,7 @@ def test_a_stream_that_is_not_read_holds_up_no_other_caller(sandbox, frozen):
             + frame(DATA, END_STREAM, 1, len(request).to_bytes(5) + request)
         )
         eventually(lambda: b"application/grpc" in deaf.recv(4096, socket.MSG_PEEK))
-        other.request("POST", "/v1/Compile", compile_request(scaling()))
+        other.request("POST", "/v1/Compile", compile_request(scaling(), verify=False))
         eventually(lambda: [job["callers"] for job in jobs(sandbox)] == [2])
         os.kill(frozen[1], signal.SIGCONT)
         assert json.load(other.getresponse())["cache"] == "joined"
@@ -201,7 +201,7 @@ def test_500_megabytes_pass_both_ways(sandbox, daemon):
         write_constant(module, 500)
         sandbox.run("hloc", "compile", module, "-O", "eager", "-o", by_http)
         call = grpc_command(sandbox, "Compile")
-        sandbox.run(*call, module, by_grpc, input='{"level": "eager"}')
+        sandbox.run(*call, module, by_grpc, input='{"level": "eager", "verify": true}')
         assert by_http.stat().st_size > 500e6
         assert filecmp.cmp(by_http, by_grpc, shallow=False)
     finally:
