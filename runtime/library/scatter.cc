@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -70,6 +71,26 @@ PlacedFold placed_fold_of(const Function& combine) {
   }
 }
 
+/// Adds f32 updates to totals that are held as doubles.
+void add_wide(void* totals, const void* updates, const Placement& where) {
+  with_widest_vectors([&] {
+    const auto [places, count, step, run] = where;
+    double* const all = static_cast<double*>(totals);
+    const auto* update = static_cast<const float*>(updates);
+    for (int64_t i = 0; i < count; ++i, update += step) {
+      if (places[i] < 0) continue;
+      if (run == 1) {
+        all[places[i]] += *update;
+        continue;
+      }
+      double* const total = all + places[i];
+      const int64_t length = run;
+#pragma omp simd
+      for (int64_t j = 0; j < length; ++j) total[j] += update[j];
+    }
+  });
+}
+
 /// The indices that are taken, and what each adds to a place.
 struct Range {
   int64_t lowest, highest, stride;
@@ -121,6 +142,16 @@ class Scatter final : public Kernel {
         combine_(decode(spec.combine().body())),
         fold_(placed_fold_of(combine_)),
         direct_(combine_.as_primitive()) {
+    for (const auto* axes : {&positions_, &window_}) {
+      for (const auto& axis : *axes) {
+        checked_product("a scatter", {axis.extent(), axis.target_stride()});
+        span_ += (axis.extent() - 1) * axis.target_stride();
+      }
+    }
+    for (const auto& each : components_) {
+      checked_product("a scatter", {each.largest(), each.target_stride()});
+    }
+    if (is_long_sum()) fold_ = add_wide;
     // The window's innermost axes are combined at once, as far as they are dense on both sides.
     while (!window_.empty() && window_.back().target_stride() == run_ &&
            window_.back().update_stride() == run_) {
@@ -140,6 +171,54 @@ class Scatter final : public Kernel {
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
+    if (fold_ != add_wide) return scatter(buffers, begin, end);
+    // The updates are summed apart, in as much of the target as these units can reach.
+    const auto [first, last] = reach(begin, end);
+    std::vector<double> totals(std::max<int64_t>(last + 1 - first, 0), -0.0);
+    void* const wide[] = {totals.data() - first, buffers[1], buffers[2]};
+    scatter(wide, begin, end);
+    float* target = static_cast<float*>(buffers[0]) + first;
+    for (const double total : totals) {
+      // An element that got nothing may be another unit's.
+      if (total != 0 || !std::signbit(total)) *target = static_cast<float>(*target + total);
+      ++target;
+    }
+  }
+
+ private:
+  static constexpr int64_t kBatch = 256;
+  static constexpr int64_t kShortestSharedRow = 16;
+
+  /// Whether many f32 updates are added to few elements, whose sums would drift.
+  bool is_long_sum() const {
+    constexpr double kLongestChain = 4096, kFewestUpdatesEach = 8;
+    const Node& result = combine_.body().nodes[combine_.result(0)];
+    if (!direct_ || result.op != ScalarOp::add || result.type != ElementType::f32) return false;
+    double windows = 1, window = 1;
+    for (const auto& axis : positions_) windows *= static_cast<double>(axis.extent());
+    for (const auto& axis : window_) window *= static_cast<double>(axis.extent());
+    return windows > kLongestChain &&
+           windows * window >= kFewestUpdatesEach * static_cast<double>(reach(0, 1).second + 1);
+  }
+
+  /// The indices of one component that units [begin, end) take.
+  Range range_of(const proto::Scatter::Component& component, int64_t begin, int64_t end) const {
+    const int64_t band = component.largest() / units_ + 1;
+    return {begin * band, std::min(end * band - 1, component.largest()), component.target_stride()};
+  }
+
+  /// The first and the last element of the target that units [begin, end) may update.
+  std::pair<int64_t, int64_t> reach(int64_t begin, int64_t end) const {
+    std::pair<int64_t, int64_t> places = {0, span_};
+    for (const proto::Scatter::Component& component : components_) {
+      const Range range = range_of(component, begin, end);
+      places.first += range.lowest * range.stride;
+      places.second += range.highest * range.stride;
+    }
+    return places;
+  }
+
+  void scatter(void* const* buffers, int64_t begin, int64_t end) const {
     int64_t batch[kBatch];
     Walk position(positions_), window(window_);
     do {
@@ -162,10 +241,6 @@ class Scatter final : public Kernel {
     } while (position.advance());
   }
 
- private:
-  static constexpr int64_t kBatch = 256;
-  static constexpr int64_t kShortestSharedRow = 16;
-
   static void count_from(int64_t first, int64_t step, std::span<int64_t> places) {
     if (step == 0 && first == 0) return void(std::memset(places.data(), 0, places.size_bytes()));
     for (int64_t& place : places) place = std::exchange(first, first + step);
@@ -175,9 +250,7 @@ class Scatter final : public Kernel {
   void add_indices(const void* indices, int64_t first, int64_t begin, int64_t end,
                    std::span<int64_t> starts) const {
     for (const proto::Scatter::Component& component : components_) {
-      const int64_t band = component.largest() / units_ + 1;
-      const Range range{begin * band, std::min(end * band - 1, component.largest()),
-                        component.target_stride()};
+      const Range range = range_of(component, begin, end);
       if (range.lowest > range.highest) std::ranges::fill(starts, kNowhere);
       const int64_t at = first + component.index_offset(), step = list_.index_stride();
       has_narrow_indices_
@@ -242,6 +315,7 @@ class Scatter final : public Kernel {
   PlacedFold fold_;
   Primitive direct_;
   int64_t run_ = 1;
+  int64_t span_ = 0;  ///< How far the axes alone lead into the target.
 };
 
 }  // namespace

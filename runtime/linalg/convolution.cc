@@ -64,13 +64,18 @@ class DepthwiseConvolution final : public Kernel {
     patches.read_from(static_cast<const T*>(buffers[0]));
     grid_.for_each(begin, end, [&](int64_t, Range rows, Range) {
       const Split strips = Split::at_most(rows, kMostTileRows);
+      RunningTotals<T> totals(static_cast<T*>(buffers[2]) + rows.begin * features_, features_,
+                              rows.size(), features_);
+      // Each slice adds to one piece of the features, and the pieces take turns.
+      const int64_t pieces = window_.run_pieces.count(), period = kMostSummedSlices * pieces;
       for (int64_t slice = 0; slice < patches.slices(); ++slice) {
+        if (slice > 0 && slice % period == 0) totals.take();
         patches.enter(slice);
         const int64_t first = patches.slice(slice).begin;
         Tile<T> tile{.b = static_cast<const T*>(buffers[1]) + first,
                      .b_step = features_,
                      .c_step = features_,
-                     .accumulate = first >= features_};
+                     .accumulate = slice % period >= pieces};
         for (int64_t strip = 0; strip < strips.count(); ++strip) {
           patches.point(strips, strip, tile);
           tile.c =
@@ -78,6 +83,7 @@ class DepthwiseConvolution final : public Kernel {
           routines_.depthwise(tile, static_cast<int>(strips[strip].size()));
         }
       }
+      totals.give_back();
     });
   }
 

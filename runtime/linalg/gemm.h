@@ -8,6 +8,7 @@
 #include "runtime/linalg/matrix.h"
 #include "runtime/linalg/partition.h"
 #include "runtime/linalg/routines.h"
+#include "runtime/linalg/running_totals.h"
 #include "runtime/linalg/workspace.h"
 
 namespace hlod::linalg {
@@ -17,8 +18,7 @@ namespace hlod::linalg {
 /// Meanwhile the tiles fetch what comes next, so that waiting for memory overlaps with arithmetic.
 ///
 /// The contracted axis is summed in slices, which depend on the shape alone. Nothing else affects
-/// the order of an element's sum, so any cut into rectangles gives the same bits. A strip of c is
-/// final, and still in L1, after its sweep in the last slice.
+/// the order of an element's sum, so any cut into rectangles gives the same bits.
 ///
 /// The left operand has these members:
 ///   int64_t slices();
@@ -65,11 +65,14 @@ class Gemm {
     Tile<T> tile;
     tile.c_step = c_step_;
     for (int64_t block = 0; block < blocks.count(); ++block) {
+      RunningTotals<T> totals(c + rows.begin * c_step_ + blocks.start(block), c_step_, rows.size(),
+                              blocks[block].size());
       for (int64_t slice = 0; slice < slices; ++slice) {
         const Range depth = a.slice(slice);
         const Panels panels = prepare(submatrix(b, depth, blocks[block]), packing, workspace.right);
         a.enter(slice);
-        tile.accumulate = slice > 0;
+        tile.accumulate = slice % kMostSummedSlices > 0;
+        if (slice > 0 && !tile.accumulate) totals.take();
 
         const bool last_slice = slice + 1 == slices;
         const bool last = last_slice && block + 1 == blocks.count();
@@ -99,6 +102,7 @@ class Gemm {
           }
         }
       }
+      totals.give_back();
     }
   }
 

@@ -220,10 +220,13 @@ class VectorProduct final : public Kernel {
       T* y = static_cast<T*>(buffers[2]) + batch * b.columns;
       for (int64_t j = columns.begin; j < columns.end; j += kBlock) {
         const Range block{j, std::min(j + kBlock, columns.end)};
+        RunningTotals<T> totals(y + j, 0, 1, block.size());
         for (int64_t k = 0; k < b.depth; k += kBlock) {
           const Range slice{k, std::min(k + kBlock, b.depth)};
-          multiply_(contiguous(x, slice), submatrix(b, slice, block), y + j, k > 0);
+          if (k > 0) totals.take();
+          multiply_(contiguous(x, slice), submatrix(b, slice, block), y + j);
         }
+        totals.give_back();
       }
     });
   }

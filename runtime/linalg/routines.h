@@ -56,8 +56,8 @@ struct Matrix {
 template <class T>
 struct Routines {
   using TileFunction = void (*)(Tile<T>&);
-  /// y = x * b, or y += x * b.
-  using VectorFunction = void (*)(const T* x, const Matrix<T>& b, T* y, bool accumulate);
+  /// y = x * b
+  using VectorFunction = void (*)(const T* x, const Matrix<T>& b, T* y);
 
   int lanes;
   int tile_vectors;                 ///< The width of the widest tile.

@@ -23,21 +23,21 @@ void add_rows(const T* x, const T* rows, int64_t step, int64_t columns, T* y, bo
 }
 
 template <class T>
-void combine_rows(const T* x, const Matrix<T>& b, T* y, bool accumulate) {
+void combine_rows(const T* x, const Matrix<T>& b, T* y) {
   constexpr int kRows = 8;
   int64_t k = 0;
-  for (; k + kRows <= b.depth; k += kRows, accumulate = true) {
-    add_rows<kRows>(x + k, b.data + k * b.depth_step, b.depth_step, b.columns, y, accumulate);
+  for (; k + kRows <= b.depth; k += kRows) {
+    add_rows<kRows>(x + k, b.data + k * b.depth_step, b.depth_step, b.columns, y, k > 0);
   }
-  for (; k < b.depth; ++k, accumulate = true) {
-    add_rows<1>(x + k, b.data + k * b.depth_step, b.depth_step, b.columns, y, accumulate);
+  for (; k < b.depth; ++k) {
+    add_rows<1>(x + k, b.data + k * b.depth_step, b.depth_step, b.columns, y, k > 0);
   }
 }
 
 /// Columns are taken a quad's worth at a time, so that one transposition sums them all. Past the
 /// end the last is taken again: a column's sum never depends on its neighbours.
 template <class T>
-void dot_columns(const T* x, const Matrix<T>& matrix, T* y, bool accumulate) {
+void dot_columns(const T* x, const Matrix<T>& matrix, T* y) {
   constexpr int kQuad = 16 / sizeof(T);
   const Matrix<T> b = matrix;
   for (int64_t j = 0; j < b.columns; j += kQuad) {
@@ -58,9 +58,7 @@ void dot_columns(const T* x, const Matrix<T>& matrix, T* y, bool accumulate) {
     Vector<T> quads = sums[0];
 #pragma GCC unroll 4
     for (int i = 1; i < kQuad; ++i) quads += sums[i];
-    const Vector<T> totals = sum_quads<T>(quads);
-    const int lanes = static_cast<int>(smaller(kQuad, b.columns - j));
-    store(y + j, accumulate ? totals + load(y + j, lanes) : totals, lanes);
+    store(y + j, sum_quads<T>(quads), static_cast<int>(smaller(kQuad, b.columns - j)));
   }
 }
 

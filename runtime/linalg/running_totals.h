@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace hlod::linalg {
+
+/// The most slices of a contraction that are added up in the result itself.
+inline constexpr int64_t kMostSummedSlices = 256;
+
+/// Keeps the error of a long contraction from growing with its length. Every so often the sums in a
+/// rectangle of the result move here, where they are held as doubles, and the rectangle starts
+/// anew.
+template <class T>
+class RunningTotals {
+ public:
+  RunningTotals(T* corner, int64_t row_step, int64_t rows, int64_t columns)
+      : corner_(corner), row_step_(row_step), rows_(rows), columns_(columns) {}
+
+  /// Takes the rectangle's sums. The next slice must overwrite them.
+  void take() {
+    totals_.resize(rows_ * columns_, -0.0);
+    for_each([](T& sum, double& total) { total += sum; });
+  }
+
+  /// Adds all that was taken to the rectangle's last sums.
+  void give_back() {
+    if (totals_.empty()) return;
+    for_each([](T& sum, double& total) { sum = static_cast<T>(total + sum); });
+  }
+
+ private:
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    for (int64_t i = 0; i < rows_; ++i) {
+      for (int64_t j = 0; j < columns_; ++j) {
+        visit(corner_[i * row_step_ + j], totals_[i * columns_ + j]);
+      }
+    }
+  }
+
+  T* corner_;
+  int64_t row_step_, rows_, columns_;
+  std::vector<double> totals_;
+};
+
+}  // namespace hlod::linalg
