@@ -6,21 +6,10 @@
 #include "compiler/cpu/library_calls.h"
 #include "compiler/cpu/tuning.h"
 #include "compiler/kernel_batch.h"
+#include "compiler/plan/code_size.h"
 #include "compiler/plan/nest_builder.h"
 
 namespace hlod::cpu {
-namespace {
-
-/// LLVM's time grows faster than a block does, and it divides integers a lane at a time.
-bool is_too_long(const Nest& nest) {
-  constexpr int64_t kLongest = 2000, kPerDivision = 30;
-  const int64_t divisions = std::ranges::count_if(nest.nodes, [](const Node& node) {
-    return is_integer(node.type) && (node.op == ScalarOp::divide || node.op == ScalarOp::remainder);
-  });
-  return std::ssize(nest.nodes) + kPerDivision * divisions > kLongest;
-}
-
-}  // namespace
 
 /// The functions that some kernels need, and how each kernel calls one.
 struct CpuTarget::Functions {
@@ -73,7 +62,9 @@ void CpuTarget::tune(Nest& nest, IntSpan buffer_bytes) {
 }
 
 bool CpuTarget::can_generate(const Nest& nest) const {
-  if (is_too_long(nest)) return false;
+  // Fusion stays below this, but a reducer is as large as the module makes it.
+  constexpr int64_t kLargestCode = 2400;
+  if (plan::code_size(nest) > kLargestCode) return false;
   return std::ranges::all_of(nest.nodes, [&](const Node& node) {
     return can_emit_node(node,
                          node.used().empty() ? node.type : nest.nodes[node.used().back()].type,

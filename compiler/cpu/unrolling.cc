@@ -1,16 +1,17 @@
 #include "compiler/cpu/unrolling.h"
 
+#include "compiler/plan/code_size.h"
 #include "compiler/plan/nest_builder.h"
 #include "runtime/library/odometer.h"
 
 namespace hlod::cpu {
 
 std::optional<Nest> with_reduction_unrolled(const Nest& nest) {
-  constexpr int64_t kMostSteps = 64, kMostNodes = 600;
+  constexpr int64_t kMostSteps = 64, kLargestCode = 600;
   const IntSpan reduced = IntSpan(nest.extents).subspan(nest.parallel_axes);
   // A store in the loop may replace an operand, and would then have to wait for every load.
   if (reduced.empty() || !nest.stores.empty() || product(reduced) > kMostSteps ||
-      product(reduced) * std::ssize(nest.nodes) > kMostNodes) {
+      product(reduced) * plan::code_size(nest) > kLargestCode) {
     return std::nullopt;
   }
   plan::NestBuilder b;

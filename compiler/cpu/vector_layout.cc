@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/plan/code_size.h"
+
 namespace hlod::cpu {
 namespace {
 
@@ -127,10 +129,10 @@ VectorLayout choose_layout(const Nest& nest, Isa isa) {
 }
 
 std::vector<VectorLayout> possible_layouts(const Nest& nest, Isa isa) {
-  constexpr int64_t kMostVectorNodes = 1200;
+  constexpr int64_t kLargestCode = 1200;
   const int native = native_width(nest, isa);
   const int64_t most_vectors =
-      std::clamp<int64_t>(kMostVectorNodes / std::ssize(nest.nodes), 1, kIndependentVectors);
+      std::clamp<int64_t>(kLargestCode / plan::code_size(nest), 1, kIndependentVectors);
   const std::vector<AxisSet> varies = variation(nest);
   const int likely = choose_layout(nest, isa).axis;
   std::vector<VectorLayout> layouts;

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "compiler/dim_lists.h"
+#include "compiler/plan/code_size.h"
 #include "compiler/plan/indexer.h"
 #include "compiler/plan/roles.h"
 
@@ -18,8 +19,13 @@ using hlo::Id;
 using hlo::Instruction;
 using hlo::Op;
 
-/// Bounds the time that one kernel takes to compile, and the depth to which its builder recurses.
+/// In code_size. Bounds the time that one kernel takes to compile, and the depth to which its
+/// builder recurses. A group may grow twice as large rather than put a huge value in memory.
 constexpr int kLargestGroup = 600;
+constexpr int64_t kHugeBytes = int64_t{64} << 20;
+/// All that a group reads from memory is held at once. That may be this many times its largest
+/// value, or this many bytes, so a sum of a thousand arrays takes them a few at a time.
+constexpr double kMostHeldArrays = 12, kNegligibleBytes = 1 << 20;
 /// The largest tree of views and arithmetic that is computed more than once.
 constexpr int kLargestRepeated = 12;
 constexpr int kMostRepeatedArithmetic = 4;
@@ -76,6 +82,11 @@ bool is_costly(const Instruction& in) {
                 *op == ScalarOp::sqrt || *op == ScalarOp::rsqrt);
 }
 
+int code_size_of(const Instruction& in) {
+  const std::optional<ScalarOp> op = info(in.op).scalar;
+  return op ? code_size(*op, is_integer(in.shape->element)) : 1;
+}
+
 class Fuser {
  public:
   Fuser(const hlo::Computation& computation, Fusing fusing)
@@ -99,7 +110,10 @@ class Fuser {
       if (!has(code_[id].op, hlo::elementwise)) continue;
       for (const Id operand : code_[id].operands) mapped_[without_reshapes(code_, operand)] = true;
     }
-    for (Id id = 0; id < code_.size(); ++id) repeats_[id] = repeat_cost(id);
+    for (Id id = 0; id < code_.size(); ++id) {
+      repeats_[id] = repeat_cost(id);
+      held_bytes_.push_back(bytes_held_for(id));
+    }
     for (Id id = code_.size(); id-- > 0;) decide(id);
     std::ranges::reverse(fusion_.groups);
     for (int& group : fusion_.stored_by) {
@@ -144,6 +158,27 @@ class Fuser {
                : from_memory;
   }
 
+  /// Roughly the scratch memory that a group needs to have at hand in order to use this value.
+  double bytes_held_for(Id id) const {
+    const Instruction& in = code_[id];
+    if (in.op == Op::parameter || in.op == Op::constant || in.shape->is_tuple()) return 0;
+    const auto own = static_cast<double>(in.shape->bytes());
+    const Role role = role_of(code_, id);
+    if (role != Role::pointwise && role != Role::alias) return own;
+    double most = 0;
+    for (const Id operand : in.operands) most = std::max(most, held_bytes_[operand]);
+    return std::min(most, own);
+  }
+
+  /// How much more a group holds if it computes this value, rather than reads it.
+  double extra_bytes_held(Id id, int group) const {
+    double extra = -held_bytes_[id];
+    for (const Id operand : code_[id].operands) {
+      if (demands_[operand].group != group) extra += held_bytes_[operand];
+    }
+    return extra;
+  }
+
   void decide(Id id) {
     const Instruction& in = code_[id];
     switch (role_of(code_, id)) {
@@ -176,7 +211,7 @@ class Fuser {
     if (is_repeated) {
       fusion_.stored_by[id] = Fusion::kInlined;
     } else if (!must_be_read_early(id) && can_join(id, demand, shared)) {
-      ++sizes_[demand.group];
+      sizes_[demand.group] += code_size_of(code_[id]) + (shared ? kArrayCodeSize : 0);
       fusion_.stored_by[id] = shared ? demand.group : Fusion::kInlined;
       if (shared) fusion_.groups[demand.group].side_results.push_back(id);
       demand = {demand.group, demand.path};
@@ -184,19 +219,37 @@ class Fuser {
       demand = {start_group(id)};
       fusion_.stored_by[id] = demand.group;
     }
+    if (!is_repeated) held_[demand.group] += extra_bytes_held(id, demand.group);
     fusion_.contracted[id] = fuses_arithmetic_ && code_[id].op == Op::multiply && users_[id] == 1 &&
                              fusion_.stored_by[id] == Fusion::kInlined;
     for (size_t i = 0; i < code_[id].operands.size(); ++i) {
       Demand passed = demand;
       passed.path = path_to_operand(id, i, demand.path);
+      if (!is_repeated) sizes_[demand.group] += size_of_use(code_[id].operands[i], demand.group);
       use(code_[id].operands[i], passed);
-      if (!is_repeated) sizes_[demand.group] += repeats_[code_[id].operands[i]].size;
     }
   }
 
+  /// The code that a group gains by using a value, not counting a decision to fuse it.
+  int size_of_use(Id id, int group) const {
+    const Role role = role_of(code_, id);
+    const bool is_new_array = role != Role::pointwise && role != Role::alias &&
+                              code_[id].op != Op::constant && demands_[id].group != group;
+    return is_new_array ? kArrayCodeSize : repeats_[id].size;
+  }
+
+  bool has_room(int group, Id id) const {
+    const int64_t bytes = code_[id].shape->bytes();
+    if (sizes_[group] >= kLargestGroup * (bytes < kHugeBytes ? 1 : 2)) return false;
+    const double extra = extra_bytes_held(id, group);
+    const auto own = static_cast<double>(bytes);
+    // To store a value that is much larger than what it is made from would save nothing.
+    return extra <= 0 || held_bytes_[id] * 4 < own ||
+           held_[group] + extra <= std::max(kMostHeldArrays * own, kNegligibleBytes);
+  }
+
   bool can_join(Id id, const Demand& demand, bool shared) const {
-    if (!fuses_arithmetic_ || demand.group < 0 || sizes_[demand.group] >= kLargestGroup)
-      return false;
+    if (!fuses_arithmetic_ || demand.group < 0 || !has_room(demand.group, id)) return false;
     if (!shared) return demand.path.reach != Reach::repeated;
     // A value that is stored must be computed at every point, exactly once.
     return demand.path.reach == Reach::identity &&
@@ -274,6 +327,7 @@ class Fuser {
   int start_group(Id root, int operand = 0) {
     fusion_.groups.push_back({root, operand});
     sizes_.push_back(1);
+    held_.push_back(0);
     points_.push_back(code_[root].shape->elements());
     return static_cast<int>(fusion_.groups.size()) - 1;
   }
@@ -289,13 +343,15 @@ class Fuser {
   const hlo::Computation& code_;
   bool fuses_arithmetic_;
   std::vector<Repeat> repeats_;
+  std::vector<double> held_bytes_;
   std::vector<int> users_;
   std::vector<bool> updated_;
   std::vector<bool> mapped_;  ///< An elementwise op reads all of it, and could overwrite it.
   std::vector<Demand> demands_;
   Fusion fusion_;
-  std::vector<int> sizes_;  ///< By group.
-  Ints points_;             ///< By group: the size of the values that it can store as it goes.
+  std::vector<int> sizes_;    ///< By group.
+  std::vector<double> held_;  ///< By group: the bytes of scratch memory that it reads.
+  Ints points_;               ///< By group: the size of the values that it can store as it goes.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/plan/code_size.h"
 #include "compiler/plan/planning.h"
 
 namespace hlod::plan {
@@ -13,12 +14,11 @@ namespace {
 constexpr int64_t kLongestKernelCycles = 20'000;
 /// Past this, calls are under a tenth of a loop's time.
 constexpr double kLongestMeanCycles = 500;
-/// LLVM's time grows faster than a function does.
-constexpr int64_t kMostNodes = 1500;
+constexpr int64_t kLargestCode = 1500;
 
 struct Tally {
   bool is_possible = true;
-  int64_t nodes = 0;
+  int64_t code_size = 0;
   double calls = 0, cycles = 0;
 };
 
@@ -28,14 +28,14 @@ void count(const Plan& plan, const Step& step, double times, Tally& tally) {
     const Kernel& kernel = plan.kernels[step.kernel];
     tally.is_possible &=
         (kernel.generated || plan.is_copy(step)) && kernel.cycles <= kLongestKernelCycles;
-    tally.nodes += kernel.nest ? std::ssize(kernel.nest->nodes) : 1;
+    tally.code_size += kernel.nest ? code_size(*kernel.nest) : 1;
     tally.calls += times;
     tally.cycles += times * static_cast<double>(kernel.cycles);
   }
   tally.is_possible &= step.kind != Step::Kind::pipeline;
   for (const Block& block : step.blocks) {
     for (const Step& inner : block) {
-      if (tally.is_possible && tally.nodes <= kMostNodes) {
+      if (tally.is_possible && tally.code_size <= kLargestCode) {
         count(plan, inner, times * step.likely_trips(), tally);
       }
     }
@@ -101,7 +101,7 @@ void form_routines(Plan& plan, Block& block, double times) {
     if (step.kind == Step::Kind::loop) {
       Tally tally;
       count(plan, step, times, tally);
-      if (tally.is_possible && tally.nodes <= kMostNodes && tally.calls > 0 &&
+      if (tally.is_possible && tally.code_size <= kLargestCode && tally.calls > 0 &&
           tally.cycles <= kLongestMeanCycles * tally.calls) {
         step = RoutineMaker(plan).make(std::move(step), tally, times);
       }
