@@ -103,9 +103,12 @@ class Flattener {
     switch (instruction.op) {
       case Op::tuple:
       case Op::copy:
-      case Op::opt_barrier:
       case Op::after_all:
       case Op::domain: return inputs;
+      case Op::opt_barrier:
+        // Single elements hold no memory, so there a barrier has nothing to save.
+        if (use_ == Use::applied || inputs.empty()) return inputs;
+        break;
       case Op::get_dimension_size: {
         const int64_t dim = instruction.attributes.number(Attr::dimensions);
         return {builder.splat(ElementType::s32, {},
@@ -220,7 +223,7 @@ class Flattener {
       flat.operands[0] =
           builder.convert(builder.elementwise(Op::bit_not, {flat.operands[0]}), ElementType::s32);
     }
-    if (old.shape->is_array() && !is_control) {
+    if (old.shape->is_array() && !is_control && old.op != Op::opt_barrier) {
       return {builder.add(std::move(flat))};
     }
     flat.shape = module_.shapes.tuple(leaves(old.shape));

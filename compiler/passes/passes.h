@@ -7,6 +7,7 @@
 namespace hlod::passes {
 
 /// Inlines calls, takes tuples apart, and drops tokens and ops that change nothing.
+/// An opt-barrier stays, with an operand and a result for each array that passes through it.
 ///
 /// In the flat module that results, parameters are arrays and every root is a tuple of arrays.
 /// Any other tuple is the result of one op, read only by get-tuple-element. A while has an operand

@@ -106,6 +106,7 @@ class BlockLowering {
     const Instruction& in = code_[id];
     if (in.op == Op::while_loop) return loop(id);
     if (in.op == Op::conditional) return branch(id);
+    if (in.op == Op::opt_barrier) return barrier(id);
     try {
       if (role_of(code_, id) == Role::library) library_call(id);
       if (in.op == Op::dynamic_update_slice) copy(buffer({in.operands[0]}), buffer({id}));
@@ -173,6 +174,13 @@ class BlockLowering {
     for (auto& [value, kernel] : nan_checks(context_.module, code_, id)) {
       steps_.push_back(context_.calls.library(std::move(kernel), {{buffer(value)}}, calls_));
     }
+  }
+
+  /// Its results are its operands. It has done its work by then: nothing was shared or fused
+  /// across it, and its users come after all its operands.
+  void barrier(Id id) {
+    Buffers& results = tuples_[id];
+    for (const Id operand : code_[id].operands) results.push_back(buffer({operand}));
   }
 
   void loop(Id id) {

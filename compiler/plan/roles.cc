@@ -20,6 +20,7 @@ Role role_of(const hlo::Computation& computation, hlo::Id id) {
     case Op::pad:
     case Op::dynamic_update_slice: return Role::placement;
     case Op::tuple:
+    case Op::opt_barrier:
     case Op::while_loop:
     case Op::conditional: return Role::control;
     case Op::dot:

@@ -12,7 +12,7 @@ enum class Role {
   reduction,  ///< The root of a nest with reduced axes.
   placement,  ///< A nest per operand writes that operand into the result.
   library,    ///< A kernel of its own, on arrays in memory.
-  control,    ///< A loop, a branch, or the computation's root.
+  control,    ///< A loop, a branch, a barrier, or the computation's root.
 };
 
 Role role_of(const hlo::Computation& computation, hlo::Id id);
