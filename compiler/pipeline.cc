@@ -46,6 +46,8 @@ constexpr Phase kPhases[] = {
        const plan::Fusing fusing = is_optimised(w) ? plan::Fusing::everything : plan::Fusing::views;
        w.plan = plan::lower(w.module, fusing, w.options.check_nan);
      }},
+    // After fusion, so that every piece of a sum computes its own terms.
+    {"sums", For::all_levels, Leaves::plan, 1, [](Work& w) { plan::split_long_sums(w.plan); }},
     // Before pipelines, since a kernel's vector layout decides how its work can be cut.
     {"choose", For::optimised_levels, Leaves::plan, 1,
      [](Work& w) {
@@ -64,7 +66,7 @@ constexpr Phase kPhases[] = {
      [](Work& w) { w.code = plan::generate_code(w.plan, w.target, w.on_progress); }},
 };
 
-/// For a GPU, these follow "plan".
+/// For a GPU, these follow "sums".
 constexpr Phase kGpuPhases[] = {
     {"lower", For::all_levels, Leaves::plan, 2, [](Work& w) { cuda::lower_calls(w.plan, *w.gpu); }},
     {"join", For::optimised_levels, Leaves::plan, 1, [](Work& w) { cuda::join_kernels(w.plan); }},
@@ -76,7 +78,7 @@ constexpr Phase kGpuPhases[] = {
 std::vector<Phase> phases_of(const Work& work) {
   std::vector<Phase> phases(std::begin(kPhases), std::end(kPhases));
   if (!work.gpu) return phases;
-  phases.erase(std::ranges::find(phases, "plan", &Phase::name) + 1, phases.end());
+  phases.erase(std::ranges::find(phases, "sums", &Phase::name) + 1, phases.end());
   phases.insert(phases.end(), std::begin(kGpuPhases), std::end(kGpuPhases));
   return phases;
 }

@@ -7,58 +7,6 @@
 namespace hlod::passes {
 namespace {
 
-bool is_empty(const Shape& shape) { return shape.is_array() && shape.elements() == 0; }
-
-/// The result of an op with several, or with one.
-template <class Make>
-Id for_each_result(Builder& b, const Shape& shape, const Make& make) {
-  if (shape.is_array()) return make(0, shape);
-  Ids results;
-  for (const Shape* member : shape.members) results.push_back(make(results.size(), *member));
-  return b.tuple(std::move(results));
-}
-
-std::optional<Id> drop_empty_arrays(Builder& b, const Instruction& in) {
-  if (in.op == Op::constant || in.op == Op::tuple || in.op == Op::while_loop ||
-      in.op == Op::conditional) {
-    return std::nullopt;
-  }
-  if (in.shape->is_array()
-          ? is_empty(*in.shape)
-          : std::ranges::all_of(in.shape->members, [](const Shape* s) { return is_empty(*s); })) {
-    return for_each_result(b, *in.shape,
-                           [&](size_t, const Shape& shape) { return b.constant(&shape, ""); });
-  }
-  const auto empty = [&](Id id) { return is_empty(b.shape(id)); };
-  if (std::ranges::none_of(in.operands, empty)) return std::nullopt;
-  const auto filled_from = [&](size_t first) {
-    return for_each_result(b, *in.shape, [&](size_t i, const Shape& shape) {
-      return b.broadcast(in.operands[first + i], shape.dims);
-    });
-  };
-  switch (in.op) {
-    case Op::reduce: return filled_from(in.operands.size() / 2);
-    case Op::pad: return filled_from(1);
-    case Op::select_and_scatter: return filled_from(2);
-    case Op::concatenate: {
-      Instruction rest = in;
-      std::erase_if(rest.operands, empty);
-      return b.add(std::move(rest));
-    }
-    case Op::scatter:
-    case Op::dynamic_update_slice:
-      // An empty vector of indices still places a window, at the origin.
-      if (in.op == Op::scatter && !empty(in.operands.back())) return std::nullopt;
-      return for_each_result(b, *in.shape, [&](size_t i, const Shape&) { return in.operands[i]; });
-    case Op::gather:
-      if (!empty(in.operands[0])) return std::nullopt;
-      [[fallthrough]];
-    case Op::dot:
-    case Op::convolution: return b.splat(in.shape->element, in.shape->dims, 0);
-    default: return std::nullopt;
-  }
-}
-
 /// Clamp's bounds and select's predicate may be scalars.
 Ids with_scalars_broadcast(Builder& b, const Instruction& in) {
   Ids operands = in.operands;
@@ -111,6 +59,24 @@ std::optional<Id> expand_scatter_indices(Builder& b, const Instruction& in) {
   if (type == ElementType::s32 || type == ElementType::s64) return std::nullopt;
   indices = b.convert(indices, info(type).bits < 32 ? ElementType::s32 : ElementType::s64);
   return b.add(std::move(wide));
+}
+
+/// A narrow float stops growing after a few hundred terms. So where many updates are added to few
+/// elements, that is done in f32. The kernel then holds the longest such sums in f64.
+std::optional<Id> widen_scattered_sums(Builder& b, const Instruction& in) {
+  constexpr int64_t kMostUpdates = 256, kFewestUpdatesEach = 8;
+  const ElementType type = in.shape->element;
+  if (!is_float(type) || info(type).arithmetic == type) return std::nullopt;
+  const int64_t updates = b.shape(in.operands[2]).elements();
+  if (updates <= kMostUpdates || updates / kFewestUpdatesEach < in.shape->elements() ||
+      plan::as_plain_op(b.module().computations[in.calls[0]]) != Op::add) {
+    return std::nullopt;
+  }
+  Instruction wide = in;
+  wide.shape = b.array(ElementType::f32, in.shape->dims);
+  wide.calls = {b.combiner(Op::add, ElementType::f32)};
+  for (const int i : {0, 2}) wide.operands[i] = b.convert(in.operands[i], ElementType::f32);
+  return b.convert(b.add(std::move(wide)), type);
 }
 
 /// The kernel adds to an array, which starts as the initial value throughout.
@@ -169,9 +135,9 @@ constexpr Rule kExpansions[] = {
     {"window-padding", Op::reduce_window, expand_window_padding},
     {"whole-window", Op::reduce_window, expand_whole_window},
     {"scatter-indices", Op::scatter, expand_scatter_indices},
+    {"scattered-sums", Op::scatter, widen_scattered_sums},
     {"select-and-scatter", Op::select_and_scatter, expand_select_and_scatter},
     {"features-last", Op::select_and_scatter, expand_features_last},
-    {"long-sum", Op::reduce, split_long_sum},
     {"loop-invariants", Op::while_loop, hoist_invariants},
     {"topk", Op::topk, expand_topk},
     {"dot", Op::dot, expand_dot},

@@ -64,7 +64,7 @@ std::optional<Id> expand_window_padding(Builder& b, const Instruction& in) {
   return b.add(std::move(plain));
 }
 
-/// A window that takes whole dimensions is a reduce, which fuses, and sums long rows accurately.
+/// A window that takes whole dimensions is a reduce, which fuses with its operand.
 std::optional<Id> expand_whole_window(Builder& b, const Instruction& in) {
   if (!in.shape->is_array()) return std::nullopt;
   const Ints& dims = b.shape(in.operands[0]).dims;

@@ -8,6 +8,8 @@
 
 namespace hlod::passes {
 
+std::optional<Id> drop_empty_arrays(Builder& b, const Instruction& in);
+
 std::optional<Id> expand_dot(Builder& b, const Instruction& dot);
 // These take a dot in the one form that expand_dot leaves.
 std::optional<Id> expand_complex_dot(Builder& b, const Instruction& dot);
@@ -17,6 +19,7 @@ std::optional<Id> expand_convolution(Builder& b, const Instruction& convolution)
 // These are rules of simplify.cc: they pay only where the result is fused.
 std::optional<Id> spell_out_small_dot(Builder& b, const Instruction& dot);
 std::optional<Id> scatter_of_few_windows(Builder& b, const Instruction& scatter);
+std::optional<Id> add_pad_in_place(Builder& b, const Instruction& add);
 
 /// A transpose that sink_transpose will move down past the ops that use it.
 Id sinking_transpose(Builder& b, Id x, Ints order);
@@ -26,8 +29,6 @@ std::optional<Id> expand_features_last(Builder& b, const Instruction& select_and
 std::optional<Id> expand_batch_norm_inference(Builder& b, const Instruction& norm);
 std::optional<Id> expand_batch_norm_training(Builder& b, const Instruction& norm);
 std::optional<Id> expand_batch_norm_grad(Builder& b, const Instruction& norm);
-
-std::optional<Id> split_long_sum(Builder& b, const Instruction& reduce);
 
 std::optional<Id> expand_window_start(Builder& b, const Instruction& in);
 std::optional<Id> expand_window_padding(Builder& b, const Instruction& in);
@@ -51,6 +52,15 @@ std::optional<Id> expand_rng_get_and_update_state(Builder& b, const Instruction&
 std::optional<Id> expand_stochastic_convert(Builder& b, const Instruction& in);
 
 std::optional<Id> expand_custom_call(Builder& b, const Instruction& in);
+
+/// The result of an op with several, or with one.
+template <class Make>
+Id for_each_result(Builder& b, const Shape& shape, const Make& make) {
+  if (shape.is_array()) return make(0, shape);
+  Ids results;
+  for (const Shape* member : shape.members) results.push_back(make(results.size(), *member));
+  return b.tuple(std::move(results));
+}
 
 /// The results of applying a computation of scalars at each element of equal-sized arrays.
 Ids apply_to_arrays(Builder& b, hlo::ComputationId computation, const Ids& arrays);

@@ -47,8 +47,7 @@ std::optional<Id> scatter_of_few_windows(Builder& b, const Instruction& scatter)
   const int64_t windows = product(picked(updates.dims, position_dims));
   const hlo::Computation& combine = b.module().computations[scatter.calls[0]];
   const auto is_other_type = [&](Id id) { return combine[id].shape->element != updates.element; };
-  if (windows > kMostWindows || updates.elements() > kLargestWindow || updates.elements() == 0 ||
-      indices.elements() == 0 || scatter.shape->elements() == 0 ||
+  if (windows > kMostWindows || updates.elements() > kLargestWindow || indices.elements() == 0 ||
       scatter.shape->element != updates.element ||
       std::ranges::any_of(combine.parameters, is_other_type) || plan::first_non_scalar(combine)) {
     return std::nullopt;

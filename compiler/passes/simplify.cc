@@ -292,6 +292,7 @@ std::optional<Id> scatter_of_one_window(Builder& b, const Instruction& in) {
 }
 
 constexpr Rule kSimplifications[] = {
+    {"empty-arrays", std::nullopt, drop_empty_arrays},
     {"uniform-constant", Op::constant, uniform_constant},
     {"same-type", Op::convert, same_type},
     {"same-bits", Op::bitcast_convert, same_type},
@@ -312,6 +313,7 @@ constexpr Rule kSimplifications[] = {
     {"transpose-of-dot", Op::transpose, transpose_of_dot},
     {"narrow-matrix-by-vector", Op::dot, narrow_matrix_by_vector},
     {"small-dot", Op::dot, spell_out_small_dot},
+    {"add-pad-in-place", Op::add, add_pad_in_place},
     {"scatter-of-one-window", Op::scatter, scatter_of_one_window},
     {"scatter-of-few-windows", Op::scatter, scatter_of_few_windows},
 };

@@ -15,6 +15,9 @@ namespace hlod::plan {
 /// With `check_nan`, a step follows each op to fail the run if that op made a NaN.
 Plan lower(const hlo::Module& module, Fusing fusing, bool check_nan);
 
+/// Makes each long sum of floats a sum of short ones, so that its error does not grow with it.
+void split_long_sums(Plan& plan);
+
 /// Marks the nests that are worth machine code. One stays interpreted if that slows the whole
 /// program by less than `negligible_share`: code costs millions of cycles to make, and most of a
 /// training step's distinct nests are tiny.

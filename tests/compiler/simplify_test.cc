@@ -47,6 +47,15 @@ std::string sorted_positions(int first) {
       first, first + 3);
 }
 
+/// Three pads of y with this value. The first holds it at the start.
+std::string sum_of_pads(const std::string& value, const std::string& second_padding) {
+  return fmt::format(
+      "z = f32[] constant({})  a = f32[16] pad(y, z), padding=0_14  b = f32[16] pad(y, z), "
+      "padding={}  c = f32[16] pad(y, z), padding=5_9  t = f32[16] add(a, b)  r = f32[16] add(c, "
+      "t)",
+      value, second_padding);
+}
+
 std::string digest_under(std::span<const passes::Rule> rules, const std::string& text) {
   hlo::Module module = hlo::read_module(text);
   passes::flatten(module);
@@ -70,6 +79,15 @@ struct Rewrite {
 
 // clang-format off
 const std::vector<Rewrite> kCases = {
+    {"empty-arrays", true, "a = bf16[3,0] parameter(6)  b = bf16[0,4] parameter(7)  r = f32[3,4] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}"},
+    {"empty-arrays", true, "a = f16[0] parameter(6)  b = f16[0,4] parameter(7)  r = f16[4] dot(a, b), lhs_contracting_dims={0}, rhs_contracting_dims={0}"},
+    {"empty-arrays", true, "r = f32[0,3] reduce-window(m, s), window={size=1x2 pad=-3_-3x0_0}, to_apply=sum"},
+    {"empty-arrays", true, "a = f32[1,4,1] reshape(x)  k = f32[2,1,1] reshape(y)  r = f32[1,0,1] convolution(a, k), window={size=2 pad=-5_0}, dim_labels=b0f_0io->b0f"},
+    {"empty-arrays", false, "r = f32[4] negate(x)"},
+    {"add-pad-in-place", true, sum_of_pads("0", "4_10")},
+    {"add-pad-in-place", false, sum_of_pads("0", "1_13")},
+    {"add-pad-in-place", false, sum_of_pads("-0", "4_10")},
+    {"add-pad-in-place", false, sum_of_pads("1", "4_10")},
     {"uniform-constant", true, "r = f32[3] constant({2, 2, 2})"},
     {"uniform-constant", false, "r = f32[3] constant({0, 0, -0})"},
     {"same-type", true, "r = f32[4] convert(x)"},

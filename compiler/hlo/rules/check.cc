@@ -199,9 +199,7 @@ Ints sizes_without(IntSpan dims, IntSpan dropped, IntSpan also_dropped) {
 int64_t padded_size(const Check& check, int64_t size, int64_t low, int64_t high, int64_t interior) {
   const int64_t gaps = std::max<int64_t>(size - 1, 0);
   check.require(interior == 0 || gaps <= kMaxSize / interior, "a dilated dimension is too large");
-  const int64_t padded = low + size + gaps * interior + high;
-  check.require(padded >= 0, "negative padding removes more elements than there are");
-  return padded;
+  return low + size + gaps * interior + high;
 }
 
 ElementTypes combined_types(const Check& check, int count) {

@@ -62,6 +62,7 @@ bool contains(IntSpan list, int64_t item);
 Ints sizes_without(IntSpan dims, IntSpan dropped, IntSpan also_dropped = {});
 
 /// A dimension's size with `interior` elements between its neighbours and padding at both ends.
+/// It is negative where negative padding removes more elements than there are.
 int64_t padded_size(const Check& check, int64_t size, int64_t low, int64_t high, int64_t interior);
 
 /// The types in which a reduction or scatter of its first `count` operands works. They are the

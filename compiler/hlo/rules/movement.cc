@@ -102,6 +102,7 @@ void pad(const Check& c) {
   for (int d = 0; d < x.rank(); ++d) {
     c.require(interior[d] >= 0, "interior padding cannot be negative");
     dims[d] = padded_size(c, x.dims[d], low[d], high[d], interior[d]);
+    c.require(dims[d] >= 0, "negative padding removes more elements than there are");
   }
   c.result_is(x.element, dims);
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/hlo/bounds.h"
 #include "compiler/hlo/rules/check.h"
 
@@ -21,7 +23,9 @@ Ints window_positions(const Check& c, IntSpan base) {
     c.require(size[d] > 0 && stride[d] > 0 && window_dilation[d] > 0 && base_dilation[d] > 0,
               "a window's sizes, strides and dilations must be positive");
     c.require(reversal[d] == 0 || reversal[d] == 1, "rhs_reversal must be 0 or 1");
-    padded[d] = padded_size(c, base[d], low[d], high[d], base_dilation[d] - 1);
+    // Unlike a pad, a window may crop more than there is. It then fits nowhere.
+    padded[d] =
+        std::max<int64_t>(padded_size(c, base[d], low[d], high[d], base_dilation[d] - 1), 0);
     const int64_t reach = padded_size(c, size[d], 0, 0, window_dilation[d] - 1);
     positions[d] = reach > padded[d] ? 0 : (padded[d] - reach) / stride[d] + 1;
   }
