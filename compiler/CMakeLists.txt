@@ -23,13 +23,13 @@ add_library(hlod_compiler STATIC
   passes/expand_matrices.cc passes/expand_products.cc passes/expand_random.cc passes/expand_scans.cc
   passes/expand_tiles.cc passes/expand_windows.cc passes/few_windows.cc passes/flatten.cc
   passes/simplify.cc passes/sink_transposes.cc passes/sums_of_pads.cc passes/term.cc
-  passes/empty_arrays.cc
-  plan/calls.cc plan/coalescer.cc plan/complex_parts.cc
+  passes/empty_arrays.cc passes/verify.cc
+  plan/accesses.cc plan/calls.cc plan/coalescer.cc plan/complex_parts.cc
   plan/donations.cc plan/fusion.cc plan/generation.cc
   plan/group_lowering.cc plan/group_pattern.cc plan/indexer.cc plan/library_lowering.cc
   plan/lower.cc plan/nan_checks.cc
   plan/nest_builder.cc plan/offsets.cc plan/pipelines.cc plan/replica_lowering.cc plan/roles.cc
-  plan/routines.cc plan/split_sums.cc
+  plan/routines.cc plan/split_sums.cc plan/verify.cc
   plan/scalar_lowering.cc plan/schedule.cc plan/trip_count.cc plan/write_program.cc
   codegen/scalar_emitter.cc
   cpu/cpu_target.cc cpu/general_kernel.cc cpu/general_routine.cc cpu/lane_access.cc cpu/library_calls.cc

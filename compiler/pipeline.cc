@@ -9,6 +9,7 @@
 #include "compiler/hlo/printer.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/planning.h"
+#include "support/error.h"
 
 namespace hlod::compiler {
 namespace {
@@ -92,6 +93,15 @@ void dump(const Work& work, Leaves what, const std::string& stem, const DumpList
   }
 }
 
+void verify(const Work& work, const Phase& phase, plan::Verifiable verifiable) {
+  try {
+    if (phase.leaves == Leaves::module) passes::verify(work.module);
+    if (phase.leaves == Leaves::plan) plan::verify(work.plan, verifiable);
+  } catch (const Error& error) {
+    fail(Fault::internal, "verification failed after the phase '{}': {}", phase.name, error.what());
+  }
+}
+
 }  // namespace
 
 void run_pipeline(Work& work, const PhaseListener& on_phase, const DumpListener& on_dump) {
@@ -106,6 +116,7 @@ void run_pipeline(Work& work, const PhaseListener& on_phase, const DumpListener&
 
   int number = 0;
   int done = 0;
+  plan::Verifiable verifiable;
   for (const Phase& phase : phases) {
     if (!is_due(phase)) continue;
     if (on_phase) {
@@ -117,6 +128,9 @@ void run_pipeline(Work& work, const PhaseListener& on_phase, const DumpListener&
     phase.run(work);
     done += phase.weight;
     if (on_dump) dump(work, phase.leaves, fmt::format("{:02}-{}", ++number, phase.name), on_dump);
+    verifiable.offsets |= phase.name == "memory";
+    verifiable.addresses &= phase.name != "lower";
+    if (work.options.verify) verify(work, phase, verifiable);
   }
 }
 

@@ -10,6 +10,14 @@
 namespace hlod::hlo {
 namespace {
 
+/// What a computation grows to when every call in it is replaced by its callee.
+struct Expansion {
+  int depth = 0;
+  int64_t instructions = 0;
+};
+
+}  // namespace
+
 void verify_instruction(const Check& check) {
   const Instruction& instruction = check.instruction;
   const OpInfo& op = info(instruction.op);
@@ -21,20 +29,13 @@ void verify_instruction(const Check& check) {
     check.fail(fmt::format("{} calls {} computation{}", op.name, callees, callees == 1 ? "" : "s"));
   }
   for (const auto& [attr, values] : instruction.attributes.entries()) {
+    if (has(op.op, internal)) break;  // An exchange's signature takes all 64 bits.
     if (std::ranges::any_of(values, [](int64_t v) { return v < -kMaxSize || v > kMaxSize; })) {
       check.fail(fmt::format("{} is out of range", text_name(op.op, attr)));
     }
   }
   op.shape_rule(check);
 }
-
-/// What a computation grows to when every call in it is replaced by its callee.
-struct Expansion {
-  int depth = 0;
-  int64_t instructions = 0;
-};
-
-}  // namespace
 
 void verify(const Module& module) {
   std::vector<Expansion> expansions;

@@ -29,4 +29,7 @@ void simplify(hlo::Module& module);
 /// makes an empty array, and dots, convolutions, pads and windows are in the forms of expand.cc.
 void expand(hlo::Module& module);
 
+/// Throws unless the module is well formed and flat. A failure is a bug in the last pass.
+void verify(const hlo::Module& module);
+
 }  // namespace hlod::passes

@@ -38,6 +38,17 @@ void find_donations(Plan& plan);
 /// Makes one kernel of each loop whose steps are so short that calling them would take longer.
 void form_routines(Plan& plan);
 
+/// How much of a plan can be verified.
+struct Verifiable {
+  bool offsets = false;  ///< Scratch buffers have their offsets.
+  /// Every nest does every access at every point. A GPU's nests skip the points that fail a test.
+  bool addresses = true;
+};
+
+/// Throws if a step reads what no step has written, leaves a buffer's bounds, or shares memory with
+/// a value that is still needed. A failure is a bug in the last stage.
+void verify(const Plan& plan, Verifiable verifiable);
+
 /// Fills in the specs of the generated kernels, and gives the code that they point into.
 std::string generate_code(Plan& plan, const Target& target, const Target::Progress& on_progress);
 

@@ -173,7 +173,9 @@ void Check::scalar_callee_is(int i, const ElementTypes& parameters,
                              const ElementTypes& results) const {
   const Computation& body = callee(i);
   const auto is_scalar = [&](Id id, ElementType element) { return is(*body[id].shape, element); };
-  if (is_results(*body[body.root].shape, results) &&
+  const Shape* returned = body[body.root].shape;
+  if (is_flat && returned->members.size() == 1) returned = returned->members[0];
+  if (is_results(*returned, results) &&
       std::ranges::equal(body.parameters, parameters, is_scalar)) {
     return;
   }

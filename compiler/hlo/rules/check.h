@@ -17,6 +17,8 @@ struct Check {
   const Module& module;
   const Computation& computation;
   const Instruction& instruction;
+  /// The module has been flattened (see passes.h), so every computation returns a tuple.
+  bool is_flat = false;
 
   [[noreturn]] void fail(std::string_view reason) const;
   void require(bool holds, std::string_view reason) const {

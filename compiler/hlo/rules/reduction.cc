@@ -64,7 +64,10 @@ void topk(const Check& c) {
   c.require(x.rank() > 0 && k >= 0 && k <= x.dims.back(), "k must lie within the last dimension");
   Ints dims = x.dims;
   dims.back() = k;
-  c.results_are({x.element, ElementType::s32}, dims);
+  // The TopK custom call becomes this op, and its indices may be of another type.
+  const auto& results = c.result().members;
+  const bool names_type = c.is_flat && results.size() == 2;
+  c.results_are({x.element, names_type ? results[1]->element : ElementType::s32}, dims);
 }
 
 void batch_norm_inference(const Check& c) {

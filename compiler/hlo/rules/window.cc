@@ -53,7 +53,8 @@ void reduce_window(const Check& c) {
 void select_and_scatter(const Check& c) {
   const Shape& x = c.array(0);
   c.operand_is(1, x.element, window_positions(c, x.dims));
-  c.operand_is(2, x.element, {});
+  // Expansion spreads the initial value over the whole result.
+  if (!c.is_flat || &c.operand(2) != &x) c.operand_is(2, x.element, {});
   c.scalar_callee_is(0, {x.element, x.element}, {ElementType::pred});
   c.reducer_is(1, {x.element});
   c.result_is(x);
