@@ -52,7 +52,7 @@ struct Compilation::State {
 Compilation::Compilation(std::string_view module, const Options& options)
     : state_(new State{resolve(options), hlo::read_module(module)}) {
   hlo::canonicalize(state_->module);
-  if (options.replicas == 0) state_->options.replicas = hlo::implied_replicas(state_->module);
+  state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);
   Sha256 key;
   key.field("module", hlo::canonical_digest(state_->module))
       .field("level", state_->options.level)

@@ -5,7 +5,7 @@ add_library(hlod_hlo STATIC
   rules/check.cc rules/collective.cc rules/custom_call.cc rules/elementwise.cc rules/indexing.cc
   rules/matrix.cc rules/movement.cc rules/random.cc rules/reduction.cc rules/structure.cc
   rules/window.cc
-  replicas.cc
+  partitions.cc replicas.cc
   text/attribute_syntax.cc text/group_syntax.cc text/literal_syntax.cc text/printer.cc
   text/reader.cc text/scanner.cc)
 target_link_libraries(hlod_hlo PUBLIC hlod_types PRIVATE hlod_hlo_proto hlod_support)

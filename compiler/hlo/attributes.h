@@ -44,8 +44,9 @@ enum class Attr : uint8_t {
   distribution, algorithm,
   group_members, group_sizes,  ///< Group after group. With none, one group holds every replica.
   source_targets,     ///< collective-permute's pairs, one after another.
-  across_partitions,  ///< 1 where groups and pairs number partitions, and not replicas.
+  across_partitions,  ///< 1 where a collective has a channel. See partitions.h for what that means.
   peers, chunks,      ///< An exchange's table, as in executable.proto.
+  device_ids,         ///< 1 where groups number devices. Only the readers ever see it.
 };
 // clang-format on
 

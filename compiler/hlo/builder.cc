@@ -7,6 +7,7 @@
 #include "compiler/hlo/bounds.h"
 #include "compiler/hlo/custom_calls.h"
 #include "compiler/hlo/order.h"
+#include "compiler/hlo/partitions.h"
 #include "compiler/hlo/verifier.h"
 
 namespace hlod::hlo {
@@ -256,6 +257,7 @@ void ModuleBuilder::refuse_unsupported() const {
 Module ModuleBuilder::finish(ComputationId entry) && {
   if (!unsupported_.empty()) refuse_unsupported();
   order_computations(module_, entry);
+  partitions_to_replicas(module_, grid_);
   verify(module_);
   return std::move(module_);
 }

@@ -58,6 +58,7 @@ class ModuleBuilder {
   }
 
   void name_module(std::string_view name) { module_.name = name; }
+  void state_grid(std::optional<Grid> grid) { grid_ = grid; }
 
   std::string describe(const Instruction& read) const { return hlo::describe(module_, read); }
 
@@ -114,6 +115,7 @@ class ModuleBuilder {
   void refuse_unsupported() const;
 
   Module module_;
+  std::optional<Grid> grid_;
   std::string config_;
   std::vector<Notes> notes_;  ///< By OriginId.
   std::map<std::string, Uses> unsupported_;

@@ -51,6 +51,14 @@ struct Origin {
   int source_line = 0;
 };
 
+/// The devices that a module is written for: each replica has this many partitions.
+struct Grid {
+  int64_t replicas = 1;
+  int64_t partitions = 1;
+
+  int64_t devices() const { return replicas * partitions; }
+};
+
 /// Callees come before their callers, and the entry is last.
 struct Module {
   std::string name;  ///< Like the origins, it is no part of a key.
@@ -59,6 +67,7 @@ struct Module {
   /// Row-major elements. A constant is always an array: readers take a tuple constant apart.
   std::vector<std::string> literals;
   std::vector<Origin> origins;
+  Grid grid;  ///< Of a module whose partitions have become replicas: see partitions.h.
 
   const Computation& entry() const { return computations.back(); }
   std::string_view literal(const Instruction& constant) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/count_of.h"
 #include "support/error.h"
 
 namespace hlod::hlo {
@@ -18,8 +19,6 @@ int64_t group_size(const Computation& computation, const Instruction& in) {
   return part > 0 ? whole / part : 1;
 }
 
-}  // namespace
-
 int implied_replicas(const Module& module) {
   int64_t last = 0;
   for (const Computation& computation : module.computations) {
@@ -35,6 +34,20 @@ int implied_replicas(const Module& module) {
     refuse("the collectives involve replica {}, and there can be at most {}", last, kMostReplicas);
   }
   return static_cast<int>(last) + 1;
+}
+
+}  // namespace
+
+int replicas_for(const Module& module, int asked) {
+  const Grid& grid = module.grid;
+  if (grid.partitions == 1) return asked != 0 ? asked : implied_replicas(module);
+  if (asked != 0 && asked != grid.devices()) {
+    refuse(
+        "the module is for {} of {} partitions. Each partition runs as a replica, so compile it "
+        "for {} replicas, not {}",
+        count_of(grid.replicas, "replica"), grid.partitions, grid.devices(), asked);
+  }
+  return static_cast<int>(grid.devices());
 }
 
 }  // namespace hlod::hlo

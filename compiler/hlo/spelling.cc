@@ -111,8 +111,11 @@ std::vector<OpSpelling> make_table() {
       {A::group_sizes,           groups,  "replica_groups",               ""}});
   spell({Op::collective_permute}, {
       {A::source_targets,        pairs,   "source_target_pairs",          "pairs.source target"}});
-  spell({Op::all_to_all, Op::collective_permute, Op::collective_broadcast}, {
+  spell({Op::all_reduce, Op::all_gather, Op::reduce_scatter, Op::all_to_all, Op::collective_permute,
+         Op::collective_broadcast}, {
       {A::across_partitions,     number,  "channel_id",                   "channel_id", 0}});
+  spell({Op::all_reduce, Op::all_gather, Op::reduce_scatter}, {
+      {A::device_ids,            flag,    "use_global_device_ids",        "has_device_ids", 0}});
   // Only for printing.
   spell({Op::rng_state}, {{A::index, number, "site", ""}});
   spell({Op::exchange},  {{A::peers, list, "peers", ""}, {A::chunks, list, "chunks", ""}});

@@ -117,7 +117,8 @@ class Collective {
     refuse("{}: {}", describe(b_.module(), in_), fmt::format(message, std::forward<Args>(args)...));
   }
 
-  /// The lists of replicas that a list of ids stands for. Each replica is one partition.
+  /// The lists of replicas that a list of ids stands for. Each replica is one partition here,
+  /// since the reader has rewritten a module that has more.
   Groups in_replicas(const Ints& ids) const {
     if (in_.attributes.number(Attr::across_partitions) == 0) {
       for (const int64_t id : ids) {
@@ -127,7 +128,12 @@ class Collective {
       }
       return {ids};
     }
-    if (std::ranges::max(ids) > 0) complain("more than one partition is not supported");
+    if (const int64_t last = std::ranges::max(ids); last > 0) {
+      complain(
+          "it names partition {}, but the module has one. To run several, pass the module as text, "
+          "with num_partitions=N on its HloModule line",
+          last);
+    }
     Groups alone;
     for (const int64_t replica : counting(replicas_)) alone.emplace_back(ids.size(), replica);
     return alone;
@@ -346,6 +352,7 @@ std::optional<Id> expand_with(Builder& b, const Instruction& in) {
   return (Collective(b, in).*kExpand)();
 }
 
+/// See hlo/partitions.h: no other partition is left.
 std::optional<Id> only_partition(Builder& b, const Instruction& in) {
   return b.splat(in.shape->element, {}, 0);
 }

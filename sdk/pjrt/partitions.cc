@@ -74,6 +74,7 @@ class Rewriter {
         rewrite(graph, graph.instructions()[i]);
       }
     }
+    module_.clear_grid();  // Or the compiler would rewrite the module a second time.
     read_entry();
     write_entry();
     for (hlo::Computation& computation : *module_.mutable_computations()) {
@@ -94,8 +95,11 @@ class Rewriter {
     if (in.frontend_attributes().find("unreduced=") != std::string::npos) {
       refuse("not supported: an unreduced sharding, in '{}'", in.name());
     }
-    const bool takes_any_ids = op == "all-reduce" || op == "all-gather" || op == "reduce-scatter";
-    if (takes_any_ids || op == "all-to-all" || op.starts_with("collective-")) {
+    const bool takes_any_ids = op.starts_with("all-reduce") || op.starts_with("all-gather") ||
+                               op.starts_with("reduce-scatter");
+    const bool is_collective =
+        takes_any_ids || op.starts_with("all-to-all") || op.starts_with("collective-");
+    if (is_collective && !op.ends_with("-done")) {
       if (in.channel_id() == 0 || (takes_any_ids && !in.has_device_ids())) {
         refuse("not supported: '{}', a collective among the replicas of a partition", in.name());
       }
@@ -128,7 +132,7 @@ class Rewriter {
     for (int i = 0; i < edge.operand_ids_size(); ++i) {
       edge.set_operand_ids(i, move(graph, how, tilings[i], {edge.operand_ids(i)}, *results[i]).id);
     }
-    edge.set_opcode(is_tuple(edge.shape()) ? "tuple" : "opt-barrier");
+    edge.set_opcode(is_tuple(edge.shape()) ? "tuple" : "copy");
     edge.clear_target();
     edge.set_sharding(
         how == Move::assemble ? sharding_for(edge.shape(), tilings).SerializeAsString() : "");

@@ -115,6 +115,10 @@ ModuleOutline::ModuleOutline(std::string_view message) {
         computations.emplace_back(field.bytes);
         break;
       case bytes_tag(Schema::kStackFramesFieldNumber): read_frames(field.bytes, frames); break;
+      case bytes_tag(Schema::kGridFieldNumber):
+        grid = read_pair<Grid>(field.bytes, hlo_proto::Grid::kReplicasFieldNumber,
+                               hlo_proto::Grid::kPartitionsFieldNumber);
+        break;
       default: break;
     }
   });

@@ -1,6 +1,7 @@
 // The structure of an HloModuleProto, as views of its bytes. All refuse a damaged message.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,7 @@ struct ModuleOutline {
   int64_t entry_id = 0;
   std::vector<ComputationOutline> computations;
   StackFrames frames;
+  std::optional<Grid> grid;
 };
 
 }  // namespace hlod::hlo

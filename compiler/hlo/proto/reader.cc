@@ -103,6 +103,7 @@ class ProtoReader {
 
   Module read() && {
     builder_.name_module(module_.name);
+    builder_.state_grid(module_.grid);
     const ComputationId entry = find_entry();
     for (const ComputationOutline& each : module_.computations) read_computation(each);
     return std::move(builder_).finish(entry);

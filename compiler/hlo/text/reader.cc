@@ -47,7 +47,7 @@ class TextReader {
   Module read() && {
     if (scanner_.eat_keyword("HloModule")) {
       builder_.name_module(scanner_.name("the module's name"));
-      skip_attributes();
+      read_module_attributes();
     }
     ComputationId entry = kNone;
     while (!scanner_.at_end()) {
@@ -67,6 +67,20 @@ class TextReader {
   }
 
  private:
+  void read_module_attributes() {
+    Grid grid;
+    while (scanner_.eat(',')) {
+      const std::string_view key = scanner_.name("an attribute");
+      scanner_.expect('=');
+      if (read_field(key, "replica_count", grid.replicas) ||
+          read_field(key, "num_partitions", grid.partitions)) {
+        builder_.state_grid(grid);
+      } else {
+        scanner_.skip_value();
+      }
+    }
+  }
+
   void skip_attributes() {
     while (scanner_.eat(',')) {
       scanner_.name("an attribute");
