@@ -2,16 +2,17 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstdlib>
 #include <list>
 #include <map>
 #include <mutex>
 
 #include "support/error.h"
+#include "support/memory_limit.h"
 
 namespace hlod {
 namespace {
@@ -20,6 +21,10 @@ constexpr size_t kAlignment = 64;
 /// Below this, malloc keeps its pages too.
 constexpr size_t kSmallestPooled = size_t{32} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
+/// The limits on a process can change. Reading them takes several files, which costs little beside
+/// the page faults of a block of this size. For smaller blocks they are read now and then.
+constexpr size_t kWorthReadingLimits = size_t{16} << 20;
+constexpr std::chrono::seconds kLimitsStayFresh{1};
 
 /// Eight sizes per power of two, so that nearly equal requests share blocks.
 size_t size_class(size_t bytes) {
@@ -27,7 +32,7 @@ size_t size_class(size_t bytes) {
   return (bytes + step - 1) / step * step;
 }
 
-/// Keeps as many idle bytes as were ever in use at once, up to an eighth of the machine's memory.
+/// Keeps released blocks for later requests, as far as the process has room to spare for them.
 class Pool {
  public:
   /// Never destroyed: results may outlive everything else in the process.
@@ -36,19 +41,18 @@ class Pool {
     return *pool;
   }
 
+  /// Gives null if there is no memory.
   void* take(size_t bytes) {
     const std::lock_guard lock(mutex_);
-    void* block = nullptr;
+    const auto [first, last] = by_size_.equal_range(bytes);
     // The last of equal sizes was returned last, and is the likeliest to be in cache.
-    if (auto [first, last] = by_size_.equal_range(bytes); first != last) {
-      block = remove(std::prev(last));
-    } else {
-      block = map(bytes);
-    }
-    if (block) {
-      used_ += bytes;
-      most_used_ = std::max(most_used_, used_);
-    }
+    void* block = first != last ? remove(std::prev(last)) : grow(bytes);
+    if (!block) return nullptr;
+    used_ += bytes;
+    most_used_ = std::max(most_used_, used_);
+    // A cgroup refuses no mapping, but kills the process that fills one. So room is made here,
+    // before the caller writes to the block.
+    trim_to(most_idle());
     return block;
   }
 
@@ -57,10 +61,12 @@ class Pool {
     used_ -= bytes;
     idle_ += bytes;
     by_size_.emplace(bytes, by_age_.insert(by_age_.end(), {block, bytes}));
-    while (idle_ > std::min(most_used_, most_idle_)) {
-      const size_t oldest = by_age_.front().bytes;
-      munmap(remove(by_size_.lower_bound(oldest)), oldest);
-    }
+    trim_to(most_idle());
+  }
+
+  void release_idle() {
+    const std::lock_guard lock(mutex_);
+    trim_to(0);
   }
 
  private:
@@ -70,9 +76,34 @@ class Pool {
   };
   using BySize = std::multimap<size_t, std::list<Block>::iterator>;
 
-  Pool() : most_idle_(sysconf(_SC_PHYS_PAGES) / 8 * sysconf(_SC_PAGESIZE)) {
+  Pool() {
     const auto unlock = [] { instance().mutex_.unlock(); };
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  /// No more than was ever in use at once, and little enough that the rest of the process, which
+  /// cannot ask the pool for its blocks, has most of the room.
+  size_t most_idle() const {
+    return std::min({most_used_, room_ / 8, (room_ - std::min(room_, used_)) / 2});
+  }
+
+  /// Unmaps the blocks that have been idle for longest.
+  void trim_to(size_t bytes) {
+    while (idle_ > bytes) {
+      const size_t oldest = by_age_.front().bytes;
+      munmap(remove(by_size_.lower_bound(oldest)), oldest);
+    }
+  }
+
+  void* grow(size_t bytes) {
+    if (const auto now = std::chrono::steady_clock::now();
+        bytes >= kWorthReadingLimits || now >= room_expires_) {
+      room_ = memory_room(used_ + idle_);
+      room_expires_ = now + kLimitsStayFresh;
+    }
+    if (void* block = map(bytes)) return block;
+    trim_to(0);
+    return map(bytes);
   }
 
   static void* map(size_t bytes) {
@@ -93,8 +124,17 @@ class Pool {
   std::mutex mutex_;
   std::list<Block> by_age_;
   BySize by_size_;
-  size_t used_ = 0, most_used_ = 0, idle_ = 0, most_idle_;
+  size_t used_ = 0, most_used_ = 0, idle_ = 0;
+  size_t room_ = 0;  ///< What memory_room() last said.
+  std::chrono::steady_clock::time_point room_expires_;
 };
+
+void* take_small(size_t bytes) {
+  const size_t rounded = (bytes / kAlignment + 1) * kAlignment;
+  if (void* block = std::aligned_alloc(kAlignment, rounded)) return block;
+  release_idle_memory();
+  return std::aligned_alloc(kAlignment, rounded);
+}
 
 }  // namespace
 
@@ -109,11 +149,12 @@ void ReturnToPool::operator()(std::byte* memory) const {
 }
 
 Memory allocate(size_t bytes) {
-  void* memory = bytes < kSmallestPooled
-                     ? std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment)
-                     : Pool::instance().take(size_class(bytes));
+  void* memory =
+      bytes < kSmallestPooled ? take_small(bytes) : Pool::instance().take(size_class(bytes));
   if (!memory) fail(Fault::environment, "out of memory: could not allocate {} bytes", bytes);
   return {static_cast<std::byte*>(memory), {bytes}};
 }
+
+void release_idle_memory() { Pool::instance().release_idle(); }
 
 }  // namespace hlod

@@ -18,6 +18,10 @@ enum class Residence { host, gpu };
 using Memory = std::unique_ptr<std::byte[], ReturnToPool>;
 
 /// Takes memory from a process-wide pool, since fresh pages cost more than most kernels.
+/// The pool gives up its idle blocks before this fails.
 Memory allocate(size_t bytes);
+
+/// Returns to the operating system all the memory that the pool keeps for later runs.
+void release_idle_memory();
 
 }  // namespace hlod

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +19,31 @@ inline int64_t memory_limit() {
     }
   }
   return least;
+}
+
+/// How many bytes an allocator that has mapped `held` bytes could hold in all. That is the least
+/// that the machine, this process's cgroups and its resource limits allow.
+inline size_t memory_room(size_t held) {
+  size_t room = memory_limit();
+  // Past memory.high a process is not killed, but it is slowed until it gives memory back.
+  for (const std::string& folder : cgroup_folders("memory")) {
+    if (size_t high = 0; std::ifstream(folder + "/memory.high") >> high)
+      room = std::min(room, high);
+  }
+
+  // A resource limit counts every mapping. A framework maps gigabytes that it never touches, so
+  // the limit alone says little about what is left.
+  size_t all_pages = 0, data_pages = 0, other = 0;
+  std::ifstream("/proc/self/statm") >> all_pages >> other >> other >> other >> other >> data_pages;
+  for (const auto& [resource, pages] :
+       {std::pair(RLIMIT_AS, all_pages), {RLIMIT_DATA, data_pages}}) {
+    rlimit limit{};
+    ::getrlimit(resource, &limit);
+    const size_t mapped = pages * ::sysconf(_SC_PAGESIZE);
+    const size_t mapped_by_others = mapped - std::min(mapped, held);
+    room = std::min(room, limit.rlim_cur - std::min<size_t>(limit.rlim_cur, mapped_by_others));
+  }
+  return room;
 }
 
 }  // namespace hlod
