@@ -172,7 +172,7 @@ const std::vector<ArrayType>& Executable::parameters() const { return loaded_->p
 const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
 int64_t Executable::scratch_bytes() const { return loaded_->scratch_bytes; }
 
-/// One replica's memory for one run.
+/// One replica's memory for one run. All of it is allocated before any argument is touched.
 class Executable::Run {
  public:
   /// `free` says which arguments may be overwritten, and have not been taken.
@@ -180,6 +180,7 @@ class Executable::Run {
       Residence arrays)
       : results(loaded.results.size()),
         loaded_(loaded),
+        arguments_(arguments),
         is_away_(loaded.gpu_program && arrays == Residence::host) {
     if (loaded.gpu_program) {
       loaded.gpu_program->prepare();
@@ -211,6 +212,10 @@ class Executable::Run {
   }
 
   void execute(Replica replica) {
+    for (const Result& result : results) {
+      if (result.donor < 0 || is_away_) continue;
+      if (bool* is_consumed = arguments_[result.donor].is_consumed) *is_consumed = true;
+    }
     const RunMemory memory{scratch_.get(), loaded_.constants, inputs_, outputs_, &replica};
     loaded_.gpu_program ? loaded_.gpu_program->run(memory) : loaded_.program->run(memory);
     for (size_t i = 0; is_away_ && i < results.size(); ++i) {
@@ -224,13 +229,14 @@ class Executable::Run {
 
  private:
   const Loaded& loaded_;
+  std::span<const Argument> arguments_;
   bool is_away_;  ///< The arrays are the host's, and the GPU works on copies.
   Memory scratch_;
   std::vector<Memory> copies_;
   std::vector<void*> inputs_, outputs_;
 };
 
-std::vector<Result> Executable::run(std::span<const Argument> arguments, uint64_t seed,
+std::vector<Result> Executable::run(std::span<const Argument> arguments, Seed seed,
                                     Residence arrays) const {
   check_replicas(1, replicas());
   ReplicaSet alone(1);
@@ -238,7 +244,7 @@ std::vector<Result> Executable::run(std::span<const Argument> arguments, uint64_
 }
 
 std::vector<Result> Executable::run_replica(int number, Peers& peers,
-                                            std::span<const Argument> arguments, uint64_t seed,
+                                            std::span<const Argument> arguments, Seed seed,
                                             Residence arrays) const {
   if (number < 0 || number >= replicas()) {
     refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
@@ -252,7 +258,7 @@ std::vector<Result> Executable::run_replica(int number, Peers& peers,
 }
 
 std::vector<std::vector<Result>> Executable::run_replicas(
-    std::span<const std::vector<Argument>> arguments, uint64_t seed, Residence arrays) const {
+    std::span<const std::vector<Argument>> arguments, Seed seed, Residence arrays) const {
   check_replicas(arguments.size(), replicas());
   std::vector<Argument> all;
   for (size_t number = 0; number < arguments.size(); ++number) {

@@ -7,6 +7,7 @@
 
 #include "runtime/array_type.h"
 #include "runtime/memory.h"
+#include "runtime/seed.h"
 #include "support/error.h"
 
 namespace hlod {
@@ -18,6 +19,9 @@ struct Argument {
   ArrayType type;
   const void* data = nullptr;
   bool donated = false;  ///< The run may overwrite it, and leave a result in it.
+  /// Unless null, it is set at the moment when the run starts with a result placed in this array.
+  /// If a run fails without having set it, the array still holds what the caller put there.
+  bool* is_consumed = nullptr;
 };
 
 struct Result {
@@ -56,19 +60,19 @@ class Executable {
   int64_t scratch_bytes() const;
 
   /// Refuses arguments of the wrong number or type, naming the argument and both types.
-  /// `seed` decides what the stateful rng op gives. `arrays` says where the arguments are and the
-  /// results go. With arrays on the GPU (runtime/cuda/device.h), a run may return while queued.
-  std::vector<Result> run(std::span<const Argument> arguments, uint64_t seed = 0,
+  /// `arrays` says where the arguments are and the results go. With arrays on the GPU
+  /// (runtime/cuda/device.h), a run may return while it is only queued.
+  std::vector<Result> run(std::span<const Argument> arguments, Seed seed = {},
                           Residence arrays = Residence::host) const;
 
   /// Runs one replica, whose peers run elsewhere: this executable, or one with the same
   /// collectives.
   std::vector<Result> run_replica(int number, Peers& peers, std::span<const Argument> arguments,
-                                  uint64_t seed = 0, Residence arrays = Residence::host) const;
+                                  Seed seed = {}, Residence arrays = Residence::host) const;
 
   /// Runs all the replicas at once, each on its own arguments. If one fails, all stop.
   std::vector<std::vector<Result>> run_replicas(std::span<const std::vector<Argument>> arguments,
-                                                uint64_t seed = 0,
+                                                Seed seed = {},
                                                 Residence arrays = Residence::host) const;
 
  private:

@@ -3,29 +3,49 @@
 #include <algorithm>
 #include <thread>
 
+#include "runtime/memory.h"
 #include "support/error.h"
 
 namespace hlod {
+
+namespace {
+
+/// A thread's stack is an allocation too, so idle memory is given up before this fails.
+std::jthread start_thread(const std::function<void()>& work) {
+  try {
+    return std::jthread(work);
+  } catch (const std::system_error&) {
+    release_idle_memory();
+    return std::jthread(work);
+  }
+}
+
+}  // namespace
 
 void ReplicaSet::run(const std::function<void(int)>& work) {
   {
     // A replica's memory may be read until all have stopped, so the caller owns all of it.
     std::vector<std::jthread> threads;
+    // The replicas wait for this lock, so that none overwrites a donated argument in a run that
+    // cannot take place.
+    std::unique_lock gate(mutex_);
     try {
+      threads.reserve(count_ - 1);
       for (int number = 1; number < count_; ++number) {
-        threads.emplace_back([&, number] { run_one(number, work); });
+        threads.push_back(start_thread([&, number] { run_one(number, work); }));
       }
-    } catch (const std::system_error& error) {
-      const std::lock_guard lock(mutex_);
+    } catch (const std::exception& error) {
       stop(std::make_exception_ptr(Error(
           Fault::environment, fmt::format("cannot start a thread per replica: {}", error.what()))));
     }
+    gate.unlock();
     run_one(0, work);
   }
   if (error_) std::rethrow_exception(error_);
 }
 
 void ReplicaSet::run_one(int self, const std::function<void(int)>& work) {
+  if (const std::lock_guard lock(mutex_); error_) return;
   std::exception_ptr error;
   try {
     work(self);

@@ -10,13 +10,14 @@
 #include <vector>
 
 #include "runtime/peers.h"
+#include "runtime/seed.h"
 
 namespace hlod {
 
 /// What a kernel may know of the run that it is part of.
 struct Replica {
   int number = 0;
-  uint64_t seed = 0;
+  Seed seed;  ///< If the caller gave none, one is drawn when an rng op first needs it.
   Peers* peers = nullptr;
   std::map<uint32_t, uint64_t> rng_visits;  ///< By site.
 };
@@ -28,7 +29,7 @@ class ReplicaSet final : public Peers {
 
   /// Runs `work` for each replica's number, and waits for all. If one throws, or if all that are
   /// left wait for each other, the others stop at their next hand-over and the first error is
-  /// thrown.
+  /// thrown. No replica starts unless every one of them has a thread.
   void run(const std::function<void(int)>& work);
 
   void exchange(int self, const Handover& handover, const std::byte* operand,

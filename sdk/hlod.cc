@@ -111,6 +111,10 @@ void check_room(const Executable& executable, const hlod_result* results, size_t
   }
 }
 
+Seed seed_of(const hlod_run_options& options) {
+  return options.seed != 0 || options.has_seed ? Seed(options.seed) : std::nullopt;
+}
+
 Residence residence(const hlod_run_options& options) {
   return options.on_gpu ? Residence::gpu : Residence::host;
 }
@@ -240,7 +244,7 @@ hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arg
     const std::vector<Argument> inputs = read_arguments(arguments, argument_count);
     const hlod_run_options known = known_part_of(options);
     const auto run = [&](const Executable& tier) {
-      return tier.run(inputs, known.seed, residence(known));
+      return tier.run(inputs, seed_of(known), residence(known));
     };
     hand_over(executable->tiers.run(run), loaded.results(), results);
   });
@@ -264,7 +268,7 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
     }
     const hlod_run_options known = known_part_of(options);
     const auto run = [&](const Executable& tier) {
-      return tier.run_replicas(inputs, known.seed, residence(known));
+      return tier.run_replicas(inputs, seed_of(known), residence(known));
     };
     std::vector<Result> all;
     for (std::vector<Result>& own : executable->tiers.run(run)) {

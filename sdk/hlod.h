@@ -157,7 +157,8 @@ const hlod_description* hlod_describe(const hlod_executable* executable);
 typedef struct hlod_argument {
   hlod_array_type type;
   const void* data;  ///< Aligned to an element, or to one part of a complex one.
-  /// Lets the run overwrite `data` and leave a result in it, where the module asks for that.
+  /// Lets the run overwrite `data` and leave a result in it, where the module asks for that. A run
+  /// that fails before it starts, for a refused argument or for lack of memory, overwrites nothing.
   bool donated;
 } hlod_argument;
 
@@ -173,10 +174,13 @@ typedef struct hlod_result {
 /// Filled in as hlod_compile_options is, and grows likewise.
 typedef struct hlod_run_options {
   size_t size;
-  uint64_t seed;  ///< Decides what the stateful rng op gives.
+  /// Decides what the stateful rng op gives. If it and `has_seed` are both zero, every run draws
+  /// new numbers.
+  uint64_t seed;
   /// Unless zero, the arguments are in the GPU's memory, at multiples of 16 bytes, and the results
   /// stay there. The run may then return while it is only queued.
   int64_t on_gpu;
+  int64_t has_seed;  ///< Unless zero, `seed` counts even if it is zero.
 } hlod_run_options;
 
 /// Runs an executable of one replica to the end, on this thread and the library's own.

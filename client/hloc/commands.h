@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Flags {
   client::CompileOptions options;
   bool has_compile_options = false;  ///< A level or a target was given.
   bool has_replicas = false;
-  uint64_t seed = 0;
+  std::optional<uint64_t> seed;
   uint64_t job = 0;
   bool strict = false;
   bool check_nan = false;

@@ -125,7 +125,7 @@ void add_run(CLI::App& app, Flags& flags) {
   add_files(command, "--outputs", flags.outputs, "OUT.npz",
             "Save the results, and print none. Give it once for each replica");
   add_compile_options(command, flags);
-  add_parsed(command, "--seed", "N", "For the rng op; 0 by default",
+  add_parsed(command, "--seed", "N", "For the rng op; a new one for each run by default",
              [&flags](const std::string& text) {
                flags.seed = parse_whole<uint64_t>("--seed", text, 0, UINT64_MAX);
              });

@@ -74,8 +74,7 @@ std::vector<Memory> read_inputs(const std::string& path, std::span<const ArrayTy
 
 /// The results of each replica. They may lie in `inputs`.
 std::vector<std::vector<Result>> execute(const Executable& executable,
-                                         std::span<const std::vector<Memory>> inputs,
-                                         uint64_t seed) {
+                                         std::span<const std::vector<Memory>> inputs, Seed seed) {
   std::vector<std::vector<Argument>> arguments(executable.replicas());
   for (size_t replica = 0; replica < arguments.size(); ++replica) {
     const std::vector<Memory>& own = inputs[inputs.size() == 1 ? 0 : replica];

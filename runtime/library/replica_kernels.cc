@@ -1,5 +1,7 @@
 // The kernels whose first buffer is the Replica that runs them.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -62,15 +64,25 @@ class ReplicaId final : public Kernel {
   }
 };
 
+/// Comes from the operating system, because a forked child would repeat a generator of our own.
+uint64_t fresh_seed() {
+  uint64_t seed = 0;
+  if (::getentropy(&seed, sizeof seed) != 0) {
+    fail(Fault::environment, "cannot draw a seed for the rng op: {}", std::strerror(errno));
+  }
+  return seed;
+}
+
 class RngState final : public Kernel {
  public:
   explicit RngState(uint32_t site) : site_(site) {}
 
   void run(void* const* buffers, int64_t, int64_t) const override {
     Replica& self = replica_of(buffers);
+    if (!self.seed) self.seed = fresh_seed();
     // An array has under 2^48 elements, so no two sites, visits or replicas share a counter.
     const uint64_t visit = self.rng_visits[site_]++;
-    const uint64_t state[] = {self.seed, static_cast<uint64_t>(self.number) << 48,
+    const uint64_t state[] = {*self.seed, static_cast<uint64_t>(self.number) << 48,
                               visit << 25 | site_};
     std::memcpy(buffers[1], state, sizeof state);
   }

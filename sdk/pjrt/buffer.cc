@@ -160,6 +160,11 @@ void Buffer::erase() {
   storage_.reset();
 }
 
+void Buffer::restore(Storage storage) {
+  const std::lock_guard lock(mutex_);
+  storage_ = std::move(storage);
+}
+
 bool Buffer::is_deleted() const {
   const std::lock_guard lock(mutex_);
   return !storage_;

@@ -24,6 +24,8 @@ struct Buffer {
   void unpin();
 
   void erase();
+  /// Undoes erase(), given what share() gave before it.
+  void restore(Storage storage);
   bool is_deleted() const;
 
   const ArrayType type;

@@ -11,26 +11,34 @@ namespace {
 /// One device's part in a run. It keeps the arguments' bytes alive.
 class Share {
  public:
-  Share(const Loaded& loaded, Buffer* const* buffers) : loaded_(loaded), buffers_(buffers) {
-    storages_.reserve(loaded.parameters.size());
+  Share(const Loaded& loaded, Buffer* const* buffers, IntSpan kept) : loaded_(loaded) {
+    inputs_.reserve(loaded.parameters.size());
     for (size_t i = 0; i < loaded.parameters.size(); ++i) {
-      if (!loaded.parameters[i].is_token) storages_.push_back(buffers[i]->share());
+      const auto [is_token, is_donated] = loaded.parameters[i];
+      if (is_token) continue;
+      inputs_.push_back({buffers[i], buffers[i]->share(),
+                         is_donated && std::ranges::find(kept, i) == kept.end()});
     }
   }
 
-  /// Deletes the donated buffers. The run may overwrite those whose bytes nobody else holds.
-  std::vector<Argument> take_arguments(IntSpan kept) {
+  /// Deletes the donated buffers, so that no other thread can come to share their bytes. The run
+  /// may overwrite those whose bytes nobody else holds.
+  std::vector<Argument> take_arguments() {
     std::vector<Argument> arguments;
-    arguments.reserve(storages_.size());
-    for (size_t i = 0; i < loaded_.parameters.size(); ++i) {
-      if (loaded_.parameters[i].is_token) continue;
-      const bool donated =
-          loaded_.parameters[i].is_donated && std::ranges::find(kept, i) == kept.end();
-      if (donated) buffers_[i]->erase();
-      const Storage& storage = storages_[arguments.size()];
-      arguments.push_back({buffers_[i]->type, storage.get(), donated && storage.use_count() == 1});
+    arguments.reserve(inputs_.size());
+    for (Input& input : inputs_) {
+      if (input.is_donated) input.buffer->erase();
+      arguments.push_back({input.buffer->type, input.storage.get(),
+                           input.is_donated && input.storage.use_count() == 1, &input.is_consumed});
     }
     return arguments;
+  }
+
+  /// After a failure, each donated buffer whose bytes are untouched gets them back.
+  void return_arguments() {
+    for (const Input& input : inputs_) {
+      if (input.is_donated && !input.is_consumed) input.buffer->restore(input.storage);
+    }
   }
 
   void give_results(std::vector<Result> results, Device* device, Buffer** out) {
@@ -41,15 +49,22 @@ class Share {
         continue;
       }
       Result& result = results[array];
-      *out++ = new Buffer(loaded_.code().results()[array++], device,
-                          result.donor < 0 ? std::move(result.memory) : storages_[result.donor]);
+      *out++ =
+          new Buffer(loaded_.code().results()[array++], device,
+                     result.donor < 0 ? std::move(result.memory) : inputs_[result.donor].storage);
     }
   }
 
  private:
+  struct Input {
+    Buffer* buffer;
+    Storage storage;
+    bool is_donated;
+    bool is_consumed = false;
+  };
+
   const Loaded& loaded_;
-  Buffer* const* buffers_;
-  std::vector<Storage> storages_;
+  std::vector<Input> inputs_;
 };
 
 void check_call(const abi::Execute& call, std::span<Device* const> devices) {
@@ -67,6 +82,21 @@ void check_call(const abi::Execute& call, std::span<Device* const> devices) {
   }
 }
 
+/// Gives the results of each share. `devices` has the number of every replica's device.
+std::vector<std::vector<Result>> run_shares(const Loaded& loaded, std::span<const int> devices,
+                                            std::span<Share> shares) {
+  try {
+    std::vector<std::vector<Argument>> arguments;
+    for (Share& share : shares) arguments.push_back(share.take_arguments());
+    return loaded.tiers.run([&](const hlod::Executable& code) {
+      return loaded.owner.world.run(code, devices, arguments);
+    });
+  } catch (...) {
+    for (Share& share : shares) share.return_arguments();
+    throw;
+  }
+}
+
 void run(abi::Execute& call) {
   const Loaded& loaded = *call.subject->loaded;
   const std::span<Device* const> devices =
@@ -74,17 +104,13 @@ void run(abi::Execute& call) {
   check_call(call, devices);
 
   std::vector<Share> shares;
-  for (size_t i = 0; i < devices.size(); ++i) shares.emplace_back(loaded, call.arguments[i]);
-  std::vector<std::vector<Argument>> arguments;
-  for (Share& share : shares) {
-    arguments.push_back(share.take_arguments(call.options->kept_arguments.span()));
+  for (size_t i = 0; i < devices.size(); ++i) {
+    shares.emplace_back(loaded, call.arguments[i], call.options->kept_arguments.span());
   }
   const std::span<const int> everywhere = loaded.placement.count() > 1
                                               ? loaded.placement.devices
                                               : std::span<const int>(&devices[0]->id, 1);
-  auto results = loaded.tiers.run([&](const hlod::Executable& code) {
-    return loaded.owner.world.run(code, everywhere, arguments, loaded.owner.runs++);
-  });
+  auto results = run_shares(loaded, everywhere, shares);
   for (size_t i = 0; i < devices.size(); ++i) {
     shares[i].give_results(std::move(results[i]), devices[i], call.results[i]);
     if (call.done) call.done[i] = finished();

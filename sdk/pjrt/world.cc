@@ -110,8 +110,7 @@ void World::join(const std::string& rendezvous, const KeyValueStore& store) {
 
 std::vector<std::vector<Result>> World::run(const hlod::Executable& executable,
                                             std::span<const int> devices,
-                                            std::span<const std::vector<Argument>> arguments,
-                                            uint64_t seed) {
+                                            std::span<const std::vector<Argument>> arguments) {
   if (arguments.size() != devices.size()) {
     std::vector<int> own;
     for (int replica = 0; replica < std::ssize(devices); ++replica) {
@@ -119,12 +118,12 @@ std::vector<std::vector<Result>> World::run(const hlod::Executable& executable,
     }
     return side_by_side(own.size(), [&](size_t i) {
       Placed peers(*ranks_[devices[own[i]] % local_devices_], devices);
-      return executable.run_replica(own[i], peers, arguments[i], seed, residence());
+      return executable.run_replica(own[i], peers, arguments[i], Seed(), residence());
     });
   }
-  if (devices.size() > 1) return executable.run_replicas(arguments, seed, residence());
+  if (devices.size() > 1) return executable.run_replicas(arguments, Seed(), residence());
   std::vector<std::vector<Result>> results;
-  results.push_back(executable.run(arguments[0], seed, residence()));
+  results.push_back(executable.run(arguments[0], Seed(), residence()));
   return results;
 }
 

@@ -34,11 +34,10 @@ class World {
   int local_devices() const { return local_devices_; }
 
   /// Replica i runs on `devices[i]`. There are arguments, and results, for each replica of this
-  /// process, in the replicas' order.
+  /// process, in the replicas' order. PJRT has no way to pass a seed, so every run draws its own.
   std::vector<std::vector<Result>> run(const hlod::Executable& executable,
                                        std::span<const int> devices,
-                                       std::span<const std::vector<Argument>> arguments,
-                                       uint64_t seed);
+                                       std::span<const std::vector<Argument>> arguments);
 
  private:
   void join(const std::string& rendezvous, const KeyValueStore& store);

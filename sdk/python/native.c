@@ -300,14 +300,22 @@ static PyObject* wrap_results(const hlod_description* signature, const hlod_resu
   return list;
 }
 
+/// Puts an integer, or None for new numbers, into the options of a run.
+static int from_seed(PyObject* seed, void* options) {
+  if (seed == Py_None) return true;
+  ((hlod_run_options*)options)->seed = PyLong_AsUnsignedLongLong(seed);
+  ((hlod_run_options*)options)->has_seed = true;
+  return !PyErr_Occurred();
+}
+
 static PyObject* run(PyObject* Py_UNUSED(self), PyObject* args) {
   void* executable;
   PyObject *values, *adapt;
   const char* donated;
   Py_ssize_t donated_count;
-  unsigned long long seed;
-  if (!PyArg_ParseTuple(args, "O&O!y#KO", from_handle, &executable, &PyTuple_Type, &values,
-                        &donated, &donated_count, &seed, &adapt)) {
+  hlod_run_options options = {.size = sizeof options};
+  if (!PyArg_ParseTuple(args, "O&O!y#O&O", from_handle, &executable, &PyTuple_Type, &values,
+                        &donated, &donated_count, from_seed, &options, &adapt)) {
     return NULL;
   }
   const hlod_description* signature = hlod_describe(executable);
@@ -345,7 +353,6 @@ static PyObject* run(PyObject* Py_UNUSED(self), PyObject* args) {
     };
   }
 
-  const hlod_run_options options = {.size = sizeof options, .seed = seed};
   PyThreadState* thread = PyEval_SaveThread();
   hlod_error* error = replicas == 1
                           ? hlod_run(executable, arguments, (size_t)each, results,
@@ -403,9 +410,9 @@ static PyObject* run_on_gpu(PyObject* Py_UNUSED(self), PyObject* args) {
   PyObject* memories;
   const char* donated;
   Py_ssize_t count;
-  unsigned long long seed;
-  if (!PyArg_ParseTuple(args, "O&O!y#K", from_handle, &executable, &PyTuple_Type, &memories,
-                        &donated, &count, &seed)) {
+  hlod_run_options options = {.size = sizeof options, .on_gpu = true};
+  if (!PyArg_ParseTuple(args, "O&O!y#O&", from_handle, &executable, &PyTuple_Type, &memories,
+                        &donated, &count, from_seed, &options)) {
     return NULL;
   }
   const hlod_description* signature = hlod_describe(executable);
@@ -421,7 +428,6 @@ static PyObject* run_on_gpu(PyObject* Py_UNUSED(self), PyObject* args) {
     arguments[i] = (hlod_argument){signature->parameters[i], address, donated[i]};
   }
   if (!PyErr_Occurred()) {
-    const hlod_run_options options = {.size = sizeof options, .seed = seed, .on_gpu = true};
     PyThreadState* thread = PyEval_SaveThread();
     hlod_error* error =
         hlod_run(executable, arguments, (size_t)count, results, signature->result_count, &options);

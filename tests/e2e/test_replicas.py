@@ -210,23 +210,47 @@ def test_the_seed_alone_decides_what_rng_gives(hlod):
     for level in LEVELS:
         executable = hlod.compile(NOISE, level=level)
         assert_array_equal([executable.run(seed=seed) for seed in seeds], eager)
-        assert_array_equal(executable.run(), eager[0])
     for seed in (-1, 2**64):
         with pytest.raises(hlod.Error, match="the seed is"):
             executable.run(seed=seed)
 
 
+@pytest.mark.parametrize("level", LEVELS)
+def test_without_a_seed_every_run_and_replica_draws_new_numbers(hlod, level):
+    alone, pair = (hlod.compile(NOISE, level=level, replicas=n) for n in (1, 2))
+    draws = [alone.run(), alone.run(), *pair.run_replicas([[], []]), *pair.run_replicas([[], []])]
+    assert len({noise.tobytes() for (noise,) in draws}) == 6
+
+
+def test_without_a_seed_every_process_draws_new_numbers(box):
+    script = f"""
+import hlod, os
+executable = hlod.compile({NOISE!r})
+executable.run()
+child = os.fork()
+os.write(1, f"{{executable.run()[0].tobytes().hex()}}\\n".encode())
+if child:
+    os.wait()
+"""
+    assert len({*box.python(script).stdout.split(), *box.python(script).stdout.split()}) == 4
+    box.write("noise.hlo", NOISE)
+    assert box.json("hloc", "run", "noise.hlo") != box.json("hloc", "run", "noise.hlo")
+
+
 def test_replicas_take_a_seed_too(hlod):
     run = hlod.compile(NOISE, replicas=2).run_replicas
     assert_array_equal(run([[], []], seed=5), run([[], []], seed=5))
-    assert_array_equal(run([[], []]), run([[], []], seed=0))
     for (one,), (other,) in zip(run([[], []], seed=5), run([[], []], seed=6), strict=True):
         assert (one != other).any()
 
 
 def test_hloc_gives_the_seed_to_the_run(box, hlod):
     box.write("noise.hlo", NOISE)
-    for flags, seed in [([], 0), (["--seed", "010"], 10), (["--seed", 2**64 - 1], 2**64 - 1)]:
+    for flags, seed in [
+        (["--seed", 0], 0),
+        (["--seed", "010"], 10),
+        (["--seed", 2**64 - 1], 2**64 - 1),
+    ]:
         (result,) = box.json("hloc", "run", "noise.hlo", *flags)["results"]
         assert_array_equal([np.float32(result["values"])], hlod.compile(NOISE).run(seed=seed))
 

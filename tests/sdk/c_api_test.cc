@@ -145,6 +145,9 @@ TEST_CASE_METHOD(OwnDaemon, "only a donated argument is overwritten") {
 
   const hlod_argument arguments[] = {{kVector, total.data(), true}, {kVector, step.data()}};
   hlod_result result;
+  const hlod_argument refused[] = {arguments[0], {{HLOD_F32, 1, kThree}, step.data()}};
+  CHECK(outcome(hlod_run(executable.get(), refused, 2, &result, 1, nullptr)).starts_with("1: "));
+  CHECK(total == Values{1, 2, 3});
   REQUIRE(outcome(hlod_run(executable.get(), arguments, 2, &result, 1, nullptr)) == "");
   CHECK(result.donor == 0);
   CHECK(result.memory == nullptr);
@@ -196,7 +199,10 @@ TEST_CASE_METHOD(OwnDaemon, "the options of a run carry its seed") {
   constexpr size_t kSize = sizeof(hlod_run_options);
   CHECK(draw({kSize, 7}) == draw({kSize, 7}));
   CHECK(draw({kSize, 7}) != draw({kSize, 8}));
-  CHECK(draw({offsetof(hlod_run_options, seed), 7}) == draw({kSize, 0}));
+  CHECK(draw({.size = kSize, .has_seed = 1}) == draw({.size = kSize, .has_seed = 1}));
+  CHECK(draw({offsetof(hlod_run_options, has_seed), 7}) == draw({kSize, 7}));
+  CHECK(draw({kSize}) != draw({kSize}));
+  CHECK(draw({offsetof(hlod_run_options, seed), 7}) != draw({kSize, 7}));
 }
 
 TEST_CASE_METHOD(OwnDaemon, "a wrong call is an error, not a crash") {

@@ -72,11 +72,14 @@ class Executable:
         """What `run` returns, flattened likewise."""
         return _array_types(self._description["results"])
 
-    def run(self, *arrays: ArrayLike, donate: Positions = (), seed: int = 0) -> list[NDArray[Any]]:
+    def run(
+        self, *arrays: ArrayLike, donate: Positions = (), seed: int | None = None
+    ) -> list[NDArray[Any]]:
         """Runs without the GIL. Each array must have its parameter's shape and dtype.
 
         The arrays at the positions in `donate` may be overwritten, and results may lie in them.
-        All others are left as they are. `seed` decides what the stateful rng op gives.
+        All others are left as they are. The stateful rng op draws new numbers on each run, unless
+        `seed` is given: then that decides them.
         """
         if self._replicas != 1:
             raise Error(f"the executable has {self.replicas} replicas: call run_replicas", "usage")
@@ -85,7 +88,11 @@ class Executable:
         return self._run(arrays, donate, seed)
 
     def run_replicas(
-        self, arrays: Sequence[Sequence[ArrayLike]], *, donate: Positions = (), seed: int = 0
+        self,
+        arrays: Sequence[Sequence[ArrayLike]],
+        *,
+        donate: Positions = (),
+        seed: int | None = None,
     ) -> list[list[NDArray[Any]]]:
         """Takes one list of arguments for each replica, and returns one of results for each.
 
@@ -108,7 +115,7 @@ class Executable:
         return [outputs[replica * each : (replica + 1) * each] for replica in range(len(arrays))]
 
     def run_on_gpu(
-        self, *arrays: GpuArray, donate: Iterable[int] = (), seed: int = 0
+        self, *arrays: GpuArray, donate: Iterable[int] = (), seed: int | None = None
     ) -> list[GpuArray]:
         """As `run`, on arrays that stay on the GPU. It returns once the work is queued.
 
@@ -150,7 +157,7 @@ class Executable:
         return _native.describe(self._handle)
 
     def _run(
-        self, arrays: tuple[ArrayLike, ...], donate: Positions, seed: int
+        self, arrays: tuple[ArrayLike, ...], donate: Positions, seed: int | None
     ) -> list[NDArray[Any]]:
         """Takes and returns the arrays of each replica in turn."""
         return _native.run(
@@ -232,7 +239,9 @@ def load(path: str | os.PathLike[str]) -> Executable:
     return Executable(_native.load(os.fsencode(path)))
 
 
-def _checked_seed(seed: int) -> int:
+def _checked_seed(seed: int | None) -> int | None:
+    if seed is None:
+        return None
     seed = operator.index(seed)
     if not 0 <= seed < 2**64:
         raise Error(f"the seed is {seed}, but must be from 0 to 2**64 - 1", "usage")

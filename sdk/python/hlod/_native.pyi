@@ -45,13 +45,13 @@ def hlo_name(dtype_name: str, /) -> str | None: ...
 def to_gpu(array: NDArray[Any], /) -> GpuMemory: ...
 def from_gpu(memory: GpuMemory, to: NDArray[np.uint8], /) -> None: ...
 def run_on_gpu(
-    handle: Handle, memories: tuple[GpuMemory, ...], donated: bytes, seed: int, /
+    handle: Handle, memories: tuple[GpuMemory, ...], donated: bytes, seed: int | None, /
 ) -> list[GpuMemory]: ...
 def run(
     handle: Handle,
     values: tuple[ArrayLike, ...],
     donated: bytes,
-    seed: int,
+    seed: int | None,
     adapt: Callable[[int, ArrayLike], NDArray[Any]],
     /,
 ) -> list[NDArray[Any]]:

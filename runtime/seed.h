@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace hlod {
+
+/// Decides what the stateful rng op gives in one run. Without a value, every run draws new numbers.
+using Seed = std::optional<uint64_t>;
+
+}  // namespace hlod
