@@ -93,7 +93,7 @@ std::string_view default_level(const hlo::Module& module) {
   }
   if (instructions > kFewInstructions) return "2";
   int passes = 0;
-  int64_t elements = 0, most_elements = 0;
+  int64_t elements = 0;
   for (const hlo::Computation& computation : module.computations()) {
     for (const std::string& bytes : computation.instructions()) {
       const auto instruction = parse<hlo::Instruction>(bytes);
@@ -103,11 +103,14 @@ std::string_view default_level(const hlo::Module& module) {
       const int64_t own = product(Ints(dims.begin(), dims.end()));
       ++passes;
       elements += own;
-      most_elements = std::max(most_elements, own);
     }
   }
-  // One pass has to be made at any level.
-  return passes <= kFewPasses && elements - most_elements <= kCheapElements ? "eager" : "2";
+  // The results have to be written at any level. Any other array may be one that fusion never
+  // stores.
+  for (const hlo::Shape* result : leaves(module.shape().result())) {
+    elements -= product(Ints(result->dims().begin(), result->dims().end()));
+  }
+  return passes <= kFewPasses && elements <= kCheapElements ? "eager" : "2";
 }
 
 bool is_library_call(const hlo::Module& module) {
