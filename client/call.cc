@@ -1,5 +1,7 @@
 #include "client/call.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -71,6 +73,36 @@ bool serves_us_not(const Settings& settings, const Endpoint& endpoint, Retry& re
   return true;
 }
 
+/// Reads an answer to Compile. The executable may be hundreds of megabytes, so it stays in the
+/// body's memory, which the response takes over.
+bool parse_compiled(std::string& body, v1::CompileResponse& response) {
+  using google::protobuf::internal::WireFormatLite;
+  constexpr uint32_t kExecutableTag = WireFormatLite::MakeTag(
+      v1::CompileResponse::kExecutableFieldNumber, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(body.data()),
+                                                static_cast<int>(body.size()));
+  std::string other_fields;
+  int start = 0, size = 0;
+  for (int field = 0; field < std::ssize(body); field = stream.CurrentPosition()) {
+    if (const uint32_t tag = stream.ReadTag(); tag == kExecutableTag) {
+      if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) return false;
+      start = stream.CurrentPosition() - size;
+    } else {
+      if (!WireFormatLite::SkipField(&stream, tag)) return false;
+      other_fields.append(body, field, stream.CurrentPosition() - field);
+    }
+  }
+  if (!response.ParseFromString(other_fields)) return false;
+  body.resize(start + size);
+  response.set_executable(std::move(body.erase(0, start)));
+  return true;
+}
+
+bool parse_answer(std::string& body, google::protobuf::MessageLite& response) {
+  auto* compiled = dynamic_cast<v1::CompileResponse*>(&response);
+  return compiled ? parse_compiled(body, *compiled) : response.ParseFromString(body);
+}
+
 [[noreturn]] void raise_stranger(const Endpoint& endpoint, const Exchange& made) {
   throw Stranger(fmt::format(
       "{} is held by uid {}, {} uid {}: choose another endpoint", endpoint.text(), made.daemon.uid,
@@ -82,8 +114,8 @@ bool serves_us_not(const Settings& settings, const Endpoint& endpoint, Retry& re
 std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpoint,
                                  const Call& call, Retry& retry,
                                  google::protobuf::MessageLite& response) {
-  const Exchange made = exchange(settings, endpoint, call, retry);
-  const HttpAnswer& answer = made.answer;
+  Exchange made = exchange(settings, endpoint, call, retry);
+  HttpAnswer& answer = made.answer;
   if (made.daemon.uid == kNobody) return std::nullopt;
   if (!made.trusted || (made.was_turned_away() && made.daemon.uid != ::geteuid() &&
                         serves_us_not(settings, endpoint, retry))) {
@@ -99,8 +131,7 @@ std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpo
     raise_mismatch(status.version(), fmt::format("has no method {}", call.method));
   }
   if (answer.ending == HttpAnswer::whole) {
-    if (answer.status == HttpAnswer::kOk && response.ParseFromString(answer.body))
-      return made.daemon;
+    if (answer.status == HttpAnswer::kOk && parse_answer(answer.body, response)) return made.daemon;
     if (v1::Failure failure; failure.ParseFromString(answer.body) && failure.kind() != 0) {
       // The daemon knows only what was left of the deadline, so ours is the one to name.
       if (failure.kind() == v1::Failure::CANCELLED) retry.time_left();
