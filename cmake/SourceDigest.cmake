@@ -1,4 +1,5 @@
-# Run as a script. Writes OUTPUT, a C++ file that holds one digest of the files listed in LIST.
+# Run as a script. Writes OUTPUT, a C++ file that defines NAMESPACE::kSourceDigest as one digest of
+# the files listed in LIST.
 file(STRINGS ${LIST} sources)
 set(digests "")
 foreach(source ${sources})
@@ -7,4 +8,4 @@ foreach(source ${sources})
 endforeach()
 string(SHA256 digest "${digests}")
 file(WRITE ${OUTPUT}
-  "namespace hlod::compiler {\nextern const char kSourceDigest[] = \"${digest}\";\n}\n")
+  "namespace ${NAMESPACE} {\nextern const char kSourceDigest[] = \"${digest}\";\n}\n")

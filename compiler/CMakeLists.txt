@@ -13,7 +13,7 @@ set(source_digest ${PROJECT_BINARY_DIR}/generated/source_digest.cc)
 add_custom_command(
   OUTPUT ${source_digest}
   COMMAND ${CMAKE_COMMAND} -DLIST=identity_sources.txt -DOUTPUT=${source_digest}
-          -P ${PROJECT_SOURCE_DIR}/cmake/SourceDigest.cmake
+          -DNAMESPACE=hlod::compiler -P ${PROJECT_SOURCE_DIR}/cmake/SourceDigest.cmake
   DEPENDS ${identity_sources})
 
 add_library(hlod_compiler STATIC

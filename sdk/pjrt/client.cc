@@ -7,8 +7,6 @@
 namespace hlod::pjrt {
 namespace {
 
-constexpr std::string_view kVersion = "hlod " HLOD_VERSION;
-
 ClientOptions read_options(std::span<const abi::Option> given) {
   ClientOptions options;
   for (const abi::Option& option : given) {
@@ -89,7 +87,7 @@ void serve_clients(Table& table) {
   });
   table.serve<abi::ClientDestroy>([](auto& call) { delete call.subject; });
   table.answer<abi::ClientName>([](Client&) { return kPlatform; });
-  table.answer<abi::ClientVersion>([](Client&) { return kVersion; });
+  table.answer<abi::ClientVersion>([](Client& client) { return std::string_view(client.version); });
   table.answer<abi::ClientProcess>([](Client& client) { return client.world.process(); });
   table.answer<abi::ClientDevices>([](Client& client) { return std::span(client.devices); });
   table.answer<abi::ClientLocalDevices>(

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <vector>
 
 #include "sdk/pjrt/device.h"
+#include "sdk/pjrt/identity.h"
 #include "sdk/pjrt/world.h"
 
 namespace hlod::pjrt {
@@ -19,7 +19,7 @@ struct Client {
   std::deque<Device> owned_devices;
   std::vector<Device*> devices, local_devices;
   std::vector<MemorySpace*> memories;
-  std::atomic<uint64_t> runs = 0;  ///< Seeds the stateful rng op.
+  const std::string version = platform_version();
 };
 
 }  // namespace hlod::pjrt

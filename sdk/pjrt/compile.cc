@@ -1,7 +1,9 @@
 #include "client/display.h"
 #include "client/load.h"
+#include "sdk/pjrt/constants.h"
 #include "sdk/pjrt/executable.h"
 #include "sdk/pjrt/hooks.h"
+#include "sdk/pjrt/identity.h"
 #include "sdk/pjrt/partitions.h"
 #include "sdk/pjrt/stablehlo/translate.h"
 #include "sdk/pjrt/table.h"
@@ -13,21 +15,50 @@
 namespace hlod::pjrt {
 namespace {
 
-/// Of pb::Saved, pb::Signature, and all that the plugin does to a module before it is compiled.
+/// Of pb::Saved, and of the pb::Signature in it.
 constexpr int kFormat = 1;
 
 /// Begins what comes as a saved executable, but stands for a program: see hlod_jax/_stand_in.py.
 constexpr std::string_view kStandIn = "hlod.StandIn.";
 
+/// The compile option by which hlod_jax/_interrupts.py numbers a compile.
+constexpr std::string_view kTicket = "hlod_ticket";
+
+int64_t ticket_in(std::string_view options) {
+  int64_t ticket = 0;
+  const auto read = parse<pb::CompileOptions>(options);
+  for (const auto& option : read.named()) {
+    if (option.name() == kTicket) ticket = option.value().number();
+  }
+  return ticket;
+}
+
+/// A ticket means nothing to another process, and would make equal executables differ.
+std::string without_ticket(std::string_view options) {
+  auto read = parse<pb::CompileOptions>(options);
+  auto& named = *read.mutable_named();
+  const auto is_ticket = [](const auto& option) { return option.name() == kTicket; };
+  named.erase(std::remove_if(named.begin(), named.end(), is_ticket), named.end());
+  return read.SerializeAsString();
+}
+
+bool calls_host(const hlo::Module& module) {
+  return std::ranges::any_of(module.computations(), [](const hlo::Computation& computation) {
+    return std::ranges::any_of(computation.instructions(), [](const std::string& instruction) {
+      return instruction.find("hlod.Host") != std::string::npos;
+    });
+  });
+}
+
 /// One program's way from the framework's bytes to a loaded executable.
 class Compilation {
  public:
-  Compilation(Client& owner, std::string_view options)
-      : owner_(owner), placement_(owner, options), daemon_(library_settings()) {
+  Compilation(Client& owner, std::string_view options) : owner_(owner), placement_(owner, options) {
     options_ = client::for_this_process({.level = environment_variable("HLOD_LEVEL"),
                                          .target = target(),
                                          .replicas = placement_.count(),
                                          .on_progress = display_.listener()});
+    options_.interrupted = [ticket = ticket_in(options)] { return is_abandoned(ticket); };
     // Only the CPU has an interpreter that saves small programs their code generation.
     if (options_.level.empty() && residence() == Residence::gpu) options_.level = "2";
     // Processes that share collectives must run one schedule.
@@ -36,31 +67,22 @@ class Compilation {
   }
 
   Executable* from_hlo(std::string_view bytes) {
-    auto module = parse<hlo::Module>(bytes);
+    if (placement_.partitions > 1) return from_module(parse<hlo::Module>(bytes));
+    // The parsed module is gone before the answer comes, which may be as large.
     pb::Signature signature;
-    std::string rewritten;
-    if (placement_.partitions > 1) {
-      signature = partitions_to_replicas(module, placement_.build);
-      bytes = rewritten = module.SerializeAsString();
-    } else {
+    {
+      const auto module = parse<hlo::Module>(bytes);
       signature = signature_of(module);
+      choose_options(module);
     }
-    signature.set_calls_host(!options_.alias.empty() && bytes.find("hlod.Host") != bytes.npos);
-    if (options_.level.empty()) options_.level = default_level(module);
-    if (!options_.alias.empty()) options_.alias_note = signature.SerializeAsString();
-    options_.label = signature.name();
-    // Code outside a jit meets many shapes by its nature, and has no program to mend.
-    client::Settings settings = library_settings();
-    if (is_library_call(module)) settings.recompiles_to_warn = 0;
-    return load(signature, client::Client(std::move(settings)).compile(bytes, options_));
+    return send(signature, bytes);
   }
 
   /// Converting costs many times what a hit does, so this first asks by the bytes' digest.
   Executable* from_stablehlo(std::string_view bytes) {
     const auto& open = placement_.build.open_results();
     options_.alias = Sha256()
-                         .field("format", kFormat)
-                         .field("plugin", HLOD_VERSION)
+                         .field("plugin", identity())
                          .field("level", options_.level)
                          .field("target", options_.target)
                          .field("replicas", placement_.replicas)
@@ -71,25 +93,50 @@ class Compilation {
     client::CompileOptions question = options_;
     question.on_miss =
         v1::CompileRequest::REPORT;  // An unknown alias is no miss to a strict caller.
-    v1::CompileResponse known = daemon_.compile({}, question);
-    if (known.executable().empty()) {
-      const auto module = stablehlo::translate(print_stablehlo(bytes));
-      return from_hlo(module ? module->SerializeAsString() : convert_stablehlo(bytes));
-    }
+    v1::CompileResponse known = client::Client(settings_).compile({}, question);
+    if (known.executable().empty()) return from_module(to_hlo(bytes));
     const auto signature = parse<pb::Signature>(known.alias_note());
     return load(signature, std::move(known));
   }
 
  private:
+  static hlo::Module to_hlo(std::string_view stablehlo) {
+    std::optional<hlo::Module> translated = stablehlo::translate(print_stablehlo(stablehlo));
+    return translated ? std::move(*translated) : parse<hlo::Module>(convert_stablehlo(stablehlo));
+  }
+
+  Executable* from_module(hlo::Module module) {
+    declare_constants(module);
+    pb::Signature signature = placement_.partitions > 1
+                                  ? partitions_to_replicas(module, placement_.build)
+                                  : signature_of(module);
+    signature.set_calls_host(calls_host(module));
+    choose_options(module);
+    const std::string bytes = serialize_with_constants(std::move(module));
+    return send(signature, bytes);
+  }
+
+  void choose_options(const hlo::Module& module) {
+    if (options_.level.empty()) options_.level = default_level(module);
+    options_.label = module.name();
+    // Code outside a jit meets many shapes by its nature, and has no program to mend.
+    if (is_library_call(module)) settings_.recompiles_to_warn = 0;
+  }
+
+  Executable* send(const pb::Signature& signature, std::string_view module) {
+    if (!options_.alias.empty()) options_.alias_note = signature.SerializeAsString();
+    return load(signature, client::Client(settings_).compile(module, options_));
+  }
+
   Executable* load(const pb::Signature& signature, v1::CompileResponse compiled) {
-    return new Executable{
-        std::make_shared<Loaded>(owner_, std::move(placement_), signature,
-                                 client::Tiered(std::move(compiled), daemon_, options_))};
+    return new Executable{std::make_shared<Loaded>(
+        owner_, std::move(placement_), signature,
+        client::Tiered(std::move(compiled), client::Client(settings_), options_))};
   }
 
   Client& owner_;
   Placement placement_;
-  client::Client daemon_;
+  client::Settings settings_ = library_settings();
   client::ProgressDisplay display_;
   client::CompileOptions options_;
 };
@@ -110,7 +157,7 @@ std::string serialize(const Loaded& loaded) {
   pb::Saved saved;
   saved.set_version(kFormat);
   *saved.mutable_signature() = loaded.signature;
-  saved.set_options(loaded.placement.options);
+  saved.set_options(without_ticket(loaded.placement.options));
   saved.set_hlox(loaded.code().hlox());
   return saved.SerializeAsString();
 }

@@ -25,7 +25,12 @@ def test_the_library_exports_its_header_and_the_plugin_alone(sandbox):
     symbols = sandbox.run(shutil.which("nm"), "--dynamic", "--defined-only", library).stdout
     exported = set(re.findall(r" [^A] (\w+)", symbols))
     declared = set(re.findall(r"(hlod_\w+)\(", (ROOT / "sdk" / "hlod.h").read_text()))
-    assert exported == declared | {"GetPjrtApi", "hlod_pjrt_reply", "hlod_pjrt_set_hooks"}
+    assert exported == declared | {
+        "GetPjrtApi",
+        "hlod_pjrt_abandon",
+        "hlod_pjrt_reply",
+        "hlod_pjrt_set_hooks",
+    }
 
     needed = sandbox.run(shutil.which("ldd"), library).stdout
     assert not re.search("LLVM|grpc|sqlite", needed)

@@ -1,13 +1,18 @@
 """JAX on the PJRT plugin. A process chooses its backends once, so each case here starts its own."""
 
+import hashlib
 import os
 import re
+import shutil
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
-from daemon_tools import PATIENCE, background, counter, eventually, has_ended
+import pytest
+
+from daemon_tools import PATIENCE, background, counter, eventually, has_ended, jobs
 
 UNDER_JAX = Path(__file__).parent / "under_jax"
 PYTHON = os.environ.get("HLOD_TEST_JAX_PYTHON", sys.executable)
@@ -23,7 +28,8 @@ def run_script(box, script, **variables):
 
 
 def start_script(box, script, **variables):
-    return background(box, PYTHON, "-uc", PREAMBLE + script, env=on_hlod(box, **variables))
+    env = on_hlod(box, **variables)
+    return background(box, PYTHON, "-uc", PREAMBLE + script, env=env, stdin=subprocess.PIPE)
 
 
 def run_suite(box, *names, **variables):
@@ -87,6 +93,53 @@ print(jax.jit(lambda x: (x * 2).sum())(np.ones(3)), bool(asked))
     assert counter(sandbox, "compiles") == 1
 
 
+ASKS_FOR_THE_PROGRAM = """
+from hlod_jax import _stand_in
+asked, original = [], _stand_in._original
+_stand_in._original = lambda code: asked.append(code) or original(code)
+jax.jit(lambda x: x * 3)(np.ones(3))
+print(bool(asked), jax.devices()[0].client.platform_version)
+"""
+
+
+def test_another_plugin_or_jaxlib_gets_no_answer_that_was_meant_for_this_one(sandbox):
+    def identify(change="", **variables):
+        done = run_script(sandbox, change + ASKS_FOR_THE_PROGRAM, **variables)
+        asked, version = done.stdout.split(" ", 1)
+        return asked == "True", version
+
+    build = sandbox.bin.parent
+    sources = [*map(Path, (build / "sdk/pjrt/identity_sources.txt").read_text().splitlines())]
+    assert {"partitions.cc", "translate.cc", "_stand_in.py"} <= {path.name for path in sources}
+    each = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in sources)
+    digest = hashlib.sha256(each.encode()).hexdigest().encode()
+    # This is the plugin as an edit to any of those files would leave it.
+    library = (build / "lib/libhlod.so.0").read_bytes().replace(digest, b"0" * 64)
+    shutil.copytree(build / "python", sandbox.folder / "python")
+    (sandbox.folder / "lib").mkdir()
+    sandbox.write("lib/libhlod.so.0", library)
+
+    first = identify()
+    assert identify() == (False, first[1])
+    others = [
+        identify(PYTHONPATH=str(sandbox.folder / "python")),
+        identify("import jaxlib; jaxlib.__version__ += '.1'"),
+        identify(HLOD_LEVEL="1"),
+    ]
+    assert all(asked for asked, _ in others)
+    assert len({version for _, version in [first, *others]}) == 4
+
+
+def test_rng_draws_new_numbers_in_every_run_of_every_process(box):
+    script = """
+draw = jax.jit(lambda: jax.lax.rng_uniform(0.0, 1.0, (8,)))
+print(*(np.asarray(draw()).tobytes().hex() for _ in range(2)))
+"""
+    assert (
+        len({*run_script(box, script).stdout.split(), *run_script(box, script).stdout.split()}) == 4
+    )
+
+
 def test_a_lost_daemon_costs_only_the_compiles_that_need_one(sandbox):
     script = """
 import signal
@@ -122,13 +175,64 @@ def test_a_long_compile_shows_progress_and_outlives_its_daemon(sandbox, frozen):
         assert process.communicate(timeout=PATIENCE)[0] == "2\n"
 
 
-def test_ctrl_c_ends_a_long_compile(sandbox, frozen):
-    # A shell's background job inherits SIGINT as ignored.
-    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); jnp.ones(3)"
-    with start_script(sandbox, script, HLOD_PROGRESS="1") as process:
-        assert process.stderr.readline().startswith("hlod: ")
+# A shell's background job inherits SIGINT as ignored.
+TAKES_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+
+
+def test_ctrl_c_ends_a_process_that_compiles(sandbox, frozen):
+    with start_script(sandbox, TAKES_CTRL_C + "jnp.ones(3)") as process:
+        eventually(lambda: jobs(sandbox))
         process.send_signal(signal.SIGINT)
-        assert "KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[1]
+        assert process.communicate(timeout=PATIENCE)[1].endswith("KeyboardInterrupt\n")
+        assert process.returncode == -signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "jax.jit(lambda x: x + 1)",
+        "jax.pmap(lambda x: x + 1)",
+        "jax.jit(lambda x: jax.pure_callback(lambda x: x, x, x) + 1)",
+    ],
+)
+def test_ctrl_c_cancels_the_compile_and_leaves_the_process_usable(sandbox, frozen, program):
+    script = f"""{TAKES_CTRL_C}
+program = {program}
+try:
+    program(np.arange(2))
+except KeyboardInterrupt:
+    print("interrupted")
+input()
+print(program(np.arange(2)))
+"""
+    with start_script(sandbox, script, HLOD_DEVICES="2") as process:
+        eventually(lambda: jobs(sandbox))
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.readline() == "interrupted\n"
+        eventually(lambda: not jobs(sandbox))
+        assert process.communicate("\n", timeout=PATIENCE)[0] == "[1 2]\n"
+
+
+def test_ctrl_c_spares_a_compile_that_another_thread_waits_for(sandbox, frozen):
+    script = f"""{TAKES_CTRL_C}
+from concurrent.futures import ThreadPoolExecutor
+mine, theirs = [jax.jit(lambda x: x + 1).lower(1) for _ in range(2)]
+other = ThreadPoolExecutor().submit(theirs.compile)
+try:
+    mine.compile()
+except KeyboardInterrupt:
+    print(other.result()(1))
+"""
+
+    def callers():
+        return sum(job["callers"] for job in jobs(sandbox))
+
+    with start_script(sandbox, script) as process:
+        eventually(lambda: callers() == 2)
+        process.send_signal(signal.SIGINT)
+        eventually(lambda: callers() == 1)
+        os.kill(frozen[1], signal.SIGCONT)
+        assert process.communicate(timeout=PATIENCE)[0] == "2\n"
 
 
 def test_a_jax_that_lacks_a_private_name_is_told_so(sandbox):

@@ -1,7 +1,7 @@
 #include <bit>
 #include <charconv>
-#include <cstring>
 
+#include "sdk/pjrt/constants.h"
 #include "sdk/pjrt/scanner.h"
 #include "sdk/pjrt/stablehlo/attributes.h"
 #include "sdk/pjrt/stablehlo/syntax.h"
@@ -35,28 +35,6 @@ void read_elements(Scanner& text, ElementType type, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&bits), byte_size(type));
 }
 
-template <class T>
-void fill(google::protobuf::RepeatedField<T>* items, std::string_view bytes) {
-  items->Resize(static_cast<int>(bytes.size() / sizeof(T)), T{});
-  if (!bytes.empty()) std::memcpy(items->mutable_data(), bytes.data(), bytes.size());
-}
-
-void set_elements(hlo::Literal& literal, ElementType type, const std::string& bytes) {
-  switch (type) {
-    case ElementType::pred: return fill(literal.mutable_preds(), bytes);
-    case ElementType::s32: return fill(literal.mutable_s32s(), bytes);
-    case ElementType::s64: return fill(literal.mutable_s64s(), bytes);
-    case ElementType::u32: return fill(literal.mutable_u32s(), bytes);
-    case ElementType::u64: return fill(literal.mutable_u64s(), bytes);
-    case ElementType::f32: return fill(literal.mutable_f32s(), bytes);
-    case ElementType::f64: return fill(literal.mutable_f64s(), bytes);
-    default:
-      const std::string field = fmt::format("{}s", info(type).name);
-      hlo::Literal::GetReflection()->SetString(
-          &literal, hlo::Literal::descriptor()->FindFieldByName(field), bytes);
-  }
-}
-
 }  // namespace
 
 hlo::Literal read_dense(std::string_view dense) {
@@ -81,7 +59,7 @@ hlo::Literal read_dense(std::string_view dense) {
     if (std::ssize(bytes) != byte_size(type)) text.give_up();
     shape.clear_dims();
   }
-  set_elements(literal, type, bytes);
+  set_elements(literal, type, std::move(bytes));
   return literal;
 }
 

@@ -66,9 +66,13 @@ class Callback:
 
 
 def install(
-    plugin_path: str, to_text: Callable[[bytes], bytes], to_hlo: Callable[[bytes], bytes]
+    plugin: ctypes.CDLL,
+    version: str,
+    to_text: Callable[[bytes], bytes],
+    to_hlo: Callable[[bytes], bytes],
+    to_elements: Callable[[bytes], bytes],
 ) -> None:
-    plugin = ctypes.CDLL(plugin_path)
+    """`version` must change whenever the same program could be converted differently."""
     plugin.hlod_pjrt_reply.argtypes = [c_void_p, c_char_p, c_size_t]
 
     def answer(reply: int, work: Callable[[], bytes | None]) -> bool:
@@ -88,5 +92,6 @@ def install(
     def call_back(reply: int, number: int, replica: int, buffers: Any) -> bool:
         return answer(reply, lambda: Callback.by_number[number](replica, buffers))
 
-    _installed[:] = converter(to_text), converter(to_hlo), _CallBack(call_back)
+    converters = map(converter, (to_text, to_hlo, to_elements))
+    _installed[:] = version.encode(), *converters, _CallBack(call_back)
     plugin.hlod_pjrt_set_hooks(*_installed)

@@ -1,24 +1,25 @@
 """Every use of JAX's private API. `_need` looks each name up, so that a release of JAX which lacks
 one gets a clear message and, where the name serves one feature, loses only that."""
 
-import _thread
+import ctypes
 import importlib
 import inspect
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
-from queue import SimpleQueue
+from functools import cache, partial
 from typing import Any
 
 import jax
+import jaxlib.version
 import numpy as np
 from jax.interpreters import mlir
 
 from hlod import ArrayType
 from hlod._paths import plugin_path
-from hlod_jax import _hooks, _stand_in
+from hlod_jax import _constants, _hooks, _stand_in
 from hlod_jax._envelope import envelope
+from hlod_jax._interrupts import interruptibly
 
 _PLATFORM = "hlod"
 _TESTED = "0.10.2 and 0.12.2"
@@ -26,6 +27,11 @@ _TESTED = "0.10.2 and 0.12.2"
 
 class UnsupportedJaxError(RuntimeError):
     pass
+
+
+@cache
+def _plugin() -> ctypes.CDLL:
+    return ctypes.CDLL(plugin_path())
 
 
 def _need(module: str, path: str) -> Any:
@@ -171,23 +177,6 @@ def _add_callbacks() -> None:
         mlir.register_lowering(_need(module, primitive), _need(module, rule), platform=_PLATFORM)
 
 
-def _interruptibly(work: Callable[[], Any]) -> Any:
-    """On a thread of its own, so that Ctrl-C ends the wait."""
-    outcomes: SimpleQueue[tuple[Any, Exception | None]] = SimpleQueue()
-
-    def run() -> None:
-        try:
-            outcomes.put((work(), None))
-        except Exception as error:
-            outcomes.put((None, error))
-
-    _thread.start_new_thread(run, ())  # A threading.Thread takes a tenth of a hit to start.
-    result, error = outcomes.get()
-    if error:
-        raise error
-    return result
-
-
 def _load_by_stand_in(backend: Any, module: Any, devices: Any, options: Any) -> Any:
     """Nothing if jaxlib has to see the program itself."""
     name = mlir.ir.StringAttr(module.operation.attributes["sym_name"]).value
@@ -199,9 +188,7 @@ def _load_by_stand_in(backend: Any, module: Any, devices: Any, options: Any) -> 
     if b"mhlo.layout_mode" in stand_in.bytecode or b"mhlo.memory_kind" in stand_in.bytecode:
         return None
     try:
-        return _interruptibly(
-            lambda: backend.deserialize_executable(head + stand_in.code, devices, options)
-        )
+        return backend.deserialize_executable(head + stand_in.code, devices, options)
     except jax.errors.JaxRuntimeError as error:
         if "hlod: " in str(error):
             raise
@@ -211,13 +198,19 @@ def _load_by_stand_in(backend: Any, module: Any, devices: Any, options: Any) -> 
 
 def _add_stand_ins() -> None:
     def compile_and_load(theirs: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 5:
-            backend, module, devices, options, callbacks = args
-            if backend.platform == _PLATFORM and len(devices) == 1 and not callbacks:
-                loaded = _load_by_stand_in(backend, module, devices, options)
+        if len(args) != 5 or args[0].platform != _PLATFORM:
+            return theirs(*args, **kwargs)
+        backend, module, devices, options, callbacks = args
+        program = _constants.without_large_constants(module)
+
+        def work() -> Any:
+            if len(devices) == 1 and not callbacks:
+                loaded = _load_by_stand_in(backend, program.module, devices, options)
                 if loaded is not None:
                     return loaded
-        return theirs(*args, **kwargs)
+            return theirs(backend, program.module, devices, options, callbacks, **kwargs)
+
+        return interruptibly(_plugin(), options, work)
 
     def layouts(theirs: Any, executable: Any, inputs: Any, outputs: Any, *rest: Any) -> Any:
         # All of hlod's are the default, and jaxlib takes longer to find that out than a hit takes.
@@ -248,7 +241,9 @@ def _register_plugin() -> None:
     def to_hlo(code: bytes) -> Any:
         return convert(_stand_in.original_bytecode(code)).as_serialized_hlo_module_proto()
 
-    _hooks.install(plugin_path(), _stand_in.original_text, to_hlo)
+    # Builds from source share a version, and differ in their commit.
+    version = f"jaxlib {jaxlib.__version__} {getattr(jaxlib.version, '_git_hash', '')}"
+    _hooks.install(_plugin(), version, _stand_in.original_text, to_hlo, _constants.elements_for)
     _need("xla_bridge", "_nonexperimental_plugins").add(_PLATFORM)
     _need("xla_bridge", "register_plugin")(_PLATFORM, library_path=plugin_path())
 

@@ -13,10 +13,8 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
-import jaxlib
-
 _PREFIX = b"hlod.StandIn."  # As in sdk/pjrt/compile.cc.
-# Past this the program is mostly constants, which jaxlib converts faster than MLIR prints them.
+# Past this jaxlib converts the program faster than MLIR prints it.
 _MOST_BYTES_TO_PRINT = 1 << 20
 
 
@@ -37,9 +35,7 @@ def stand_in_for(module: Any) -> StandIn:
     written = io.BytesIO()
     module.operation.write_bytecode(written)
     bytecode = written.getvalue()
-    digest = hashlib.sha256(jaxlib.__version__.encode())
-    digest.update(bytecode)
-    code = _PREFIX + digest.digest()
+    code = _PREFIX + hashlib.sha256(bytecode).digest()
     with _lock:
         return _by_code.setdefault(code, StandIn(code, module, bytecode))
 

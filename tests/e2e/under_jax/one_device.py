@@ -113,6 +113,57 @@ def test_a_donated_argument_holds_the_result():
     np.testing.assert_array_equal(y, X * 2)
 
 
+def test_a_donated_argument_outlives_a_run_that_never_starts():
+    def step(x, y):
+        return x + y
+
+    x = jnp.asarray(X) + 0
+    with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
+        jax.jit(lambda x: (x * 2, jnp.full((1 << 20, 1 << 20), x[0, 0])), donate_argnums=0)(x)
+    np.testing.assert_array_equal(x, X)
+
+    loaded = jax.jit(step, donate_argnums=0).lower(X, X).compile().runtime_executable()
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"argument 1 is f32\[5,4\]"):
+        loaded.execute_sharded([x, jnp.asarray(W)])
+    np.testing.assert_array_equal(jax.jit(step, donate_argnums=0)(x, X), 2 * X)
+    assert x.is_deleted()
+
+
+def test_a_donated_argument_is_deleted_if_a_failed_run_may_have_overwritten_it():
+    def step(x):
+        io_callback(lambda _: 1 / 0, None, x * 2)
+        return x * 2
+
+    x = jnp.asarray(X) + 0
+    with pytest.raises(jax.errors.JaxRuntimeError, match="ZeroDivisionError"):
+        jax.jit(step, donate_argnums=0)(x)
+    assert x.is_deleted()
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", "bfloat16", "complex64", "int32", "uint8", "bool", "int4", "float8_e5m2"]
+)
+def test_large_constants_keep_their_elements(dtype):
+    places = np.arange(0, 600, 7)
+
+    def program_with(table):
+        def look_up(places):
+            def step(i, rows):
+                return lax.select(i == 1, jnp.asarray(table)[places + i], rows)
+
+            first = jnp.asarray(table)[places]
+            return first, lax.fori_loop(0, 3, step, first), jnp.asarray(np.ones_like(table))[places]
+
+        return jax.jit(look_up)
+
+    # The two programs differ in nothing but their constants.
+    for seed in range(2):
+        table = np.random.default_rng(seed).integers(-4, 4, (601, 500)).astype(jnp.dtype(dtype))
+        expected = table[places], table[places + 1], np.ones_like(table)[places]
+        for found, wanted in zip(program_with(table)(places), expected, strict=True):
+            np.testing.assert_array_equal(found, wanted, strict=True)
+
+
 def test_ahead_of_time_compilation_reports_memory_and_can_be_saved():
     step = jax.jit(lambda w, x: w - jax.grad(loss)(w, x), donate_argnums=0)
     compiled = step.lower(W, X).compile()
@@ -131,6 +182,14 @@ def test_the_level_follows_from_the_graph():
 
     assert "level eager" in text(lambda x: x * 2 + 1)
     assert "level 2" in text(control_flow)
+
+
+def test_the_default_level_stores_no_large_array_that_fusion_would_avoid():
+    x = jax.ShapeDtypeStruct((100_000,), jnp.float32)
+    compiled = jax.jit(lambda a, b: (a[:, None] * b[None, :]).max(1)).lower(x, x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1 << 20
+    square = jax.ShapeDtypeStruct((4096, 4096), jnp.float32)
+    assert "level eager" in jax.jit(lambda a: a + a).lower(square).compile().as_text()
 
 
 def test_the_environment_picks_the_level(monkeypatch):
