@@ -6,7 +6,7 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 add_library(hlod_cache STATIC
   blobs.cc cache.cc checksum.cc directory.cc kernel_memory.cc pages.cc rebuild.cc records.cc
-  schema.cc sqlite.cc store.cc upkeep.cc writer.cc)
+  removal.cc schema.cc sqlite.cc store.cc upkeep.cc writer.cc)
 target_link_libraries(hlod_cache
   PUBLIC hlod_support Threads::Threads
   PRIVATE SQLite::SQLite3 PkgConfig::xxhash PkgConfig::zstd)

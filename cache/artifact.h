@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
 namespace hlod::cache {
 
@@ -20,10 +21,16 @@ struct Summary {
   bool operator==(const Summary&) const = default;
 };
 
+/// The origin of what came from a remote cache whose signatures were not checked.
+inline constexpr std::string_view kUnsignedOrigin = "unsigned";
+
 /// The result of one compile.
 struct Artifact {
   Summary summary;
   std::string hlox;
+  /// For what came from a remote cache, the public key that signed it, in hex, or kUnsignedOrigin.
+  /// Empty for what was compiled here or by the pool, or was imported.
+  std::string origin;
 
   bool operator==(const Artifact&) const = default;
 };

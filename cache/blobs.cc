@@ -18,21 +18,23 @@ constexpr size_t kSmallestCompressed = 1024;
 constexpr int kLevel = -1;
 constexpr const char* kDrafts = "drafts";
 
-/// Empty unless it halves the bytes: less is not worth a hit's time.
-std::string compress(std::string_view bytes) {
-  if (bytes.size() < kSmallestCompressed) return {};
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                                  ZSTD_freeCCtx);
-  std::string half(bytes.size() / 2, '\0');
-  const size_t size = ZSTD_compressCCtx(context.get(), half.data(), half.size(), bytes.data(),
-                                        bytes.size(), kLevel);
-  return ZSTD_isError(size) ? std::string() : half.substr(0, size);
-}
-
 }  // namespace
 
 Blob::Blob(std::string_view original)
-    : original_(original), compressed_(compress(original)), digest_(sha256_hex(original)) {}
+    : original_(original), stored_(original), digest_(sha256_hex(original)) {
+  if (original.size() < kSmallestCompressed) return;
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                                  ZSTD_freeCCtx);
+  // Saving less than half is not worth a hit's time. The buffer is left uninitialised, so that
+  // only the part that zstd fills takes memory.
+  const size_t half = original.size() / 2;
+  auto buffer = std::make_unique_for_overwrite<char[]>(half);
+  const size_t size = ZSTD_compressCCtx(context.get(), buffer.get(), half, original.data(),
+                                        original.size(), kLevel);
+  if (ZSTD_isError(size)) return;
+  compressed_ = std::move(buffer);
+  stored_ = {compressed_.get(), size};
+}
 
 std::string expand(std::string stored, int64_t size) {
   // The frame and the row must agree on the size before memory is taken for it.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,12 +20,13 @@ class Blob {
 
   const std::string& digest() const { return digest_; }
   int64_t size() const { return std::ssize(original_); }
-  std::string_view stored() const { return compressed_.empty() ? original_ : compressed_; }
+  std::string_view stored() const { return stored_; }
   bool is_file() const { return size() > kLargestInline; }
 
  private:
   std::string_view original_;
-  std::string compressed_;
+  std::unique_ptr<char[]> compressed_;
+  std::string_view stored_;  // The original, or what `compressed_` holds.
   std::string digest_;
 };
 
@@ -39,6 +41,7 @@ class BlobFiles {
  public:
   explicit BlobFiles(const std::filesystem::path& directory) : root_(directory / "blobs") {}
 
+  const std::filesystem::path& root() const { return root_; }
   std::filesystem::path path_of(std::string_view digest) const;
 
   std::vector<std::filesystem::path> list() const;

@@ -5,6 +5,7 @@
 
 #include "cache/directory.h"
 #include "cache/rebuild.h"
+#include "cache/removal.h"
 
 namespace hlod::cache {
 namespace {
@@ -17,6 +18,8 @@ constexpr std::chrono::milliseconds kRestBeforeWrite{2};
 constexpr std::chrono::milliseconds kLongestRest{250};
 /// A long salvage or upgrade goes on while the daemon serves.
 constexpr std::chrono::seconds kLongestStart{2};
+/// Evicting from a full disk copies the whole index, so one that fails is not tried for each write.
+constexpr std::chrono::minutes kFullDiskEvictionInterval{1};
 constexpr size_t kLongestFailure = 16 << 10;
 
 constexpr size_t kKernelMemory = 32 << 20;
@@ -25,10 +28,11 @@ constexpr std::chrono::microseconds kKernelUseInterval = std::chrono::minutes(10
 
 }  // namespace
 
-Cache::Cache(std::filesystem::path directory, int64_t size_limit, Warn warn)
+Cache::Cache(std::filesystem::path directory, int64_t size_limit, Warn warn, Trusts trusts)
     : directory_(std::move(directory)),
       size_limit_(size_limit),
       warn_(std::move(warn)),
+      trusts_(std::move(trusts)),
       kernels_(kKernelMemory) {
   thread_ = std::thread([this] {
     prepare();
@@ -88,6 +92,12 @@ auto Cache::find_pending(Map Changes::* map, const std::string& name, const Take
   return Found();
 }
 
+SharedArtifact Cache::if_trusted(SharedArtifact artifact) const {
+  const bool is_withdrawn =
+      artifact && !artifact->origin.empty() && trusts_ && !trusts_(artifact->origin);
+  return is_withdrawn ? nullptr : std::move(artifact);
+}
+
 SharedArtifact Cache::count_hit(SharedArtifact artifact) {
   if (!artifact) return nullptr;
   const std::lock_guard lock(mutex_);
@@ -104,12 +114,14 @@ SharedArtifact Cache::find_request(const std::string& request) {
   const auto key = find_pending(&Changes::shortcuts, request,
                                 [](const DatedShortcut& dated) { return dated.shortcut.key; });
   if (key) return find_key(*key);
-  return count_hit(read_store([&](Store& store) { return store.find_request(request); }));
+  return count_hit(
+      if_trusted(read_store([&](Store& store) { return store.find_request(request); })));
 }
 
 SharedArtifact Cache::peek_key(const std::string& key) {
-  if (auto pending = find_pending(&Changes::artifacts, key, std::identity())) return *pending;
-  return read_store([&](Store& store) { return store.find_key(key); });
+  const auto pending = find_pending(&Changes::artifacts, key, std::identity());
+  return if_trusted(pending ? *pending
+                            : read_store([&](Store& store) { return store.find_key(key); }));
 }
 
 std::optional<Shortcut> Cache::find_shortcut(const std::string& request) {
@@ -305,6 +317,9 @@ void Cache::write(const Changes& changes) {
     } catch (const sqlite::Corrupt& error) {
       rebuild(error);
       attempt();
+    } catch (const sqlite::DiskFull&) {
+      if (!evict_from_full_disk()) throw;
+      attempt();
     }
     if (!changes.adds_nothing()) set_problem(doubt_);
   } catch (const std::exception& error) {
@@ -313,7 +328,24 @@ void Cache::write(const Changes& changes) {
     if (!changes.adds_nothing() || trouble != problem()) warn_(trouble);
     set_problem(trouble);
     writer_.reset();
+    // Readers that were opened on a full disk hold its locks read-only, for the whole process.
+    const std::lock_guard lock(mutex_);
+    idle_readers_.clear();
   }
+}
+
+/// Says whether it did. A cache within its limit keeps its entries, whoever has filled the disk.
+bool Cache::evict_from_full_disk() {
+  writer_.reset();
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_full_disk_eviction_) return false;
+  if (auto store = Store::open_for_reading(directory_); !store || !store->exceeds(size_limit_)) {
+    return false;
+  }
+  next_full_disk_eviction_ = now + kFullDiskEvictionInterval;
+  remove_from(directory_, size_limit_, &Writer::keep_within_limit);
+  next_full_disk_eviction_ = {};
+  return true;
 }
 
 void Cache::rebuild(const sqlite::Corrupt& corrupt) {

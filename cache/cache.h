@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -18,9 +19,12 @@ class Cache {
  public:
   /// Is called on any thread.
   using Warn = std::function<void(std::string_view problem)>;
+  /// Says whether an entry that came from a remote cache may still be served, given its origin.
+  /// Is called on any thread, for each hit on such an entry.
+  using Trusts = std::function<bool(const std::string& origin)>;
 
-  /// `size_limit` is in bytes, and 0 for none.
-  Cache(std::filesystem::path directory, int64_t size_limit, Warn warn);
+  /// `size_limit` is in bytes, and 0 for none. Without `trusts`, every entry is served.
+  Cache(std::filesystem::path directory, int64_t size_limit, Warn warn, Trusts trusts = {});
   /// Writes what is pending.
   ~Cache();
 
@@ -60,6 +64,7 @@ class Cache {
   template <class Map, class Take>
   auto find_pending(Map Changes::* map, const std::string& name, const Take& take);
   std::vector<DatedShortcut> pending_shortcuts(const ShortcutQuery& query);
+  SharedArtifact if_trusted(SharedArtifact artifact) const;
   SharedArtifact count_hit(SharedArtifact artifact);
   template <class Add>
   void enqueue(size_t bytes, const Add& add);
@@ -67,6 +72,7 @@ class Cache {
   void write_until_closed();
   void prepare();
   void write(const Changes& changes);
+  bool evict_from_full_disk();
   void rebuild(const sqlite::Corrupt& corrupt);
   void salvage_entries();
   void set_problem(const std::string& problem);
@@ -74,11 +80,13 @@ class Cache {
   const std::filesystem::path directory_;
   const int64_t size_limit_;
   const Warn warn_;
+  const Trusts trusts_;
   KernelMemory kernels_;
 
   // These belong to the background thread.
   std::optional<Writer> writer_;
   std::string doubt_;  // About the file system.
+  std::chrono::steady_clock::time_point next_full_disk_eviction_;
 
   std::mutex mutex_;
   std::condition_variable work_;

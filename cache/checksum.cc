@@ -12,10 +12,12 @@ int64_t checksum_of(std::string_view name, std::string_view bytes) {
 
 int64_t checksum_of(const Artifact& artifact) {
   const Summary& summary = artifact.summary;
+  // An empty origin adds nothing, so entries of version 2 keep their checksums.
   return checksum_of(
-      fmt::format("{} {} {} {} {} {} {} {}", summary.key, summary.level, summary.target,
+      fmt::format("{} {} {} {} {} {} {} {}{}{}", summary.key, summary.level, summary.target,
                   summary.replicas, summary.compile_microseconds, summary.argument_bytes,
-                  summary.result_bytes, summary.scratch_bytes),
+                  summary.result_bytes, summary.scratch_bytes, artifact.origin.empty() ? "" : " ",
+                  artifact.origin),
       artifact.hlox);
 }
 

@@ -85,7 +85,13 @@ fs::path salvage_file(const fs::path& directory) { return directory / "index.db.
 
 fs::path damaged_file(const fs::path& directory) { return directory / "index.db.damaged"; }
 
+fs::path draft_file(const fs::path& directory) { return directory / "index.db.draft"; }
+
+fs::path crash_folder(const fs::path& directory) { return directory / "crashes"; }
+
 fs::path log_of(const fs::path& index) { return index.string() + "-wal"; }
+
+fs::path shared_memory_of(const fs::path& index) { return index.string() + "-shm"; }
 
 void remove_damaged_index(const fs::path& directory) {
   std::error_code absent;

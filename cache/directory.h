@@ -26,8 +26,13 @@ std::filesystem::path index_file(const std::filesystem::path& directory);
 /// A corrupt index until it has been salvaged, and afterwards.
 std::filesystem::path salvage_file(const std::filesystem::path& directory);
 std::filesystem::path damaged_file(const std::filesystem::path& directory);
-/// SQLite's write-ahead log.
+/// An index that is being written, to replace the current one.
+std::filesystem::path draft_file(const std::filesystem::path& directory);
+/// Holds the modules that crashed a worker.
+std::filesystem::path crash_folder(const std::filesystem::path& directory);
+/// SQLite's write-ahead log, and the file in which its connections share their locks.
 std::filesystem::path log_of(const std::filesystem::path& index);
+std::filesystem::path shared_memory_of(const std::filesystem::path& index);
 
 void remove_damaged_index(const std::filesystem::path& directory);
 

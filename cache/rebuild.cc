@@ -22,7 +22,9 @@ using sqlite::RawRow;
 constexpr size_t kBlobColumns = 5;
 constexpr size_t kTotalsColumns = 7;
 constexpr size_t kShortcutColumns = 11;
-constexpr size_t kEntryColumns = 15;
+constexpr size_t kEntryColumns = 16;
+/// A row that was written before version 3 has no origin, even after the upgrade.
+constexpr size_t kEntryColumnsWithoutOrigin = 15;
 
 class Salvage {
  public:
@@ -38,7 +40,9 @@ class Salvage {
     std::vector<Totals> totals;
     pages_.for_each_row([&](Pages::Place place, RawRow row) {
       if (row.columns() == kBlobColumns) blobs_.emplace(row.number(), place);
-      if (row.columns() == kEntryColumns) entries.push_back(place);
+      if (row.columns() == kEntryColumns || row.columns() == kEntryColumnsWithoutOrigin) {
+        entries.push_back(place);
+      }
       if (row.columns() == kShortcutColumns) shortcuts.push_back(place);
       if (row.columns() == kTotalsColumns) totals.push_back(totals_from(row));
     });
@@ -66,7 +70,9 @@ class Salvage {
     row.integer();
     const Entry entry = entry_from(row);
     const auto artifact = std::make_shared<Artifact>(Artifact{entry.summary});
-    const bool whole = find_blob(row.integer(), [&](std::string bytes) {
+    const int64_t blob = row.integer();
+    artifact->origin = row.bytes();
+    const bool whole = find_blob(blob, [&](std::string bytes) {
       artifact->hlox = std::move(bytes);
       return checksum_of(*artifact) == entry.checksum;
     });
@@ -98,7 +104,7 @@ class Salvage {
 
 void move_index(const fs::path& from, const fs::path& to) {
   std::error_code absent;
-  fs::remove(from.string() + "-shm", absent);
+  fs::remove(shared_memory_of(from), absent);
   fs::rename(log_of(from), log_of(to), absent);
   fs::rename(from, to);
 }

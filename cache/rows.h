@@ -41,7 +41,8 @@ std::string blob_from(Row& row, const BlobFiles& files) {
   const std::string_view digest = row.bytes();
   const int64_t size = row.integer();
   row.integer();
-  return expand(size > kLargestInline ? files.read(digest) : std::string(row.bytes()), size);
+  const std::string_view bytes = row.bytes();
+  return expand(size > kLargestInline ? files.read(digest) : std::string(bytes), size);
 }
 
 template <class Row>

@@ -121,7 +121,19 @@ constexpr std::array kMigrations = {R"sql(
     UPDATE kernel_totals SET count = count - 1, bytes = bytes - length(old.code);
   END;
   PRAGMA user_version = 2;
+)sql",
+                                    R"sql(
+  ALTER TABLE entries ADD COLUMN origin TEXT NOT NULL DEFAULT '';
+  PRAGMA user_version = 3;
 )sql"};
+
+constexpr const char* kPageLayout = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL";
+
+/// Lets a reader use an index of version 2 without writing to it, as on a full or read-only disk.
+/// Should a writer upgrade the index meanwhile, its real column comes first and takes the name.
+constexpr const char* kReadVersion2 =
+    "PRAGMA temp_store = MEMORY;"
+    "CREATE TEMP VIEW entries AS SELECT *, '' AS origin FROM main.entries";
 
 size_t version_of(Database& index, const fs::path& directory) {
   const auto version = static_cast<size_t>(index.integer("PRAGMA user_version"));
@@ -143,13 +155,22 @@ std::vector<std::string> definitions_in(Database& index) {
 }
 
 /// SQLite keeps its tables' definitions as text, which may be damaged and still parse.
-Database with_sound_tables(Database index) {
-  static const std::vector<std::string> expected = [] {
+Database with_sound_tables(Database index, const fs::path& directory) {
+  static const auto expected_by_version = [] {
     Database fresh(":memory:", Database::Access::create);
-    for (const char* script : kMigrations) fresh.run_script(script);
-    return definitions_in(fresh);
+    std::vector<std::vector<std::string>> versions(1);
+    for (const char* script : kMigrations) {
+      fresh.run_script(script);
+      versions.push_back(definitions_in(fresh));
+    }
+    return versions;
   }();
-  if (!std::ranges::includes(definitions_in(index), expected)) {
+  // One transaction reads both, since another process may be upgrading the index.
+  index.run("BEGIN");
+  const std::vector<std::string>& expected = expected_by_version[version_of(index, directory)];
+  const std::vector<std::string> found = definitions_in(index);
+  index.run("COMMIT");
+  if (!std::ranges::includes(found, expected)) {
     index.throw_corrupt("the definition of a table has changed");
   }
   return index;
@@ -179,8 +200,26 @@ Database look_at_index(const fs::path& directory) {
     throw;
   } catch (const Error&) {
     // The locks need a file of shared memory, which a full or read-only disk will not make.
-    return {file, Database::Access::read_frozen};
+    const bool has_log = size_of(log_of(file)) > 0 && fs::exists(shared_memory_of(file));
+    return {file, has_log ? Database::Access::read_with_log : Database::Access::read_frozen};
   }
+}
+
+Database upgraded(Database index, const fs::path& directory) {
+  if (version_of(index, directory) < kMigrations.size()) {
+    index.transaction([&] {
+      for (size_t version = version_of(index, directory); version < kMigrations.size(); ++version) {
+        index.run_script(kMigrations[version]);
+      }
+    });
+  }
+  return with_sound_tables(std::move(index), directory);
+}
+
+Database empty_memory() {
+  Database memory(":memory:", Database::Access::create);
+  memory.run_script(kPageLayout);
+  return memory;
 }
 
 }  // namespace
@@ -195,25 +234,18 @@ Database open_index_for_writing(const fs::path& directory) {
     version_of(earlier, directory);
   } else {
     // Whoever still has a deleted index open must share no memory with the new one.
-    ::unlink((index_file(directory).string() + "-shm").c_str());
+    ::unlink(shared_memory_of(index_file(directory)).c_str());
   }
+  ::unlink(draft_file(directory).c_str());  // Whoever wrote it was killed, or would hold the lock.
 
   Database index(index_file(directory), Database::Access::create);
-  const size_t found = version_of(index, directory);
-  if (found == 0) index.run_script("PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL");
+  if (version_of(index, directory) == 0) index.run_script(kPageLayout);
   // A power cut may lose the last commits, which costs only recompiles.
   index.run_script(
       "PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA cell_size_check = ON;"
       "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;"
       "PRAGMA journal_size_limit = 8000000; PRAGMA cache_size = -16000");
-  if (found < kMigrations.size()) {
-    index.transaction([&] {
-      for (size_t version = version_of(index, directory); version < kMigrations.size(); ++version) {
-        index.run_script(kMigrations[version]);
-      }
-    });
-  }
-  return with_sound_tables(std::move(index));
+  return upgraded(std::move(index), directory);
 }
 
 std::optional<Database> open_index_for_reading(const fs::path& directory) {
@@ -222,12 +254,22 @@ std::optional<Database> open_index_for_reading(const fs::path& directory) {
   Database index = look_at_index(directory);
   const size_t version = version_of(index, directory);
   if (version == 0) return std::nullopt;
-  if (version == kMigrations.size()) return with_sound_tables(std::move(index));
+  if (version == 2) index.run_script(kReadVersion2);
+  if (version >= 2) return with_sound_tables(std::move(index), directory);
   if (::access(directory.c_str(), W_OK) != 0) {
     fail(Fault::environment, "the cache in {} has version {}, and is upgraded only where writable",
          directory.string(), version);
   }
   return open_index_for_writing(directory);
+}
+
+Database new_index_in_memory() { return upgraded(empty_memory(), {}); }
+
+Database copy_index_to_memory(const fs::path& directory) {
+  Database memory = empty_memory();
+  look_at_index(directory).copy_to(memory);
+  memory.run_script("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
+  return upgraded(std::move(memory), directory);
 }
 
 void check_version(Database& index, const fs::path& directory) { version_of(index, directory); }

@@ -14,6 +14,10 @@ sqlite::Database open_index_for_writing(const std::filesystem::path& directory);
 /// Nothing if no index has been made there. Needs no permission to write.
 std::optional<sqlite::Database> open_index_for_reading(const std::filesystem::path& directory);
 
+/// These have this release's version, and no file.
+sqlite::Database new_index_in_memory();
+sqlite::Database copy_index_to_memory(const std::filesystem::path& directory);
+
 /// Throws if a later release has upgraded the index since it was opened.
 void check_version(sqlite::Database& index, const std::filesystem::path& directory);
 

@@ -25,6 +25,15 @@ bool file_has_moved(sqlite3* connection) {
   return moved != 0;
 }
 
+/// Byte 18 is the version of the file format that a writer must know, which is 1 or 2.
+bool header_forbids_writing(sqlite3* connection) {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+  uint8_t version = 0;
+  if (file && file->pMethods) file->pMethods->xRead(file, &version, 1, 18);
+  return version > 2;
+}
+
 bool shows_damage(sqlite3* connection, int code) {
   switch (code) {
     case SQLITE_CORRUPT:
@@ -32,11 +41,7 @@ bool shows_damage(sqlite3* connection, int code) {
     case SQLITE_ERROR:  // The statements are fixed, so a table or column that they miss was lost.
     case SQLITE_CONSTRAINT:
     case SQLITE_MISMATCH: return true;
-    case SQLITE_READONLY: {  // Only the header of the file forbids writing.
-      const std::filesystem::path file = file_of(connection);
-      return sqlite3_extended_errcode(connection) == SQLITE_READONLY &&
-             ::access(file.c_str(), W_OK) == 0 && ::access(file.parent_path().c_str(), W_OK) == 0;
-    }
+    case SQLITE_READONLY: return header_forbids_writing(connection);
     default: return false;
   }
 }
@@ -46,8 +51,14 @@ void check(sqlite3* connection, int code) {
   if (shows_damage(connection, code)) throw Corrupt(connection, sqlite3_errmsg(connection));
   const int cause =
       code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(connection) : 0;
-  fail(Fault::environment, "{}: {}{}", file_of(connection), sqlite3_errmsg(connection),
-       cause != 0 ? fmt::format(" ({})", describe_errno(cause)) : "");
+  const std::string message =
+      fmt::format("{}: {}{}", file_of(connection), sqlite3_errmsg(connection),
+                  cause != 0 ? fmt::format(" ({})", describe_errno(cause)) : "");
+  if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT ||
+      sqlite3_extended_errcode(connection) == SQLITE_IOERR_SHMSIZE) {
+    throw DiskFull(message);
+  }
+  throw Error(Fault::environment, message);
 }
 
 void check(sqlite3_stmt* statement, int code) { check(sqlite3_db_handle(statement), code); }
@@ -111,7 +122,9 @@ void Rows::bind(int position, Bytes blob) {
 }
 
 Database::Database(const std::filesystem::path& file, Access access) {
-  const std::string uri = uri_of(file) + (access == Access::read_frozen ? "?immutable=1" : "");
+  std::string uri = uri_of(file);
+  if (access == Access::read_frozen) uri += "?immutable=1";
+  if (access == Access::read_with_log) uri += "?readonly_shm=1";
   const int mode =
       access == Access::create ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
   sqlite3* opened = nullptr;
@@ -120,11 +133,24 @@ Database::Database(const std::filesystem::path& file, Access access) {
   connection_.reset(opened);
   if (code != SQLITE_OK) fail(Fault::environment, "{}: {}", file.string(), sqlite3_errstr(code));
   sqlite3_busy_timeout(opened, kBusyMilliseconds);
-  if (access == Access::read_frozen) frozen_until_ = std::chrono::steady_clock::now() + kFrozenFor;
+  if (access == Access::read_frozen || access == Access::read_with_log) {
+    frozen_until_ = std::chrono::steady_clock::now() + kFrozenFor;
+  }
 }
 
 void Database::run_script(const char* sql) {
   check(connection_.get(), sqlite3_exec(connection_.get(), sql, nullptr, nullptr, nullptr));
+}
+
+void Database::copy_to(Database& other) {
+  sqlite3* destination = other.connection_.get();
+  sqlite3_backup* backup = sqlite3_backup_init(destination, "main", connection_.get(), "main");
+  if (!backup) check(destination, sqlite3_errcode(destination));
+  const int copied = sqlite3_backup_step(backup, -1);
+  check(destination, sqlite3_backup_finish(backup));
+  if (copied != SQLITE_DONE) {
+    fail(Fault::environment, "{}: {}", file_of(connection_.get()), sqlite3_errstr(copied));
+  }
 }
 
 int64_t Database::last_row_added() const { return sqlite3_last_insert_rowid(connection_.get()); }

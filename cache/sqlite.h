@@ -30,6 +30,11 @@ class Corrupt : public Error {
   uint64_t inode_;
 };
 
+/// The disk, or the user's quota, has no room for a write.
+struct DiskFull : Error {
+  explicit DiskFull(const std::string& message) : Error(Fault::environment, message) {}
+};
+
 struct Bytes {
   std::string_view bytes;
 };
@@ -69,7 +74,9 @@ class Database {
   enum class Access {
     create,
     read,
-    read_frozen,  ///< Needs no permission to write beside the file, and sees no later change.
+    // These two write nothing beside the file, and so work on a full or read-only disk.
+    read_frozen,    ///< Sees neither the log nor any later change.
+    read_with_log,  ///< Reads the log into memory. The file of shared memory must exist.
   };
 
   Database(const std::filesystem::path& file, Access access);
@@ -106,6 +113,9 @@ class Database {
   void empty_log();
 
   void run_script(const char* sql);
+
+  /// Replaces all that `other` holds with a copy of this database.
+  void copy_to(Database& other);
 
   /// Keeps all that `work` does, or none of it.
   template <class Work>

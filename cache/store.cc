@@ -62,8 +62,8 @@ std::optional<Store> Store::open_for_reading(const fs::path& directory) {
 
 SharedArtifact Store::artifact_from(sqlite::Rows& row, std::string_view key) const {
   Entry entry = entry_from(row);
-  auto artifact =
-      std::make_shared<Artifact>(Artifact{std::move(entry.summary), blob_from(row, files_)});
+  auto artifact = std::make_shared<Artifact>(
+      Artifact{std::move(entry.summary), blob_from(row, files_), std::string(row.bytes())});
   if (artifact->summary.key != key || checksum_of(*artifact) != entry.checksum) {
     throw Damaged(fmt::format("entry {} is damaged: its checksum does not match", key));
   }
@@ -82,9 +82,10 @@ auto Store::read_beside_eviction(const Read& read) {
 
 SharedArtifact Store::find_key(std::string_view key) {
   return read_beside_eviction([&] {
-    auto row = index_.query("SELECT " ENTRY ", " BLOB
-                            " FROM entries e LEFT JOIN blobs b ON b.id = blob WHERE key = ?",
-                            key);
+    auto row =
+        index_.query("SELECT " ENTRY ", " BLOB
+                     ", origin FROM entries e LEFT JOIN blobs b ON b.id = blob WHERE key = ?",
+                     key);
     return row.next() ? artifact_from(row, key) : nullptr;
   });
 }
@@ -92,7 +93,7 @@ SharedArtifact Store::find_key(std::string_view key) {
 SharedArtifact Store::find_request(std::string_view request) {
   return read_beside_eviction([&] {
     auto row = index_.query("SELECT " SHORTCUT ", " ENTRY ", " BLOB
-                            " FROM shortcuts s JOIN entries e ON e.id = entry"
+                            ", origin FROM shortcuts s JOIN entries e ON e.id = entry"
                             " LEFT JOIN blobs b ON b.id = blob WHERE s.id = ?",
                             row_of_request(request));
     const auto shortcut = row.next() ? verified_shortcut(row, request) : std::nullopt;

@@ -50,6 +50,8 @@ class Store {
   KernelTotals kernel_totals();
   /// The room that the index and the blobs take.
   int64_t disk_bytes();
+  /// Whether a Writer with this limit, which is 0 for none, would evict.
+  bool exceeds(int64_t size_limit);
   /// Reads everything. Throws sqlite::Corrupt if the index itself is unsound.
   Findings verify();
   /// Nothing for an executable that is inline.

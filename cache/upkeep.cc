@@ -1,4 +1,4 @@
-// The part of Writer that removes things.
+// The size limit, and the part of Writer that removes things.
 
 #include <algorithm>
 #include <set>
@@ -24,6 +24,10 @@ int64_t room_for_log(int64_t limit) { return std::min(limit / 8, kLargestLog); }
 int64_t size_after_eviction(int64_t limit) { return limit - room_for_log(limit) - limit / 16; }
 
 }  // namespace
+
+bool Store::exceeds(int64_t size_limit) {
+  return size_limit != 0 && bytes_without_log() + room_for_log(size_limit) > size_limit;
+}
 
 bool Writer::fits(const Blob& blob) const {
   return size_limit_ == 0 ||
@@ -92,9 +96,8 @@ int64_t Writer::remove_unused_since(int64_t time) {
 
 int64_t Writer::keep_within_limit() {
   if (size_limit_ == 0) return 0;
-  const int64_t log = room_for_log(size_limit_);
-  if (bytes_without_log() + log <= size_limit_) {
-    if (size_of(log_of(index_file(directory_))) > log) index_.empty_log();
+  if (!exceeds(size_limit_)) {
+    if (size_of(log_of(index_file(directory_))) > room_for_log(size_limit_)) index_.empty_log();
     return 0;
   }
   remove_damaged_index(directory_);

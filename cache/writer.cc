@@ -23,13 +23,18 @@ constexpr int64_t kMostShortcuts = 1000;
 }  // namespace
 
 Writer::Writer(const fs::path& directory, int64_t size_limit)
-    : Store(directory, open_index_for_writing(directory)), size_limit_(size_limit) {
+    : Writer(directory, open_index_for_writing(directory), size_limit) {}
+
+Writer::Writer(const fs::path& directory, sqlite::Database index, int64_t size_limit)
+    : Store(directory, std::move(index)), size_limit_(size_limit) {
   transaction([] {});  // Fails now if it may not write.
   settle_files();
 }
 
 void Writer::transaction(const std::function<void()>& work) {
   index_.transaction([&] {
+    // The blob files belong to the new index, which this one knows nothing about.
+    if (index_.has_moved()) index_.throw_corrupt("it has been replaced");
     check_version(index_, directory_);
     work();
   });
@@ -112,11 +117,11 @@ void Writer::add_entry(const Artifact& artifact, const Blob& blob) {
     index_.run("DELETE FROM entries WHERE id = ? AND +key = ?", row, summary.key);
   }
   const int64_t now = timestamp();
-  index_.run("INSERT INTO entries VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-             row, summary.key, summary.level, summary.target, summary.replicas,
-             summary.compile_microseconds, summary.argument_bytes, summary.result_bytes,
-             summary.scratch_bytes, blob.size(), checksum_of(artifact), now, now, hits,
-             add_blob(blob));
+  index_.run(
+      "INSERT INTO entries VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row,
+      summary.key, summary.level, summary.target, summary.replicas, summary.compile_microseconds,
+      summary.argument_bytes, summary.result_bytes, summary.scratch_bytes, blob.size(),
+      checksum_of(artifact), now, now, hits, add_blob(blob), artifact.origin);
   release_blob(old_blob);
 }
 

@@ -33,6 +33,9 @@ class Writer : public Store {
   /// Carries over the lifetime counts of an earlier index.
   void raise_counts_to(const std::vector<Totals>& groups);
 
+ protected:
+  Writer(const std::filesystem::path& directory, sqlite::Database index, int64_t size_limit);
+
  private:
   void transaction(const std::function<void()>& work);
 

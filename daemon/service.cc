@@ -66,12 +66,17 @@ class Service::Activity {
 Service::Service(const Config& config, std::function<void()> request_stop)
     : config_(config),
       request_stop_(std::move(request_stop)),
-      cache_(config.cache_dir, config.cache_size_bytes,
-             [this](std::string_view problem) {
-               // A full disk fails every write, so after a while only some are logged.
-               const uint64_t count = ++counters_.cache_errors;
-               if (count <= 100 || count % 1000 == 0) log(Severity::warning, "{}", problem);
-             }),
+      cache_(
+          config.cache_dir, config.cache_size_bytes,
+          [this](std::string_view problem) {
+            // A full disk fails every write, so after a while only some are logged.
+            const uint64_t count = ++counters_.cache_errors;
+            if (count <= 100 || count % 1000 == 0) log(Severity::warning, "{}", problem);
+          },
+          // Without a remote, no key is trusted and none is asked for.
+          [this](const std::string& origin) {
+            return remote_ ? remote_->trusts(origin) : origin == cache::kUnsignedOrigin;
+          }),
       remote_(open_remote(config.remote_cache)),
       targets_(config.targets),
       scheduler_(config.workers, config.queue_limit),

@@ -1,5 +1,6 @@
 #include "cache/hlocache/bundle.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -42,7 +43,7 @@ class Output {
     } else {
       target_ = fs::weakly_canonical(name, absent);
       draft_ = fmt::format("{}.{}.part", target_.string(), ::getpid());
-      file_.reset(std::fopen(draft_.c_str(), "wx"));
+      file_ = create_draft();
     }
     require(file_ != nullptr);
   }
@@ -65,6 +66,17 @@ class Output {
   }
 
  private:
+  /// A bundle that replaces a file keeps that file's mode, and a new one follows the umask.
+  File create_draft() const {
+    struct stat replaced{};
+    const bool replaces = ::stat(target_.c_str(), &replaced) == 0;
+    const mode_t mode = replaces ? replaced.st_mode & 0777 : 0666;
+    const int file = ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (file < 0) return nullptr;
+    if (replaces) ::fchmod(file, mode);
+    return File(::fdopen(file, "w"));
+  }
+
   void require(bool done) const {
     if (!done) fail(Fault::environment, "cannot write {}: {}", name_, describe_errno());
   }
@@ -212,7 +224,9 @@ Imported import_bundle(const fs::path& directory, const std::string& file) {
   const uint32_t owner = ::geteuid();
   input.for_each_entry([&](Artifact artifact) {
     const std::string key = artifact.summary.key;
-    if (whole_entry(writer, key)) {
+    // One from a remote cache is replaced, since it is served only while its signer is trusted.
+    if (const SharedArtifact present = whole_entry(writer, key);
+        present && present->origin.empty()) {
       ++imported.present;
       return;
     }

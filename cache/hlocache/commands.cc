@@ -8,7 +8,7 @@
 #include "cache/directory.h"
 #include "cache/hlocache/bundle.h"
 #include "cache/rebuild.h"
-#include "cache/writer.h"
+#include "cache/removal.h"
 #include "proto/hlox.h"
 #include "support/byte_size.h"
 #include "support/files.h"
@@ -73,18 +73,29 @@ int64_t parse_microseconds(const std::string& text) {
   return static_cast<int64_t>(std::min(number * seconds->second, 1e10) * 1e6);
 }
 
-/// Does `work`, which counts the entries that it removes, if there is a cache.
-Outcome removal(const Arguments& arguments, int64_t size_limit,
-                const std::function<int64_t(Writer&)>& work) {
+/// 0 if there is no cache, or if its index is too damaged to say.
+int64_t disk_bytes(const Arguments& arguments) try {
+  std::optional<Store> store = open(arguments);
+  return store ? store->disk_bytes() : 0;
+} catch (const sqlite::Corrupt&) {
+  return 0;
+}
+
+/// Does `work`, which counts the entries that it removes, and reports what that freed.
+Outcome report_removal(const Arguments& arguments, const std::function<int64_t()>& work) {
+  const int64_t before = disk_bytes(arguments);
   Removal removal;
-  if (open(arguments)) {
-    Writer writer(arguments.directory, size_limit);
-    const int64_t before = writer.disk_bytes();
-    removal.entries = work(writer);
-    removal.disk_bytes = writer.disk_bytes();
-    removal.freed_bytes = std::max<int64_t>(0, before - removal.disk_bytes);
-  }
+  removal.entries = work();
+  removal.disk_bytes = disk_bytes(arguments);
+  removal.freed_bytes = std::max<int64_t>(0, before - removal.disk_bytes);
   return {report(removal, arguments.format())};
+}
+
+Outcome removal(const Arguments& arguments, int64_t size_limit, const Remover& remover) {
+  return report_removal(arguments, [&] {
+    const bool has_cache = open(arguments).has_value();
+    return has_cache ? remove_from(arguments.directory, size_limit, remover) : 0;
+  });
 }
 
 }  // namespace
@@ -209,10 +220,7 @@ Outcome remove_entries(const Arguments& arguments) {
     fail(Fault::usage, "say what to remove: keys, --level, --target or --all");
   }
   if (arguments.all) {
-    return removal(arguments, 0, [](Writer& writer) {
-      writer.collect();
-      return writer.remove_unused_since(INT64_MAX);
-    });
+    return report_removal(arguments, [&] { return remove_everything(arguments.directory); });
   }
   std::optional<Store> store = open(arguments);
   const std::vector<std::string> keys = chosen_keys(store, arguments);

@@ -75,8 +75,9 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
       ->type_name("AGE");
 
   CLI::App* rm = command("rm", remove_entries, "Remove entries");
-  keys_or_filters(rm)->excludes(rm->add_flag("--all", arguments.all, "Every entry and kernel")
-                                    ->excludes("--level", "--target"));
+  keys_or_filters(rm)->excludes(
+      rm->add_flag("--all", arguments.all, "Every entry, kernel and saved module")
+          ->excludes("--level", "--target"));
 
   CLI::App* out = command("export", export_entries, "Write entries, by default all, to a bundle");
   out->add_option("FILE", arguments.bundle, "The bundle, or - for standard output")->required();

@@ -72,8 +72,23 @@ SharedArtifact Downloads::download(const std::string& key, const Errands::Tick& 
                         const auto object = get_twice(*backend, key, progress);
                         if (!object) return nullptr;
                         progress.stop_clock();
-                        return std::make_shared<Artifact>(unpack(*object, key, keys));
+                        auto artifact = std::make_shared<Artifact>(unpack(*object, key, keys));
+                        if (artifact->origin.empty()) artifact->origin = kUnsignedOrigin;
+                        return artifact;
                       });
+}
+
+bool Downloads::trusts(const std::string& origin) {
+  const Settings& settings = backend_->settings;
+  if (!settings.checks_signatures()) return origin == kUnsignedOrigin;
+  try {
+    return errands_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
+      return Keys(backend->settings).contain(origin);
+    });
+  } catch (const Trouble& trouble) {
+    record(trouble);
+    return false;
+  }
 }
 
 void Downloads::probe_while_troubled() {

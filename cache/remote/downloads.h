@@ -17,6 +17,8 @@ class Downloads {
   ~Downloads();
 
   SharedArtifact fetch(const std::string& key, const Errands::Tick& tick);
+  /// Whether an entry of this origin would be accepted if it were downloaded now.
+  bool trusts(const std::string& origin);
   /// An upload has succeeded, so the remote exists.
   void note_upload();
   void add_to(Remote::State& state);

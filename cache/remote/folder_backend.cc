@@ -2,6 +2,7 @@
 // Other users write there too, so no link inside the folder is followed.
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <filesystem>
 #include <random>
@@ -24,14 +25,51 @@ constexpr int kOpenFolder = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
                 describe_errno(cause));
 }
 
-/// Opens a folder, first making it with exactly `mode` if it is not there.
-Descriptor make_folder(int parent, const std::string& name, mode_t mode, int flags) {
-  const bool made = ::mkdirat(parent, name.c_str(), mode) == 0;
-  if (!made && errno != EEXIST) cannot("make a folder");
-  Descriptor folder(::openat(parent, name.c_str(), kOpenFolder | flags));
+/// Whether the top folder was set up for its group: it is set-group-ID, as with mode 2775, or the
+/// group may write to it and others may not.
+bool is_for_a_group(mode_t top) {
+  return (top & S_ISGID) != 0 || (top & (S_IWGRP | S_IWOTH)) == S_IWGRP;
+}
+
+/// The top folder's mode, less all access for those whom the umask does not let read.
+mode_t subfolder_mode(mode_t top, mode_t umask) {
+  mode_t mode = top & (S_ISVTX | 0777);
+  if ((umask & S_IRGRP) != 0 && !is_for_a_group(top)) mode &= ~S_IRWXG;
+  if ((umask & S_IROTH) != 0) mode &= ~S_IRWXO;
+  return mode;
+}
+
+/// The folder must get its whole mode from mkdir. A chmod would have to set the set-group-ID bit
+/// that it inherits, which systemd's RestrictSUIDSGID forbids, and other writers would meanwhile
+/// find it closed. All threads share one umask, so a child process lifts its own and calls mkdir.
+void make_subfolder(const Descriptor& root, const char* name, mode_t top) {
+  const pid_t child = ::vfork();
+  if (child == 0) {
+    ::_exit(::mkdirat(root.get(), name, subfolder_mode(top, ::umask(0))) == 0 ? 0 : errno);
+  }
+  int status = 0;
+  while (child > 0 && ::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (child > 0) errno = WEXITSTATUS(status);
+  if (errno != 0 && errno != EEXIST) cannot("make a folder");
+}
+
+Descriptor open_subfolder(const Descriptor& root, const std::string& name, mode_t top) {
+  if (::faccessat(root.get(), name.c_str(), F_OK, 0) != 0) make_subfolder(root, name.c_str(), top);
+  Descriptor folder(::openat(root.get(), name.c_str(), kOpenFolder | O_NOFOLLOW));
   if (!folder) cannot("open a folder");
-  if (made) ::fchmod(folder.get(), mode);
   return folder;
+}
+
+/// Those may read it whom both the top folder and the umask allow, and the folder's own group.
+Descriptor create_entry(const Descriptor& folder, const std::string& name, mode_t top) {
+  Descriptor file(::openat(folder.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                           S_IRUSR | S_IWUSR | (top & (S_IRGRP | S_IROTH))));
+  if (!file) cannot("write an entry");
+  if (struct stat facts{}; is_for_a_group(top) && ::fstat(file.get(), &facts) == 0) {
+    ::fchmod(file.get(), (facts.st_mode & 0777) | (top & S_IRGRP));
+  }
+  return file;
 }
 
 void write_and_close(Descriptor file, std::string_view bytes, Progress& progress) {
@@ -81,22 +119,18 @@ class FolderBackend : public Backend {
     return read_up_to(file, facts.st_size, progress);
   }
 
-  /// Whatever this user's umask, the top folder's mode alone decides who may read and write.
   /// There is no fsync: an entry that a power cut tears is rejected like any other.
   void put(const std::string& name, std::string_view object, Progress& progress) override {
-    const Descriptor root = make_folder(AT_FDCWD, settings.path, 0755, 0);
-    struct stat facts{};
-    if (::fstat(root.get(), &facts) != 0) cannot("open the folder");
-    const Descriptor folder =
-        make_folder(root.get(), name.substr(0, 2), facts.st_mode & 07777, O_NOFOLLOW);
+    if (::mkdir(settings.path.c_str(), 0775) != 0 && errno != EEXIST) cannot("make a folder");
+    const Descriptor root(::open(settings.path.c_str(), kOpenFolder));
+    struct stat top{};
+    if (!root || ::fstat(root.get(), &top) != 0) cannot("open the folder");
+    const Descriptor folder = open_subfolder(root, name.substr(0, 2), top.st_mode);
 
     std::random_device random;
     const std::string draft = fmt::format(".draft-{:x}{:x}", random(), random());
-    Descriptor file(
-        ::openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-    if (!file) cannot("write an entry");
+    Descriptor file = create_entry(folder, draft, top.st_mode);
     try {
-      ::fchmod(file.get(), 0644);
       write_and_close(std::move(file), object, progress);
       if (::renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) != 0) {
         cannot("put an entry in place");

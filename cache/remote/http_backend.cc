@@ -38,8 +38,10 @@ class HttpBackend : public Backend {
 
  private:
   WebRequest request_for(const std::string& name) const {
-    WebRequest request{
-        .url = settings.address() + "/" + name, .user = settings.user, .ca = settings.ca};
+    WebRequest request{.url = settings.address() + "/" + name,
+                       .user = settings.user,
+                       .ca = settings.ca,
+                       .entries_are_signed = settings.checks_signatures()};
     if (const std::string bearer = fit_for_header("the token", token()); !bearer.empty()) {
       request.headers.push_back("Authorization: Bearer " + bearer);
     }

@@ -1,9 +1,12 @@
 #include "cache/remote/keys.h"
 
+#include <fmt/format.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 
 #include <array>
+#include <map>
+#include <mutex>
 
 #include "cache/remote/text.h"
 
@@ -13,6 +16,7 @@ namespace {
 using Key = std::shared_ptr<EVP_PKEY>;
 using Context = std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)>;
 
+constexpr size_t kPublicKeyBytes = 32;
 constexpr size_t kSignatureBytes = 64;
 constexpr size_t kSignatureLetters = 88;
 
@@ -21,11 +25,11 @@ const uint8_t* bytes_of(std::string_view text) {
 }
 
 /// Every PEM block of the file, each of which must be an Ed25519 key that `read` takes.
-std::vector<Key> read_keys(std::string_view setting, const std::string& path, std::string_view kind,
-                           decltype(&PEM_read_bio_PUBKEY) read) {
+std::vector<Key> parse_keys(const std::string& text, std::string_view setting,
+                            const std::string& path, std::string_view kind,
+                            decltype(&PEM_read_bio_PUBKEY) read) {
   constexpr std::string_view begin = "-----BEGIN";
   pem_password_cb* const never_prompt = [](char*, int, int, void*) { return -1; };
-  const std::string text = read_setting(setting, path);
   std::vector<Key> keys;
   size_t start = text.find(begin);
   do {
@@ -42,6 +46,38 @@ std::vector<Key> read_keys(std::string_view setting, const std::string& path, st
     start = next;
   } while (start != std::string::npos);
   return keys;
+}
+
+/// Each hit on a signed entry reads the files. Parsing takes several times as long as the rest of a
+/// hit, so a file is parsed again only when its text has changed.
+std::vector<Key> read_keys(std::string_view setting, const std::string& path, std::string_view kind,
+                           decltype(&PEM_read_bio_PUBKEY) read) {
+  struct Parsed {
+    std::string text;
+    std::vector<Key> keys;
+  };
+  struct Memo {
+    std::mutex mutex;
+    std::map<std::pair<std::string, std::string>, Parsed> by_setting_and_path;
+  };
+  static Memo& memo = *new Memo;  // An abandoned errand may use it while the process exits.
+
+  const std::string text = read_setting(setting, path);
+  const std::lock_guard lock(memo.mutex);
+  Parsed& last = memo.by_setting_and_path[{std::string(setting), path}];
+  if (last.keys.empty() || last.text != text) {
+    last = {text, parse_keys(text, setting, path, kind, read)};
+  }
+  return last.keys;
+}
+
+std::string public_key_in_hex(const Key& key) {
+  std::array<uint8_t, kPublicKeyBytes> raw{};
+  size_t size = raw.size();
+  if (EVP_PKEY_get_raw_public_key(key.get(), raw.data(), &size) != 1) {
+    throw Trouble(Trouble::refusal, "OpenSSL cannot read an Ed25519 public key");
+  }
+  return fmt::format("{:02x}", fmt::join(raw, ""));
 }
 
 }  // namespace
@@ -73,8 +109,8 @@ std::string Keys::sign(std::string_view message) const {
   return {letters.begin(), letters.end() - 1};
 }
 
-void Keys::verify(std::string_view message, std::string_view signature) const {
-  if (trusted_.empty()) return;
+std::string Keys::verify(std::string_view message, std::string_view signature) const {
+  if (trusted_.empty()) return "";
   if (signature.empty()) throw Trouble(Trouble::bad_entry, "it is not signed");
 
   std::array<uint8_t, kSignatureLetters> raw{};
@@ -85,11 +121,16 @@ void Keys::verify(std::string_view message, std::string_view signature) const {
            EVP_DigestVerify(context.get(), raw.data(), kSignatureBytes, bytes_of(message),
                             message.size()) == 1;
   };
-  if (signature.size() != kSignatureLetters ||
-      EVP_DecodeBlock(raw.data(), bytes_of(signature), kSignatureLetters) < 0 ||
-      std::ranges::none_of(trusted_, made_it)) {
-    throw Trouble(Trouble::bad_entry, "no trusted key signed it");
-  }
+  const bool is_well_formed =
+      signature.size() == kSignatureLetters &&
+      EVP_DecodeBlock(raw.data(), bytes_of(signature), kSignatureLetters) >= 0;
+  const auto signer = is_well_formed ? std::ranges::find_if(trusted_, made_it) : trusted_.end();
+  if (signer == trusted_.end()) throw Trouble(Trouble::bad_entry, "no trusted key signed it");
+  return public_key_in_hex(*signer);
+}
+
+bool Keys::contain(std::string_view signer) const {
+  return std::ranges::count(trusted_, signer, public_key_in_hex) > 0;
 }
 
 }  // namespace hlod::cache::remote

@@ -21,8 +21,12 @@ class Keys {
   /// Gives "" if there is no key to sign with.
   std::string sign(std::string_view message) const;
 
-  /// Throws Trouble if there are keys, and none of them made `signature`.
-  void verify(std::string_view message, std::string_view signature) const;
+  /// Gives the public key that made `signature`, in hex, or "" if there are no keys. Throws Trouble
+  /// if there are keys, and none of them made it.
+  std::string verify(std::string_view message, std::string_view signature) const;
+
+  /// Whether a signer that `verify` once named is among these keys.
+  bool contain(std::string_view signer) const;
 
  private:
   using Key = std::shared_ptr<EVP_PKEY>;

@@ -121,10 +121,10 @@ Artifact unpack(std::string_view object, const std::string& key, const Keys& key
   require(lines.empty(), kDamagedHeader);
 
   require(header.summary.key == key, "it belongs to another key");
-  keys.verify(described, signature);
+  std::string signer = keys.verify(described, signature);
   require(header.digest == sha256_hex(payload), "its contents do not match their digest");
   check_object_size(header.size);
-  return {header.summary, decoded(header, payload)};
+  return {header.summary, decoded(header, payload), std::move(signer)};
 }
 
 }  // namespace hlod::cache::remote

@@ -29,7 +29,8 @@ void check_object_size(uint64_t bytes);
 
 std::string pack(const Artifact& artifact, const Keys& keys);
 
-/// Throws Trouble unless `object` is whole, is for `key`, and satisfies `keys`.
+/// Throws Trouble unless `object` is whole, is for `key`, and satisfies `keys`. The artifact's
+/// origin is the key that signed it, and is empty if `keys` has none.
 Artifact unpack(std::string_view object, const std::string& key, const Keys& keys);
 
 }  // namespace hlod::cache::remote

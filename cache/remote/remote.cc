@@ -74,6 +74,10 @@ SharedArtifact Remote::fetch(const std::string& key, const std::function<void()>
   return parts_ ? parts_->downloads.fetch(key, tick) : nullptr;
 }
 
+bool Remote::trusts(const std::string& origin) {
+  return parts_ && parts_->downloads.trusts(origin);
+}
+
 void Remote::upload(SharedArtifact artifact) {
   if (parts_) parts_->uploads.add(std::move(artifact));
 }

@@ -39,6 +39,10 @@ class Remote {
   /// may throw to end the wait.
   SharedArtifact fetch(const std::string& key, const std::function<void()>& tick);
 
+  /// Whether an artifact that was fetched earlier, with this origin, would still be accepted. It
+  /// reads the key files, but does not contact the remote.
+  bool trusts(const std::string& origin);
+
   /// Returns at once. The upload replaces what the remote has under that key.
   void upload(SharedArtifact artifact);
 

@@ -57,7 +57,10 @@ class S3Backend : public Backend {
   /// It does sign with a hash that is given in the header, and a path that comes escaped.
   WebRequest request_for(const std::string& name, std::optional<std::string_view> upload) const {
     const AwsAccess access = AwsAccess::find(settings);
-    WebRequest request{.url = address(access) + "/" + name, .upload = upload, .ca = access.ca};
+    WebRequest request{.url = address(access) + "/" + name,
+                       .upload = upload,
+                       .ca = access.ca,
+                       .entries_are_signed = settings.checks_signatures()};
     if (access.key_id.empty()) return request;
 
     request.user = access.key_id + ":" + access.secret;

@@ -32,6 +32,9 @@ struct Settings {
   /// Reads no file. Throws Trouble.
   static Settings parse(std::string_view url);
 
+  /// Whether an entry is used only if a trusted key has signed it.
+  bool checks_signatures() const { return !sign_key.empty() || !trust.empty(); }
+
   /// Scheme, host and path, as a URL. It holds no secret.
   std::string address() const;
 };

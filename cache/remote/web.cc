@@ -1,5 +1,6 @@
 #include "cache/remote/web.h"
 
+#include <arpa/inet.h>
 #include <curl/curl.h>
 
 #include "cache/remote/object.h"
@@ -11,6 +12,56 @@ namespace {
 
 constexpr size_t kMostIdleConnections = 16;
 constexpr int kPollMilliseconds = 20;
+constexpr int kMostRedirects = 3;
+
+/// The server that a URL names, as libcurl reads it. Each part is empty if the URL is malformed.
+struct Server {
+  std::string scheme, host, port;
+
+  explicit Server(const std::string& url) {
+    const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+    if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return;
+    const auto part = [&](CURLUPart which) {
+      char* text = nullptr;
+      curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+      const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+      return std::string(text ? text : "");
+    };
+    scheme = part(CURLUPART_SCHEME);
+    host = part(CURLUPART_HOST);
+    port = part(CURLUPART_PORT);
+  }
+
+  bool operator==(const Server&) const = default;
+
+  /// libcurl resolves "localhost" by itself. Any other name is in the hands of a name server.
+  bool is_loopback() const {
+    in_addr address{};
+    if (::inet_pton(AF_INET, host.c_str(), &address) == 1) {
+      return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    }
+    return ::strcasecmp(host.c_str(), "localhost") == 0 || host == "[::1]";
+  }
+};
+
+/// Whether anybody on the way to the server could replace the machine code that it sends.
+bool is_unprotected(const WebRequest& request) {
+  return !request.entries_are_signed && Server(request.url).scheme != "https";
+}
+
+WebRequest redirected(WebRequest request, const std::string& url) {
+  const Server from(request.url);
+  const Server to(url);
+  if (to.scheme != "https" && to.scheme != from.scheme) {
+    throw Trouble(Trouble::refusal, "the server redirects to a weaker scheme");
+  }
+  request.url = url;
+  if (to != from) {
+    request.user.clear();
+    request.headers.clear();
+  }
+  return request;
+}
 
 using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
@@ -32,12 +83,8 @@ void set_request(CURL* curl, const WebRequest& request) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, request.ca.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
-  if (request.follow_redirects) {
-    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 3L);
-    curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR,
-                     request.url.starts_with("https:") ? "https" : "http,https");
-  }
+  // A proxy would carry a request for loopback over the network.
+  if (is_unprotected(request)) curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
 
 /// Sent as a POST's body would be, a small upload takes one round trip. With CURLOPT_UPLOAD that
@@ -70,8 +117,7 @@ Trouble trouble_of(CURL* curl, CURLcode code) {
               "authority (name its file with ca=)"};
     case CURLE_SSL_CACERT_BADFILE:
       return {Trouble::refusal, "cannot read the certificate authorities' file"};
-    case CURLE_UNSUPPORTED_PROTOCOL:
-      return {Trouble::refusal, "the server does not speak HTTP, or redirects to a weaker scheme"};
+    case CURLE_UNSUPPORTED_PROTOCOL: return {Trouble::refusal, "the server does not speak HTTP"};
     case CURLE_WRITE_ERROR: return {Trouble::outage, "out of memory for a download"};
     case CURLE_COULDNT_CONNECT: {
       long cause = 0;
@@ -124,8 +170,25 @@ struct Web::Connection {
 Web::Web() = default;
 Web::~Web() = default;
 
-WebAnswer Web::send(const WebRequest& request, Progress& progress) {
+/// Follows redirects itself, so that each server is checked before it is contacted.
+WebAnswer Web::send(const WebRequest& first, Progress& progress) {
   [[maybe_unused]] static const CURLcode once = curl_global_init(CURL_GLOBAL_DEFAULT);
+  WebRequest request = first;
+  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+    if (is_unprotected(request) && !Server(request.url).is_loopback()) {
+      throw Trouble(Trouble::refusal,
+                    "{} plain http:// beyond loopback, where anybody on the network could replace "
+                    "its machine code: use https://, or sign the entries with sign-key= and trust=",
+                    redirects == 0 ? "it is reached over" : "the server redirects to");
+    }
+    WebAnswer answer = send_once(request, progress);
+    if (!request.follow_redirects || answer.redirect.empty()) return answer;
+    request = redirected(std::move(request), answer.redirect);
+  }
+  throw Trouble(Trouble::refusal, "the server redirects more than {} times", kMostRedirects);
+}
+
+WebAnswer Web::send_once(const WebRequest& request, Progress& progress) {
   const HeaderList headers = header_list(request);
   WebAnswer answer;
 
@@ -144,6 +207,9 @@ WebAnswer Web::send(const WebRequest& request, Progress& progress) {
   connection->perform(answer.body, progress);
 
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &answer.status);
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect) answer.redirect = redirect;
   curl_easy_reset(curl);
   const std::lock_guard lock(mutex_);
   if (idle_.size() < kMostIdleConnections) idle_.push_back(std::move(connection));

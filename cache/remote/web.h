@@ -17,13 +17,16 @@ struct WebRequest {
   std::string user;   ///< "name:password", for Basic authentication or SigV4.
   std::string sigv4;  ///< "aws:amz:REGION:s3", to sign the request.
   std::string ca;     ///< A file that replaces the system's certificate authorities.
-  /// Another host, port or scheme gets neither `user` nor an Authorization header.
+  /// Another host, port or scheme gets neither `user` nor `headers`.
   bool follow_redirects = false;
+  /// Unless signatures protect the entries, plain HTTP may go only to this machine's loopback.
+  bool entries_are_signed = false;
 };
 
 struct WebAnswer {
   long status = 0;
   std::string body;
+  std::string redirect;  ///< The URL that a 3xx answer names.
 
   bool succeeded() const { return status / 100 == 2; }
   /// The trouble that this status is, with `detail` after it.
@@ -37,10 +40,12 @@ class Web {
   ~Web();
 
   /// Throws Trouble unless a whole answer comes.
-  WebAnswer send(const WebRequest& request, Progress& progress);
+  WebAnswer send(const WebRequest& first, Progress& progress);
 
  private:
   struct Connection;
+
+  WebAnswer send_once(const WebRequest& request, Progress& progress);
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_;

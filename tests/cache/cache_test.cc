@@ -1,5 +1,6 @@
 #include "cache/cache.h"
 
+#include "cache/checksum.h"
 #include "support/files.h"
 #include "tests/cache/folder.h"
 #include "tests/catch.h"
@@ -195,6 +196,58 @@ TEST_CASE_METHOD(Folder, "a table's definition that is damaged but parses is fou
       "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'PRIM', 'PRIN')");
   CHECK_THROWS_AS(store(), sqlite::Corrupt);
   CHECK(same(open().find_key("aa"), artifact("aa")));
+}
+
+TEST_CASE_METHOD(Folder, "an index of version 2 is read as it is, and upgraded whole by a writer") {
+  {
+    Cache cache = open();
+    cache.put(artifact("aa", kInFile));
+    cache.put_shortcut("request", {.key = "aa", .note = "note"});
+    cache.put_kernels({{"digest", "code"}});
+    cache.put_failure("refused", "why");
+  }
+  // The checksum that version 2 stored for this entry.
+  CHECK(store().entry("aa")->checksum ==
+        checksum_of("aa 2 cpu:avx2 1 1500 8 16 32", noise(kInFile, 'a')));
+  make_version_2();
+  const std::string before = read_file(path / "index.db");
+  Store early_reader = store();
+  CHECK(same(early_reader.find_request("request"), artifact("aa", kInFile)));
+  CHECK(early_reader.verify().is_clean());
+  CHECK(read_file(path / "index.db") == before);
+
+  const auto fetched = std::make_shared<Artifact>(Artifact{artifact("bb")->summary, "code", "key"});
+  open().put(fetched);
+  CHECK(same(early_reader.find_key("bb"), fetched));
+  Cache cache = open();
+  CHECK(same(cache.find_request("request"), artifact("aa", kInFile)));
+  CHECK(cache.find_shortcut("request")->note == "note");
+  CHECK(cache.find_kernels({"digest"})[0]->code == "code");
+  CHECK(cache.find_failure("refused") == "why");
+  CHECK(warnings == 0);
+}
+
+TEST_CASE_METHOD(Folder, "an entry's origin survives a rebuild, and decides whether it is served") {
+  open().put(artifact("aa"));
+  make_version_2();
+  const auto fetched = std::make_shared<Artifact>(Artifact{artifact("bb")->summary, "code", "key"});
+  open().put(fetched);
+  open().put_shortcut("request", {.key = "bb"});
+  write_file_atomically(path / "index.db", "X" + read_file(path / "index.db").substr(1));
+
+  std::string trusted = "key";
+  Cache cache(
+      path, 0, [](std::string_view) {},
+      [&](const std::string& origin) { return origin == trusted; });
+  CHECK(same(cache.find_request("request"), fetched));
+  trusted = "another key";
+  CHECK_FALSE(cache.find_request("request"));
+  CHECK_FALSE(cache.find_key("bb"));
+  CHECK_FALSE(cache.peek_key("bb"));
+  CHECK(same(cache.find_key("aa"), artifact("aa")));
+
+  run_sql("UPDATE entries SET origin = ''");
+  CHECK_THROWS_AS(store().find_key("bb"), Damaged);
 }
 
 TEST_CASE_METHOD(Folder, "an index from a later release is left untouched") {

@@ -40,7 +40,11 @@ struct Folder {
   void run_sql(const char* sql) const {
     sqlite::Database(path / "index.db", sqlite::Database::Access::create).run_script(sql);
   }
+  void make_version_2() const {
+    run_sql("ALTER TABLE entries DROP COLUMN origin; PRAGMA user_version = 2");
+  }
   void make_version_1() const {
+    make_version_2();
     run_sql("DROP TABLE kernels; DROP TABLE kernel_totals; PRAGMA user_version = 1");
   }
 };

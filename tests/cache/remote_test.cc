@@ -174,14 +174,33 @@ TEST_CASE("S3's settings come from the URL, the variables and the files, in that
   CHECK_THROWS_WITH(find(), ContainsSubstring("credentials:3:") && !ContainsSubstring("SECRET"));
 }
 
-TEST_CASE("a folder's own mode, and not the umask, decides who may use its entries") {
-  const Scratch folder;
-  fs::permissions(folder.path(), fs::perms(02775));
-  const mode_t before = ::umask(077);
-  Remote("file://" + folder.path().string(), ignore).upload(artifact_of("abc"));
-  ::umask(before);
-  CHECK(fs::status(folder / "ab").permissions() == fs::status(folder.path()).permissions());
-  CHECK(fs::status(folder / "ab/abc.v1").permissions() == fs::perms(0644));
+TEST_CASE("a shared folder's entries follow the umask, except for the folder's own group") {
+  // A top of 0 is one that the first upload makes.
+  const auto [mask, given, top, subfolder, entry] = GENERATE(table<int, int, int, int, int>({
+      {0077, 0, 0700, 0700, 0600},
+      {0027, 0, 0750, 0750, 0640},
+      {0022, 0, 0755, 0755, 0644},
+      {0077, 0755, 0755, 0700, 0600},
+      {0022, 0700, 0700, 0700, 0600},
+      {0022, 02775, 02775, 02775, 0644},
+      {0077, 02775, 02775, 02770, 0640},
+      {0022, 02770, 02770, 02770, 0640},
+      {0022, 01777, 01777, 01777, 0644},
+      {0077, 01777, 01777, 01700, 0600},
+  }));
+  CAPTURE(mask, given);
+  const Scratch scratch;
+  const fs::path folder = scratch / "remote";
+  if (given != 0) {
+    fs::create_directory(folder);
+    fs::permissions(folder, fs::perms(given));
+  }
+  const mode_t before = ::umask(mask);
+  Remote("file://" + folder.string(), ignore).upload(artifact_of("abc"));
+  CHECK(::umask(before) == mask);
+  CHECK(fs::status(folder).permissions() == fs::perms(top));
+  CHECK(fs::status(folder / "ab").permissions() == fs::perms(subfolder));
+  CHECK(fs::status(folder / "ab/abc.v1").permissions() == fs::perms(entry));
 }
 
 TEST_CASE("a link, a pipe or a huge file in a folder is rejected and replaced") {

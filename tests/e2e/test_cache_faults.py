@@ -169,6 +169,7 @@ def test_an_index_of_garbage_is_started_again(sandbox):
 
 def test_a_cache_of_an_earlier_version_is_upgraded(sandbox):
     first = serve(sandbox, MODULES)
+    run_sql(sandbox, "ALTER TABLE entries DROP COLUMN origin")
     run_sql(sandbox, "DROP TABLE kernels; DROP TABLE kernel_totals; PRAGMA user_version = 1")
     assert outcomes(serve(sandbox, MODULES)) == as_hits(first)
     assert sandbox.json("hlocache", "stats")["kernels"] == {"count": 0, "bytes": 0}

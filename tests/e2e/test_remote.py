@@ -256,6 +256,87 @@ def test_a_key_that_cannot_be_read_fails_closed(machine, shared, keys):
     assert {path: path.read_bytes() for path in entries(shared)} == before
 
 
+def test_a_withdrawn_keys_entries_stop_hitting_at_once(machine, shared, keys):
+    for factor, name in enumerate("ab"):
+        fill(machine(f"file://{shared}?sign-key={keys}/{name}.key"), factor)
+    trusted = keys / "trusted"
+    trusted.write_text((keys / "a.pub").read_text() + (keys / "b.pub").read_text())
+    box = machine(f"file://{shared}?trust={trusted}")
+    assert [box.compile(factor) for factor in (0, 1, 2)] == ["remote", "remote", "miss"]
+    assert [box.compile(factor) for factor in (0, 1, 2)] == ["hit", "hit", "hit"]
+
+    trusted.write_text((keys / "b.pub").read_text())
+    assert [box.compile(factor) for factor in (0, 1, 2)] == ["miss", "hit", "hit"]
+    trusted.unlink()
+    assert [box.compile(factor) for factor in (0, 1, 2)] == ["hit", "miss", "hit"]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "source"),
+    [
+        ("{url}?trust={keys}/a.pub", "{url}?sign-key={keys}/a.key", "hit"),
+        ("{url}?trust={keys}/a.pub", "{url}?trust={keys}/b.pub", "miss"),
+        ("{url}?trust={keys}/a.pub", "", "miss"),
+        ("{url}", "{url}?trust={keys}/b.pub", "miss"),
+        ("{url}", "", "hit"),
+    ],
+)
+def test_a_later_daemon_judges_what_an_earlier_one_fetched(
+    machine, shared, keys, first, later, source
+):
+    url = f"file://{shared}"
+    fill(machine(f"{url}?sign-key={keys}/a.key"), 2)
+    box = machine(first.format(url=url, keys=keys))
+    assert box.compile(2) == "remote"
+    box.stop()
+    cache = box.env["HLOD_CACHE_DIR"]
+    assert machine(later.format(url=url, keys=keys), HLOD_CACHE_DIR=cache).compile(2) == source
+
+
+# Plain HTTP. The host cache.invalid exists only for the proxy, which is the test's own server.
+
+FAR = "http://cache.invalid"
+WAYS_OUT = "use https://, or sign the entries"
+
+
+@pytest.mark.parametrize(
+    ("url", "env"),
+    [
+        (FAR, {}),
+        ("http://127.0.0.1.cache.invalid", {}),
+        (f"s3://cache?endpoint={FAR}", {}),
+        ("s3://cache", {"AWS_ENDPOINT_URL": FAR}),
+    ],
+)
+def test_plain_http_beyond_loopback_needs_signatures(machine, faulty, keys, url, env):
+    env = env | {"http_proxy": faulty.url}
+    check_reported(machine(url, **env), WAYS_OUT)
+    assert faulty.requests == []
+
+    url += "&" if "?" in url else "?"
+    fill(machine(f"{url}sign-key={keys}/a.key", **env), 2)
+    assert machine(f"{url}trust={keys}/a.pub", **env).compile(2) == "remote"
+
+
+def test_neither_a_redirect_nor_a_proxy_takes_plain_http_beyond_loopback(machine, faulty, keys):
+    fill(machine(f"{FAR}?sign-key={keys}/a.key", http_proxy=faulty.url), 2)
+    faulty.requests.clear()
+    with Faulty().serving() as front:
+        front.redirect = FAR
+        check_reported(machine(f"{front.url}?mode=read-only", http_proxy=faulty.url), WAYS_OUT)
+        assert faulty.requests == []
+        signed = machine(
+            f"{front.url}?trust={keys}/a.pub", http_proxy=faulty.url, no_proxy="127.0.0.1"
+        )
+        assert signed.compile(2) == "remote"
+
+
+def test_a_redirect_may_not_loop_or_leave_http(machine, faulty):
+    for target, problem in {faulty.url: "more than 3 times", "file://": "weaker scheme"}.items():
+        faulty.redirect = target
+        check_reported(machine(f"{faulty.url}?mode=read-only"), problem)
+
+
 # Remotes that are slow or down.
 
 
