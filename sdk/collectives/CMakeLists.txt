@@ -1,3 +1,4 @@
+find_package(OpenSSL REQUIRED)
 find_path(GLOO_INCLUDE_DIR gloo/transport/tcp/device.h REQUIRED)
 find_library(GLOO_LIBRARY gloo REQUIRED)
 
@@ -8,6 +9,6 @@ target_link_libraries(hlod_gloo PRIVATE ${GLOO_LIBRARY})
 # Debian wants a name in each library that lies in the loader's path.
 target_link_options(hlod_gloo PRIVATE LINKER:-soname,libhlod_gloo.so)
 
-add_library(hlod_collectives STATIC job.cc rendezvous.cc)
-target_link_libraries(hlod_collectives PRIVATE hlod_protocol hlod_threads ${CMAKE_DL_LIBS})
+add_library(hlod_collectives STATIC job.cc rendezvous.cc secret.cc)
+target_link_libraries(hlod_collectives PRIVATE hlod_protocol hlod_threads OpenSSL::Crypto ${CMAKE_DL_LIBS})
 add_dependencies(hlod_collectives hlod_gloo)

@@ -13,9 +13,12 @@
 #include <span>
 
 #include "runtime/cpu_quota.h"
+#include "sdk/collectives/rendezvous.h"
+#include "sdk/collectives/secret.h"
 #include "sdk/collectives/wires.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/sha256.h"
 #include "support/text.h"
 
 namespace hlod::collectives {
@@ -55,12 +58,48 @@ std::string network_identity() {
   return fmt::format("{} {}", read_file("/proc/sys/kernel/random/boot_id"), network.st_ino);
 }
 
-Wires::Options where_to_listen(int rank, int ranks, const Share& share) {
+std::string digest_of(const std::vector<std::string>& texts) {
+  Sha256 digest;
+  for (const std::string& text : texts) digest.field("rank", text);
+  return digest.hex();
+}
+
+void check_own(const std::vector<std::string>& all, int rank, const std::string& own) {
+  if (all.at(rank) != own) fail(Fault::environment, "another process claims to be rank {}", rank);
+}
+
+/// What the ranks learn of each other before they connect. `share` may be open to strangers, but a
+/// lie here only makes this rank ask for a proof that the liar cannot give.
+struct Roster {
+  Roster(int rank, int ranks, const Share& share) {
+    const std::string network = sha256_hex(network_identity());
+    const std::string user = fmt::format("{} {} ", network, ::geteuid());
+    const std::string own = user + make_nonce();
+    const std::vector<std::string> all = share(own);
+    check_own(all, rank, own);
+    const auto starting_with = [&](const std::string& start) {
+      return std::ranges::count_if(all, [&](const auto& text) { return text.starts_with(start); });
+    };
+    neighbours = static_cast<int>(starting_with(network));
+    is_one_user_on_one_host = starting_with(user) == ranks;
+    session = digest_of(all);
+  }
+
+  int neighbours = 0;  ///< The ranks on this host, with this one.
+  bool is_one_user_on_one_host = false;
+  std::string session;  ///< Covers a nonce from every rank, so no earlier proof fits this job.
+};
+
+/// On one host the kernel says which user is at a socket, so rank 0 can hand out a new secret.
+Secret secret_for(int rank, int ranks, const Roster& roster) {
+  if (!roster.is_one_user_on_one_host) return Secret::of_job();
+  const Share privately = meet_at("@hlod-job-" + roster.session, rank, ranks);
+  return {privately(make_nonce()).front(), "another process may have connected in its place"};
+}
+
+Wires::Options where_to_listen(int rank, int ranks, const Roster& roster) {
   Wires::Options options{.rank = rank, .ranks = ranks, .timeout = timeout()};
-  const std::string here = network_identity();
-  const auto neighbours = static_cast<int>(std::ranges::count(share(here), here));
-  share_processors(neighbours);
-  if (neighbours == ranks) {
+  if (roster.neighbours == ranks) {
     options.host = "127.0.0.1";
   } else if (options.interface = environment_variable("GLOO_SOCKET_IFNAME");
              options.interface.empty()) {
@@ -73,24 +112,17 @@ Wires::Options where_to_listen(int rank, int ranks, const Share& share) {
 
 class Job final : public Peers {
  public:
-  Job(int rank, int ranks, const Share& share)
-      : rank_(rank), wires_(open_wires(where_to_listen(rank, ranks, share))) {
-    // A rank has an address for each other rank, and all are of one length.
-    std::string own;
-    for (int peer = 0; peer < ranks; ++peer) {
-      if (peer != rank) own += wires_->address_for(peer);
-    }
-    const std::vector<std::string> all = share(own);
-    const size_t length = own.size() / std::max(ranks - 1, 1);
-    for (int peer = 0; peer < ranks; ++peer) {
-      if (peer == rank) continue;
-      if (all.at(peer).size() != own.size()) {
-        fail(Fault::environment, "ranks {} and {} have different releases of Gloo", rank, peer);
-      }
-      with(peer, [&] {
-        wires_->connect(peer, all[peer].substr((rank - (rank > peer)) * length, length));
-      });
-    }
+  Job(int rank, int ranks, const Share& share) : rank_(rank) {
+    const Roster roster(rank, ranks, share);
+    share_processors(roster.neighbours);
+    const Secret secret = secret_for(rank, ranks, roster);
+    wires_ = open_wires(where_to_listen(rank, ranks, roster));
+    // The proofs cover the addresses too, in case a stranger has changed one on its way.
+    const std::string addresses = digest_of(connect(ranks, share));
+    // A relay may be visible from one end only. A rank sends its second proofs only after it has
+    // accepted the first ones, so they tell the other end that both have checked.
+    for (const char* round : {"first", "second"})
+      authenticate(ranks, roster.session + addresses + round, secret);
   }
 
   ~Job() override {
@@ -122,6 +154,7 @@ class Job final : public Peers {
   /// Each end of a route first says which collective it is in. Chunks travel under that signature,
   /// so they cannot land in another collective while the greeting is still on its way.
   static constexpr uint64_t kGreetingTag = UINT64_MAX;
+  static constexpr uint64_t kProofTag = UINT64_MAX - 1;
 
   struct Pending {
     int peer;
@@ -131,6 +164,68 @@ class Job final : public Peers {
     std::map<int, uint64_t> signatures;  ///< By peer.
     std::vector<Pending> greetings, rest;
   };
+
+  /// Returns the addresses that each rank has announced.
+  std::vector<std::string> connect(int ranks, const Share& share) {
+    // A rank has an address for each other rank, and all are of one length.
+    std::string own;
+    for (int peer = 0; peer < ranks; ++peer) {
+      if (peer != rank_) own += wires_->address_for(peer);
+    }
+    std::vector<std::string> all = share(own);
+    check_own(all, rank_, own);
+    const size_t length = own.size() / std::max(ranks - 1, 1);
+    for (int peer = 0; peer < ranks; ++peer) {
+      if (peer == rank_) continue;
+      if (all.at(peer).size() != own.size()) {
+        fail(Fault::environment, "ranks {} and {} have different releases of Gloo", rank_, peer);
+      }
+      with(peer, [&] {
+        wires_->connect(peer, all[peer].substr((rank_ - (rank_ > peer)) * length, length));
+      });
+    }
+    return all;
+  }
+
+  /// Gloo takes whoever connects first, so each end proves that it has the secret before any data
+  /// moves. A proof covers the address that it is sent from, and so fails if somebody relays it.
+  void authenticate(int ranks, const std::string& session, const Secret& secret) {
+    struct Handshake {
+      Wires::Ends ends;
+      std::string own_proof;
+      std::string their_proof = std::string(kTokenBytes, '\0');
+      std::unique_ptr<Wires::Transfer> sending, receiving;
+    };
+    const auto statement = [&](int from, const std::string& address, int to) {
+      return fmt::format("{}: rank {} at {} to rank {}", session, from, address, to);
+    };
+    std::vector<Handshake> handshakes(ranks);
+    for (int peer = 0; peer < ranks; ++peer) {
+      if (peer == rank_) continue;
+      Handshake& with_peer = handshakes[peer];
+      with_peer.ends = wires_->ends_of(peer);
+      with_peer.own_proof = secret.prove(statement(rank_, with_peer.ends.here, peer));
+      with(peer, [&] {
+        with_peer.receiving =
+            wires_->receive(peer, kProofTag, with_peer.their_proof.data(), kTokenBytes);
+        with_peer.sending = wires_->send(peer, kProofTag, with_peer.own_proof.data(), kTokenBytes);
+      });
+    }
+    for (int peer = 0; peer < ranks; ++peer) {
+      if (peer == rank_) continue;
+      const Handshake& with_peer = handshakes[peer];
+      with(peer, [&] {
+        with_peer.receiving->wait();
+        with_peer.sending->wait();
+      });
+      const auto sent_the_proof = [&](const std::string& address) {
+        return secret.accepts(statement(peer, address, rank_), with_peer.their_proof);
+      };
+      if (std::ranges::any_of(with_peer.ends.there, sent_the_proof)) continue;
+      fail(Fault::environment, "rank {} did not prove to rank {} that it has the job's secret: {}",
+           peer, rank_, secret.advice());
+    }
+  }
 
   void start(Round& round, const Handover& handover, const std::byte* operand, std::byte* result) {
     for (const Handover::Moves* routes : {&handover.receives, &handover.sends}) {

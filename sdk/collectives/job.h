@@ -14,7 +14,8 @@ namespace hlod::collectives {
 using Share = std::function<std::vector<std::string>(const std::string& own)>;
 
 /// Connects this process to the other ranks of its job, each of which runs one replica, and waits
-/// for them. After one exchange has failed, all later ones do, here and in the other ranks.
+/// for them. `share` need not be private or authenticated, since each connection is. After one
+/// exchange has failed, all later ones do, here and in the other ranks.
 std::unique_ptr<Peers> join_job(int rank, int ranks, const Share& share);
 
 /// How long a rank waits for another, from HLOD_COLLECTIVE_TIMEOUT.

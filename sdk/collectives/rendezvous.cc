@@ -1,6 +1,7 @@
-// Each rank connects to rank 0 and says `hello`, with its number and the size of its job. Rank 0
-// answers `proceed` once all have come, or else `failed`. To share, each says `done` with its text,
-// and is sent every rank's.
+// Each rank connects to rank 0, which says `hello` with a nonce. The rank replies with a Ticket,
+// which gives its number and proves that it has the job's secret. Rank 0 answers `proceed` once all
+// have come, `drop` to a wrong proof, or else `failed`. To share, each rank says `done` with its
+// text, and is sent every rank's.
 
 #include "sdk/collectives/rendezvous.h"
 
@@ -8,10 +9,14 @@
 #include <netdb.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <cstring>
+#include <list>
+#include <span>
 #include <thread>
 
 #include "proto/channel.h"
+#include "sdk/collectives/secret.h"
 #include "support/endpoint.h"
 #include "support/error.h"
 
@@ -20,6 +25,31 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kTick(20);
+/// Twice the ranks of the largest job. Beyond this, the connection that has waited longest is
+/// closed.
+constexpr size_t kMostApplicants = 512;
+
+/// All that rank 0 reads from a process that it does not know yet.
+struct Ticket {
+  int32_t rank = 0;
+  int32_t ranks = 0;
+  std::array<char, kTokenBytes> proof{};
+
+  std::string statement(std::string_view nonce) const {
+    return fmt::format("rank {} of {} answers {}", rank, ranks, nonce);
+  }
+};
+
+/// A connection whose ticket has not arrived whole.
+struct Applicant {
+  explicit Applicant(Descriptor socket) : socket(socket.get()), channel(std::move(socket), kTick) {}
+
+  int socket;
+  Channel channel;
+  std::string nonce = make_nonce();
+  Ticket ticket;
+  size_t received = 0;
+};
 
 class Place {
  public:
@@ -67,6 +97,11 @@ class Place {
     return address_.ss_family != AF_UNIX || is_own_user_or_root(peer_of(socket.get()));
   }
 
+  /// The kernel vouches for the user at an abstract socket, so no secret is needed there.
+  Secret secret() const {
+    return address_.ss_family == AF_UNIX ? Secret("none", "") : Secret::of_job();
+  }
+
  private:
   Descriptor open() const {
     return Descriptor(::socket(address_.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -80,7 +115,8 @@ class Place {
 
 class Meeting {
  public:
-  Meeting(const Place& place, int rank, int ranks) : rank_(rank), ranks_(ranks) {
+  Meeting(const Place& place, int rank, int ranks)
+      : rank_(rank), ranks_(ranks), secret_(place.secret()) {
     guarded([&] { rank == 0 ? gather(place) : attend(place); });
   }
 
@@ -100,29 +136,58 @@ class Meeting {
   }
 
  private:
+  /// Waits on no single connection, so a stranger who says nothing holds up nobody.
   void gather(const Place& place) {
     const Descriptor listener = place.listen();
     const Clock::time_point deadline = Clock::now() + timeout();
+    std::list<Applicant> applicants;
     while (std::ssize(channels_) + 1 < ranks_) {
       if (Clock::now() > deadline) never_came(missing(), place);
-      pollfd knock{.fd = listener.get(), .events = POLLIN};
-      if (::poll(&knock, 1, kTick.count()) != 1) continue;
-      Descriptor socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (socket && place.admits(socket)) welcome(Channel(std::move(socket), kTick), place);
+      std::vector<pollfd> waits = {{.fd = listener.get(), .events = POLLIN}};
+      for (const Applicant& each : applicants)
+        waits.push_back({.fd = each.socket, .events = POLLIN});
+      if (::poll(waits.data(), waits.size(), kTick.count()) <= 0) continue;
+
+      auto applicant = applicants.begin();
+      for (const pollfd& wait : std::span(waits).subspan(1)) {
+        const bool is_settled = wait.revents != 0 && !read_ticket(*applicant, place);
+        applicant = is_settled ? applicants.erase(applicant) : std::next(applicant);
+      }
+      if (waits.front().revents != 0) accept(listener, place, applicants);
     }
     tell_all(Frame::proceed, {});
   }
 
-  void welcome(Channel channel, const Place& place) {
-    std::string hello;
-    try {
-      hello = hear(channel).head;
-    } catch (const Channel::Closed&) {
-      return;  // It was no rank, or one that will be missed.
+  static void accept(const Descriptor& listener, const Place& place,
+                     std::list<Applicant>& applicants) {
+    Descriptor socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket || !place.admits(socket)) return;
+    if (applicants.size() == kMostApplicants) applicants.pop_front();
+    Applicant& applicant = applicants.emplace_back(std::move(socket));
+    tell(applicant.channel, Frame::hello, applicant.nonce);
+  }
+
+  /// Takes what has arrived, and says whether more is to come.
+  bool read_ticket(Applicant& applicant, const Place& place) {
+    char* const rest = reinterpret_cast<char*>(&applicant.ticket) + applicant.received;
+    const ssize_t got =
+        ::recv(applicant.socket, rest, sizeof(Ticket) - applicant.received, MSG_DONTWAIT);
+    if (got <= 0) return got < 0 && (errno == EAGAIN || errno == EINTR);
+    applicant.received += got;
+    if (applicant.received < sizeof(Ticket)) return true;
+    admit(applicant, place);
+    return false;
+  }
+
+  void admit(Applicant& applicant, const Place& place) {
+    const Ticket& ticket = applicant.ticket;
+    if (!secret_.accepts(ticket.statement(applicant.nonce), {ticket.proof.data(), kTokenBytes})) {
+      ++refused_;
+      tell(applicant.channel, Frame::drop, {});
+      return;
     }
-    for (const int rank : missing()) {
-      if (hello != introduction(rank)) continue;
-      channels_.emplace(rank, std::move(channel));
+    if (ticket.ranks == ranks_ && std::ranges::count(missing(), ticket.rank) > 0) {
+      channels_.emplace(ticket.rank, std::move(applicant.channel));
       return;
     }
     fail(Fault::usage,
@@ -138,12 +203,14 @@ class Meeting {
       if (Clock::now() > deadline) never_came({0}, place);
       std::this_thread::sleep_for(kTick);
     }
+    const int to_host = socket.get();
     Channel& host = channels_.try_emplace(0, std::move(socket), kTick).first->second;
-    host.send(Frame::hello, introduction(rank_));
+    Ticket ticket{.rank = rank_, .ranks = ranks_};
+    secret_.prove(ticket.statement(hear(host).body)).copy(ticket.proof.data(), kTokenBytes);
+    if (::send(to_host, &ticket, sizeof ticket, MSG_NOSIGNAL) != sizeof ticket)
+      throw Channel::Closed();
     hear(host);
   }
-
-  std::string introduction(int rank) const { return fmt::format("rank {} of {}", rank, ranks_); }
 
   std::vector<int> missing() const {
     std::vector<int> ranks;
@@ -154,8 +221,13 @@ class Meeting {
   }
 
   [[noreturn]] void never_came(const std::vector<int>& ranks, const Place& place) const {
-    fail(Fault::environment, "rank{} {} of {} did not come to {} {}", ranks.size() == 1 ? "" : "s",
-         fmt::join(ranks, ", "), ranks_, place.text(), within_timeout());
+    const std::string refusals =
+        refused_ == 0
+            ? ""
+            : fmt::format("; {} came without the job's secret: {}", refused_, secret_.advice());
+    fail(Fault::environment, "rank{} {} of {} did not come to {} {}{}",
+         ranks.size() == 1 ? "" : "s", fmt::join(ranks, ", "), ranks_, place.text(),
+         within_timeout(), refusals);
   }
 
   Frame hear(Channel& channel) const {
@@ -166,17 +238,23 @@ class Meeting {
       if (Clock::now() < deadline) return;
       fail(Fault::environment, "a rank did not answer rank {} {}", rank_, within_timeout());
     });
+    if (frame.kind == Frame::drop) {
+      fail(Fault::environment, "rank 0 has refused rank {}, whose secret differs from its own: {}",
+           rank_, secret_.advice());
+    }
     if (frame.kind == Frame::failed) fail(Fault::environment, "{}", frame.body);
     return frame;
   }
 
+  /// For when it does not matter whether the other end is still there.
+  static void tell(Channel& channel, Frame::Kind kind, std::string_view text) try {
+    channel.send(kind, {}, text);
+  } catch (const Channel::Closed&) {
+  }
+
   void tell_all(Frame::Kind kind, std::string_view text) {
     for (auto& [rank, channel] : channels_) {
-      try {
-        channel.send(kind, {}, text);
-      } catch (const Channel::Closed&) {
-        if (kind != Frame::failed) throw;
-      }
+      kind == Frame::failed ? tell(channel, kind, text) : channel.send(kind, {}, text);
     }
   }
 
@@ -193,6 +271,8 @@ class Meeting {
   }
 
   int rank_, ranks_;
+  Secret secret_;
+  int refused_ = 0;                  ///< How many came without the secret.
   std::map<int, Channel> channels_;  ///< By the rank at the other end.
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace hlod::collectives {
 
@@ -30,6 +31,14 @@ class Wires {
   /// What `peer` passes to connect(), to reach this rank.
   virtual std::string address_for(int peer) = 0;
   virtual void connect(int peer, const std::string& address) = 0;
+
+  /// The addresses, with ports, at the two ends of the connection to `peer`.
+  struct Ends {
+    std::string here;
+    /// The kernel's word on who is connected to `here`. Connections may share a local address.
+    std::vector<std::string> there;
+  };
+  virtual Ends ends_of(int peer) = 0;
 
   /// Sends and receives with the same tag are matched in their order.
   virtual std::unique_ptr<Transfer> send(int peer, uint64_t tag, const void* data,

@@ -10,4 +10,5 @@ target_include_directories(saxpy PRIVATE ${PROJECT_SOURCE_DIR}/sdk)
 target_link_libraries(saxpy PRIVATE hlod_sdk)
 add_dependencies(tests saxpy)
 
+hlod_add_test(job_secret_test SOURCES job_secret_test.cc LIBRARIES hlod_collectives hlod_support)
 hlod_add_test(collectives_test SOURCES collectives_test.cc LIBRARIES hlod_collectives hlod_test_harness)
