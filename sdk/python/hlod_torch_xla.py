@@ -7,7 +7,7 @@ import warnings
 from dataclasses import dataclass
 
 import torch
-from torch_xla import runtime
+from torch_xla import _XLAC, runtime
 from torch_xla.experimental.plugins import DevicePlugin
 
 _MOST_RANKS = 256
@@ -57,13 +57,31 @@ def _place_from_environment() -> _Place:
     return _Place(rank, ranks, _socket_for(f"{host} {port or os.getppid()} {run}".encode()))
 
 
+def _check_masked_scatter(into: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> None:
+    """Refuses what plain PyTorch refuses. `mask` has been broadcast."""
+    if mask.dtype != torch.bool:
+        raise RuntimeError(f"hlod: masked_scatter takes a boolean mask, not one of {mask.dtype}")
+    if source.dtype != into.dtype:
+        raise RuntimeError(f"hlod: masked_scatter cannot put {source.dtype} into {into.dtype}")
+    # Counting runs the graph that makes the mask, which compile(full_graph=True) forbids.
+    may_be_short = source.numel() < mask.numel()
+    if may_be_short and _XLAC._get_allow_execution() and (ones := int(mask.sum())) > source.numel():
+        raise RuntimeError(
+            f"hlod: masked_scatter has {ones} ones in its mask, "
+            f"but only {source.numel()} elements in its source"
+        )
+
+
 def _masked_scatter(into: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
     """As a gather. torch_xla's own lowering has a dynamic dimension, which hlod refuses."""
     into, mask = torch.broadcast_tensors(into, mask)
-    if source.numel() == 0 or mask.numel() == 0:
+    _check_masked_scatter(into, mask, source)
+    if mask.numel() == 0:
         return into.clone()
-    places = (mask.flatten().long().cumsum(0) - 1).clamp(0, source.numel() - 1)
-    return torch.where(mask, source.flatten().index_select(0, places).view(mask.shape), into)
+    # Where the check could not run, a short source is followed by zeros, as on other XLA devices.
+    padded = torch.cat([source.flatten(), source.new_zeros(1)])
+    places = (mask.flatten().long().cumsum(0) - 1).clamp(0, source.numel())
+    return torch.where(mask, padded.index_select(0, places).view(mask.shape), into)
 
 
 class Plugin(DevicePlugin):

@@ -1,5 +1,7 @@
 """Ops that torch_xla lowers in ways that JAX does not, forwards and backwards."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch_xla
@@ -27,6 +29,7 @@ OPS = {
     "gather and scatter": lambda x: x.scatter_add(3, x.argsort(3) // 2, x.gather(1, x.argsort(1))),
     "index put": lambda x: x.index_put((x[0, 0].argmax(0) % 2,), x[0], accumulate=True),
     "masked scatter": lambda x: x.masked_scatter(x[0, 0] > 0, x.flip(1)),
+    "masked scatter of just enough": lambda x: x.masked_scatter(x == x.max(), x[0, 0, 0, :1]),
     "masked select": lambda x: x.masked_select(x[0] > 0),
     "einsum": lambda x: torch.einsum("abij,acjk->bcik", x, x),
     "cholesky": lambda x: torch.linalg.cholesky(x @ x.mT + torch.eye(6, device=x.device)),
@@ -49,6 +52,37 @@ def values_and_gradient(op, device):
 @pytest.mark.parametrize("name", OPS)
 def test_an_op_agrees_with_pytorch(name, mode):
     assert_close(values_and_gradient(OPS[name], "xla"), values_and_gradient(OPS[name], "cpu"))
+
+
+@pytest.mark.parametrize(
+    ("mask", "source", "complaint"),
+    [
+        ([True, False, True], [7.0], "2 ones in its mask, but only 1 elements"),
+        ([[True, False, False]] * 2, [7.0], "2 ones in its mask, but only 1 elements"),
+        ([True, False, True], [], "2 ones in its mask, but only 0 elements"),
+        ([2, 0, 2], [7.0, 8.0, 9.0], "boolean mask"),
+        ([True, False, True], [7, 8, 9], "cannot put torch.int64 into torch.float32"),
+    ],
+)
+def test_masked_scatter_refuses_what_pytorch_refuses(mask, source, complaint, mode):
+    operands = [torch.ones(3), torch.tensor(mask), torch.tensor(source)]
+    with pytest.raises(RuntimeError):
+        torch.masked_scatter(*operands)
+    with pytest.raises(RuntimeError, match=complaint):
+        torch.masked_scatter(*(operand.to("xla") for operand in operands))
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [partial(torch_xla.compile, full_graph=True), partial(torch.compile, backend="openxla")],
+)
+def test_masked_scatter_from_a_smaller_source_compiles(compiler):
+    def step(x, source):
+        return x.masked_scatter(x > 0, source) * 2
+
+    compiled, source = compiler(step), torch.tensor([7.0, 8.0])
+    for x in torch.tensor([[1.0, -1.0, 2.0], [-3.0, 4.0, -5.0]]):
+        assert_close(compiled(x.to("xla"), source.to("xla")), step(x, source))
 
 
 def test_dropout_follows_the_seed(mode):
