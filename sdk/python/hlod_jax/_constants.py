@@ -5,6 +5,7 @@ elements. Only on a miss does the plugin ask for the elements: sdk/pjrt/constant
 """
 
 import hashlib
+import io
 import math
 import threading
 import weakref
@@ -17,8 +18,8 @@ from jaxlib.mlir.dialects import stablehlo
 ir = mlir.ir
 
 _FEWEST_ELEMENTS = 1 << 13
-# Below this, copying the constants costs less than copying the program to leave them out.
-_FEWEST_ELEMENTS_IN_ALL = 1 << 18
+# Looking for constants costs more than a hit does, so a program of this size is left as it is.
+_MOST_BYTES_TO_COPY = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,25 @@ class Program:
     """The plugin can fetch the constants of `module` for as long as something holds this."""
 
     module: Any
+    bytecode: bytes
     constants: list[_Constant] = field(default_factory=list)
 
 
 _by_digest: "weakref.WeakValueDictionary[str, _Constant]" = weakref.WeakValueDictionary()
 _lock = threading.Lock()
+
+
+class _SmallFile:
+    """A file that keeps nothing more once it has outgrown _MOST_BYTES_TO_COPY."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.blocks: list[bytes] = []
+
+    def write(self, block: bytes) -> None:
+        self.size += len(block)
+        if self.size <= _MOST_BYTES_TO_COPY:
+            self.blocks.append(block)
 
 
 def _element_count(constant: Any) -> int:
@@ -134,19 +149,21 @@ def _set_aside(module: Any, constant: Any, digest: str, name: str) -> None:
 
 def without_large_constants(module: Any) -> Program:
     """Leaves `module` as it is."""
-    originals = _large_constants(module)
-    if sum(map(_element_count, originals)) < _FEWEST_ELEMENTS_IN_ALL:
-        return Program(module)
+    module.operation.write_bytecode(whole := _SmallFile())
+    if whole.size <= _MOST_BYTES_TO_COPY:
+        return Program(module, b"".join(whole.blocks))
+    constants: list[_Constant] = []
     with module.context, module.operation.location:
-        program = Program(_copy(module))
-        for original, copy in zip(originals, _large_constants(program.module), strict=True):
+        light = _copy(module)
+        for original, copy in zip(_large_constants(module), _large_constants(light), strict=True):
             if not (digest := _digest(original)):
                 continue
             with original.location:
-                _set_aside(program.module, copy, digest, f"hlod.constant.{len(program.constants)}")
+                _set_aside(light, copy, digest, f"hlod.constant.{len(constants)}")
             with _lock:
-                program.constants.append(_by_digest.setdefault(digest, _Constant(module, original)))
-    return program
+                constants.append(_by_digest.setdefault(digest, _Constant(module, original)))
+    light.operation.write_bytecode(rest := io.BytesIO())
+    return Program(light, rest.getvalue(), constants)
 
 
 def elements_for(digest: bytes) -> bytes:

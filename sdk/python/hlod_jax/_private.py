@@ -177,14 +177,15 @@ def _add_callbacks() -> None:
         mlir.register_lowering(_need(module, primitive), _need(module, rule), platform=_PLATFORM)
 
 
-def _load_by_stand_in(backend: Any, module: Any, devices: Any, options: Any) -> Any:
+def _load_by_stand_in(backend: Any, program: _constants.Program, devices: Any, options: Any) -> Any:
     """Nothing if jaxlib has to see the program itself."""
+    module = program.module
     name = mlir.ir.StringAttr(module.operation.attributes["sym_name"]).value
     main = mlir.ir.SymbolTable(module.operation)["main"]
     head = envelope(name, str(main.attributes["function_type"]))
     if not head:
         return None
-    stand_in = _stand_in.stand_in_for(module)
+    stand_in = _stand_in.stand_in_for(module, program.bytecode)
     if b"mhlo.layout_mode" in stand_in.bytecode or b"mhlo.memory_kind" in stand_in.bytecode:
         return None
     try:
@@ -205,7 +206,7 @@ def _add_stand_ins() -> None:
 
         def work() -> Any:
             if len(devices) == 1 and not callbacks:
-                loaded = _load_by_stand_in(backend, program.module, devices, options)
+                loaded = _load_by_stand_in(backend, program, devices, options)
                 if loaded is not None:
                     return loaded
             return theirs(backend, program.module, devices, options, callbacks, **kwargs)

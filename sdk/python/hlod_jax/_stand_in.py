@@ -7,7 +7,6 @@ any program. Only on a miss does it ask for the text or the bytecode, and then g
 """
 
 import hashlib
-import io
 import threading
 import weakref
 from dataclasses import dataclass
@@ -31,10 +30,7 @@ _by_code: "weakref.WeakValueDictionary[bytes, StandIn]" = weakref.WeakValueDicti
 _lock = threading.Lock()
 
 
-def stand_in_for(module: Any) -> StandIn:
-    written = io.BytesIO()
-    module.operation.write_bytecode(written)
-    bytecode = written.getvalue()
+def stand_in_for(module: Any, bytecode: bytes) -> StandIn:
     code = _PREFIX + hashlib.sha256(bytecode).digest()
     with _lock:
         return _by_code.setdefault(code, StandIn(code, module, bytecode))

@@ -11,7 +11,7 @@ from jax import lax
 from jax.experimental import checkify, io_callback, serialize_executable
 from peer import assert_as_on_cpu, assert_close, normal
 
-from hlod_jax import _private
+from hlod_jax import _constants, _private
 
 X, W = normal(6, 5), normal(5, 4, seed=1)
 
@@ -143,7 +143,8 @@ def test_a_donated_argument_is_deleted_if_a_failed_run_may_have_overwritten_it()
 @pytest.mark.parametrize(
     "dtype", ["float32", "bfloat16", "complex64", "int32", "uint8", "bool", "int4", "float8_e5m2"]
 )
-def test_large_constants_keep_their_elements(dtype):
+def test_large_constants_keep_their_elements(dtype, monkeypatch):
+    monkeypatch.setattr(_constants, "_MOST_BYTES_TO_COPY", 1 << 14)
     places = np.arange(0, 600, 7)
 
     def program_with(table):
