@@ -120,7 +120,10 @@ Value* emit_float(llvm::IRBuilderBase& ir, Machine machine, ScalarOp op, Value* 
     case ScalarOp::abs: return unary(Intrinsic::fabs);
     case ScalarOp::negate: return ir.CreateFNeg(a);
     case ScalarOp::sign: {
-      Value* unless_positive = ir.CreateSelect(ir.CreateFCmpOLT(a, number(0)), number(-1), a);
+      // The product keeps a zero or a NaN, and turns a denormal into the zero that it compares as.
+      Value* otherwise = ir.CreateFMul(a, number(0));
+      Value* unless_positive =
+          ir.CreateSelect(ir.CreateFCmpOLT(a, number(0)), number(-1), otherwise);
       return ir.CreateSelect(ir.CreateFCmpOGT(a, number(0)), number(1), unless_positive);
     }
     case ScalarOp::is_finite: return ir.CreateFCmpOLT(unary(Intrinsic::fabs), number(INFINITY));

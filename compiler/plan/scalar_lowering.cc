@@ -21,7 +21,13 @@ NodeId total_order_rank(NestBuilder& b, NodeId x) {
   const NodeId raw = b.bitcast(x, unsigned_of_size(bits / 8));
   const NodeId if_negative = b.apply_with(ScalarOp::shift_right_arithmetic, raw, bits - 1);
   const NodeId flips = b.apply_with(ScalarOp::bit_or, if_negative, uint64_t{1} << (bits - 1));
-  return b.apply(ScalarOp::bit_xor, raw, flips);
+  const NodeId rank = b.apply(ScalarOp::bit_xor, raw, flips);
+  if (info(b.type(x)).specials != Specials::nan_is_minus_zero) return rank;
+  // The only NaN has the bits of -0, but like any negative NaN it comes first. So the ranks of the
+  // negative half move up by one, and that of the NaN wraps round to zero.
+  const NodeId moved = b.apply(ScalarOp::subtract, rank, if_negative);
+  const NodeId top_bit = b.apply_with(ScalarOp::bit_and, if_negative, uint64_t{1} << (bits - 1));
+  return b.apply(ScalarOp::bit_and, moved, b.apply(ScalarOp::bit_not, top_bit));
 }
 
 NodeId lower_compare(NestBuilder& b, const hlo::Attributes& attributes, NodeId x, NodeId y) {

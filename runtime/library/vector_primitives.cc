@@ -117,7 +117,9 @@ Primitive float_primitive(ScalarOp op) {
   switch (op) {
     case ScalarOp::abs: return lanewise<T>([](T x) { return H::bits_of(x) & kMagnitude; });
     case ScalarOp::negate: return lanewise<T>([](T x) { return -x; });
-    case ScalarOp::sign: return lanewise<T>([](T x) -> T { return x > 0 ? 1 : x < 0 ? -1 : x; });
+    // The product keeps a zero or a NaN, and turns a denormal into the zero that it compares as.
+    case ScalarOp::sign:
+      return lanewise<T>([](T x) -> T { return x > 0 ? 1 : x < 0 ? -1 : x * 0; });
     case ScalarOp::is_finite: return lanewise<T>([](T x) -> uint8_t { return x - x == 0; });
     case ScalarOp::sqrt: return lanewise<T>([](T x) { return square_root(x); });
     case ScalarOp::rsqrt: return lanewise<T>([](T x) { return 1 / square_root(x); });

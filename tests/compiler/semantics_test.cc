@@ -64,9 +64,12 @@ void check(const Case& test, int copies) {
   for (const Array& result : expected) type += (type.empty() ? "" : ", ") + to_string(result.type);
   entry +=
       fmt::format("r = {} {}\n", expected.size() > 1 ? "(" + type + ")" : type, test.instruction);
+  const std::string module = kCallees + ("ENTRY e {\n" + entry + "}");
+  CAPTURE(entry);
+  // These answers were worked out without the reference evaluator, so they test it too.
+  CHECK(difference(reference_results(module, inputs), expected) == "");
   for (const compiler::Options& options : configurations()) {
-    CAPTURE(entry, label(options));
-    const std::string module = kCallees + ("ENTRY e {\n" + entry + "}");
+    CAPTURE(label(options));
     CHECK(difference(run(compile(module, options), inputs), expected) == "");
   }
 }
@@ -117,6 +120,7 @@ TEST_CASE("float arithmetic keeps NaN, infinity and the sign of zero") {
       {"negate(a)", {"f32[2] {0, -0}"}, {"f32[2] {-0, 0}"}},
       {"abs(a)", {"f16[2] {-0, -inf}"}, {"f16[2] {0, inf}"}},
       {"sign(a)", {"f32[4] {-0, 0, nan, -inf}"}, {"f32[4] {-0, 0, nan, -1}"}},
+      {"sign(a)", {"f32[2] {1e-40, -1e-40}"}, {"f32[2] {0, -0}"}},
       {"floor(a)", {"f32[4] {-0, -0.5, 2.5, 1e30}"}, {"f32[4] {-0, -1, 2, 1e30}"}},
       {"ceil(a)", {"f64[3] {-0.5, 2.5, nan}"}, {"f64[3] {-0, 3, nan}"}},
       {"round-nearest-afz(a)", {"f32[5] {2.5, -2.5, 0.49999997, -0.25, 8388609}"}, {"f32[5] {3, -3, 0, -0, 8388609}"}},
@@ -134,6 +138,7 @@ TEST_CASE("float arithmetic keeps NaN, infinity and the sign of zero") {
       {"compare(a, b), direction=NE", {"f32[2] {nan, 0}", "f32[2] {nan, -0}"}, {"pred[2] {1, 0}"}},
       {"compare(a, b), direction=GE", {"f32[3] {nan, 1, -0}", "f32[3] {1, nan, 0}"}, {"pred[3] {0, 0, 1}"}},
       {"compare(a, b), direction=LT, type=TOTALORDER", {"f32[4] {-0, inf, -nan, -1}", "f32[4] {0, nan, -inf, -2}"}, {"pred[4] {1, 1, 1, 0}"}},
+      {"compare(a, b), direction=LT, type=TOTALORDER", {"f8e4m3fnuz[4] {nan, -240, -0.5, nan}", "f8e4m3fnuz[4] {-240, nan, 0, nan}"}, {"pred[4] {1, 0, 1, 0}"}},
       {"select(a, b, c)", {"pred[2] {1, 0}", "f32[2] {1e-45, nan}", "f32[2] {nan, -0}"}, {"f32[2] {1e-45, -0}"}},
       {"reduce-precision(a), exponent_bits=5, mantissa_bits=2", {"f32[5] {1.125, 1.375, 65536, -1e-6, nan}"}, {"f32[5] {1, 1.5, inf, -0, nan}"}},
       {"multiply(a, b)", {"c64[1] {(1, 2)}", "c64[1] {(3, 4)}"}, {"c64[1] {(-5, 10)}"}},
@@ -225,6 +230,7 @@ TEST_CASE("reductions, products and sorts") {
       {"sort(a), dimensions={0}, to_apply=total_order", {"f32[5] {nan, 0, -inf, -0, 1}"}, {"f32[5] {-inf, -0, 0, 1, nan}"}},
       {"sort(a, b), dimensions={0}, is_stable=true, to_apply=by_key", {"s32[4] {2, 1, 2, 1}", kRow}, {"s32[4] {1, 1, 2, 2}", "s32[4] {2, 4, 1, 3}"}},
       {"topk(a), k=3, largest=true", {"f32[4] {1, 7, -2, 7}"}, {"f32[3] {7, 7, 1}", "s32[3] {1, 3, 0}"}},
+      {"topk(a), k=3, largest=true", {"f8e5m2fnuz[4] {1, nan, -1, 0}"}, {"f8e5m2fnuz[3] {1, 0, -1}", "s32[3] {0, 3, 2}"}},
       {"batch-norm-inference(a, b, c, d, e), epsilon=1, feature_index=1", {"f32[2,1] {{1}, {5}}", "f32[1] {10}", "f32[1] {100}", "f32[1] {3}", "f32[1] {3}"}, {"f32[2,1] {{90}, {110}}"}},
   })), 1);
 }
@@ -246,18 +252,30 @@ TEST_CASE("control flow") {
 
 /// Extremes and ties first, as each type holds them, and then random bits.
 Array awkward_values(ElementType type, int64_t count) {
-  Array array = run(compile(fmt::format(R"(HloModule m ENTRY e {{
+  Array array = reference_results(fmt::format(R"(HloModule m ENTRY e {{
     c = f64[20] constant({{0, -0, 1, -1, 0.5, -0.5, 1.5, 2.5, 2, 7, 8, 31, 32, 64, 2147483648,
                           -2147483649, 9223372036854775808, inf, -inf, nan}})
     r = {}[20] convert(c) }})",
-                                        info(type).name),
-                            {"eager"}),
-                    {})[0];
+                                              info(type).name),
+                                  {})[0];
   array.type.dims = {count};
   std::mt19937 random(1);
   const int mask = (1 << std::min(info(type).bits, 8)) - 1;
   while (std::ssize(array.bytes) < array.type.bytes()) {
     array.bytes += static_cast<char>(random() & (type == ElementType::pred ? 1 : mask));
+  }
+  return array;
+}
+
+Array without_flushable_denormals(Array array) {
+  const ElementType type = array.type.element;
+  if (type != ElementType::bf16 && type != ElementType::f32 && type != ElementType::f64)
+    return array;
+  for (int64_t i = 0; i < array.type.elements(); ++i) {
+    const long double value = array.at(i).real();
+    if (std::abs(value) < reference::smallest_normal(type)) {
+      array.set(i, reference::rounded(type, value * 0));
+    }
   }
   return array;
 }
@@ -288,7 +306,7 @@ std::vector<std::pair<ElementType, std::string>> exact_ops(ElementType type) {
   return ops;
 }
 
-TEST_CASE("on every real type, every exact op gives the same bits at every level") {
+TEST_CASE("on every real type, every exact op gives the reference's bits at every level") {
   const TypeInfo type = GENERATE(from_range(all_types().begin(), all_types().end()));
   if (type.kind == TypeKind::structure || type.kind == TypeKind::complex) return;
   const std::string start = fmt::format(
@@ -307,11 +325,17 @@ TEST_CASE("on every real type, every exact op gives the same bits at every level
   }
   const std::string module = fmt::format("{}{}r = ({}) tuple({}) }}", start, lines, types, names);
   const Arrays inputs = {awkward_values(type.type, 67)};
-  const Arrays expected = run(compile(module, {"eager"}), inputs);
+  // An op that only passes a value on may keep a denormal. So the reference judges the levels
+  // without any, and with them the levels must agree with one another.
+  const Arrays normal = {without_flushable_denormals(inputs[0])};
+  const Arrays expected = reference_results(module, normal);
   REQUIRE(expected.size() > 30);
+  const Arrays at_eager = run(compile(module, {"eager"}), inputs);
   for (const compiler::Options& options : configurations()) {
     CAPTURE(std::string(type.name), label(options), lines);
-    CHECK(difference(run(compile(module, options), inputs), expected) == "");
+    const Executable executable = compile(module, options);
+    CHECK(difference(run(executable, normal), expected) == "");
+    CHECK(difference(run(executable, inputs), at_eager) == "");
   }
 }
 

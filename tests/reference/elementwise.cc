@@ -154,7 +154,8 @@ Scalar arithmetic(Op op, ElementType result, const Scalar& x, const Scalar& y) {
   if (op == Op::negate) return rounded(result, -x.real());
   if (op == Op::abs) return rounded(result, std::abs(x.real()));
   const Real value = float_op(op, flushed(x.type, x.real()), flushed(y.type, y.real()));
-  return rounded(result, flushed(result, value));
+  // A remainder is never rounded, so it is not flushed either.
+  return rounded(result, op == Op::remainder ? value : flushed(result, value));
 }
 
 bool compare(const hlo::Attributes& attributes, const Scalar& x, const Scalar& y) {
