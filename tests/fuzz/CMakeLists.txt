@@ -6,4 +6,4 @@ target_compile_options(fuzz_levels PRIVATE -O0)
 set_target_properties(fuzz_levels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(tests fuzz_levels)
 
-add_test(NAME fuzz_levels COMMAND fuzz_levels 200)
+add_test(NAME fuzz_levels COMMAND fuzz_levels 600 0 10)

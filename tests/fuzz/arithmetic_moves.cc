@@ -59,7 +59,7 @@ void change_sign(Scope& s, Value x) {
 }
 
 void integer_op(Scope& s, Value x) {
-  if (!is_integer(x.element)) return;
+  if (!is_integer(x.element)) x = s.convert(x, s.dice.among({s4, s8, s32, s64, u4, u16, u32, u64}));
   if (s.dice.one_in(5)) {
     return s.offer(s.add(x, s.dice.among({"popcnt", "count-leading-zeros"}), {x}, kAny));
   }
@@ -191,7 +191,7 @@ constexpr Move kArithmeticMoves[] = {
     {round_quarters, 3},
     {round_function, 8},
     {not_finite, 2},
-    {make_complex, 1},
+    {make_complex, 3},
     {count_up, 1},
     {random_bits, 1},
     {chain, 2},

@@ -75,28 +75,55 @@ void reduce_and_spread(Scope& s, Value x) {
                    x.bound + total.bound));
 }
 
-constexpr char kPairParameters[] =
-    "{0} {{\n  a = {1}[] parameter(0)\n  i = {2}[] parameter(1)\n"
-    "  b = {1}[] parameter(2)\n  j = {2}[] parameter(3)\n"
-    "{3}  ROOT r = ({1}[], {2}[]) tuple(c, k)\n}}\n";
+/// Which elements a reduction combines: those along some dimensions, or those in each window.
+struct Reduction {
+  std::string op, attribute;
+  Ints result_dims;
+  int64_t terms;
+};
 
-void offer_reduced_pair(Scope& s, const Values& operands, const Ints& dims, double first_bound,
-                        double second_bound, const std::string& body) {
+Reduction along(const Value& x, const Ints& dims) {
+  return {"reduce", "dimensions=" + braced(dims), picked(x.dims, other_dims(x.rank(), dims)),
+          product(picked(x.dims, dims))};
+}
+
+/// A running total along one dimension, or windows of any kind.
+Reduction in_windows(Dice& dice, const Value& x) {
+  Window window;
+  const int64_t cumulative = dice.one_in(4) ? dice.below(x.rank()) : -1;
+  for (int d = 0; d < x.rank(); ++d) {
+    const int64_t size = x.dims[d];
+    if (d == cumulative && size > 0 && size * x.elements() < kMostTaps) {
+      const int64_t low = dice.one_in(2) ? size - 1 : 0;
+      window.add(size, size, 1, low, size - 1 - low);
+    } else if (cumulative < 0 && dice.one_in(2)) {
+      window.add_any(dice, size, Window::Kind::dilated);
+    } else {
+      window.add(size, 1);
+    }
+  }
+  if (window.taps() > kMostTaps) return in_windows(dice, x);
+  return {"reduce-window", window.text(), window.places, product(window.sizes)};
+}
+
+void offer_reduced_pair(Scope& s, const Values& operands, const Reduction& reduction,
+                        double first_bound, double second_bound, const std::string& body) {
   const Value &x = operands[0], &y = operands[1];
-  const Ints kept = picked(x.dims, other_dims(x.rank(), dims));
-  const std::string name = s.dice.new_name();
+  const Ints& kept = reduction.result_dims;
+  const Callee combine = pair_combiner(s.dice, x.element, y.element, body);
   const Values results = s.add_tuple(
-      {{{x.element, kept}, 0, first_bound}, {{y.element, kept}, 0, second_bound}}, "reduce",
-      ids(operands), fmt::format("dimensions={}, to_apply={}", braced(dims), name),
-      fmt::format(kPairParameters, name, info(x.element).name, info(y.element).name, body));
+      {{{x.element, kept}, 0, first_bound}, {{y.element, kept}, 0, second_bound}}, reduction.op,
+      ids(operands), reduction.attribute + ", to_apply=" + combine.name, combine.text);
   for (const Value& result : results) s.offer(result);
 }
 
 void reduce_two(Scope& s, Value x) {
-  const Ints dims = dims_to_reduce(s.dice, x.rank());
-  const int64_t terms = product(picked(x.dims, dims));
+  const Reduction reduction = x.rank() > 0 && s.dice.one_in(3)
+                                  ? in_windows(s.dice, x)
+                                  : along(x, dims_to_reduce(s.dice, x.rank()));
+  const int64_t terms = reduction.terms;
   const Fold a = fold_of(s, x, terms), b = fold_of(s, s.like({s.dice.element(), x.dims}), terms);
-  offer_reduced_pair(s, {a.x, b.x, a.start, b.start}, dims, a.bound, b.bound,
+  offer_reduced_pair(s, {a.x, b.x, a.start, b.start}, reduction, a.bound, b.bound,
                      fmt::format("  c = {}[] {}(a, b)\n  k = {}[] {}(i, j)\n",
                                  info(a.x.element).name, a.op, info(b.x.element).name, b.op));
 }
@@ -107,7 +134,7 @@ void argmax(Scope& s, Value x) {
   if (x.dims[dims[0]] == 1) return;
   offer_reduced_pair(
       s, {x, s.iota({s32, x.dims}, dims[0]), s.splat({x.element, {}}, 0), s.splat({s32, {}}, 0)},
-      dims, x.bound, static_cast<double>(x.dims[dims[0]]),
+      along(x, dims), x.bound, static_cast<double>(x.dims[dims[0]]),
       fmt::format("  more = pred[] compare(a, b), direction=GT\n"
                   "  same = pred[] compare(a, b), direction=EQ\n"
                   "  sooner = pred[] compare(i, j), direction=LT\n"
@@ -130,24 +157,14 @@ Callee comparator(Dice& dice, const Values& arrays, const std::string& direction
 
 void reduce_window(Scope& s, Value x) {
   if (x.rank() == 0) return;
-  Window window;
-  const int64_t cumulative = s.dice.one_in(4) ? s.dice.below(x.rank()) : -1;
-  for (int d = 0; d < x.rank(); ++d) {
-    const int64_t size = x.dims[d];
-    if (d == cumulative && size > 0 && size * x.elements() < 200'000) {
-      const int64_t low = s.dice.one_in(2) ? size - 1 : 0;
-      window.add(size, size, 1, low, size - 1 - low);
-    } else if (cumulative < 0 && s.dice.one_in(2)) {
-      window.add_any(s.dice, size, Window::Kind::dilated);
-    } else {
-      window.add(size, 1);
-    }
+  const Reduction windows = in_windows(s.dice, x);
+  Fold fold = fold_of(s, x, windows.terms);
+  if (fold.op == "add" && is_integer(x.element) && s.dice.one_in(2)) {
+    fold.start = s.like(fold.start);  // It counts once, however much padding a window covers.
   }
-  if (window.taps() > kMostTaps) return;
-  const Fold fold = fold_of(s, x, product(window.sizes));
   const Callee combine = combiner(s.dice, fold.x.element, fold.op);
-  s.offer(s.add({fold.x.element, window.places}, "reduce-window", {fold.x, fold.start}, fold.bound,
-                window.text() + ", to_apply=" + combine.name, combine.text));
+  s.offer(s.add({fold.x.element, windows.result_dims}, windows.op, {fold.x, fold.start}, fold.bound,
+                windows.attribute + ", to_apply=" + combine.name, combine.text));
 }
 
 void select_and_scatter(Scope& s, Value x) {
@@ -194,6 +211,26 @@ void topk(Scope& s, Value x) {
   }
 }
 
+/// The first few places of a sort, which is how JAX may write a top-k.
+void start_of_sort(Scope& s, Value x) {
+  if (x.rank() == 0 || x.dims.back() == 0 || is_complex(x.element)) return;
+  const Values arrays = {s.without_negative_zeros(x), s.iota({s32, x.dims}, x.rank() - 1)};
+  const std::string direction = s.dice.among({"LT", "GT"});
+  const Callee before =
+      comparator(s.dice, arrays, direction + (is_float(x.element) ? ", type=TOTALORDER" : ""));
+  Ints dims = x.dims;
+  dims.back() = s.dice.between(1, std::min<int64_t>(dims.back(), 5));
+  std::string ranges;
+  for (const int64_t size : dims)
+    ranges += fmt::format("{}[0:{}]", ranges.empty() ? "" : ", ", size);
+  const std::string attributes =
+      fmt::format("dimensions={{{}}}, is_stable=true, to_apply={}", x.rank() - 1, before.name);
+  for (const Value& sorted : s.add_tuple(arrays, "sort", ids(arrays), attributes, before.text)) {
+    s.offer(
+        s.add({sorted.element, dims}, "slice", {sorted}, sorted.bound, "slice={" + ranges + "}"));
+  }
+}
+
 /// The smaller of each pair of elements, by an op or by a branch.
 void map(Scope& s, Value x) {
   if (is_complex(x.element)) return;
@@ -214,16 +251,38 @@ void map(Scope& s, Value x) {
                         name, info(x.element).name, root)));
 }
 
+/// A reduction or a product of an array that holds some NaNs and infinities. The order of its terms
+/// cannot change the outcome, but later moves could not take it, so it is a result of the module.
+void combine_specials(Scope& s, Value x) {
+  constexpr Move kReductions[] = {{reduce, 1}, {reduce_window, 1}};
+  if (!is_float(x.element) || info(x.element).bits < 16) x = s.convert(x, f32);
+  x = s.fit(x, 4);
+  const size_t first_line = s.draft.lines.size();
+  const Value places = s.reshape(s.iota({s32, {x.elements()}}, 0), x.dims);
+  for (int64_t count = s.dice.between(1, 3); count > 0; --count) {
+    const Value place = s.splat(places, s.dice.between(0, x.elements()));
+    const Value is_there = s.add({pred, x.dims}, "compare", {places, place}, 1, "direction=EQ");
+    const Value special = s.splat(x, s.dice.among({"nan", "inf", "-inf"}));
+    x = s.add(x, "select", {is_there, special, x}, x.bound);
+  }
+  const size_t offered = s.pool.size();
+  play_one(s, x, s.dice.one_in(3) ? product_moves() : std::span<const Move>(kReductions));
+  for (; s.pool.size() > offered; s.pool.pop_back()) s.show(s.pool.back());
+  for (Line& line : std::span(s.draft.lines).subspan(first_line)) line.bound.reset();
+}
+
 constexpr Move kCombiningMoves[] = {
     {reduce, 10, views | rows | spmd},
     {reduce_and_spread, 14, rows | state},
-    {reduce_two, 2, rows},
+    {reduce_two, 4, rows},
     {argmax, 2, rows},
     {wide_sum, 3, rows},
     {reduce_window, 8},
     {select_and_scatter, 3},
     {sort, 3, rows | state},
     {topk, 2},
+    {start_of_sort, 1},
+    {combine_specials, 4},
     {map, 1},
 };
 

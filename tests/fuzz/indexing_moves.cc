@@ -230,6 +230,14 @@ void gather(Scope& s, Value x) {
                             w.index_vector_dim, braced(w.sizes))));
 }
 
+std::string scatter_attributes(const Windows& w, const std::string& combiner) {
+  return fmt::format(
+      "update_window_dims={}, inserted_window_dims={}, scatter_dims_to_operand_dims={}, "
+      "input_batching_dims={}, scatter_indices_batching_dims={}, index_vector_dim={}, to_apply={}",
+      braced(w.window_dims), braced(w.collapsed), braced(w.index_map), braced(w.operand_batching),
+      braced(w.index_batching), w.index_vector_dim, combiner);
+}
+
 void scatter(Scope& s, Value x) {
   if (x.rank() == 0 || x.elements() == 0) return;
   const Windows w = windows_in(s.dice, x.dims);
@@ -245,13 +253,25 @@ void scatter(Scope& s, Value x) {
   const Value indices = s.indices({index_type(s.dice), w.index_dims}, x.dims[w.index_map[0]]);
   const Callee combine = combiner(s.dice, x.element, op);
   s.offer(s.add(x, "scatter", {x, indices, updates}, std::max(x.bound, updates.bound) * terms,
-                fmt::format("update_window_dims={}, inserted_window_dims={}, "
-                            "scatter_dims_to_operand_dims={}, input_batching_dims={}, "
-                            "scatter_indices_batching_dims={}, index_vector_dim={}, to_apply={}",
-                            braced(w.window_dims), braced(w.collapsed), braced(w.index_map),
-                            braced(w.operand_batching), braced(w.index_batching),
-                            w.index_vector_dim, combine.name),
-                combine.text));
+                scatter_attributes(w, combine.name), combine.text));
+}
+
+/// Adds into one array of integers, and keeps the larger element in another array.
+void scatter_two(Scope& s, Value x) {
+  if (x.rank() == 0 || x.elements() == 0 || is_complex(x.element)) return;
+  const Windows w = windows_in(s.dice, x.dims);
+  if (product(w.dims) > s.dice.most_elements()) return;
+  const Value counts = s.like({s32, x.dims}), updates = s.like({x.element, w.dims});
+  const Value indices = s.indices({index_type(s.dice), w.index_dims}, x.dims[w.index_map[0]]);
+  const Callee combine = pair_combiner(
+      s.dice, s32, x.element,
+      fmt::format("  c = s32[] add(a, b)\n  k = {}[] maximum(i, j)\n", info(x.element).name));
+  const Values results = {{counts, 0, kAny}, {x, 0, std::max(x.bound, updates.bound)}};
+  for (const Value& result :
+       s.add_tuple(results, "scatter", ids({counts, x, indices, s.like({s32, w.dims}), updates}),
+                   scatter_attributes(w, combine.name), combine.text)) {
+    s.offer(result);
+  }
 }
 
 constexpr Move kIndexingMoves[] = {
@@ -268,6 +288,7 @@ constexpr Move kIndexingMoves[] = {
     {gather, 5, views},
     {scatter, 4, state},
     {sum_of_pads, 3, rows},
+    {scatter_two, 1},
 };
 
 }  // namespace

@@ -23,6 +23,12 @@ Value small_floats(Scope& s, const Value& x, int bits) {
   return s.fit(suits ? x : s.convert(x, s.dice.among({f32, f32, f64})), 4);
 }
 
+Value complex_from(Scope& s, const Value& x) {
+  const ElementType part = s.dice.among({f32, f64});
+  const Value real = s.fit(s.convert(x, part), 2), imaginary = s.fit(s.like(real), 2);
+  return s.add({part == f32 ? c64 : c128, x.dims}, "complex", {real, imaginary}, 4);
+}
+
 /// Odd multiples of 1/4 in each part. So none is a zero, whose sign could differ, or on a branch
 /// cut.
 Value off_axis(Scope& s, const Value& x) {
@@ -73,6 +79,7 @@ void stochastic_convert(Scope& s, Value x) {
 }
 
 void function(Scope& s, Value x) {
+  if (s.dice.one_in(4)) x = complex_from(s, x);
   x = off_axis(s, small_floats(s, x, 8));
   if (s.dice.one_in(5)) {
     return s.show(s.binary(s.dice.among({"power", "atan2", "divide"}), x, off_axis(s, s.like(x))));
@@ -126,7 +133,7 @@ Value dominant_matrices(Scope& s, ElementType type, Ints dims, int64_t n) {
 
 void triangular(Scope& s, Value x) {
   if (x.rank() < 2 || std::ranges::max(x.dims) > 70 || x.elements() > 2000) return;
-  x = small_floats(s, x, 32);
+  x = s.dice.one_in(4) ? complex_from(s, x) : small_floats(s, x, 32);
   const bool left = s.dice.one_in(2), lower = s.dice.one_in(2);
   const int64_t n = x.dims.end()[left ? -2 : -1];
   if (product(IntSpan(x.dims).first(x.rank() - 2)) * n * n > 5000) return;
@@ -163,7 +170,7 @@ void batch_norm(Scope& s, Value x) {
 }
 
 constexpr Move kInexactMoves[] = {
-    {fractions, 8}, {round_integers, 3}, {stochastic_convert, 1}, {function, 8},
+    {fractions, 8}, {round_integers, 3}, {stochastic_convert, 1}, {function, 12},
     {fft, 3},       {triangular, 3},     {batch_norm, 2},
 };
 

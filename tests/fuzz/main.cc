@@ -19,9 +19,10 @@
 namespace hlod::fuzz {
 namespace {
 
-constexpr char kUsage[] = R"(usage: fuzz_levels COUNT [FIRST_SEED]   checks random modules
-       fuzz_levels print SEED          prints one
-       fuzz_levels check FILE...       checks modules whose results are exact
+constexpr char kUsage[] =
+    R"(usage: fuzz_levels COUNT [FIRST_SEED [N]]   checks random modules, one in N at level 3 too
+       fuzz_levels print SEED               prints one
+       fuzz_levels check FILE...            checks modules whose results are exact
 )";
 constexpr int kSecondsPerModule = 120;
 constexpr int kMostFailures = 10;
@@ -48,11 +49,13 @@ class KeptKernels final : public compiler::KernelStore {
 using Configurations = std::vector<compiler::Options>;
 
 /// The four levels, on an instruction set that the seed picks; or else those of a GPU.
-Configurations configurations_for(uint64_t seed) {
+Configurations configurations_for(uint64_t seed, uint64_t seeds_per_level_3 = 1) {
   if (!environment_variable("HLOD_TEST_TARGET").empty()) return testing::configurations();
-  const auto isa = static_cast<Isa>(seed % (static_cast<int>(host_isa()) + 1));
-  const std::string target = fmt::format("cpu:{}", name(isa));
-  return {{"eager", target}, {"1", target}, {"2", target}, {"3", target}};
+  const uint64_t isas = static_cast<int>(host_isa()) + 1;
+  const std::string target = fmt::format("cpu:{}", name(static_cast<Isa>(seed % isas)));
+  Configurations all = {{"eager", target}, {"1", target}, {"2", target}};
+  if (seed / isas % seeds_per_level_3 == 0) all.push_back({"3", target});
+  return all;
 }
 
 int replica_count(std::string_view module) {
@@ -125,7 +128,7 @@ void report(uint64_t seed) {
       seed);
 }
 
-int check_seeds(uint64_t count, uint64_t first) {
+int check_seeds(uint64_t count, uint64_t first, uint64_t seeds_per_level_3) {
   // The seed that is being checked is in shared memory, so that it outlives a crash.
   void* const shared =
       mmap(nullptr, sizeof first, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -135,7 +138,8 @@ int check_seeds(uint64_t count, uint64_t first) {
   for (seed = first; seed < first + count && failures < kMostFailures;) {
     const int status = in_child([&](KeptKernels& kernels) {
       for (const uint64_t end = std::min(seed + kBatch, first + count); seed < end; ++seed) {
-        if (judge(generate(seed).module(), configurations_for(seed), kernels, true) != 0) return 1;
+        const Configurations all = configurations_for(seed, seeds_per_level_3);
+        if (judge(generate(seed).module(), all, kernels, true) != 0) return 1;
       }
       return 0;
     });
@@ -175,8 +179,10 @@ int run(std::span<const std::string_view> words) {
   }
   compiler::warm_up();
   if (words.size() > 1 && words[0] == "check") return check_files(words.subspan(1));
-  if (words.empty() || words.size() > 2) fail(Fault::usage, "{}", kUsage);
-  return check_seeds(number(words[0]), words.size() == 2 ? number(words[1]) : 0);
+  if (words.empty() || words.size() > 3) fail(Fault::usage, "{}", kUsage);
+  const uint64_t seeds_per_level_3 = words.size() > 2 ? number(words[2]) : 1;
+  if (seeds_per_level_3 == 0) fail(Fault::usage, "{}", kUsage);
+  return check_seeds(number(words[0]), words.size() > 1 ? number(words[1]) : 0, seeds_per_level_3);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace hlod::fuzz {
 namespace {
 
 /// Bounds the reference's work on one product.
-int64_t most_multiplies(const Scope& s) { return 30 * s.dice.most_elements(); }
+int64_t most_multiplies(const Scope& s) { return 100 * s.dice.most_elements(); }
 
 /// Makes `x` and an array of `dims` so small that a sum of `terms` products is exact.
 Values factors(Scope& s, Value x, const Ints& dims, int64_t terms) {
@@ -34,7 +34,21 @@ void offer_product(Scope& s, const char* op, const Values& pair, const Ints& dim
   s.offer(s.add({type, dims}, op, pair, is_inexact(type) ? bound : kAny, attributes));
 }
 
+/// `x` with nothing left along one dimension.
+Value emptied(Scope& s, const Value& x, int64_t dim) {
+  ArrayType type = x;
+  type.dims[dim] = 0;
+  return s.like(type);
+}
+
+/// Narrow, integer and complex products each have an expansion of their own.
+Value in_any_type(Scope& s, const Value& x) {
+  if (!s.dice.one_in(3)) return x;
+  return s.convert(x, s.dice.among({bf16, bf16, f16, f8e4m3fn, s8, u8, s16, c64, c128}));
+}
+
 void dot(Scope& s, Value x) {
+  x = in_any_type(s, x);
   Ints batch, contracting, free;
   for (int d = 0; d < x.rank(); ++d) {
     const bool usual = !s.dice.one_in(3);
@@ -45,6 +59,7 @@ void dot(Scope& s, Value x) {
     (role == 0 ? batch : role == 1 ? contracting : free).push_back(d);
   }
   contracting = s.dice.shuffled(contracting);
+  if (!contracting.empty() && s.dice.one_in(12)) x = emptied(s, x, contracting[0]);
   const int64_t terms = product(picked(x.dims, contracting));
   Ints own(s.dice.among({0, 1, 1, 1, 2}));
   for (int64_t& size : own) size = s.dice.among<int64_t>({1, 3, 8, 16, 21, 64, 160, terms});
@@ -80,6 +95,8 @@ void convolution(Scope& s, Value x) {
     dims.insert(dims.begin() + s.dice.between(0, x.rank()), 1);
     x = s.reshape(x, dims);
   }
+  x = in_any_type(s, x);
+  if (s.dice.one_in(16)) x = emptied(s, x, s.dice.below(x.rank()));
   const auto layout = [&] {
     return s.dice.one_in(2) ? counting(x.rank()) : s.dice.shuffled(counting(x.rank()));
   };

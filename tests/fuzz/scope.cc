@@ -43,14 +43,22 @@ Callee combiner(Dice& dice, ElementType type, const std::string& op) {
                             name, info(type).name, root)};
 }
 
+Callee pair_combiner(Dice& dice, ElementType first, ElementType second, const std::string& body) {
+  const std::string name = dice.new_name();
+  return {name, fmt::format("{0} {{\n  a = {1}[] parameter(0)\n  i = {2}[] parameter(1)\n"
+                            "  b = {1}[] parameter(2)\n  j = {2}[] parameter(3)\n"
+                            "{3}  ROOT r = ({1}[], {2}[]) tuple(c, k)\n}}\n",
+                            name, info(first).name, info(second).name, body)};
+}
+
 Dice::Dice(uint64_t seed) : random_(seed) {
   using enum Size;
   theme_ =
       among({no_theme, no_theme, no_theme, no_theme, no_theme, views, rows, state, state, spmd});
   replicas_ = theme_ == spmd ? among({1, 2, 2, 2, 3, 4, 4, 6}) : 1;
   size_ = among({tiny, tiny, hollow, ragged, ragged, prime});
-  // Large arrays reach threads, pipelines and split sums, but take most of the time.
-  if (one_in(theme_ == rows ? 3 : 24)) size_ = one_in(3) ? long_rows : large;
+  // Large arrays reach threads, pipelines and split sums, but are slow.
+  if (one_in(theme_ == rows ? 2 : 14)) size_ = one_in(3) ? long_rows : large;
   most_elements_ = size_ >= large ? 100'000 : 6'000;
   usual_element_ =
       one_in(3) ? any_element() : among({f32, f32, f32, f32, s32, s32, f64, bf16, f16});
@@ -224,15 +232,21 @@ Value Scope::binary(std::string op, const Value& x, const Value& y, double bound
 }
 
 Value Scope::reshape(const Value& x, const Ints& dims) {
-  return add({x.element, dims}, "reshape", {x}, x.bound);
+  return replaceable(add({x.element, dims}, "reshape", {x}, x.bound));
 }
 
 Value Scope::broadcast(const Value& x, const Ints& dims, const Ints& mapped) {
   return add({x.element, dims}, "broadcast", {x}, x.bound, "dimensions=" + braced(mapped));
 }
 
+Value Scope::replaceable(Value x) {
+  if (x.bound >= testing::kLargestSample) draft.lines[x.id].bound = x.bound;
+  return x;
+}
+
 Value Scope::cast(const Value& x, ElementType to, double bound) {
-  return x.element == to ? Value{x, x.id, bound} : add({to, x.dims}, "convert", {x}, bound);
+  return x.element == to ? Value{x, x.id, bound}
+                         : replaceable(add({to, x.dims}, "convert", {x}, bound));
 }
 
 Value Scope::convert(Value x, ElementType to) {

@@ -129,6 +129,8 @@ class Scope {
   Values pool;
 
  private:
+  /// Lets shrinking put a parameter in the place of `x`, if its bound allows one.
+  Value replaceable(Value x);
   Value cast(const Value& x, ElementType to, double bound);
 };
 
@@ -157,6 +159,8 @@ struct Callee {
   std::string name, text;
 };
 Callee combiner(Dice& dice, ElementType type, const std::string& op);
+/// Combines (a, i) with (b, j). The lines of `body` define the results, c and k.
+Callee pair_combiner(Dice& dice, ElementType first, ElementType second, const std::string& body);
 
 Draft generate(uint64_t seed);
 

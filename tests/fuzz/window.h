@@ -35,8 +35,7 @@ struct Window {
       step = dice.between(input / 4, input);
     } else if (dice.one_in(16)) {
       // Negative padding removes the whole input. There may still be room in the other padding.
-      (dice.one_in(2) ? low : high) = -input - dice.between(0, kMostExcess);
-      if (kMostExcess == 0 && input + low + high < 0) low = -input, high = 0;
+      (dice.one_in(2) ? low : high) = -input - dice.between(0, 2);
     }
     const int64_t spread = kind == Kind::plain ? 1 : dice.among({1, 1, 1, 2});
     const int64_t gap = kind == Kind::plain ? 1 : dice.among({1, 1, 1, 2});
@@ -50,7 +49,6 @@ struct Window {
         "window={{size={} stride={} pad={} lhs_dilate={} rhs_dilate={} rhs_reversal={}}}", size,
         stride, pad, lhs_dilate, rhs_dilate, rhs_reversal);
   }
-  static constexpr int kMostExcess = 0;
 };
 
 }  // namespace hlod::fuzz
