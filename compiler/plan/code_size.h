@@ -11,18 +11,33 @@ namespace hlod::plan {
 
 /// Each array has a pointer, which competes for registers and may alias all the others.
 inline constexpr int kArrayCodeSize = 3;
+/// An index that is computed at run time is clamped, and may differ from lane to lane.
+inline constexpr int kIndexCodeSize = 8;
+/// reduce-precision works on the bits of its operand.
+inline constexpr int kRoundingCodeSize = 16;
 
-constexpr int code_size(ScalarOp op, bool on_integers) {
-  // A sine branches to the library for huge angles, and every constant lives across each branch.
-  if (op == ScalarOp::sin || op == ScalarOp::cos) return 20;
-  // Integers are divided a lane at a time.
-  if (on_integers && (op == ScalarOp::divide || op == ScalarOp::remainder)) return 30;
-  return is_transcendental(op) ? 8 : 1;
+/// Of an op with a result of this type. The figures follow the times of long chains of each op.
+inline int code_size(ScalarOp op, ElementType type) {
+  const bool divides = op == ScalarOp::divide || op == ScalarOp::remainder;
+  if (is_complex(type)) return divides || is_transcendental(op) ? 80 : 4;
+  if (is_integer(type) && divides) return 30;  // They are divided a lane at a time.
+  switch (op) {
+    case ScalarOp::power: return 50;
+    // These branch to the library for huge angles, and every constant lives across each branch.
+    case ScalarOp::sin:
+    case ScalarOp::cos: return 20;
+    case ScalarOp::remainder:
+    case ScalarOp::popcount:
+    case ScalarOp::count_leading_zeros: return 8;
+    default: break;
+  }
+  if (is_transcendental(op)) return 8;
+  return is_float(type) && info(type).arithmetic != type ? 3 : 1;  // It is rounded by hand.
 }
 
 inline int64_t code_size(const Nest& nest) {
   int64_t size = 0;
-  for (const Node& node : nest.nodes) size += code_size(node.op, is_integer(node.type));
+  for (const Node& node : nest.nodes) size += code_size(node.op, node.type);
   return size;
 }
 

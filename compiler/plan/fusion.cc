@@ -72,7 +72,7 @@ struct Demand {
 /// What it costs to compute a value again for each user.
 struct Repeat {
   bool is_cheap = false;
-  int size = 0, arithmetic = 0;
+  int size = 0, arithmetic = 0, code_size = 0;
   int64_t bytes_read = 0;
 };
 
@@ -83,8 +83,10 @@ bool is_costly(const Instruction& in) {
 }
 
 int code_size_of(const Instruction& in) {
+  if (in.op == Op::gather || in.op == Op::dynamic_slice) return kIndexCodeSize;
+  if (in.op == Op::reduce_precision) return kRoundingCodeSize;
   const std::optional<ScalarOp> op = info(in.op).scalar;
-  return op ? code_size(*op, is_integer(in.shape->element)) : 1;
+  return op ? code_size(*op, in.shape->element) : 1;
 }
 
 class Fuser {
@@ -143,10 +145,11 @@ class Fuser {
     if (role != Role::pointwise || must_be_read_early(id)) return from_memory;
 
     const bool computes = !has(in.op, hlo::view) && in.op != Op::iota;
-    Repeat total{true, 1, computes ? 1 : 0};
+    Repeat total{true, 1, computes ? 1 : 0, code_size_of(in)};
     for (const Id operand : in.operands) {
       total.size += repeats_[operand].size;
       total.arithmetic += repeats_[operand].arithmetic;
+      total.code_size += repeats_[operand].code_size;
       total.bytes_read += repeats_[operand].bytes_read;
     }
     if (total.size > kLargestRepeated) return from_memory;
@@ -235,7 +238,7 @@ class Fuser {
     const Role role = role_of(code_, id);
     const bool is_new_array = role != Role::pointwise && role != Role::alias &&
                               code_[id].op != Op::constant && demands_[id].group != group;
-    return is_new_array ? kArrayCodeSize : repeats_[id].size;
+    return is_new_array ? kArrayCodeSize : repeats_[id].code_size;
   }
 
   bool has_room(int group, Id id) const {
