@@ -1,6 +1,7 @@
 #include "cache/remote/downloads.h"
 
 #include "cache/remote/object.h"
+#include "support/file_system.h"
 
 namespace hlod::cache::remote {
 namespace {
@@ -16,6 +17,13 @@ std::optional<std::string> get_twice(Backend& backend, const std::string& key, P
     if (trouble.kind() != Trouble::outage) throw;
     return backend.get(object_name(key), progress);
   }
+}
+
+bool has_only_local_keys(const Settings& settings) {
+  const auto is_local = [](const std::string& path) {
+    return path.empty() || !file_system_of(path).is_network;
+  };
+  return is_local(settings.sign_key) && std::ranges::all_of(settings.trust, is_local);
 }
 
 }  // namespace
@@ -82,9 +90,16 @@ bool Downloads::trusts(const std::string& origin) {
   const Settings& settings = backend_->settings;
   if (!settings.checks_signatures()) return origin == kUnsignedOrigin;
   try {
-    return errands_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
-      return Keys(backend->settings).contain(origin);
-    });
+    // A thread of its own would cost as much as the rest of a hit. Only a network mount can hang,
+    // so the keys are read on one only until they are known to be on a local disk.
+    if (keys_are_local_) return Keys(settings).contain(origin);
+    const auto [trusted, are_local] =
+        errands_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
+          return std::pair(Keys(backend->settings).contain(origin),
+                           has_only_local_keys(backend->settings));
+        });
+    keys_are_local_ = are_local;
+    return trusted;
   } catch (const Trouble& trouble) {
     record(trouble);
     return false;

@@ -45,6 +45,7 @@ class Downloads {
   uint64_t rejected_ = 0;
   uint64_t skipped_ = 0;
   std::atomic<bool> closing_ = false;
+  std::atomic<bool> keys_are_local_ = false;
 
   std::thread prober_;
 };
