@@ -2,11 +2,16 @@ add_subdirectory(hlo)
 
 # The compiler's identity is a digest of all that shapes an executable, so no edit can hit a stale
 # cache entry.
-file(GLOB_RECURSE identity_sources CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/compiler/*.cc ${PROJECT_SOURCE_DIR}/compiler/*.h
-  ${PROJECT_SOURCE_DIR}/runtime/*.cc ${PROJECT_SOURCE_DIR}/runtime/*.h
-  ${PROJECT_SOURCE_DIR}/proto/executable.proto ${PROJECT_SOURCE_DIR}/proto/hlo*
-  ${PROJECT_SOURCE_DIR}/proto/cuda.proto)
+set(identity_patterns ${PROJECT_SOURCE_DIR}/proto/hlo*)
+foreach(folder compiler runtime support daemon/worker)
+  foreach(files *.cc *.h CMakeLists.txt)
+    list(APPEND identity_patterns ${PROJECT_SOURCE_DIR}/${folder}/${files})
+  endforeach()
+endforeach()
+file(GLOB_RECURSE identity_sources CONFIGURE_DEPENDS ${identity_patterns})
+foreach(source cmake/Settings.cmake proto/cuda.proto proto/executable.proto proto/ptxas.cc)
+  list(APPEND identity_sources ${PROJECT_SOURCE_DIR}/${source})
+endforeach()
 list(JOIN identity_sources "\n" identity_list)
 file(CONFIGURE OUTPUT identity_sources.txt CONTENT "${identity_list}")
 set(source_digest ${PROJECT_BINARY_DIR}/generated/source_digest.cc)

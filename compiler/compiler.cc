@@ -59,7 +59,7 @@ Compilation::Compilation(std::string_view module, const Options& options)
       .field("target", state_->options.target)
       .field("replicas", state_->options.replicas)
       .field("compiler", identity());
-  if (cuda::names_gpu(options.target)) key.field("assembler", cuda::assembler_version());
+  if (cuda::names_gpu(options.target)) key.field("assembler", version_of(options.assembler));
   if (options.check_nan) key.field("check-nan", module);
   if (options.verify) key.field("verify", 1);
   state_->key = key.hex();

@@ -8,6 +8,10 @@
 
 #include "compiler/inspection.h"
 
+namespace hlod::cuda {
+class Assembler;
+}
+
 namespace hlod::hlo {
 struct Module;
 }
@@ -26,6 +30,8 @@ struct Options {
   /// Verifies the module after every pass, and the plan after every phase. This changes no code. It
   /// is part of the key all the same, so that a cache never answers with what was not verified.
   bool verify = false;
+  /// Without one, an executable for a GPU holds only PTX, which the driver compiles on loading.
+  cuda::Assembler* assembler = nullptr;
 };
 
 /// Spells options the one way that keys use: level "0" is "eager", and target "cpu" is this

@@ -11,7 +11,8 @@
 namespace hlod::compiler {
 
 std::vector<std::string> find_or_compile(std::span<const KernelOrder> orders, KernelStore* store,
-                                         const std::function<void(double share)>& on_progress) {
+                                         const std::function<void(double share)>& on_progress,
+                                         const FinishKernels& finish) {
   std::vector<std::string> digests, code(orders.size());
   if (store && !orders.empty()) {
     for (const KernelOrder& order : orders) {
@@ -39,6 +40,12 @@ std::vector<std::string> find_or_compile(std::span<const KernelOrder> orders, Ke
     }
   });
 
+  if (finish && !missing.empty()) {
+    std::vector<std::string*> fresh;
+    fresh.reserve(missing.size());
+    for (const size_t i : missing) fresh.push_back(&code[i]);
+    finish(fresh);
+  }
   if (store && !missing.empty()) {
     std::vector<KernelStore::Entry> made;
     for (const size_t i : missing) made.push_back({std::move(digests[i]), code[i]});

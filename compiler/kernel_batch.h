@@ -18,9 +18,14 @@ struct KernelOrder {
   std::function<std::string()> compile;
 };
 
+/// A last step for the kernels that have just been compiled, which changes their code in place. It
+/// gets them all at once, the largest first.
+using FinishKernels = std::function<void(std::span<std::string* const> code)>;
+
 /// Each kernel's code. What `store` lacks is compiled in parallel, and kept there. `store` may be
-/// null and `on_progress` empty.
+/// null, and either function empty.
 std::vector<std::string> find_or_compile(std::span<const KernelOrder> orders, KernelStore* store,
-                                         const std::function<void(double share)>& on_progress);
+                                         const std::function<void(double share)>& on_progress,
+                                         const FinishKernels& finish = {});
 
 }  // namespace hlod::compiler

@@ -73,7 +73,10 @@ constexpr Phase kGpuPhases[] = {
     {"join", For::optimised_levels, Leaves::plan, 1, [](Work& w) { cuda::join_kernels(w.plan); }},
     {"memory", For::all_levels, Leaves::plan, 2, place_buffers},
     {"generate", For::all_levels, Leaves::ptx, 400,
-     [](Work& w) { w.code = cuda::generate_program(w.plan, *w.gpu, w.kernels, w.on_progress); }},
+     [](Work& w) {
+       w.code =
+           cuda::generate_program(w.plan, *w.gpu, w.options.assembler, w.kernels, w.on_progress);
+     }},
 };
 
 std::vector<Phase> phases_of(const Work& work) {

@@ -6,6 +6,7 @@ pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.73)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp>=2.5)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
@@ -14,10 +15,14 @@ add_subdirectory(worker/why)
 add_library(hlod_worker_protocol STATIC worker/gauge.cc)
 target_link_libraries(hlod_worker_protocol PUBLIC hlod_protocol hlod_worker_proto)
 
+add_library(hlod_confinement STATIC worker/confinement.cc)
+target_link_libraries(hlod_confinement PUBLIC hlod_support PRIVATE PkgConfig::seccomp)
+
 add_executable(hlod-worker
-  worker/external.cc worker/jobs.cc worker/main.cc worker/parent_kernels.cc worker/report.cc)
+  worker/external.cc worker/jobs.cc worker/main.cc worker/parent_assembler.cc
+  worker/parent_kernels.cc worker/report.cc)
 target_compile_definitions(hlod-worker PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hlod-worker PRIVATE hlod_compiler hlod_why hlod_worker_protocol
+target_link_libraries(hlod-worker PRIVATE hlod_compiler hlod_confinement hlod_why hlod_worker_protocol
                                           nlohmann_json::nlohmann_json)
 # With the C library's allocator, a third of a compile outside LLVM goes to malloc and free.
 find_library(MIMALLOC mimalloc REQUIRED)
@@ -44,7 +49,7 @@ add_library(hlod_daemon STATIC
   transport/neuron.cc transport/routes.cc transport/server.cc
   worker/memory.cc worker/pool.cc worker/process.cc worker/session.cc)
 target_link_libraries(hlod_daemon
-  PUBLIC hlod_cache hlod_hlox hlod_remote hlod_worker_protocol
+  PUBLIC hlod_cache hlod_hlox hlod_ptxas hlod_remote hlod_worker_protocol
   PRIVATE hlod_health_grpc hlod_nearest hlod_neuron hlod_service_grpc
           CLI11::CLI11 ${GRPC_REFLECTION} nlohmann_json::nlohmann_json spdlog::spdlog
           OpenSSL::Crypto PkgConfig::microhttpd PkgConfig::systemd PkgConfig::xxhash)

@@ -22,6 +22,8 @@ struct ExternalTarget {
   std::vector<std::string> command;
   std::vector<std::string> version_command;
   std::vector<std::string> allowed_flags;  ///< The names of those that a request may pass on.
+  /// Those of the daemon's variables that the target names and that are set, as "NAME=value".
+  std::vector<std::string> variables;
 };
 
 /// Checked, and with every default filled in.

@@ -1,6 +1,7 @@
 #include "daemon/config_file.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -95,6 +96,19 @@ std::vector<std::string> read_command(const Node& target, const std::string& key
   return command;
 }
 
+std::vector<std::string> read_variables(const Node& node) {
+  const std::vector<std::string> names = node.list(&Node::string);
+  std::vector<std::string> variables;
+  // They are sorted, since their order would otherwise change a key.
+  for (const std::string& name : std::set(names.begin(), names.end())) {
+    if (name.empty() || name.find('=') != name.npos) {
+      node.reject("list only the names of variables: their values are the daemon's");
+    }
+    if (const char* value = std::getenv(name.c_str())) variables.push_back(name + "=" + value);
+  }
+  return variables;
+}
+
 ExternalTarget read_target(const std::string& name, const Node& node, const fs::path& folder) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) || c == '_' || c == '-' || c == '.';
@@ -104,13 +118,14 @@ ExternalTarget read_target(const std::string& name, const Node& node, const fs::
   }
   if (std::ranges::count(kOwnTargets, name) > 0) node.reject("that is hlod's own target");
   node.expect(node.value.is_object(), "an object");
-  check_keys(node, {"command", "version_command", "allowed_flags"});
+  check_keys(node, {"command", "version_command", "allowed_flags", "environment"});
   ExternalTarget target{.name = name};
   target.command = read_command(node, "command", folder);
   target.version_command = read_command(node, "version_command", folder);
   if (node.value.contains("allowed_flags")) {
     target.allowed_flags = node["allowed_flags"].list(&Node::string);
   }
+  if (node.value.contains("environment")) target.variables = read_variables(node["environment"]);
   return target;
 }
 

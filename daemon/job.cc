@@ -57,7 +57,7 @@ void JobBoard::tidy(const std::string& name) {
 std::shared_ptr<Job> Job::share(const Workshop& workshop, const std::string& digest,
                                 bool may_compile, const std::function<Order()>& make_order) {
   const std::string name = board_name(digest, may_compile);
-  // An order holds a copy of the module, which those who join can do without.
+  // Making an order may mean hashing the module again, which those who join can do without.
   if (auto earlier = workshop.board.find(name)) return earlier;
   return workshop.board.claim(name, std::make_shared<Job>(workshop, make_order()));
 }
@@ -134,7 +134,7 @@ std::optional<Answer> Job::start(const Caller& caller) {
   session_->send(order_.digest ? Frame::identify : Frame::compile, options.SerializeAsString(),
                  order_.module, caller);
   if (order_.digest) {
-    identity_.ParseFromString(session_->receive(caller).head);
+    identity_.ParseFromString(await_worker(caller).head);
     auto found = look_up(caller);
     if (found || stage_.leader) {
       // The worker's death would be no loss now.
@@ -172,6 +172,10 @@ std::optional<Answer> Job::start_external(const Caller& caller) {
   *job.mutable_flags() = order_.options.flags();
   take_worker(caller);
   job.set_folder(session_->make_folder());
+  for (std::string& variable : environment_of(*order_.external, job.folder())) {
+    job.add_environment(std::move(variable));
+  }
+  session_->worker()->gauge().set("external", 0);
   session_->send(Frame::external, job.SerializeAsString(), order_.module, caller);
   compiling_ = true;
   return std::nullopt;
@@ -218,20 +222,36 @@ std::optional<Answer> Job::follow_leader(const Caller& caller) {
   return std::nullopt;
 }
 
-Frame Job::serve_worker_until_done(const Caller& caller) {
+/// Does for the worker what its confinement keeps it from, until it has an answer.
+Frame Job::await_worker(const Caller& caller) {
   for (;;) {
+    if (assembly_) {
+      while (const auto cubin = assembly_->next([&] { caller.check(); })) {
+        reply_to_worker(Frame::assembled, *cubin, caller);
+      }
+      assembly_.reset();
+    }
     Frame frame = session_->receive(caller);
-    if (frame.kind == Frame::keep_kernels) {
-      keep_kernels(workshop_.cache, frame.head);
-    } else if (frame.kind == Frame::find_kernels) {
-      compiling_ = false;  // No other caller could finish a half-sent answer.
-      session_->send(Frame::found_kernels,
-                     find_kernels(workshop_.cache, workshop_.counters, frame.head), {}, caller);
-      compiling_ = true;
-    } else {
-      return frame;
+    switch (frame.kind) {
+      case Frame::keep_kernels: keep_kernels(workshop_.cache, frame.head); break;
+      case Frame::find_kernels:
+        reply_to_worker(Frame::found_kernels,
+                        find_kernels(workshop_.cache, workshop_.counters, frame.head), caller);
+        break;
+      case Frame::find_assembler:
+        reply_to_worker(Frame::found_assembler, order_.ptxas.version, caller);
+        break;
+      case Frame::assemble: assembly_.emplace(order_.ptxas, frame.head); break;
+      default: return frame;
     }
   }
+}
+
+void Job::reply_to_worker(Frame::Kind kind, std::string_view head, const Caller& caller) {
+  // No other caller could finish a half-sent reply.
+  const bool was_compiling = std::exchange(compiling_, false);
+  session_->send(kind, head, {}, caller);
+  compiling_ = was_compiling;
 }
 
 /// An eager compile takes less time than the way to the pool.
@@ -262,12 +282,17 @@ std::optional<Answer> Job::await_pool(const Caller& caller) {
 }
 
 Answer Job::collect(const Caller& caller) {
-  Frame done = serve_worker_until_done(caller);
+  Frame done = await_worker(caller);
   release_worker();
+  std::string().swap(order_.module);
   v1::CompileResponse response;
   response.ParseFromString(done.head);
   if (!order_.may_compile) return {Answer::absent, nullptr, std::move(response)};
   if (order_.external) {
+    if (workshop_.targets.version(*order_.external) != order_.external_version) {
+      throw protocol::Unavailable(fmt::format(
+          "the compiler of target {} was replaced while it ran: try again", order_.external->name));
+    }
     response.set_key(order_.external_key);
     response.set_target(order_.external->name);
     response.set_replicas(order_.options.replicas());
@@ -309,19 +334,22 @@ void Job::survive(const Crash& crash) {
                           ? "The kernel does that when the machine or the cgroup is out of memory: "
                             "free some, or run fewer workers"
                           : "That is a bug in hlod; level eager may get round it";
-  fail(Fault::environment, "{} (tried {} times). {}. {}", crash.what(), crashes_, cause,
-       save_crashed_module(workshop_.config.cache_dir, order_.module));
+  const std::string saved = order_.digest
+                                ? save_crashed_module(workshop_.config.cache_dir, order_.module)
+                                : "The module is not saved, since the request ruled out the cache";
+  fail(Fault::environment, "{} (tried {} times). {}. {}", crash.what(), crashes_, cause, saved);
 }
 
 void Job::take_worker(const Caller& caller) {
-  session_.emplace(workshop_.scheduler, workshop_.pool, order_.client, size_of(order_),
-                   workshop_.config.worker_memory_bytes, caller);
+  session_.emplace(workshop_.scheduler, order_.external ? workshop_.runners : workshop_.pool,
+                   order_.client, size_of(order_), workshop_.config.worker_memory_bytes, caller);
   enter({.key = identity_.key(), .worker = session_->worker()});
 }
 
 void Job::release_worker() {
   if (!session_) return;
   enter({.key = identity_.key(), .leader = stage_.leader});
+  assembly_.reset();
   session_.reset();
   compiling_ = false;
 }

@@ -42,6 +42,8 @@ struct Workshop {
   PoolLink* link;         ///< To a pool of other daemons. May be null.
   Scheduler& scheduler;
   WorkerPool& pool;
+  WorkerPool& runners;
+  Targets& targets;
   JobBoard& board;
 };
 
@@ -82,7 +84,8 @@ class Job : public std::enable_shared_from_this<Job> {
   std::optional<Answer> start_external(const Caller& caller);
   std::optional<Answer> look_up(const Caller& caller);
   std::optional<Answer> follow_leader(const Caller& caller);
-  Frame serve_worker_until_done(const Caller& caller);
+  Frame await_worker(const Caller& caller);
+  void reply_to_worker(Frame::Kind kind, std::string_view head, const Caller& caller);
   bool decide_to_forward();
   std::nullopt_t forward();
   std::optional<Answer> await_pool(const Caller& caller);
@@ -96,12 +99,13 @@ class Job : public std::enable_shared_from_this<Job> {
   void enter(Stage stage);
 
   const Workshop workshop_;
-  const Order order_;
+  Order order_;  // Only its module changes, which the driver frees once it is compiled.
   const uint64_t id_;
   const std::chrono::steady_clock::time_point created_ = std::chrono::steady_clock::now();
 
   // These belong to the driver.
   std::optional<Session> session_;
+  std::optional<Assembly> assembly_;
   worker::Identity identity_;
   bool compiling_ = false;
   bool may_follow_ = true;

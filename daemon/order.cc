@@ -67,7 +67,8 @@ Terms::Terms(const v1::CompileRequest& request, const Peer& client, Targets& tar
            fmt::join(kOwnTargets, ", "), fmt::join(targets.names(), ", "));
     }
     options.set_verify(request.verify());
-    compiler_ = own_compiler.identity + own_compiler.host_target;
+    if (options.target().starts_with("cuda")) blank_.ptxas = installed_ptxas();
+    compiler_ = own_compiler.identity + own_compiler.host_target + blank_.ptxas.version;
     return;
   }
 
@@ -81,7 +82,11 @@ Terms::Terms(const v1::CompileRequest& request, const Peer& client, Targets& tar
   ignored_flags_ = std::move(flags.ignored);
   Sha256 compiler;
   for (const std::string& word : blank_.external->command) compiler.field("word", word);
-  compiler_ = compiler.field("version", targets.version(*blank_.external)).hex();
+  for (const std::string& variable : environment_of(*blank_.external, "{folder}")) {
+    compiler.field("variable", variable);
+  }
+  blank_.external_version = targets.version(*blank_.external);
+  compiler_ = compiler.field("version", blank_.external_version).hex();
 }
 
 std::string Terms::digest_of_module(std::string_view module) const {
@@ -96,12 +101,12 @@ std::string Terms::digest_of_alias(std::string_view alias) const {
   return add_compiler(digest, blank_.client.uid).field("alias", alias).hex();
 }
 
-Order Terms::order(std::string_view module, std::optional<std::string> digest) const {
+Order Terms::order(std::string module, std::optional<std::string> digest) const {
   Order order = blank_;
-  order.module = module;
+  order.module = std::move(module);
   order.digest = std::move(digest);
   // Another compiler may read what the canonical module drops, so its key covers every byte.
-  if (order.external) order.external_key = this->digest(module, kAnyUser);
+  if (order.external) order.external_key = this->digest(order.module, kAnyUser);
   return order;
 }
 

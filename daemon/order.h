@@ -6,6 +6,7 @@
 #include "daemon/peer.h"
 #include "daemon/targets.h"
 #include "daemon/worker/pool.h"
+#include "proto/ptxas.h"
 #include "proto/service.pb.h"
 #include "support/sha256.h"
 
@@ -21,7 +22,11 @@ struct Order {
   std::optional<std::string> digest;
   bool may_compile = true;
 
+  // The other programs that the digest stands for, as they were when the request came.
+  Ptxas ptxas;
   const ExternalTarget* external = nullptr;
+  std::string external_version;
+
   std::string external_key;
   std::string expected_key;  ///< May be empty.
 };
@@ -39,7 +44,7 @@ class Terms {
   std::string digest_of_module(std::string_view module) const;
   std::string digest_of_alias(std::string_view alias) const;
 
-  Order order(std::string_view module, std::optional<std::string> digest) const;
+  Order order(std::string module, std::optional<std::string> digest) const;
 
  private:
   std::string digest(std::string_view module, int64_t user) const;

@@ -1,5 +1,7 @@
 #include "daemon/service.h"
 
+#include <algorithm>
+
 #include "daemon/log.h"
 #include "proto/hlox.h"
 #include "proto/protocol.h"
@@ -81,12 +83,13 @@ Service::Service(const Config& config, std::function<void()> request_stop)
       targets_(config.targets),
       scheduler_(config.workers, config.queue_limit),
       pool_(config.worker_program, config.workers),
+      runners_(config.worker_program, config.targets.empty() ? 0 : 1, Role::runner),
       link_(config.fleet.pool ? std::make_unique<PoolLink>(config.fleet, pool_.compiler().identity)
                               : nullptr) {
   last_active_ = Clock::now();
 }
 
-Answer Service::compile(const v1::CompileRequest& request, const Connection& connection) {
+Answer Service::compile(v1::CompileRequest&& request, const Connection& connection) {
   const Activity activity(*this);
   ++counters_.requests;
   try {
@@ -115,7 +118,9 @@ Answer Service::compile(const v1::CompileRequest& request, const Connection& con
   } catch (const std::exception& error) {
     ++counters_.failures;
     if (interrupted_) throw protocol::Unavailable("the daemon is stopping");
-    log(Severity::info, "a request failed: {:.1000}", error.what());
+    // A message may quote the module, and the log is in the cache's directory.
+    log(Severity::info, "a request failed: {:.1000}",
+        request.no_cache() ? "it ruled out the cache, so the reason is not kept" : error.what());
     throw;
   }
 }
@@ -129,24 +134,26 @@ Answer Service::find_alias(const v1::CompileRequest& request, const Terms& terms
   return found;
 }
 
-Answer Service::find_or_compile(const v1::CompileRequest& request, const Terms& terms,
+Answer Service::find_or_compile(v1::CompileRequest& request, const Terms& terms,
                                 const Connection& connection) {
   const bool may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
-  const std::string stored_module =
-      request.stored_key().empty() ? "" : module_of_entry(request.stored_key(), connection.peer);
-  const std::string_view module = request.stored_key().empty() ? request.module() : stored_module;
+  std::string module = request.stored_key().empty()
+                           ? std::move(*request.mutable_module())
+                           : module_of_entry(request.stored_key(), connection.peer);
   if (request.no_cache()) {
     if (!may_compile) return {Answer::absent};
-    return await(std::make_shared<Job>(workshop_, terms.order(module, std::nullopt)), request,
-                 connection);
+    return await(std::make_shared<Job>(workshop_, terms.order(std::move(module), std::nullopt)),
+                 request, connection);
   }
 
   const std::string digest = digests_.of(module, std::bind_front(&Terms::digest_of_module, &terms));
   Answer found{Answer::hit, cache_.find_request(digest)};
   if (!found.artifact) {
     if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);
-    const auto make_order = [&] { return terms.order(module, digest); };
-    found = await(Job::share(workshop_, digest, may_compile, make_order), request, connection);
+    const auto make_order = [&] { return terms.order(std::move(module), digest); };
+    std::shared_ptr<Job> job = Job::share(workshop_, digest, may_compile, make_order);
+    std::string().swap(module);  // A job that was under way has a copy of its own.
+    found = await(std::move(job), request, connection);
   }
   if (found.artifact && !request.alias().empty()) {
     cache_.put_shortcut(terms.digest_of_alias(request.alias()), {.key = found.artifact->summary.key,
@@ -222,7 +229,10 @@ v1::StatusResponse Service::status(const v1::StatusRequest& /*request*/, const P
   response.set_uptime_seconds(std::chrono::duration<double>(Clock::now() - started_).count());
   response.set_cache_problem(as_utf8(cache_.problem()));
   response.set_queued(scheduler_.queued());
-  for (const auto [pid, ready, busy] : pool_.workers()) {
+  std::vector<WorkerPool::WorkerState> workers = pool_.workers();
+  std::ranges::copy_if(runners_.workers(), std::back_inserter(workers),
+                       &WorkerPool::WorkerState::busy);
+  for (const auto [pid, ready, busy] : workers) {
     v1::StatusResponse::Worker* worker = response.add_workers();
     worker->set_pid(pid);
     worker->set_ready(ready);

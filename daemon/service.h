@@ -23,7 +23,8 @@ class Service {
   /// `request_stop` is how the Stop method reaches the main thread.
   Service(const Config& config, std::function<void()> request_stop);
 
-  Answer compile(const v1::CompileRequest& request, const Connection& connection);
+  /// Takes the module out of `request`, so that it is held once and freed early.
+  Answer compile(v1::CompileRequest&& request, const Connection& connection);
   v1::JobsResponse jobs(const v1::JobsRequest& request, const Peer& peer);
   v1::CancelResponse cancel(const v1::CancelRequest& request, const Peer& peer);
   v1::EntriesResponse entries(const v1::EntriesRequest& request, const Peer& peer);
@@ -46,7 +47,7 @@ class Service {
   static constexpr size_t kRecentModuleBytes = 8 << 20;
 
   Answer find_alias(const v1::CompileRequest& request, const Terms& terms);
-  Answer find_or_compile(const v1::CompileRequest& request, const Terms& terms,
+  Answer find_or_compile(v1::CompileRequest& request, const Terms& terms,
                          const Connection& connection);
   std::string module_of_entry(const std::string& key, const Peer& peer);
   Answer await(std::shared_ptr<Job> job, const v1::CompileRequest& request,
@@ -67,11 +68,12 @@ class Service {
   Targets targets_;
   Scheduler scheduler_;
   WorkerPool pool_;
+  WorkerPool runners_;
   const std::unique_ptr<PoolLink> link_;
   JobBoard board_;
   WaitingRoom waiting_room_;
-  const Workshop workshop_{config_,     counters_,  cache_, precedents_, remote_.get(),
-                           link_.get(), scheduler_, pool_,  board_};
+  const Workshop workshop_{config_,    counters_, cache_,   precedents_, remote_.get(), link_.get(),
+                           scheduler_, pool_,     runners_, targets_,    board_};
 };
 
 }  // namespace hlod::daemon

@@ -1,12 +1,12 @@
 #include "daemon/targets.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
+#include "daemon/scratch_folder.h"
 #include "proto/channel.h"
 #include "support/capture.h"
 #include "support/error.h"
+#include "support/program.h"
 
 namespace hlod::daemon {
 namespace {
@@ -22,19 +22,20 @@ std::string describe_files(std::vector<std::string> command) {
   if (!command.empty()) command[0] = find_program(command[0]);
   std::string description;
   for (const std::string& word : command) {
-    struct stat file{};
-    if (word.starts_with('/') && ::stat(word.c_str(), &file) == 0 && S_ISREG(file.st_mode)) {
-      description += fmt::format("{} {} {}.{}\n", file.st_ino, file.st_size, file.st_ctim.tv_sec,
-                                 file.st_ctim.tv_nsec);
-    }
+    if (word.starts_with('/')) description += file_stamp(word);
   }
   return description;
 }
 
 std::string ask_version(const ExternalTarget& target) {
   const std::vector<std::string>& command = target.version_command;
-  const Captured run =
-      capture({.program = find_program(command.at(0)), .arguments = command}, kVersionTimeLimit);
+  const ScratchFolder folder;
+  const Captured run = capture({.program = find_program(command.at(0)),
+                                .arguments = command,
+                                .environment = environment_of(target, folder.path()),
+                                .directory = folder.path(),
+                                .inherits_environment = false},
+                               kVersionTimeLimit);
   if (run.status == 0 && !run.log.empty()) return run.log;
   fail(Fault::environment, "the version command of target {} {}{}", target.name,
        run.timed_out ? fmt::format("did not end in {} s", kVersionTimeLimit.count())
@@ -87,6 +88,18 @@ std::string Targets::version(const ExternalTarget& target) {
   }
   if (answer.failure) std::rethrow_exception(answer.failure);
   return answer.version;
+}
+
+std::vector<std::string> environment_of(const ExternalTarget& target, const std::string& folder) {
+  std::vector<std::string> environment = target.variables;
+  for (const std::string& fixed : std::vector<std::string>{
+           std::string(kStandardPath), "HOME=" + folder, "TMPDIR=" + folder, "PWD=" + folder,
+           "LANG=C.UTF-8", "TZ=UTC", "HLOD_INSIDE_TARGET=1"}) {
+    const std::string name = fixed.substr(0, fixed.find('=') + 1);
+    const auto replaces = [&](const std::string& own) { return own.starts_with(name); };
+    if (std::ranges::none_of(target.variables, replaces)) environment.push_back(fixed);
+  }
+  return environment;
 }
 
 SplitFlags split_flags(const ExternalTarget& target, std::span<const std::string> flags) {

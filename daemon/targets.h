@@ -41,6 +41,10 @@ class Targets {
   std::map<std::string, Answer> answers_;
 };
 
+/// The whole environment of a target's commands when they run in `folder`: a fixed one, with the
+/// target's own variables in place of any of the same names.
+std::vector<std::string> environment_of(const ExternalTarget& target, const std::string& folder);
+
 struct SplitFlags {
   std::vector<std::string> allowed;
   std::vector<std::string> ignored;

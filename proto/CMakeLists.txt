@@ -31,6 +31,9 @@ target_link_libraries(hlod_protocol PUBLIC hlod_service_proto hlod_support)
 add_library(hlod_neuron STATIC neuron_command.cc neuron_files.cc)
 target_link_libraries(hlod_neuron PUBLIC hlod_protocol)
 
+add_library(hlod_ptxas STATIC ptxas.cc)
+target_link_libraries(hlod_ptxas PUBLIC hlod_protocol hlod_worker_proto)
+
 add_library(hlod_one_shot STATIC one_shot.cc)
 target_compile_definitions(hlod_one_shot PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hlod_one_shot PUBLIC hlod_protocol)
+target_link_libraries(hlod_one_shot PUBLIC hlod_protocol PRIVATE hlod_ptxas)

@@ -12,6 +12,12 @@
 // Between `proceed` and `done`, the worker may say `find_kernels`, which the parent answers with
 // `found_kernels`, and `keep_kernels`, which has no answer.
 //
+// A worker is confined, so its parent runs ptxas for it. In any job, the worker may say
+// `find_assembler`, which is answered with `found_assembler`, and `assemble`, which is answered
+// with one `assembled` for each kernel. A failure of ptxas ends the worker.
+//
+// Only a runner takes the job `external`, and it takes no other.
+//
 // The worker may say `failed` in place of any answer, which ends the job.
 #pragma once
 
@@ -48,6 +54,11 @@ struct Frame {
     find_kernels,
     found_kernels,
     keep_kernels,
+
+    find_assembler,
+    found_assembler,  ///< head: the version of ptxas, which is empty if there is none.
+    assemble,         ///< head: an Assembly.
+    assembled,        ///< head: a Cubin.
 
     dumped,     ///< head: a file's name. body: its text.
     inspected,  ///< body: the report of `hloc inspect --json`.
@@ -90,6 +101,10 @@ class Channel {
 
 /// Followed by a release's number, this asks a worker for one job, with no warm-up.
 inline constexpr std::string_view kOneShotFlag = "--one-shot=";
+
+/// This makes a worker a runner, which starts external compilers. It reads no module itself, and so
+/// is not confined.
+inline constexpr std::string_view kRunnerFlag = "--runner";
 
 /// A connected pair of sockets. One becomes a worker's standard input.
 std::array<Descriptor, 2> worker_sockets();

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "proto/protocol.h"
+#include "proto/ptxas.h"
 #include "support/program.h"
 #include "support/spawn.h"
 
@@ -57,12 +58,23 @@ Frame ask_one_shot_worker(Frame::Kind job, std::string_view head, std::string_vi
     // From its greeting on, the worker dies with this process. So it gets no work before that.
     channel.receive(tick);
     channel.send(job, head, body, tick);
-    for (;;) {
+    for (Ptxas ptxas;;) {
       tick();
       Frame frame = channel.receive(tick);
-      if (frame.kind == Frame::failed) protocol::raise_serialized(frame.head);
-      if (frame.kind != Frame::dumped) return frame;
-      on_dumped(frame);
+      switch (frame.kind) {
+        case Frame::failed: protocol::raise_serialized(frame.head);
+        case Frame::dumped: on_dumped(frame); break;
+        case Frame::find_assembler:
+          ptxas = installed_ptxas();
+          channel.send(Frame::found_assembler, ptxas.version, {}, tick);
+          break;
+        case Frame::assemble:
+          for (Assembly assembly(ptxas, frame.head); const auto cubin = assembly.next(tick);) {
+            channel.send(Frame::assembled, *cubin, {}, tick);
+          }
+          break;
+        default: return frame;
+      }
     }
   } catch (const Channel::Closed&) {
     fail(Fault::environment, "hlod-worker {} before it had answered",

@@ -10,6 +10,7 @@
 
 #include "support/descriptor.h"
 #include "support/error.h"
+#include "support/pipe.h"
 #include "support/text.h"
 
 namespace hlod {
@@ -19,20 +20,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kLongestLog = 256 << 10;
 constexpr size_t kLongestLastWords = 2000;  // A gRPC status holds 8 KiB, once escaped.
-
-struct Pipe {
-  Pipe() {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
-      fail(Fault::environment, "cannot make a pipe: {}", describe_errno());
-    }
-    reader = Descriptor(ends[0]);
-    writer = Descriptor(ends[1]);
-  }
-
-  Descriptor reader;
-  Descriptor writer;
-};
 
 /// Kills a process group if this process dies while it holds the leash.
 ///

@@ -1,5 +1,7 @@
 #include "support/program.h"
 
+#include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <sstream>
@@ -32,6 +34,13 @@ fs::path find_program(std::string_view name, const fs::path& first_choice) {
     program = program_in(directory, name);
   }
   return program;
+}
+
+std::string file_stamp(const fs::path& path) {
+  struct stat file{};
+  if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return "";
+  return fmt::format("{} {} {} {}.{}\n", file.st_dev, file.st_ino, file.st_size,
+                     file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
 }
 
 }  // namespace hlod

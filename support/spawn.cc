@@ -44,7 +44,8 @@ pid_t spawn(const Command& command) {
       fail(Fault::environment, "cannot start {}: {}", command.program, describe_errno());
     }
   }
-  const std::vector<std::string> environment = environment_with(command.environment);
+  const std::vector<std::string> environment =
+      command.inherits_environment ? environment_with(command.environment) : command.environment;
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -2,7 +2,6 @@
 
 #include <unordered_map>
 
-#include "compiler/cuda/assembler.h"
 #include "compiler/cuda/lowering.h"
 #include "compiler/cuda/ptx.h"
 #include "compiler/kernel_batch.h"
@@ -18,14 +17,32 @@ using plan::Step;
 std::string compile(const Kernel& kernel, int architecture) {
   pb::Function function;
   function.set_ptx(ptx_of(kernel, architecture));
-  function.set_cubin(assemble(function.ptx(), architecture));
   return function.SerializeAsString();
+}
+
+/// Each of `functions` is a serialized pb::Function that has only its PTX so far.
+void add_cubins(std::span<std::string* const> functions, Assembler& assembler, int architecture,
+                const std::function<void(double share)>& on_progress) {
+  std::vector<std::string> texts;
+  for (const std::string* serialized : functions) {
+    pb::Function function;
+    function.ParseFromString(*serialized);
+    texts.push_back(std::move(*function.mutable_ptx()));
+  }
+  double finished = 0;
+  assembler.assemble(std::move(texts), architecture, [&](size_t index, std::string cubin) {
+    pb::Function addition;
+    addition.set_cubin(std::move(cubin));
+    addition.AppendToString(functions[index]);
+    on_progress(++finished / static_cast<double>(functions.size()));
+  });
 }
 
 /// Writes blocks, and orders the kernels that they come to use.
 class Writer {
  public:
-  Writer(const plan::Plan& plan, Target target) : plan_(plan), target_(target) {}
+  Writer(const plan::Plan& plan, Target target, std::string assembler_version)
+      : plan_(plan), target_(target), assembler_version_(std::move(assembler_version)) {}
 
   uint32_t write(const plan::Block& block) {
     pb::Block written;
@@ -85,7 +102,7 @@ class Writer {
     written.set_function(entry->second);
     if (!is_new) return;
     const int architecture = target_.architecture;
-    orders.push_back({fmt::format("sm_{} {} ", architecture, assembler_version()) + entry->first,
+    orders.push_back({fmt::format("sm_{} {} ", architecture, assembler_version_) + entry->first,
                       std::ssize(entry->first), [kernel = std::move(launch.kernel), architecture] {
                         return compile(kernel, architecture);
                       }});
@@ -103,16 +120,32 @@ class Writer {
 
   const plan::Plan& plan_;
   Target target_;
+  std::string assembler_version_;
   std::unordered_map<std::string, size_t> functions_;
 };
 
 }  // namespace
 
-std::string generate_program(const plan::Plan& plan, Target target, compiler::KernelStore* store,
+std::string generate_program(const plan::Plan& plan, Target target, Assembler* assembler,
+                             compiler::KernelStore* store,
                              const std::function<void(double share)>& on_progress) {
-  Writer writer(plan, target);
+  const std::string assembler_version = version_of(assembler);
+  Writer writer(plan, target, assembler_version);
   writer.write(plan.entry);
-  for (const std::string& function : compiler::find_or_compile(writer.orders, store, on_progress)) {
+
+  // Where there is a ptxas, it takes most of the time.
+  const double llvm_share = assembler_version.empty() ? 1 : 0.2;
+  const auto progress_between = [&](double from, double to) {
+    return [&on_progress, from, to](double share) {
+      if (on_progress) on_progress(from + share * (to - from));
+    };
+  };
+  const auto assemble = [&](std::span<std::string* const> functions) {
+    if (assembler_version.empty()) return;
+    add_cubins(functions, *assembler, target.architecture, progress_between(llvm_share, 1));
+  };
+  for (const std::string& function :
+       compiler::find_or_compile(writer.orders, store, progress_between(0, llvm_share), assemble)) {
     writer.program.add_functions()->ParseFromString(function);
   }
   return writer.program.SerializeAsString();

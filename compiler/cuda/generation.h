@@ -3,14 +3,16 @@
 #include <functional>
 #include <string>
 
+#include "compiler/cuda/assembler.h"
 #include "compiler/kernel_store.h"
 #include "compiler/plan/plan.h"
 #include "runtime/cuda/target.h"
 
 namespace hlod::cuda {
 
-/// The code section for a lowered plan: a proto::cuda::Program. `store` may be null.
-std::string generate_program(const plan::Plan& plan, Target target, compiler::KernelStore* store,
+/// The code section for a lowered plan: a proto::cuda::Program. Either pointer may be null.
+std::string generate_program(const plan::Plan& plan, Target target, Assembler* assembler,
+                             compiler::KernelStore* store,
                              const std::function<void(double share)>& on_progress);
 
 /// The PTX of the kernels in a code section, one after another.

@@ -84,8 +84,9 @@ class Methods final : public v1::Daemon::Service {
         request.on_miss() != v1::CompileRequest::COMPILE) {
       throw protocol::Forbidden("a pool takes no stored_key, alias or on_miss: send the module");
     }
-    const Answer answer = service_.compile(
-        request, {kCaller, [&] { return context->IsCancelled(); }, std::move(on_progress)});
+    const Answer answer =
+        service_.compile(take_request(request),
+                         {kCaller, [&] { return context->IsCancelled(); }, std::move(on_progress)});
     v1::CompileResponse response = describe(answer);
     response.clear_recompile();  // It would quote another machine's module.
     response.set_executable(answer.artifact->hlox);

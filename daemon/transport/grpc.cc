@@ -99,7 +99,8 @@ class Methods final : public v1::Daemon::Service {
   v1::CompileResponse compile(Context* context, const v1::CompileRequest& request,
                               std::function<void(const v1::Job&)> on_progress) {
     const Answer answer = service_.compile(
-        request, {visit_.peer(), [&] { return context->IsCancelled(); }, std::move(on_progress)});
+        take_request(request),
+        {visit_.peer(), [&] { return context->IsCancelled(); }, std::move(on_progress)});
     v1::CompileResponse response = describe(answer);
     if (answer.artifact) response.set_executable(answer.artifact->hlox);
     return response;

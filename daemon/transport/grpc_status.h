@@ -26,4 +26,10 @@ inline grpc::Status status_of(const v1::Failure& failure) {
   return {code_of(failure.kind()), as_utf8(failure.message().substr(0, kLongestMessage))};
 }
 
+/// gRPC makes a request for one call, and has no use for it afterwards. It is const only in the
+/// handler's signature, and taking it saves a copy of the module.
+inline v1::CompileRequest&& take_request(const v1::CompileRequest& request) {
+  return std::move(const_cast<v1::CompileRequest&>(request));
+}
+
 }  // namespace hlod::daemon

@@ -46,10 +46,12 @@ class Opened {
   std::map<std::string, std::string> constants_;  ///< By digest.
 };
 
-why::Subject identify(const why::Question& question, std::string_view module) {
+why::Subject identify(const why::Question& question, std::string_view module,
+                      cuda::Assembler& assembler) {
   compiler::Options options{
       .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX)),
-      .verify = question.verify()};
+      .verify = question.verify(),
+      .assembler = &assembler};
   if (!question.level().empty()) options.level = question.level();
   if (!question.target().empty()) options.target = question.target();
   const compiler::Compilation compilation(module, options);
@@ -145,10 +147,10 @@ v1::Recompile explain_miss(const Origin& origin, std::string_view precedent) try
   return {};  // An unreadable note must not fail a compile.
 }
 
-std::string answer_why(std::string_view head, std::string_view body) {
+std::string answer_why(std::string_view head, std::string_view body, cuda::Assembler& assembler) {
   why::Question question;
   question.ParseFromArray(head.data(), static_cast<int>(head.size()));
-  if (!question.is_lineup()) return identify(question, body).SerializeAsString();
+  if (!question.is_lineup()) return identify(question, body, assembler).SerializeAsString();
   why::Lineup lineup;
   lineup.ParseFromArray(body.data(), static_cast<int>(body.size()));
   return judge(lineup).SerializeAsString();

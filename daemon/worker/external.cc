@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
+#include <span>
 #include <vector>
 
 #include "proto/channel.h"
@@ -61,23 +63,24 @@ void kill_descendants() {
   }
 }
 
-Captured run_compiler(std::vector<std::string> arguments, const fs::path& scratch) {
+Captured run_compiler(std::vector<std::string> arguments, const worker::ExternalJob& job) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   Captured run = capture({.program = find_program(arguments.at(0)),
                           .arguments = std::move(arguments),
-                          .environment = {"TMPDIR=" + scratch.string(), "PWD=" + scratch.string(),
-                                          "HLOD_INSIDE_TARGET=1"},
-                          .directory = scratch,
-                          .own_session = false});
+                          .environment = {job.environment().begin(), job.environment().end()},
+                          .directory = job.folder(),
+                          .own_session = false,
+                          .inherits_environment = false});
   kill_descendants();
   return run;
 }
 
 }  // namespace
 
-ExternalResult run_external(std::span<const std::string> command, std::string_view module,
-                            std::string_view level, std::span<const std::string> flags,
-                            const fs::path& scratch) {
+ExternalResult run_external(const worker::ExternalJob& job, std::string_view module) {
+  const auto& command = job.command();
+  const std::string_view level = job.level();
+  const fs::path scratch = job.folder();
   const std::string input = scratch / "model.hlo";
   const std::string output = scratch / "model.neff";
   write_file_atomically(input, module);
@@ -87,13 +90,13 @@ ExternalResult run_external(std::span<const std::string> command, std::string_vi
   std::vector<std::string> arguments;
   for (const std::string& word : command) {
     if (word == "{flags}") {
-      arguments.insert(arguments.end(), flags.begin(), flags.end());
+      arguments.insert(arguments.end(), job.flags().begin(), job.flags().end());
     } else {
       arguments.push_back(fill_in(word, placeholders));
     }
   }
 
-  Captured run = run_compiler(std::move(arguments), scratch);
+  Captured run = run_compiler(std::move(arguments), job);
   if (run.status != 0) {
     // A compiler that gives up by itself has most likely been given something that it cannot take.
     // 126 and above are how a wrapper script tells of a missing program or a signal.

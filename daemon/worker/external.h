@@ -1,9 +1,9 @@
 #pragma once
 
-#include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
+
+#include "proto/worker.pb.h"
 
 namespace hlod::daemon {
 
@@ -12,11 +12,9 @@ struct ExternalResult {
   std::string log;
 };
 
-/// Compiles `module` with an external target's command, in the empty folder `scratch`. The command
+/// Compiles `module` with an external target's command, in the job's empty folder. The command
 /// runs in this process's group, which this process must lead: the whole group is killed if it dies
 /// meanwhile. No child of this process outlives the call.
-ExternalResult run_external(std::span<const std::string> command, std::string_view module,
-                            std::string_view level, std::span<const std::string> flags,
-                            const std::filesystem::path& scratch);
+ExternalResult run_external(const worker::ExternalJob& job, std::string_view module);
 
 }  // namespace hlod::daemon

@@ -1,11 +1,14 @@
 #include "daemon/worker/jobs.h"
 
+#include <mimalloc.h>
+
 #include <algorithm>
 #include <chrono>
 #include <future>
 
 #include "daemon/worker/explain.h"
 #include "daemon/worker/external.h"
+#include "daemon/worker/parent_assembler.h"
 #include "daemon/worker/parent_kernels.h"
 #include "daemon/worker/report.h"
 #include "proto/protocol.h"
@@ -17,20 +20,32 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+/// After a larger one, the worker gives its free memory back.
+constexpr size_t kLargestUntrimmedModule = 1 << 20;
+
 v1::CompileRequest request_of(const Frame& job) {
   v1::CompileRequest request;
   request.ParseFromString(job.head);
   return request;
 }
 
-compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind kind) {
+compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind kind,
+                               cuda::Assembler& assembler) {
   compiler::Options options;
   if (!request.level().empty()) options.level = request.level();
   if (!request.target().empty()) options.target = request.target();
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
   options.check_nan = kind == Frame::check_nan;
   options.verify = request.verify();
+  options.assembler = &assembler;
   return options;
+}
+
+/// Frees the job's body, which has been read and would be one more copy of every constant.
+void discard_body(Frame& job) {
+  const bool is_large = job.body.size() > kLargestUntrimmedModule;
+  std::string().swap(job.body);
+  if (is_large) ::mi_collect(/*force=*/true);
 }
 
 v1::CompileResponse describe(const compiler::Compilation& compilation) {
@@ -62,15 +77,11 @@ void send_executable(Channel& parent, v1::CompileResponse response, std::string_
   parent.send(Frame::done, response.SerializeAsString(), executable);
 }
 
-void run_external_job(Channel& parent, const Frame& frame,
-                      const compiler::PhaseListener& on_phase) {
+void run_external_job(Channel& parent, const Frame& frame) {
   const auto start = Clock::now();
   worker::ExternalJob job;
   job.ParseFromString(frame.head);
-  const std::vector<std::string> command(job.command().begin(), job.command().end());
-  const std::vector<std::string> flags(job.flags().begin(), job.flags().end());
-  on_phase("external", 0);
-  const ExternalResult result = run_external(command, frame.body, job.level(), flags, job.folder());
+  const ExternalResult result = run_external(job, frame.body);
 
   v1::CompileResponse response;
   response.set_level(job.level());
@@ -93,14 +104,16 @@ auto aside(bool now, auto work) {
 
 /// Gives the key, and goes on as the daemon says. While that looks the key up, it does as much of
 /// the compile as would hold up no other job if it were in vain.
-void run_cached_job(Channel& parent, const Frame& job, const compiler::PhaseListener& on_phase) {
+void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
+                    const compiler::PhaseListener& on_phase) {
   constexpr size_t kLargestBegunAhead = 1 << 20;
   const auto start = Clock::now();
   const v1::CompileRequest request = request_of(job);
-  compiler::Compilation compilation(job.body, options_from(request, job.kind));
+  compiler::Compilation compilation(job.body, options_from(request, job.kind, assembler));
   const bool is_trivial = compilation.is_trivial();
   const bool goes_ahead =
       request.on_miss() == v1::CompileRequest::COMPILE && job.body.size() <= kLargestBegunAhead;
+  discard_body(job);
 
   auto packing = aside(goes_ahead && !is_trivial, [&] { compilation.pack_module(); });
   const Origin origin = origin_of(compilation);
@@ -126,13 +139,15 @@ void run_cached_job(Channel& parent, const Frame& job, const compiler::PhaseList
   send_compiled(parent, std::move(response), outcome.get(), start);
 }
 
-void run_job(Channel& parent, const Frame& job, const compiler::PhaseListener& on_phase) {
-  if (job.kind == Frame::why)
-    return parent.send(Frame::inspected, {}, answer_why(job.head, job.body));
-  if (job.kind == Frame::external) return run_external_job(parent, job, on_phase);
-  if (job.kind == Frame::identify) return run_cached_job(parent, job, on_phase);
+void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phase) {
+  ParentAssembler assembler(parent);
+  if (job.kind == Frame::why) {
+    return parent.send(Frame::inspected, {}, answer_why(job.head, job.body, assembler));
+  }
+  if (job.kind == Frame::identify) return run_cached_job(parent, job, assembler, on_phase);
   const auto start = Clock::now();
-  compiler::Compilation compilation(job.body, options_from(request_of(job), job.kind));
+  compiler::Compilation compilation(job.body, options_from(request_of(job), job.kind, assembler));
+  discard_body(job);
   if (job.kind == Frame::inspect) {
     return parent.send(Frame::inspected, {}, inspect_as_json(compilation));
   }
@@ -145,14 +160,26 @@ void run_job(Channel& parent, const Frame& job, const compiler::PhaseListener& o
   send_compiled(parent, describe(compilation), compilation.finish(on_phase, on_dump), start);
 }
 
-}  // namespace
-
-void serve_job(Channel& parent, const Frame& job, const compiler::PhaseListener& on_phase) try {
-  run_job(parent, job, on_phase);
+void answer_failure_of(Channel& parent, const std::function<void()>& work) try {
+  work();
 } catch (const Channel::Closed&) {
   throw;
 } catch (const std::exception& error) {
   parent.send(Frame::failed, protocol::failure_from(error).SerializeAsString());
+}
+
+}  // namespace
+
+void serve_job(Channel& parent, Frame job, const compiler::PhaseListener& on_phase) {
+  const bool is_large = job.body.size() > kLargestUntrimmedModule;
+  answer_failure_of(parent, [&] { run_job(parent, job, on_phase); });
+  discard_body(job);
+  if (is_large) ::mi_collect(/*force=*/true);
+}
+
+void serve_external_job(Channel& parent, Frame job) {
+  answer_failure_of(parent, [&] { run_external_job(parent, job); });
+  discard_body(job);
 }
 
 }  // namespace hlod::daemon

@@ -1,7 +1,6 @@
 // hlod-worker: the one process that reads and compiles modules, a job at a time. Its standard input
 // is a socket to the daemon or tool that started it.
 
-#include <mimalloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -10,15 +9,26 @@
 #include <fstream>
 
 #include "compiler/compiler.h"
+#include "daemon/worker/confinement.h"
 #include "daemon/worker/gauge.h"
 #include "daemon/worker/jobs.h"
+#include "proto/protocol.h"
+#include "runtime/thread_pool.h"
 #include "support/error.h"
 
 namespace hlod::daemon {
 namespace {
 
-/// After a larger one, the worker gives its free memory back.
-constexpr size_t kLargestUntrimmedModule = 1 << 20;
+/// A worker that cannot be confined answers every job with the reason, and so never returns.
+void confine_or_refuse_jobs(Channel& parent, int socket) try {
+  thread_count();  // Its first call reads the cgroup's files.
+  confine(socket);
+} catch (const Error& error) {
+  for (;;) {
+    parent.receive();
+    parent.send(Frame::failed, protocol::failure_from(error).SerializeAsString());
+  }
+}
 
 void serve(std::string_view flag) {
   struct stat input{};
@@ -35,19 +45,25 @@ void serve(std::string_view flag) {
   ::prctl(PR_SET_NAME, "hlod-worker");
 
   // A copy, so that the parent sees the socket close only once there is an exit status to report.
-  Channel parent{Descriptor(::dup(STDIN_FILENO))};
-  // Hits need only the greeting, so it does not wait for the warm-up.
+  const int socket = ::dup(STDIN_FILENO);
+  Channel parent{Descriptor(socket)};
+  // Hits need only the greeting, so it waits for neither the confinement nor the warm-up.
   parent.send(Frame::hello, compiler::identity(), compiler::resolve({}).target);
-  if (one_shot) return serve_job(parent, parent.receive(), [](auto...) {});
+  if (one_shot) {
+    confine_or_refuse_jobs(parent, socket);
+    return serve_job(parent, parent.receive(), [](auto...) {});
+  }
 
   // When memory runs out, a compile can be done again and a training job cannot.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
+  while (flag == kRunnerFlag) serve_external_job(parent, parent.receive());
+
   Gauge gauge{Descriptor(Gauge::kWorkerDescriptor)};
+  confine_or_refuse_jobs(parent, socket);
   compiler::warm_up();
   for (;;) {
-    Frame job = parent.receive();
-    serve_job(parent, job, [&](std::string_view phase, double done) { gauge.set(phase, done); });
-    if (std::exchange(job, {}).body.size() > kLargestUntrimmedModule) ::mi_collect(/*force=*/true);
+    serve_job(parent, parent.receive(),
+              [&](std::string_view phase, double done) { gauge.set(phase, done); });
   }
 }
 

@@ -47,10 +47,11 @@ void WorkerPool::Lease::release() {
   if (member != pool_.members_.end()) pool_.make_idle(*member);  // Else it has died.
 }
 
-WorkerPool::WorkerPool(const std::filesystem::path& program, int size)
-    : program_(open_program(program)), size_(size) {
+WorkerPool::WorkerPool(const std::filesystem::path& program, int size, Role role)
+    : program_(open_program(program)), size_(size), role_(role) {
   try {
     for (int i = 0; i < size; ++i) add_keeper();
+    if (role == Role::runner) return;
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return compiler_ || cannot_start_workers(); });
     if (!compiler_) {
@@ -146,7 +147,7 @@ void WorkerPool::keep_one_alive(int number) {
 
 /// Sees one worker through its life. Throws if it never became ready.
 void WorkerPool::run_worker(bool spare) {
-  const auto worker = std::make_shared<WorkerProcess>(program_);
+  const auto worker = std::make_shared<WorkerProcess>(program_, role_);
   {
     const std::lock_guard lock(mutex_);
     members_.push_back({worker, spare});

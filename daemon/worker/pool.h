@@ -43,9 +43,9 @@ class WorkerPool {
     bool busy;
   };
 
-  /// Returns when the first worker is ready. `program` is opened once, so all workers are of one
-  /// build even if the file is replaced.
-  WorkerPool(const std::filesystem::path& program, int size);
+  /// A pool of compilers returns when the first is ready. `program` is opened once, so all workers
+  /// are of one build even if the file is replaced.
+  WorkerPool(const std::filesystem::path& program, int size, Role role = Role::compiler);
   ~WorkerPool();
 
   const Compiler& compiler() const { return *compiler_; }
@@ -74,6 +74,7 @@ class WorkerPool {
 
   const Descriptor program_;
   const int size_;
+  const Role role_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::condition_variable keepers_wanted_;

@@ -9,15 +9,17 @@
 
 namespace hlod::daemon {
 
-WorkerProcess::WorkerProcess(const Descriptor& program) {
+WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
   auto [ours, theirs] = worker_sockets();
   channel_.emplace(std::move(ours), Caller::kCheckInterval);
   const Descriptor page = Gauge::make_file();
   gauge_.emplace(page);
+  std::vector<std::string> arguments = {"hlod-worker"};
+  if (role == Role::runner) arguments.emplace_back(kRunnerFlag);
   pid_ = spawn(
       {.program = "/proc/self/fd/3",
-       .arguments = {"hlod-worker"},
-       // What an external compiler prints goes to clients, so it gets no secrets.
+       .arguments = std::move(arguments),
+       // What a worker says goes to clients, so it gets no secrets.
        .environment = {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "AWS_ACCESS_KEY_ID=",
                        "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN="},
        .descriptors = {theirs.get(), STDERR_FILENO, STDERR_FILENO, program.get(), page.get()}});

@@ -9,11 +9,16 @@
 
 namespace hlod::daemon {
 
+enum class Role {
+  compiler,  ///< Reads and compiles modules, and is confined.
+  runner,    ///< Runs external compilers.
+};
+
 /// The daemon's handle on one hlod-worker. The worker is killed if the thread that made this ends.
 class WorkerProcess {
  public:
   /// `program` is the open executable file.
-  explicit WorkerProcess(const Descriptor& program);
+  WorkerProcess(const Descriptor& program, Role role);
 
   pid_t pid() const { return pid_; }
   /// For one thread at a time. All else here is for any.

@@ -3,15 +3,12 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstdlib>
 
 #include "daemon/worker/memory.h"
 #include "proto/protocol.h"
 
 namespace hlod::daemon {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Measuring a group is slow on a machine with many processes.
 constexpr int kChecksPerGroupMeasure = 5;
@@ -30,19 +27,10 @@ Session::Session(Scheduler& scheduler, WorkerPool& pool, const Peer& client, Sch
 
 Session::~Session() {
   if (worker_is_free_) lease_->release();
-  lease_.reset();
-  // A compiler that is being killed may yet make one more file.
-  std::error_code error;
-  for (int tries = 0; !folder_.empty() && tries < 3; ++tries) fs::remove_all(folder_, error);
+  lease_.reset();  // Before the folder goes, so that nothing still writes to it.
 }
 
-const fs::path& Session::make_folder() {
-  std::string name = fs::absolute(fs::temp_directory_path()) / "hlod-XXXXXX";
-  if (!::mkdtemp(name.data())) {
-    fail(Fault::environment, "cannot make a folder like {}: {}", name, describe_errno());
-  }
-  return folder_ = name;
-}
+const std::string& Session::make_folder() { return folder_.emplace().path(); }
 
 void Session::send(Frame::Kind kind, std::string_view head, std::string_view body,
                    const Caller& caller) try {
@@ -64,7 +52,7 @@ Frame Session::receive(const Caller& caller) try {
 
 void Session::check(const Caller& caller) {
   caller.check();
-  const bool is_external = !folder_.empty();
+  const bool is_external = folder_.has_value();
   if (memory_limit_ == 0 || (is_external && ++checks_ % kChecksPerGroupMeasure != 0)) return;
   const int64_t used = (is_external ? memory_of_group : memory_of_process)(worker()->pid());
   if (used > memory_limit_) {

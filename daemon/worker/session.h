@@ -1,8 +1,7 @@
 #pragma once
 
-#include <filesystem>
-
 #include "daemon/scheduler.h"
+#include "daemon/scratch_folder.h"
 #include "daemon/worker/pool.h"
 
 namespace hlod::daemon {
@@ -28,7 +27,7 @@ class Session {
 
   /// Makes a folder for an external compiler, which lasts as long as the session. From here on, the
   /// memory limit covers all that the worker starts.
-  const std::filesystem::path& make_folder();
+  const std::string& make_folder();
 
   // These throw Crash, or an Error at the memory limit. After GaveUp, only `receive` can be
   // resumed.
@@ -43,7 +42,7 @@ class Session {
   const Scheduler::Turn turn_;
   std::optional<WorkerPool::Lease> lease_;
   const int64_t memory_limit_;
-  std::filesystem::path folder_;
+  std::optional<ScratchFolder> folder_;
   int checks_ = 0;
   bool worker_is_free_ = true;
 };

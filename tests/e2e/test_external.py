@@ -123,6 +123,47 @@ def test_an_upgrade_behind_a_wrapper_is_noticed_too(vendor):
     eventually(lambda: vendor.compile("plain")["key"] != old)
 
 
+def test_a_compiler_that_is_replaced_while_it_runs_leaves_no_entry(vendor):
+    vendor.start()
+    client = vendor.begin("gated")
+    vendor.sandbox.write("version", "2.0\n")
+    vendor.sandbox.write("gate", "")
+    assert result_of(client)["key"] == vendor.compile("gated")["key"]
+    assert len(vendor.lines("runs")) == 2
+    vendor.sandbox.write("version", "1.0\n")
+    assert vendor.compile("gated")["cache"] == "miss"
+
+
+def test_a_compiler_gets_only_the_variables_that_its_target_names(vendor):
+    def compile_under(**variables):
+        vendor.sandbox.env |= variables
+        vendor.start(
+            command=["sh", "-c", "env >$0", "{output}"],
+            version_command=["sh", "-c", "echo 1.0 $VENDOR_STRAY"],
+            environment=["VENDOR_MODE", "VENDOR_UNSET"],
+        )
+        cache = vendor.compile("plain")["cache"]
+        vendor.sandbox.stop()
+        return cache, dict(line.split("=", 1) for line in vendor.lines("file.neff"))
+
+    cache, seen = compile_under(VENDOR_MODE="fast", VENDOR_STRAY="1")
+    assert (cache, seen["VENDOR_MODE"], seen["HOME"]) == ("miss", "fast", seen["TMPDIR"])
+    assert seen["PATH"] == "/usr/local/bin:/usr/bin:/bin"
+    fixed = {"PATH", "HOME", "TMPDIR", "PWD", "LANG", "TZ", "HLOD_INSIDE_TARGET"}
+    assert set(seen) - {"SHLVL", "_"} == fixed | {"VENDOR_MODE"}
+
+    assert compile_under(VENDOR_STRAY="2")[0] == "hit"
+    cache, seen = compile_under(VENDOR_MODE="exact")
+    assert (cache, seen["VENDOR_MODE"]) == ("miss", "exact")
+
+
+def test_a_target_names_variables_and_gives_no_values(sandbox):
+    target = {"command": ["true"], "version_command": ["true"], "environment": ["MODE=fast"]}
+    config = sandbox.write("hlod.json", json.dumps({"targets": {"trn1": target}}))
+    done = sandbox.run("hlod", "--check", "--config", config, code=2)
+    assert '"targets.trn1.environment": list only the names' in done.stderr
+
+
 def test_many_clients_share_one_run(vendor):
     vendor.start()
     clients = [vendor.begin("gated", f"--output={n}.neff") for n in range(6)]

@@ -163,6 +163,28 @@ def test_a_job_that_keeps_crashing_fails_alone(sandbox, compiling, ending, tries
         assert compile_text(sandbox, scaling(2))["cache"] == "miss"
 
 
+def test_without_the_cache_nothing_of_a_failing_module_is_stored(sandbox, compiling):
+    secret = "confidential"
+    compile_text(sandbox, scaling())  # A daemon that a client starts logs to the cache's directory.
+    wrong = sandbox.write("wrong.hlo", scaling().replace("multiply", secret))
+    assert secret in sandbox.run("hloc", "compile", wrong, "--no-cache", code=1).stderr
+
+    eventually(lambda: is_ready(sandbox, len(workers(sandbox))))
+    freeze(workers(sandbox))
+    doomed = compiling(scaling(names=(secret, "x", "c", "y")), "--no-cache")
+    killed = set()
+    for _ in range(2):
+        [victim] = eventually(lambda: set(workers(sandbox, busy=True)) - killed)
+        os.kill(victim, signal.SIGSEGV)
+        os.kill(victim, signal.SIGCONT)
+        killed.add(victim)
+    assert "The module is not saved" in result_of(doomed, code=3)
+    sandbox.stop()
+    stored = [file for file in sandbox.cache_dir.rglob("*") if file.is_file()]
+    assert sandbox.cache_dir / "hlod.log" in stored
+    assert not [file for file in stored if secret.encode() in file.read_bytes()]
+
+
 def test_the_memory_limit_is_named_and_not_remembered(sandbox):
     module = sandbox.write("large.hlo", chain(LONG))
     with foreground_daemon(sandbox, "--worker-memory", "20M"):

@@ -10,7 +10,7 @@ namespace hlod::cuda {
 
 void lower_calls(plan::Plan&, Target) { std::abort(); }
 void join_kernels(plan::Plan&) { std::abort(); }
-std::string generate_program(const plan::Plan&, Target, compiler::KernelStore*,
+std::string generate_program(const plan::Plan&, Target, Assembler*, compiler::KernelStore*,
                              const std::function<void(double)>&) {
   std::abort();
 }
