@@ -22,7 +22,7 @@ add_custom_command(
   DEPENDS ${identity_sources})
 
 add_library(hlod_compiler STATIC
-  compiler.cc inspection.cc kernel_batch.cc options.cc pipeline.cc ${source_digest}
+  compiler.cc inspection.cc kernel_batch.cc options.cc packed_module.cc pipeline.cc ${source_digest}
   passes/builder.cc passes/expand.cc passes/expand_batch_norm.cc passes/expand_bits.cc
   passes/expand_collectives.cc passes/expand_custom_calls.cc passes/expand_loops.cc
   passes/expand_matrices.cc passes/expand_products.cc passes/expand_random.cc passes/expand_scans.cc

@@ -6,7 +6,7 @@
 #include "compiler/hlo/canonical.h"
 #include "compiler/hlo/reader.h"
 #include "compiler/hlo/replicas.h"
-#include "compiler/hlo/writer.h"
+#include "compiler/packed_module.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
 #include "proto/hlox.h"
@@ -41,7 +41,7 @@ struct Compilation::State {
   Options options;
   hlo::Module module;
   std::string key;
-  std::string packed_module;  ///< For the executable to carry.
+  std::optional<PackedModule> packed_module;  ///< For the executable to carry.
 
   cpu::CpuTarget target(KernelStore* kernels = nullptr) const {
     return {isa_of_target(options.target).value_or(Isa::portable),
@@ -89,13 +89,12 @@ bool Compilation::is_trivial() const {
     inlined_sizes.push_back(size);
   }
   size_t constant_bytes = 0;
-  for (const std::string& literal : module.literals) constant_bytes += literal.size();
+  for (const hlo::Literal& literal : module.literals) constant_bytes += literal.size();
   return constant_bytes <= kMostConstantBytes;
 }
 
 void Compilation::pack_module() {
-  if (!state_->packed_module.empty()) return;
-  state_->packed_module = compress_module(hlo::write_proto(state_->module));
+  if (!state_->packed_module) state_->packed_module.emplace(state_->module);
 }
 
 Inspection Compilation::inspect() {
@@ -127,9 +126,13 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
   executable.set_key(state_->key);
   if (work.gpu) work.plan.entry.clear();  // Its steps are in the code section.
   plan::write_program(work.plan, executable);
-  return {write_hlox({executable.SerializeAsString(), work.code, work.plan.constants,
-                      state_->packed_module}),
-          total_bytes(work.plan.parameters), total_bytes(work.plan.results),
+  const std::string program = executable.SerializeAsString();
+
+  // The plan has a copy of each constant, and the file is about to be another.
+  work.module.literals.clear();
+  HloxSections sections{program, work.code, work.plan.constants};
+  state_->packed_module->add_to(sections, work.plan);
+  return {write_hlox(sections), total_bytes(work.plan.parameters), total_bytes(work.plan.results),
           work.plan.scratch_bytes};
 }
 

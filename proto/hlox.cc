@@ -9,6 +9,8 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "support/error.h"
 
@@ -39,7 +41,8 @@ struct TableRow {
 
 /// A section's kind is its position here, counted from 1.
 constexpr std::array kSections = {&HloxSections::program, &HloxSections::code,
-                                  &HloxSections::constants, &HloxSections::module};
+                                  &HloxSections::constants, &HloxSections::module,
+                                  &HloxSections::gapped_module};
 
 template <class T>
 T load(std::string_view file, size_t offset) {
@@ -82,24 +85,67 @@ Header read_header(std::string_view file) {
   return header;
 }
 
+[[noreturn]] void refuse_damaged_module() { refuse("the module within the executable is damaged"); }
+
+/// Takes the table of gaps off the front of a gapped module.
+std::vector<ModuleGap> take_gaps(std::string_view& section) {
+  if (section.size() < sizeof(uint64_t)) refuse_damaged_module();
+  const auto count = load<uint64_t>(section, 0);
+  section.remove_prefix(sizeof count);
+  if (count > section.size() / sizeof(ModuleGap)) refuse_damaged_module();
+  std::vector<ModuleGap> gaps(count);
+  for (ModuleGap& gap : gaps) {
+    gap = load<ModuleGap>(section, 0);
+    section.remove_prefix(sizeof gap);
+  }
+  return gaps;
+}
+
+std::string fill_gaps(std::string_view rest, std::span<const ModuleGap> gaps,
+                      std::string_view constants) {
+  uint64_t size = rest.size();
+  uint64_t last = 0;
+  for (const auto& [position, offset, bytes, packing] : gaps) {
+    if (position < std::exchange(last, position) || position > rest.size() ||
+        offset > constants.size() || bytes > constants.size() - offset ||
+        packing > Packing::varint_64) {
+      refuse_damaged_module();
+    }
+    size += packed_size(constants.substr(offset, bytes), packing);
+    if (size > kLargestModule) refuse_damaged_module();
+  }
+
+  std::string module;
+  module.reserve(size);
+  size_t copied = 0;
+  for (const auto& [position, offset, bytes, packing] : gaps) {
+    module += rest.substr(copied, position - copied);
+    copied = position;
+    append_packed(constants.substr(offset, bytes), packing, module);
+  }
+  module += rest.substr(copied);
+  return module;
+}
+
 }  // namespace
 
 bool looks_like_hlox(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 std::string write_hlox(const HloxSections& sections) {
-  std::string file(row_offset(kSections.size()), '\0');
+  const uint32_t rows = kSections.size() - (sections.gapped_module.empty() ? 1 : 0);
+  std::string file(row_offset(rows), '\0');
   size_t at_most = file.size();
   for (const auto section : kSections) at_most += kAlignment + (sections.*section).size();
   file.reserve(at_most);
 
-  for (size_t row = 0; row < kSections.size(); ++row) {
+  for (size_t row = 0; row < rows; ++row) {
     const std::string_view bytes = sections.*kSections[row];
     file.resize((file.size() + kAlignment - 1) / kAlignment * kAlignment);
     store(file, row_offset(row), TableRow{row + 1, file.size(), bytes.size()});
     file += bytes;
   }
 
-  Header header{.version = kFormatVersion, .sections = kSections.size(), .file_size = file.size()};
+  Header header{.version = kFormatVersion, .sections = rows, .file_size = file.size()};
   kMagic.copy(header.magic.data(), header.magic.size());
   store(file, 0, header);
   store(file, offsetof(Header, checksum), checksum_of(file));
@@ -122,7 +168,17 @@ HloxSections read_hlox(std::string_view file) {
 }
 
 std::string carried_module(const HloxSections& sections) {
-  return decompress_module(sections.module);
+  if (sections.gapped_module.empty()) return decompress_module(sections.module);
+  std::string_view section = sections.gapped_module;
+  const std::vector<ModuleGap> gaps = take_gaps(section);
+  return fill_gaps(decompress_module(section), gaps, sections.constants);
+}
+
+std::string compress_gapped_module(std::string_view rest, std::span<const ModuleGap> gaps) {
+  std::string table(sizeof(uint64_t), '\0');
+  store(table, 0, uint64_t{gaps.size()});
+  table.append(reinterpret_cast<const char*>(gaps.data()), gaps.size_bytes());
+  return compress_module(rest).insert(0, table);
 }
 
 std::string compress_module(std::string_view module) {
@@ -155,9 +211,7 @@ std::string decompress_module(std::string_view section) {
     out = {module.data(), module.size(), out.pos};
     wanted = ZSTD_decompressStream(context.get(), &out, &in);
   } while (!ZSTD_isError(wanted) && out.pos == out.size && out.size < size);
-  if (wanted != 0 || out.pos != size || in.pos != in.size) {
-    refuse("the module within the executable is damaged");
-  }
+  if (wanted != 0 || out.pos != size || in.pos != in.size) refuse_damaged_module();
   return module;
 }
 

@@ -8,12 +8,22 @@
 //       24      8  XXH3-64 of the bytes from 32 on, seeded with the XXH3-64 of the first 24
 //       32         for each section, three numbers of 8 bytes: kind, offset, size
 //
-// The kinds are 1 program, 2 code, 3 constants and 4 module. Each section starts at a multiple of
-// 64, with zeros between. A reader skips kinds that it does not know, and a missing one is empty.
+// The kinds are 1 program, 2 code, 3 constants, 4 module and 5 gapped module. Each section starts
+// at a multiple of 64, with zeros between. A reader skips kinds that it does not know, and a
+// missing one is empty.
+//
+// A gapped module stands in for the module if that has large constants which section 3 holds too:
+//
+//        0      8  number of gaps
+//        8         for each gap, the four numbers of a ModuleGap, of 8 bytes each
+//                  the module without the bytes of its gaps, compressed with zstd
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "proto/hlo_packing.h"
 
 namespace hlod {
 
@@ -23,6 +33,15 @@ struct HloxSections {
   std::string_view code;       ///< Position-independent machine code.
   std::string_view constants;  ///< Starts at a multiple of 64 bytes into the file.
   std::string_view module;     ///< The canonical module: an HloModuleProto, compressed with zstd.
+  std::string_view gapped_module;  ///< In its place, if it refers to `constants`.
+};
+
+/// The elements of one constant, which a gapped module leaves out.
+struct ModuleGap {
+  uint64_t position;  ///< Where they belong among the bytes that are not left out.
+  uint64_t offset;    ///< Where they are in the section `constants`.
+  uint64_t size;
+  Packing packing;
 };
 
 bool looks_like_hlox(std::string_view bytes);
@@ -38,5 +57,8 @@ std::string carried_module(const HloxSections& sections);
 /// The `module` section, to and from the serialized HloModuleProto.
 std::string compress_module(std::string_view module);
 std::string decompress_module(std::string_view section);
+
+/// The `gapped_module` section. The gaps are in order of their positions.
+std::string compress_gapped_module(std::string_view rest, std::span<const ModuleGap> gaps);
 
 }  // namespace hlod

@@ -23,7 +23,7 @@ const proto::Executable& read_program(const HloxSections& sections,
   const bool whole = spec.ParseFromArray(sections.program.data(), sections.program.size());
   // Another interface may lay out the later fields in a way that does not parse.
   if (is_stale(spec.kernel_interface())) {
-    throw StaleExecutable(decompress_module(sections.module), spec.level(), spec.target(),
+    throw StaleExecutable(carried_module(sections), spec.level(), spec.target(),
                           static_cast<int>(spec.replicas()));
   }
   if (!whole) refuse("the executable is damaged: its program cannot be read");

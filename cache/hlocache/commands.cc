@@ -162,7 +162,7 @@ Outcome extract(const Arguments& arguments) {
     if (!looks_like_hlox(artifact->hlox)) {
       refuse("entry {} holds no module: it is the output of {}", summary.key, summary.target);
     }
-    write_file_atomically(arguments.module, decompress_module(read_hlox(artifact->hlox).module));
+    write_file_atomically(arguments.module, carried_module(read_hlox(artifact->hlox)));
   }
   if (!arguments.executable.empty()) write_file_atomically(arguments.executable, artifact->hlox);
   return {

@@ -11,8 +11,7 @@ namespace hlod::hlo {
 namespace {
 
 void order_literals(Module& module) {
-  std::vector<std::string> literals;
-  literals.reserve(module.literals.size());  // The keys below point into it.
+  std::vector<Literal> literals;
   std::unordered_map<std::string_view, LiteralId> by_content;
   std::vector<LiteralId> places(module.literals.size(), kNone);
   for (Computation& computation : module.computations) {
@@ -98,7 +97,7 @@ std::string canonical_digest(const Module& module) {
   for (const Computation& computation : module.computations) graph.add(computation);
   Sha256 hash;
   hash.field("graph", graph.bytes());
-  for (const std::string& literal : module.literals) hash.field("literal", literal);
+  for (const Literal& literal : module.literals) hash.field("literal", literal);
   return hash.hex();
 }
 

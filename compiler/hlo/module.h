@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,13 +60,26 @@ struct Grid {
   int64_t devices() const { return replicas * partitions; }
 };
 
+/// A constant's elements, in row-major order. They never change, so copies share them.
+class Literal {
+ public:
+  Literal(std::string bytes) : bytes_(std::make_shared<const std::string>(std::move(bytes))) {}
+
+  operator std::string_view() const { return *bytes_; }
+  size_t size() const { return bytes_->size(); }
+  bool operator==(const Literal& other) const { return *bytes_ == *other.bytes_; }
+
+ private:
+  std::shared_ptr<const std::string> bytes_;
+};
+
 /// Callees come before their callers, and the entry is last.
 struct Module {
   std::string name;  ///< Like the origins, it is no part of a key.
   std::vector<Computation> computations;
   ShapeTable shapes;
-  /// Row-major elements. A constant is always an array: readers take a tuple constant apart.
-  std::vector<std::string> literals;
+  /// A constant is always an array: readers take a tuple constant apart.
+  std::vector<Literal> literals;
   std::vector<Origin> origins;
   Grid grid;  ///< Of a module whose partitions have become replicas: see partitions.h.
 

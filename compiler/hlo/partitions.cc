@@ -94,7 +94,8 @@ class GridRewriter {
          .shape = u32,
          .attributes = {{Attr::literal, {std::ssize(module_.literals)}}},
          .origin = asked.origin});
-    module_.literals.emplace_back(reinterpret_cast<const char*>(&partitions), sizeof partitions);
+    module_.literals.emplace_back(
+        std::string(reinterpret_cast<const char*>(&partitions), sizeof partitions));
     computation.instructions[id].op = asked.op == Op::replica_id ? Op::divide : Op::remainder;
     computation.instructions[id].operands = {device, divisor};
   }

@@ -285,6 +285,10 @@ class BlockLowering {
 Plan lower(const hlo::Module& module, Fusing fusing, bool check_nan) {
   Context context{module, fusing, check_nan};
   Plan& plan = context.plan;
+  // Growing would hold the constants twice for a moment. Each may be padded by up to 64 bytes.
+  size_t constant_bytes = 0;
+  for (const hlo::Literal& literal : module.literals) constant_bytes += literal.size() + 64;
+  plan.constants.reserve(constant_bytes);
   const hlo::Computation& entry = module.entry();
   Buffers parameters, results;
   for (const Id id : entry.parameters) {

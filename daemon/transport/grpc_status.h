@@ -1,6 +1,7 @@
 #pragma once
 
 #include <grpcpp/support/status.h>
+#include <malloc.h>
 
 #include "proto/protocol.h"
 #include "support/text.h"
@@ -29,6 +30,9 @@ inline grpc::Status status_of(const v1::Failure& failure) {
 /// gRPC makes a request for one call, and has no use for it afterwards. It is const only in the
 /// handler's signature, and taking it saves a copy of the module.
 inline v1::CompileRequest&& take_request(const v1::CompileRequest& request) {
+  // The message came in small buffers. They have been freed, but the allocator would keep them.
+  constexpr size_t kLargestUntrimmed = 16 << 20;
+  if (request.module().size() > kLargestUntrimmed) ::malloc_trim(0);
   return std::move(const_cast<v1::CompileRequest&>(request));
 }
 

@@ -32,18 +32,19 @@ class Opened {
   std::string_view constant(std::string_view digest) {
     if (subject_.module().empty()) return {};
     if (constants_.empty()) {
-      for (std::string& bytes : hlo::read_module(subject_.module()).literals) {
-        std::string name = why::digest_of_constant(bytes);
-        constants_.emplace(std::move(name), std::move(bytes));
+      for (const hlo::Literal& literal : hlo::read_module(subject_.module()).literals) {
+        constants_.emplace(why::digest_of_constant(literal), literal);
       }
     }
-    return constants_[std::string(digest)];
+    const auto found = constants_.find(std::string(digest));
+    if (found == constants_.end()) return {};
+    return found->second;
   }
 
   const why::Subject& subject_;
   const why::Note note_;
   const why::Graph graph_;
-  std::map<std::string, std::string> constants_;  ///< By digest.
+  std::map<std::string, hlo::Literal> constants_;  ///< By digest.
 };
 
 why::Subject identify(const why::Question& question, std::string_view module,

@@ -12,6 +12,31 @@ std::string sample() {
   return write_hlox({.program = "program", .code = "", .constants = "constants", .module = "m"});
 }
 
+TEST_CASE("a module's gaps are filled from the constants") {
+  using namespace std::string_view_literals;
+  const auto carried = [](const std::vector<ModuleGap>& gaps, size_t kept = std::string::npos) {
+    const std::string section = compress_gapped_module("<|>", gaps).substr(0, kept);
+    const std::string file =
+        write_hlox({.constants = "ab\xff\xff\xff\xff\x80\0\0\0"sv, .gapped_module = section});
+    return carried_module(read_hlox(file));
+  };
+  CHECK(carried({{1, 0, 2, Packing::raw}, {2, 2, 8, Packing::varint_u32}}) ==
+        "<ab|\xff\xff\xff\xff\x0f\x80\x01>");
+  CHECK(carried({{3, 2, 4, Packing::varint_s32}}) == "<|>" + std::string(9, '\xff') + "\x01");
+
+  for (const std::vector<ModuleGap>& wrong :
+       std::vector<std::vector<ModuleGap>>{{{4, 0, 2, Packing::raw}},
+                                           {{2, 0, 2, Packing::raw}, {1, 0, 2, Packing::raw}},
+                                           {{0, 11, 0, Packing::raw}},
+                                           {{0, 2, UINT64_MAX, Packing::raw}},
+                                           {{0, 0, 2, Packing{4}}}}) {
+    CHECK(fault_of([&] { carried(wrong); }) == Fault::refused);
+  }
+  for (size_t kept = 1; kept < 48; ++kept) {
+    CHECK(fault_of([&] { carried({{1, 0, 2, Packing::raw}}, kept); }) == Fault::refused);
+  }
+}
+
 TEST_CASE("sections come back as they went in, with the constants aligned") {
   const std::string file = sample();
   const HloxSections sections = read_hlox(file);

@@ -134,23 +134,6 @@ Ints read_values(const Spelling& spelling, const Path& path, const Message& mess
   return values;
 }
 
-const Field* elements_field(ElementType element) {
-  return hlo_proto::Literal::descriptor()->FindFieldByName(std::string(info(element).name) + "s");
-}
-
-template <class T>
-std::string to_bytes(const google::protobuf::RepeatedField<T>& items) {
-  if (items.empty()) return {};
-  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
-}
-
-template <class T>
-void from_bytes(std::string_view bytes, google::protobuf::RepeatedField<T>* items) {
-  if (bytes.empty()) return;
-  items->Resize(static_cast<int>(bytes.size() / sizeof(T)), T{});
-  std::memcpy(items->mutable_data(), bytes.data(), bytes.size());
-}
-
 }  // namespace
 
 Attributes read_attributes(Op op, const hlo_proto::Instruction& message, ModuleBuilder& builder) {
@@ -188,37 +171,6 @@ void write_attributes(const Instruction& instruction, hlo_proto::Instruction& me
     } else {
       set(&message, path, 0, values);
     }
-  }
-}
-
-std::string read_elements(ElementType element, const hlo_proto::Literal& message) {
-  switch (element) {
-    case ElementType::pred: return to_bytes(message.preds());
-    case ElementType::s32: return to_bytes(message.s32s());
-    case ElementType::s64: return to_bytes(message.s64s());
-    case ElementType::u32: return to_bytes(message.u32s());
-    case ElementType::u64: return to_bytes(message.u64s());
-    case ElementType::f32: return to_bytes(message.f32s());
-    case ElementType::f64: return to_bytes(message.f64s());
-    case ElementType::c64: return to_bytes(message.c64s());
-    case ElementType::c128: return to_bytes(message.c128s());
-    default: return message.GetReflection()->GetString(message, elements_field(element));
-  }
-}
-
-void write_elements(ElementType element, std::string_view bytes, hlo_proto::Literal& message) {
-  switch (element) {
-    case ElementType::pred: return from_bytes(bytes, message.mutable_preds());
-    case ElementType::s32: return from_bytes(bytes, message.mutable_s32s());
-    case ElementType::s64: return from_bytes(bytes, message.mutable_s64s());
-    case ElementType::u32: return from_bytes(bytes, message.mutable_u32s());
-    case ElementType::u64: return from_bytes(bytes, message.mutable_u64s());
-    case ElementType::f32: return from_bytes(bytes, message.mutable_f32s());
-    case ElementType::f64: return from_bytes(bytes, message.mutable_f64s());
-    case ElementType::c64: return from_bytes(bytes, message.mutable_c64s());
-    case ElementType::c128: return from_bytes(bytes, message.mutable_c128s());
-    default:
-      message.GetReflection()->SetString(&message, elements_field(element), std::string(bytes));
   }
 }
 

@@ -7,7 +7,7 @@
 #include "compiler/hlo/groups.h"
 #include "proto/hlo.pb.h"
 
-// Moves attributes and literals out of and into their fields in a proto.
+// Moves attributes out of and into their fields in a proto.
 namespace hlod::hlo {
 
 Attributes read_attributes(Op op, const hlo_proto::Instruction& message, ModuleBuilder& builder);
@@ -15,9 +15,5 @@ void write_attributes(const Instruction& instruction, hlo_proto::Instruction& me
 
 Groups read_groups(const hlo_proto::Instruction& message);
 void write_groups(const Groups& groups, hlo_proto::Instruction& message);
-
-/// The bytes of a literal's elements, in the order in which it holds them.
-std::string read_elements(ElementType element, const hlo_proto::Literal& message);
-void write_elements(ElementType element, std::string_view bytes, hlo_proto::Literal& message);
 
 }  // namespace hlod::hlo

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
-#include <numeric>
 #include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "compiler/hlo/proto/fields.h"
+#include "compiler/hlo/proto/literals.h"
 #include "compiler/hlo/proto/outlines.h"
 #include "compiler/hlo/proto/wire.h"
 
@@ -48,52 +47,6 @@ class Positions {
 
 IntSpan as_span(const google::protobuf::RepeatedField<int64_t>& items) {
   return {items.empty() ? nullptr : items.data(), static_cast<size_t>(items.size())};
-}
-
-std::string to_row_major(std::string bytes, const Shape& shape, IntSpan minor_to_major) {
-  if (minor_to_major.empty()) return bytes;
-  Ints all(shape.rank());
-  std::iota(all.begin(), all.end(), 0);
-  if (!std::ranges::is_permutation(all, minor_to_major)) refuse("the value's layout is malformed");
-  if (is_row_major(shape.dims, minor_to_major)) return bytes;
-
-  const Ints strides = row_major_strides(shape.dims);
-  const int size = byte_size(shape.element);
-  std::string relaid(bytes.size(), '\0');
-  for (int64_t from = 0, count = shape.elements(); from < count; ++from) {
-    int64_t to = 0;
-    int64_t rest = from;
-    for (const int64_t d : minor_to_major) {
-      to += rest % shape.dims[d] * strides[d];
-      rest /= shape.dims[d];
-    }
-    std::memcpy(&relaid[to * size], &bytes[from * size], size);
-  }
-  return relaid;
-}
-
-void read_literal(const pb::Literal& literal, const Shape& shape,
-                  std::vector<std::string>& values) {
-  if (literal.members_size() != std::ssize(shape.members) ||
-      (shape.is_array() && (literal.shape().element_type() != static_cast<int>(shape.element) ||
-                            !std::ranges::equal(literal.shape().dims(), shape.dims)))) {
-    refuse("the constant's value is missing, or is not a {}", to_string(shape));
-  }
-  for (int i = 0; i < literal.members_size(); ++i) {
-    read_literal(literal.members(i), *shape.members[i], values);
-  }
-  if (!shape.is_array()) return;
-
-  std::string bytes = read_elements(shape.element, literal);
-  if (std::ssize(bytes) != shape.bytes()) {
-    refuse("the constant holds {} bytes, but {} needs {}", bytes.size(), to_string(shape),
-           shape.bytes());
-  }
-  if (info(shape.element).bits == 4) {
-    for (char& byte : bytes) byte &= 0xf;
-  }
-  const IntSpan layout = as_span(literal.shape().layout().minor_to_major());
-  values.push_back(to_row_major(std::move(bytes), shape, layout));
 }
 
 class ProtoReader {
@@ -202,7 +155,16 @@ class ProtoReader {
   }
 
   Meaning parse(std::string_view bytes) {
-    if (!message_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) refuse_damaged();
+    std::vector<std::string_view> literal;
+    std::string others;
+    const bool is_whole = wire::for_each_field(bytes, [&](const wire::Field& field) {
+      if (field.tag == wire::bytes_tag(pb::Instruction::kLiteralFieldNumber)) {
+        literal.push_back(field.bytes);
+      } else {
+        others += field.whole;
+      }
+    });
+    if (!is_whole || !message_.ParseFromString(others)) refuse_damaged();
     Meaning meaning{
         {.op = builder_.op(message_.opcode()), .shape = read_shape(message_.shape(), 0)}};
     Instruction& result = meaning.instruction;
@@ -211,7 +173,7 @@ class ProtoReader {
         !layout.tiles().empty() ||
         !is_row_major(result.shape->dims, as_span(layout.minor_to_major()));
     if (result.op == Op::constant && builder_.is_supported()) {
-      read_literal(message_.literal(), *result.shape, meaning.values);
+      read_literal(literal, *result.shape, meaning.values);
     } else {
       result.attributes = read_attributes(result.op, message_, builder_);
     }

@@ -1,5 +1,6 @@
 #include "compiler/hlo/text/literal_syntax.h"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -156,7 +157,10 @@ std::string print_element(ElementType element, const char* bytes) {
 }
 
 std::string parse_array(Scanner& scanner, const Shape& shape) {
+  // The shape is only a claim, but each element takes at least a character of the text.
   std::string bytes;
+  bytes.reserve(std::min<size_t>(shape.elements(), scanner.bytes_left()) *
+                byte_size(shape.element));
   parse_dimension(scanner, shape, 0, bytes);
   return bytes;
 }

@@ -23,6 +23,7 @@ class Scanner {
   char peek_adjacent() const { return at_ < text_.size() ? text_[at_] : '\0'; }
   bool at_end() { return peek() == '\0' && at_ == text_.size(); }
   bool at_integer();
+  size_t bytes_left() const { return text_.size() - at_; }
 
   bool eat(char c) {
     if (peek() != c) return false;

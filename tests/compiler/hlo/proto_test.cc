@@ -71,6 +71,38 @@ TEST_CASE("a literal is brought into row-major order") {
         })));
 }
 
+TEST_CASE("a literal's elements may be packed, unpacked or both, in any layout") {
+  using namespace std::string_view_literals;
+  // Each is appended to a literal that has no elements, and holds 1, 3, 2, 4.
+  const auto [type, fields] = GENERATE(table<std::string, std::string_view>({
+      {"s32", "\x20\1\x22\2\3\2\x20\4"sv},
+      {"u64", "\x3a\1\1\x3a\3\3\2\4"sv},
+      {"f32", "\x45\0\0\x80\x3f\x42\x08\0\0\x40\x40\0\0\0\x40\x45\0\0\x80\x40"sv},
+      {"u8", "\x1a\1\7\x1a\4\1\3\2\4"sv},
+  }));
+  CAPTURE(type);
+  const std::string text = entry("c = " + type + "[2,2] constant({{1, 2}, {3, 4}})");
+  CHECK(digest(text) == digest(edited(text, [&, fields = fields](auto& all) {
+          pb::Shape shape = all[0].literal().shape();
+          for (const int d : {0, 1}) shape.mutable_layout()->add_minor_to_major(d);
+          all[0].clear_literal();
+          *all[0].mutable_literal()->mutable_shape() = shape;
+          // As an unknown field it is written as it is, and is the literal's second occurrence.
+          all[0].GetReflection()->MutableUnknownFields(&all[0])->AddLengthDelimited(
+              pb::Instruction::kLiteralFieldNumber, std::string(fields));
+        })));
+}
+
+TEST_CASE("large constants are written whole") {
+  const std::string type = GENERATE("pred", "s8", "s32", "u32", "s64", "u64", "f32");
+  const std::string item = type[0] == 's' ? "-100," : type == "pred" ? "1," : "200,";
+  std::string items;
+  for (int i = 0; i < 70'000; ++i) items += item;
+  const std::string text = entry("c = " + type + "[70001] constant({" + items + "0})");
+  CHECK(write_gapped_proto(read_module(text)).gaps.size() == 1);
+  CHECK(digest(text) == digest(edited(text, [](auto&) {})));
+}
+
 TEST_CASE("the upper half of a 4-bit value's byte is cleared") {
   const std::string text = entry("c = s4[] constant(-1)");
   CHECK(digest(text) ==

@@ -17,5 +17,6 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   fuzz::allow_refusal(
       [&] { Executable(write_hlox({.program = input, .code = code, .constants = constants})); });
   fuzz::allow_refusal([&] { decompress_module(input); });
+  fuzz::allow_refusal([&] { carried_module({.constants = constants, .gapped_module = input}); });
   return 0;
 }

@@ -1,0 +1,28 @@
+// A constant's value in a proto. Its elements are read where they lie, since a message's class
+// would hold one more copy of what may be most of the module.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/hlo/shape.h"
+#include "proto/hlo_packing.h"
+
+namespace hlod::hlo {
+
+/// Appends the row-major elements of each array in `shape` to `values`. `pieces` are the
+/// occurrences of a field of type Literal, which together are one message.
+void read_literal(std::span<const std::string_view> pieces, const Shape& shape,
+                  std::vector<std::string>& values);
+
+/// The field of a Literal that holds elements of one type.
+struct ElementsField {
+  int number;
+  Packing packing;
+};
+
+ElementsField elements_field(ElementType element);
+
+}  // namespace hlod::hlo
