@@ -13,10 +13,11 @@ add_subdirectory(linalg)
 add_library(hlod_runtime STATIC
   executable.cc footprint.cc mapped_code.cc memory.cc nest.cc nest_codec.cc profile.cc program.cc
   replicas.cc
-  library/fft.cc library/host_call.cc library/householder.cc library/interpreter.cc
-  library/library.cc library/moves.cc library/nan_check.cc library/primitives.cc
+  library/complex_math.cc library/eigh.cc library/fft.cc library/host_call.cc
+  library/inexact_primitives.cc library/interpreter.cc library/library.cc library/moves.cc
+  library/nan_check.cc library/portable_math.cc library/primitives.cc library/qr.cc
   library/registers.cc library/replica_kernels.cc library/scatter.cc library/select_and_scatter.cc
-  library/sort.cc library/top_k.cc library/triangular.cc)
+  library/sort.cc library/svd.cc library/top_k.cc library/triangular.cc)
 target_link_libraries(hlod_runtime PUBLIC
   hlod_types hlod_threads hlod_linalg hlod_hlox hlod_executable_proto)
 
@@ -24,7 +25,8 @@ target_link_libraries(hlod_runtime PUBLIC
 set(library_flags -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_compile_options(hlod_runtime PRIVATE ${library_flags} -fopenmp-simd)
 # Below -O3, GCC vectorises no loop of unknown length.
-set_source_files_properties(library/householder.cc library/top_k.cc library/triangular.cc
+set_source_files_properties(
+  library/eigh.cc library/qr.cc library/svd.cc library/top_k.cc library/triangular.cc
   PROPERTIES COMPILE_OPTIONS -O3)
 # Nor one whose stores may change its bounds. This file reads its buffers as one type.
 set_source_files_properties(library/fft.cc PROPERTIES COMPILE_OPTIONS "-O3;-fstrict-aliasing")

@@ -9,7 +9,7 @@ namespace hlod {
 
 /// Where compiler and runtime meet. Raise it with any change to what executable.proto's kernels
 /// mean, to the numbers of ScalarOp, or to GeneratedFunction.
-inline constexpr uint32_t kKernelInterface = 2;
+inline constexpr uint32_t kKernelInterface = 3;
 /// Programs from this one on mean what they meant, since later ones only added to them.
 inline constexpr uint32_t kOldestKernelInterface = 1;
 

@@ -26,9 +26,9 @@ size_t checked(size_t number, size_t count, std::string_view what) {
 }
 
 /// In the compiler, asking the library for an op that it lacks is a bug. In a file it is damage.
-std::unique_ptr<Kernel> load_kernel(const proto::Kernel& spec, const void* code) {
+std::unique_ptr<Kernel> load_kernel(const proto::Kernel& spec, const void* code, Isa isa) {
   try {
-    return make_kernel(spec, code);
+    return make_kernel(spec, code, isa);
   } catch (const Error& error) {
     if (error.fault() != Fault::internal) throw;
     refuse("the executable is damaged: {}", error.what());
@@ -45,7 +45,10 @@ std::byte* local_memory(size_t bytes) {
 }  // namespace
 
 Program::Program(const proto::Executable& spec, const void* code) {
-  for (const proto::Kernel& kernel : spec.kernels()) kernels_.push_back(load_kernel(kernel, code));
+  const Isa isa = isa_of_target(spec.target()).value();
+  for (const proto::Kernel& kernel : spec.kernels()) {
+    kernels_.push_back(load_kernel(kernel, code, isa));
+  }
   profile_if_asked(kernels_);
   for (const proto::Block& block : spec.blocks()) {
     std::vector<Step> steps;

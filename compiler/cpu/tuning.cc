@@ -56,7 +56,7 @@ class Contender {
     proto::Kernel spec;
     spec.mutable_generated()->mutable_immediates()->Add(immediates.begin(), immediates.end());
     spec.mutable_generated()->set_units(variant.layout.units(variant.nest));
-    kernel_ = make_kernel(spec, code_->start());
+    kernel_ = make_kernel(spec, code_->start(), isa);
   }
 
   /// Times about `share` of the work, which may be many times the whole.

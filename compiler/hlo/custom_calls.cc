@@ -15,7 +15,8 @@ using T = Target;
 
 constexpr int kVar = OpInfo::kVariadic;
 
-// Executables store these by name, so the order is free to change.
+// Executables store these by name, so the order is free to change. docs/ops.md says where the
+// meaning of each AwsNeuron call comes from.
 // clang-format off
 constexpr CustomCall kCustomCalls[] = {
     {"Sharding",                        T::identity,            1,  ignored,   identity},
@@ -40,6 +41,7 @@ constexpr CustomCall kCustomCalls[] = {
     {"AwsNeuronSoftmaxBackward",        T::softmax_backward,    2,  number,    softmax},
     {"AwsNeuronTopK",                   T::top_k,               1,  number,    top_k_call},
     {"AwsNeuronArgMax",                 T::arg_max,             1,  number,    arg_max},
+    {"hlod.Svd",                        T::svd,                 1,  ignored,   svd},
     {"hlod.Shard",                      T::shard,               1,  numbers,   tile_move},
     {"hlod.Assemble",                   T::assemble,            1,  numbers,   tile_move},
     {"hlod.HostCall",                   T::host_call,          kVar, number,    host_call},
@@ -59,6 +61,10 @@ std::span<const std::string_view> custom_call_names() { return kNames; }
 
 const CustomCall& custom_call_of(const Instruction& call) {
   return kCustomCalls[call.attributes.number(Attr::target)];
+}
+
+int64_t custom_call_number(Target target) {
+  return std::ranges::find(kCustomCalls, target, &CustomCall::target) - kCustomCalls;
 }
 
 Ints parse_config(Config config, std::string_view text) {

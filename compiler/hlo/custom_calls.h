@@ -10,7 +10,7 @@ namespace hlod::hlo {
 /// What a custom call does. Several names may do the same.
 // clang-format off
 enum class Target : uint8_t {
-  identity, qr, householder_product, eigh, top_k, resize_nearest, resize_nearest_grad,
+  identity, qr, householder_product, eigh, svd, top_k, resize_nearest, resize_nearest_grad,
   gelu, gelu_backward, softmax, softmax_backward, arg_max, shard, assemble, host_call, host_effect,
 };
 // clang-format on
@@ -30,6 +30,8 @@ struct CustomCall {
 /// Attr::target is a place in this list.
 std::span<const std::string_view> custom_call_names();
 const CustomCall& custom_call_of(const Instruction& call);
+/// Attr::target for the first custom call that does this.
+int64_t custom_call_number(Target target);
 
 /// Attr::config for a backend_config. It is empty if the text does not hold what it should.
 Ints parse_config(Config config, std::string_view text);

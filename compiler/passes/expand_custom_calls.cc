@@ -97,6 +97,7 @@ std::optional<Id> expand_custom_call(Builder& b, const Instruction& in) {
     case Target::qr: return expand_qr(b, in);
     case Target::householder_product: return expand_householder_product(b, in);
     case Target::eigh: return expand_eigh(b, in);
+    case Target::svd: return expand_svd(b, in);
     case Target::top_k:
       return b.add({Op::topk,
                     in.shape,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/dim_lists.h"
+#include "compiler/hlo/custom_calls.h"
 #include "compiler/passes/expansions.h"
 #include "compiler/passes/term.h"
 
@@ -112,6 +113,56 @@ Id matrix_and_vector(Builder& b, const Instruction& in, const Term& columns) {
                   b.convert(b.element(both, 1), vector.element)});
 }
 
+Term adjoint(const Term& a) { return a.transposed().conjugate(); }
+
+/// Compares each element's row with its column.
+Term row_to_column(Builder& b, hlo::Direction direction, const Ints& dims) {
+  const int64_t rows = std::ssize(dims) - 2;
+  return Term::iota(b, ElementType::s64, dims, rows)
+      .compare(direction, Term::iota(b, ElementType::s64, dims, rows + 1));
+}
+
+Id custom_call(Builder& b, hlo::Target target, const Shape* shape, Ids operands) {
+  return b.add({Op::custom_call,
+                shape,
+                std::move(operands),
+                {{Attr::target, {custom_call_number(target)}}}});
+}
+
+/// The batch's dimensions, and then the length of a diagonal, for matrices that are not wide.
+Ints diagonal_dims(const Term& a) {
+  return picked(a.dims(), other_dims(a.rank(), Ints{a.rank() - 2}));
+}
+
+/// The singular values of a square matrix. If `in` asks for vectors, U and V' follow them.
+std::vector<Term> square_svd(Builder& b, const Instruction& in, const Term& a) {
+  const Shape* values = b.array(component_type(a.type()), diagonal_dims(a));
+  if (in.shape->is_array()) return {{b, plain(b, in, values, {a.id()})}};
+  const Shape* matrix = &b.shape(a.id());
+  const Id all = plain(b, in, b.module().shapes.tuple({values, matrix, matrix}), {a.id()});
+  return {{b, b.element(all, 0)}, {b, b.element(all, 1)}, {b, b.element(all, 2)}};
+}
+
+/// Likewise for a tall matrix, whose U is to have `u_columns`. If a = Q R and R = U S V', then
+/// a = (Q U) S V'. A full U ends with the columns of Q that a does not span.
+std::vector<Term> tall_svd(Builder& b, const Instruction& in, const Term& a, int64_t u_columns) {
+  const int64_t rows = a.rank() - 2, n = a.dims().back();
+  const Shape* both =
+      b.module().shapes.tuple({&b.shape(a.id()), b.array(a.type(), diagonal_dims(a))});
+  const Id qr = custom_call(b, hlo::Target::qr, both, {a.id()});
+  const Term reflectors(b, b.element(qr, 0));
+  const Term top = reflectors.slice(rows, 0, n);
+  std::vector<Term> parts =
+      square_svd(b, in, row_to_column(b, hlo::Direction::le, top.dims()).select(top, 0));
+  if (parts.size() == 1) return parts;
+  const Id padded = reflectors.pad(rows + 1, 0, u_columns - n, b.splat(a.type(), {}, 0)).id();
+  const Term q(b, custom_call(b, hlo::Target::householder_product, &b.shape(padded),
+                              {padded, b.element(qr, 1)}));
+  const Term spanned = matrix_product(b, q.slice(rows + 1, 0, n), parts[1]);
+  parts[1] = Term::concatenate({spanned, q.slice(rows + 1, n, u_columns)}, rows + 1);
+  return parts;
+}
+
 }  // namespace
 
 std::optional<Id> expand_fft(Builder& b, const Instruction& in) {
@@ -196,6 +247,26 @@ std::optional<Id> expand_eigh(Builder& b, const Instruction& in) {
   const Term a = operand(b, in, 0);
   const bool lower = in.attributes.number(Attr::config) != 0;
   return matrix_and_vector(b, in, lower ? a.transposed() : a.conjugate());
+}
+
+/// The kernel takes a square matrix. A wide one is the adjoint of a tall one, with U and V swapped.
+std::optional<Id> expand_svd(Builder& b, const Instruction& in) {
+  if (is_plain(in)) return std::nullopt;
+  Term a = operand(b, in, 0);
+  const int64_t rows = a.rank() - 2;
+  const bool is_wide = a.dims()[rows] < a.dims().back();
+  if (is_wide) a = adjoint(a);
+  const std::vector<const Shape*>& results = in.shape->members;
+  const int64_t u_columns = results.empty() ? 0
+                            : is_wide       ? results[2]->dims[rows]
+                                            : results[1]->dims.back();
+  const std::vector<Term> parts =
+      a.dims()[rows] == a.dims().back() ? square_svd(b, in, a) : tall_svd(b, in, a, u_columns);
+  if (results.empty()) return parts[0].to(in.shape->element).id();
+  const Term u = is_wide ? adjoint(parts[2]) : parts[1];
+  const Term v_adjoint = is_wide ? adjoint(parts[1]) : parts[2];
+  return b.tuple({parts[0].to(results[0]->element).id(), u.to(results[1]->element).id(),
+                  v_adjoint.to(results[2]->element).id()});
 }
 
 }  // namespace hlod::passes

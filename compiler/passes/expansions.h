@@ -45,6 +45,7 @@ std::optional<Id> expand_triangular_solve(Builder& b, const Instruction& in);
 std::optional<Id> expand_qr(Builder& b, const Instruction& in);
 std::optional<Id> expand_householder_product(Builder& b, const Instruction& in);
 std::optional<Id> expand_eigh(Builder& b, const Instruction& in);
+std::optional<Id> expand_svd(Builder& b, const Instruction& in);
 
 std::optional<Id> expand_rng(Builder& b, const Instruction& in);
 std::optional<Id> expand_rng_bit_generator(Builder& b, const Instruction& in);

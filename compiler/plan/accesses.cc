@@ -175,6 +175,16 @@ void list_factorisation(const proto::Matrices& spec, int64_t vector_bytes, Acces
   if (vector_bytes > 0) list.write(1, vector_bytes);
 }
 
+void list_svd(const proto::Matrices& spec, AccessList& list) {
+  const int64_t matrix_bytes = batch_bytes(spec, spec.rows() * spec.rows());
+  const ElementType real = component_type(static_cast<ElementType>(spec.type()));
+  list.read(0, matrix_bytes);
+  list.write(1, spec.batch() * spec.rows() * byte_size(real));
+  if (!spec.with_vectors()) return;
+  list.write(2, matrix_bytes);
+  list.write(3, matrix_bytes);
+}
+
 }  // namespace
 
 std::vector<Access> accesses_of(const Nest& nest) {
@@ -235,6 +245,7 @@ std::vector<Access> accesses_of(const proto::Kernel& spec) {
       list_factorisation(eigh, eigh.batch() * eigh.rows() * byte_size(real), list);
       break;
     }
+    case Spec::kSvd: list_svd(spec.svd(), list); break;
     case Spec::kExchange: {
       const proto::Exchange& exchange = spec.exchange();
       list.read(1, (std::ranges::max(exchange.chunks()) + 1) * exchange.chunk_bytes());

@@ -229,6 +229,13 @@ class Lowering {
       matrices(*spec.mutable_householder_product(), operand(0), true);
       spec.mutable_householder_product()->set_reflectors(operand(1).dims.back());
       call_.arguments = {{{in_.operands[0]}}, {{in_.operands[1]}}, {{id_}}};
+    } else if (target == hlo::Target::svd) {
+      matrices(*spec.mutable_svd(), operand(0), false);
+      spec.mutable_svd()->set_with_vectors(!in_.shape->is_array());
+      call_.arguments = {{{in_.operands[0]}}, {{id_}}};
+      if (spec.svd().with_vectors()) {
+        for (const int vectors : {1, 2}) call_.arguments.push_back({{id_, vectors}});
+      }
     } else {
       matrices(target == hlo::Target::qr ? *spec.mutable_qr() : *spec.mutable_eigh(), operand(0),
                true);

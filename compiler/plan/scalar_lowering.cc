@@ -108,7 +108,8 @@ std::string value_of(NestBuilder& b, NodeId node) {
   alignas(16) char result[16];
   void* const buffers[] = {result};
   const FlushDenormals mode;
-  make_interpreter(b.finish())->run(buffers, 0, 1);
+  // Every host runs the portable code, so a constant does not depend on where it was folded.
+  make_interpreter(b.finish(), Isa::portable)->run(buffers, 0, 1);
   return {result, bytes};
 }
 

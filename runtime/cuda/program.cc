@@ -90,7 +90,7 @@ struct Program::Prepared {
         break;
       case pb::Step::kOnHost:
         require(!in.on_host().has_generated());
-        step.on_host = make_kernel(in.on_host(), nullptr);
+        step.on_host = make_kernel(in.on_host(), nullptr, host_isa());
         launches.reset();
         break;
       default:

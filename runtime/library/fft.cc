@@ -12,6 +12,7 @@
 #include "proto/executable.pb.h"
 #include "runtime/library/butterflies.h"
 #include "runtime/library/library.h"
+#include "runtime/library/portable_math.h"
 #include "runtime/library/widest_vectors.h"
 #include "runtime/memory.h"
 #include "runtime/sizes.h"
@@ -107,8 +108,10 @@ class Fft final : public Kernel {
   static constexpr int64_t kLongestBundled = 4096;
 
   static C root(int64_t step, int64_t steps) {
-    return C(std::polar(
-        1.0, -2 * std::numbers::pi * static_cast<double>(step) / static_cast<double>(steps)));
+    using W = math::Wide<R>;
+    const auto [sine, cosine] = math::Portable<W>::wave(
+        -2 * std::numbers::pi_v<W> * static_cast<W>(step) / static_cast<W>(steps));
+    return {static_cast<R>(cosine), static_cast<R>(sine)};
   }
 
   void prepare() const {

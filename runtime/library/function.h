@@ -11,7 +11,7 @@ namespace hlod {
 class Function {
  public:
   /// `body` is a nest with no axes. Its loads of buffer i are argument i; its stores, the results.
-  explicit Function(Nest body) : body_(std::move(body)), program_(body_) {
+  Function(Nest body, Isa isa) : body_(std::move(body)), program_(body_, isa) {
     if (body_.axes() != 0 || results() == 0) {
       refuse("the executable is damaged: a scalar function has axes, or no result");
     }

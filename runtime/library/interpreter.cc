@@ -40,7 +40,7 @@ bool reads_along_reduction(const Nest& nest) {
 
 class Interpreter final : public Kernel {
  public:
-  explicit Interpreter(Nest nest);
+  Interpreter(Nest nest, Isa isa);
   void run(void* const* buffers, int64_t begin, int64_t end) const override;
 
  private:
@@ -64,9 +64,9 @@ class Interpreter final : public Kernel {
   std::vector<NodeId> once_, start_, step_, finish_;
 };
 
-Interpreter::Interpreter(Nest nest)
+Interpreter::Interpreter(Nest nest, Isa isa)
     : nest_(with_two_parallel_axes(std::move(nest))),
-      program_(nest_),
+      program_(nest_, isa),
       varies_(variation(nest_)),
       lanes_(std::min<int64_t>(
           std::clamp<size_t>(std::bit_floor(kTileBytes / program_.lane_bytes()), 128, 2048),
@@ -337,8 +337,8 @@ void Interpreter::run(void* const* buffers, int64_t begin, int64_t end) const {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_interpreter(Nest nest) {
-  return std::make_unique<Interpreter>(std::move(nest));
+std::unique_ptr<Kernel> make_interpreter(Nest nest, Isa isa) {
+  return std::make_unique<Interpreter>(std::move(nest), isa);
 }
 
 }  // namespace hlod

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "runtime/isa.h"
 #include "runtime/kernel.h"
 #include "runtime/nest.h"
 
@@ -21,15 +22,16 @@ class Sort;
 class TopK;
 }  // namespace proto
 
-/// Readies any kernel of an executable. `code` is where its code section is mapped.
-std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code);
+/// Readies any kernel of an executable. `code` is where its code section is mapped. The kernel
+/// rounds as the instruction set `isa` does, even on a host that has a better one.
+std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa);
 
 /// Its units are the points of the parallel axes, in row-major order.
-std::unique_ptr<Kernel> make_interpreter(Nest nest);
+std::unique_ptr<Kernel> make_interpreter(Nest nest, Isa isa);
 
-std::unique_ptr<Kernel> make_scatter(const proto::Scatter& spec);
-std::unique_ptr<Kernel> make_select_and_scatter(const proto::SelectAndScatter& spec);
-std::unique_ptr<Kernel> make_sort(const proto::Sort& spec);
+std::unique_ptr<Kernel> make_scatter(const proto::Scatter& spec, Isa isa);
+std::unique_ptr<Kernel> make_select_and_scatter(const proto::SelectAndScatter& spec, Isa isa);
+std::unique_ptr<Kernel> make_sort(const proto::Sort& spec, Isa isa);
 std::unique_ptr<Kernel> make_top_k(const proto::TopK& spec);
 std::unique_ptr<Kernel> make_nan_check(const proto::NanCheck& spec);
 
@@ -39,6 +41,7 @@ std::unique_ptr<Kernel> make_triangular_solve(const proto::Matrices& spec);
 std::unique_ptr<Kernel> make_qr(const proto::Matrices& spec);
 std::unique_ptr<Kernel> make_householder_product(const proto::Matrices& spec);
 std::unique_ptr<Kernel> make_eigh(const proto::Matrices& spec);
+std::unique_ptr<Kernel> make_svd(const proto::Matrices& spec);
 
 std::unique_ptr<Kernel> make_exchange(const proto::Exchange& spec);
 std::unique_ptr<Kernel> make_host_call(const proto::HostCall& spec);

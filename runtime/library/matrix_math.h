@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <complex>
 #include <cstdint>
 #include <memory>
@@ -7,13 +9,11 @@
 
 #include "runtime/element_type.h"
 #include "runtime/kernel.h"
+#include "runtime/library/wide.h"
 #include "support/error.h"
 
 // Vector arithmetic that is written once for real and complex elements.
 namespace hlod::math {
-
-template <class T>
-using Real = decltype(std::real(T{}));
 
 template <class T>
 T conjugate(T x) {
@@ -34,9 +34,19 @@ std::complex<R> times(std::complex<R> x, std::complex<R> y) {
   return {x.real() * y.real() - x.imag() * y.imag(), x.real() * y.imag() + x.imag() * y.real()};
 }
 
-/// The sum of x * y, or of conj(x) * y.
+template <class T>
+Real<T> squared_magnitude(T x) {
+  return std::real(times(conjugate(x), x));
+}
+
+/// In both parts of a complex number.
+template <class T>
+void fill_with_nan(T* x, int64_t count) {
+  std::fill_n(x, count, times(T(NAN), T(1)));
+}
+
 template <bool conjugated, class T>
-T dot(const T* x, const T* y, int64_t count) {
+T short_dot(const T* x, const T* y, int64_t count) {
   constexpr int kLanes = 64 / sizeof(T);
   const auto term = [&](int64_t i) { return times(conjugated ? conjugate(x[i]) : x[i], y[i]); };
   T total{};
@@ -50,6 +60,19 @@ T dot(const T* x, const T* y, int64_t count) {
   }
   for (; i < count; ++i) total += term(i);
   return total;
+}
+
+/// The sum of x * y, or of conj(x) * y. A long one is a wide sum of short ones, or its rounding
+/// error would grow with its length.
+template <bool conjugated, class T>
+T dot(const T* x, const T* y, int64_t count) {
+  constexpr int64_t kShort = 1024;
+  if (count <= kShort) return short_dot<conjugated>(x, y, count);
+  auto total = widened(T{});
+  for (int64_t i = 0; i < count; i += kShort) {
+    total += widened(short_dot<conjugated>(x + i, y + i, std::min(kShort, count - i)));
+  }
+  return static_cast<T>(total);
 }
 
 /// y -= scale * x

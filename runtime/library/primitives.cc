@@ -3,64 +3,16 @@
 #include "runtime/library/primitives.h"
 
 #include <bit>
-#include <cmath>
 #include <complex>
 #include <cstring>
-#include <limits>
 
+#include "runtime/library/inexact_primitives.h"
 #include "runtime/library/lanes.h"
 #include "runtime/library/vector_primitives.h"
 #include "support/error.h"
 
 namespace hlod {
 namespace {
-
-/// The functions that real and complex numbers both take from the C library.
-template <class T>
-Primitive analytic_primitive(ScalarOp op) {
-  switch (op) {
-    case ScalarOp::sin: return lanewise<T>([](T x) { return std::sin(x); });
-    case ScalarOp::cos: return lanewise<T>([](T x) { return std::cos(x); });
-    case ScalarOp::tan: return lanewise<T>([](T x) { return std::tan(x); });
-    case ScalarOp::asin: return lanewise<T>([](T x) { return std::asin(x); });
-    case ScalarOp::acos: return lanewise<T>([](T x) { return std::acos(x); });
-    case ScalarOp::sinh: return lanewise<T>([](T x) { return std::sinh(x); });
-    case ScalarOp::cosh: return lanewise<T>([](T x) { return std::cosh(x); });
-    case ScalarOp::asinh: return lanewise<T>([](T x) { return std::asinh(x); });
-    case ScalarOp::acosh: return lanewise<T>([](T x) { return std::acosh(x); });
-    case ScalarOp::atanh: return lanewise<T>([](T x) { return std::atanh(x); });
-    default: return nullptr;
-  }
-}
-
-/// Some of the C library's functions find a denormal by its bits and then scale it, which goes
-/// wrong when the processor reads it as zero.
-template <class T>
-T flushed(T x) {
-  return std::abs(x) < std::numeric_limits<T>::min() ? std::copysign(T{0}, x) : x;
-}
-
-template <class T>
-T power(T base, T exponent) {
-  return exponent == T(0) ? T(1) : std::pow(base, exponent);
-}
-
-template <class T>
-Primitive float_primitive(ScalarOp op) {
-  switch (op) {
-    case ScalarOp::ceil: return lanewise<T>([](T x) { return std::ceil(x); });
-    case ScalarOp::round_away: return lanewise<T>([](T x) { return std::round(x); });
-    case ScalarOp::round_even: return lanewise<T>([](T x) { return std::nearbyint(x); });
-    case ScalarOp::cbrt: return lanewise<T>([](T x) { return std::cbrt(flushed(x)); });
-    case ScalarOp::erf: return lanewise<T>([](T x) { return std::erf(x); });
-    case ScalarOp::remainder: return lanewise<T>([](T a, T b) { return std::fmod(a, b); });
-    case ScalarOp::atan2:
-      return lanewise<T>([](T a, T b) { return std::atan2(flushed(a), flushed(b)); });
-    case ScalarOp::power: return lanewise<T>([](T a, T b) { return power(flushed(a), b); });
-    case ScalarOp::complex: return lanewise<T>([](T a, T b) { return std::complex<T>(a, b); });
-    default: return analytic_primitive<T>(op);
-  }
-}
 
 template <class T>
 T integer_power(T base, T exponent) {
@@ -93,56 +45,6 @@ Primitive integer_primitive(ScalarOp op) {
       });
     case ScalarOp::power: return lanewise<T>([](T a, T b) { return integer_power(a, b); });
     default: return nullptr;
-  }
-}
-
-template <class T>
-std::complex<T> complex_expm1(std::complex<T> z) {
-  const T half_sine = std::sin(z.imag() / 2);
-  return {std::expm1(z.real()) * std::cos(z.imag()) - 2 * half_sine * half_sine,
-          z.imag() == 0 ? z.imag() : std::exp(z.real()) * std::sin(z.imag())};
-}
-
-template <class T>
-std::complex<T> complex_log1p(std::complex<T> z) {
-  if (!(std::norm(z) < T(0.25))) return std::log(z + T(1));
-  return {std::log1p(2 * z.real() + std::norm(z)) / 2, std::atan2(z.imag(), 1 + z.real())};
-}
-
-template <class T>
-Primitive complex_primitive(ScalarOp op) {
-  using C = std::complex<T>;
-  switch (op) {
-    case ScalarOp::real: return lanewise<C>([](C z) { return z.real(); });
-    case ScalarOp::imag: return lanewise<C>([](C z) { return z.imag(); });
-    case ScalarOp::abs: return lanewise<C>([](C z) { return std::abs(z); });
-    case ScalarOp::negate: return lanewise<C>([](C z) { return -z; });
-    case ScalarOp::sign: return lanewise<C>([](C z) { return z == T(0) ? C() : z / std::abs(z); });
-    case ScalarOp::sqrt: return lanewise<C>([](C z) { return std::sqrt(z); });
-    case ScalarOp::rsqrt: return lanewise<C>([](C z) { return T(1) / std::sqrt(z); });
-    case ScalarOp::cbrt: return lanewise<C>([](C z) { return std::pow(z, T(1) / 3); });
-    case ScalarOp::exp: return lanewise<C>([](C z) { return std::exp(z); });
-    case ScalarOp::expm1: return lanewise<C>([](C z) { return complex_expm1(z); });
-    case ScalarOp::log: return lanewise<C>([](C z) { return std::log(z); });
-    case ScalarOp::log1p: return lanewise<C>([](C z) { return complex_log1p(z); });
-    case ScalarOp::logistic: return lanewise<C>([](C z) { return T(1) / (T(1) + std::exp(-z)); });
-    case ScalarOp::tanh: return lanewise<C>([](C z) { return std::tanh(z); });
-    case ScalarOp::add: return lanewise<C>([](C a, C b) { return a + b; });
-    case ScalarOp::subtract: return lanewise<C>([](C a, C b) { return a - b; });
-    case ScalarOp::multiply:
-      return lanewise<C>([](C a, C b) {
-        return C(a.real() * b.real() - a.imag() * b.imag(),
-                 a.real() * b.imag() + a.imag() * b.real());
-      });
-    case ScalarOp::divide: return lanewise<C>([](C a, C b) { return a / b; });
-    case ScalarOp::power: return lanewise<C>([](C a, C b) { return power(a, b); });
-    case ScalarOp::atan2:
-      return lanewise<C>([](C y, C x) {
-        return C(0, -1) * std::log((x + C(0, 1) * y) / std::sqrt(x * x + y * y));
-      });
-    case ScalarOp::equal: return lanewise<C>([](C a, C b) -> uint8_t { return a == b; });
-    case ScalarOp::not_equal: return lanewise<C>([](C a, C b) -> uint8_t { return a != b; });
-    default: return analytic_primitive<C>(op);
   }
 }
 
@@ -195,19 +97,14 @@ Primitive scalar_primitive(ScalarOp op, ElementType result, ElementType input) {
     constexpr Primitive kBySize[] = {bitcast<1>, bitcast<2>, bitcast<4>, bitcast<8>, bitcast<16>};
     return kBySize[std::countr_zero<unsigned>(byte_size(result))];
   }
-  if (input == ElementType::c64) return complex_primitive<float>(op);
-  if (input == ElementType::c128) return complex_primitive<double>(op);
-  return with_real_type(input, [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>) {
-      return integer_primitive<T>(op);
-    } else {
-      return float_primitive<T>(op);
-    }
+  return with_real_type(input, [&]<class T>(T) -> Primitive {
+    if constexpr (std::is_integral_v<T>) return integer_primitive<T>(op);
+    return nullptr;
   });
 }
 
-const VectorPrimitives& vector_primitives() {
-  switch (host_isa()) {
+const VectorPrimitives& vector_primitives(Isa isa) {
+  switch (isa) {
     case Isa::avx512: return vector_primitives_avx512;
     case Isa::avx2: return vector_primitives_avx2;
     case Isa::portable: break;
@@ -217,19 +114,20 @@ const VectorPrimitives& vector_primitives() {
 
 }  // namespace
 
-Primitive find_primitive(ScalarOp op, ElementType result, ElementType input) {
-  if (const Primitive found = vector_primitives().primitive(op, result, input)) return found;
+Primitive find_primitive(Isa isa, ScalarOp op, ElementType result, ElementType input) {
+  if (const Primitive found = vector_primitives(isa).primitive(op, result, input)) return found;
   if (const Primitive found = scalar_primitive(op, result, input)) return found;
+  if (const Primitive found = inexact_primitive(isa, op, input)) return found;
   fail(Fault::internal, "the kernel library has no scalar op {} from {} to {}",
        static_cast<int>(op), info(input).name, info(result).name);
 }
 
 PlacedFold find_placed_fold(ScalarOp op, ElementType type) {
-  return vector_primitives().placed_fold(op, type);
+  return vector_primitives(host_isa()).placed_fold(op, type);
 }
 
 RowFold find_row_fold(ScalarOp op, ElementType type) {
-  if (const RowFold found = vector_primitives().row_fold(op, type)) return found;
+  if (const RowFold found = vector_primitives(host_isa()).row_fold(op, type)) return found;
   fail(Fault::internal, "the kernel library cannot fold {} with scalar op {}", info(type).name,
        static_cast<int>(op));
 }

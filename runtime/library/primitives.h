@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "runtime/element_type.h"
+#include "runtime/isa.h"
 #include "runtime/scalar_op.h"
 
 namespace hlod {
@@ -24,8 +25,11 @@ struct Placement {
 /// Folds runs of values into their totals, one after the other.
 using PlacedFold = void (*)(void* totals, const void* values, const Placement& where);
 
-/// `input` is the type of the op's last input. Both throw where the op does not take the type.
-Primitive find_primitive(ScalarOp op, ElementType result, ElementType input);
+/// `input` is the type of the op's last input. Throws where the op does not take the type.
+/// Rounding differs between instruction sets, so `isa` is the executable's and not the host's.
+Primitive find_primitive(Isa isa, ScalarOp op, ElementType result, ElementType input);
+
+/// Folds give the same bits on every instruction set. This one throws as find_primitive does.
 RowFold find_row_fold(ScalarOp op, ElementType type);
 /// Null unless the op is associative, and the processor has the type.
 PlacedFold find_placed_fold(ScalarOp op, ElementType type);

@@ -29,13 +29,13 @@ thread_local Workspace workspace;
 
 }  // namespace
 
-LaneProgram::LaneProgram(const Nest& nest) {
+LaneProgram::LaneProgram(const Nest& nest, Isa isa) {
   lines_.reserve(nest.nodes.size());
   for (const Node& node : nest.nodes) {
     const Primitive primitive =
         arity(node.op) == 0
             ? nullptr
-            : find_primitive(node.op, node.type, nest.nodes[node.used().back()].type);
+            : find_primitive(isa, node.op, node.type, nest.nodes[node.used().back()].type);
     const Moves& moves = moves_of_size(byte_size(node.type));
     lines_.push_back({node, primitive, &moves, lane_bytes_});
     lane_bytes_ += moves.bytes;

@@ -19,7 +19,7 @@ class LaneProgram {
     size_t lane_offset;  ///< The bytes of one lane of all the nodes before it.
   };
 
-  explicit LaneProgram(const Nest& nest);
+  LaneProgram(const Nest& nest, Isa isa);
 
   const Line& operator[](NodeId id) const { return lines_[id]; }
   NodeId size() const { return static_cast<NodeId>(lines_.size()); }

@@ -134,12 +134,12 @@ proto::Scatter::Axis take_last(std::vector<proto::Scatter::Axis>& axes) {
 /// band of the target's rows, and passes over the updates to others. Otherwise there is one unit.
 class Scatter final : public Kernel {
  public:
-  explicit Scatter(const proto::Scatter& spec)
+  Scatter(const proto::Scatter& spec, Isa isa)
       : positions_(spec.positions().begin(), spec.positions().end()),
         window_(spec.window().begin(), spec.window().end()),
         components_(spec.components().begin(), spec.components().end()),
         has_narrow_indices_(spec.narrow_indices()),
-        combine_(decode(spec.combine().body())),
+        combine_(decode(spec.combine().body()), isa),
         fold_(placed_fold_of(combine_)),
         direct_(combine_.as_primitive()) {
     for (const auto* axes : {&positions_, &window_}) {
@@ -320,8 +320,8 @@ class Scatter final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_scatter(const proto::Scatter& spec) {
-  return std::make_unique<Scatter>(spec);
+std::unique_ptr<Kernel> make_scatter(const proto::Scatter& spec, Isa isa) {
+  return std::make_unique<Scatter>(spec, isa);
 }
 
 }  // namespace hlod

@@ -30,15 +30,15 @@ void check_sizes(const std::vector<Dimension>& dims) {
 /// Leading dimensions that no window spans are its units, and trailing ones are its lanes.
 class SelectAndScatter final : public Kernel {
  public:
-  explicit SelectAndScatter(const proto::SelectAndScatter& spec)
+  SelectAndScatter(const proto::SelectAndScatter& spec, Isa isa)
       : dims_(spec.dims().begin(), spec.dims().end()),
-        select_(decode(spec.select().body())),
-        scatter_(decode(spec.scatter().body())),
+        select_(decode(spec.select().body()), isa),
+        scatter_(decode(spec.scatter().body()), isa),
         moves_(scatter_.result_moves(0)) {
     check_sizes(dims_);
     const ElementType type = scatter_.body().nodes[scatter_.result(0)].type;
-    keep_values_ = find_primitive(ScalarOp::select, type, type);
-    keep_offsets_ = find_primitive(ScalarOp::select, ElementType::s64, ElementType::s64);
+    keep_values_ = find_primitive(isa, ScalarOp::select, type, type);
+    keep_offsets_ = find_primitive(isa, ScalarOp::select, ElementType::s64, ElementType::s64);
     for (; !dims_.empty() && !is_windowed(dims_.back()); dims_.pop_back()) {
       inner_ *= dims_.back().operand();
     }
@@ -123,8 +123,8 @@ class SelectAndScatter final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_select_and_scatter(const proto::SelectAndScatter& spec) {
-  return std::make_unique<SelectAndScatter>(spec);
+std::unique_ptr<Kernel> make_select_and_scatter(const proto::SelectAndScatter& spec, Isa isa) {
+  return std::make_unique<SelectAndScatter>(spec, isa);
 }
 
 }  // namespace hlod

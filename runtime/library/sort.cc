@@ -108,10 +108,10 @@ void sort_by_rank(Ints& order, Ints& spare, const std::vector<uint64_t>& ranks) 
 /// Its units are the rows.
 class Sort final : public Kernel {
  public:
-  explicit Sort(const proto::Sort& spec)
+  Sort(const proto::Sort& spec, Isa isa)
       : length_(spec.length()),
         inner_(spec.inner()),
-        less_(decode(spec.less().body())),
+        less_(decode(spec.less().body()), isa),
         keys_(find_keys(less_)) {
     for (const uint32_t number : spec.types()) {
       const std::optional<ElementType> type = type_numbered(number);
@@ -198,6 +198,8 @@ class Sort final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_sort(const proto::Sort& spec) { return std::make_unique<Sort>(spec); }
+std::unique_ptr<Kernel> make_sort(const proto::Sort& spec, Isa isa) {
+  return std::make_unique<Sort>(spec, isa);
+}
 
 }  // namespace hlod

@@ -25,7 +25,7 @@ class Cholesky final : public Kernel {
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
     for (int64_t unit = begin; unit < end; ++unit) {
       T* a = static_cast<T*>(buffers[0]) + unit * n_ * n_;
-      if (!factor(a)) std::fill_n(a, n_ * n_, times(T(NAN), T(1)));
+      if (!factor(a)) fill_with_nan(a, n_ * n_);
     }
   }
 
@@ -40,7 +40,7 @@ class Cholesky final : public Kernel {
         T* pivot = a + j * n_;
         if (j >= first) {
           const Real<T> square = std::real(pivot[j] - dot<true>(pivot, pivot, j));
-          if (!(square >= 0)) return false;
+          if (!(square > 0)) return false;
           pivot[j] = std::sqrt(square);
           std::fill(pivot + j + 1, pivot + n_, T{});
         }

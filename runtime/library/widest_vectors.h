@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "runtime/isa.h"
 
 namespace hlod {
@@ -27,6 +29,13 @@ void with_widest_vectors(const Work& work) {
     case Isa::avx2: return detail::with_avx2(work);
     case Isa::portable: return work();
   }
+}
+
+/// Likewise for loops over `length` elements, unless those are too short to repay the call.
+template <class Work>
+void with_vectors_for(int64_t length, const Work& work) {
+  constexpr int64_t kShortestWide = 64;
+  length < kShortestWide ? work() : with_widest_vectors(work);
 }
 
 }  // namespace hlod

@@ -14,7 +14,7 @@ constexpr ElementType kType = sizeof(T) == 4 ? ElementType::f32 : ElementType::f
 template <class T>
 T computed(ScalarOp op, T a, T b = 0) {
   const FlushDenormals mode;
-  find_primitive(op, kType<T>, kType<T>)(&a, &a, &b, nullptr, 1);
+  find_primitive(host_isa(), op, kType<T>, kType<T>)(&a, &a, &b, nullptr, 1);
   return a;
 }
 

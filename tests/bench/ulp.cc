@@ -93,7 +93,7 @@ class Meter {
   static constexpr ElementType kType = sizeof(T) == 4 ? ElementType::f32 : ElementType::f64;
 
   explicit Meter(const Function<Wider<T>>& function)
-      : function_(function), primitive_(find_primitive(function.op, kType, kType)) {}
+      : function_(function), primitive_(find_primitive(host_isa(), function.op, kType, kType)) {}
 
   void measure(const std::vector<T>& xs, const std::vector<T>& ys, bool consecutive = false) {
     results_.resize(xs.size());

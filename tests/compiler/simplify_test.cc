@@ -95,6 +95,7 @@ const std::vector<Rewrite> kCases = {
     {"same-bits", true, "r = s32[4] bitcast-convert(n)"},
     {"same-bits", false, "r = u32[4] bitcast-convert(n)"},
     {"fold-scalars", true, "a = s32[] constant(7)  b = s32[] constant(0)  r = s32[] divide(a, b)"},
+    {"fold-scalars", false, "a = f32[] constant(7)  r = f32[] exponential(a)"},
     {"fold-scalars", false, "a = f32[] constant(7)  r = f32[] add(a, s)"},
     {"fold-scalars", false, filled("f32", "2") + "r = f32[4] add(k, k)"},
     {"neutral-operand", true, filled("f32", "-0") + "r = f32[4] add(k, x)"},

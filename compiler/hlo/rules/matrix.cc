@@ -87,4 +87,20 @@ void eigh(const Check& c) {
   c.result_is_tuple({a.shape, {component_type(a.shape.element), a.each({a.rows})}});
 }
 
+/// The result's shape says what is wanted: the values alone, or U and the adjoint of V as well,
+/// each either square or with one vector for each value.
+void svd(const Check& c) {
+  const Matrices a = matrices(c, 0);
+  const int64_t count = std::min(a.rows, a.columns);
+  const ArrayType values{component_type(a.shape.element), a.each({count})};
+  if (c.result().is_array()) return c.result_is(values.element, values.dims);
+  const auto& results = c.result().members;
+  const Ints full_u = a.each({a.rows, a.rows}), full_v = a.each({a.columns, a.columns});
+  const bool is_full =
+      results.size() == 3 && results[1]->dims == full_u && results[2]->dims == full_v;
+  c.result_is_tuple({values,
+                     {a.shape.element, is_full ? full_u : a.each({a.rows, count})},
+                     {a.shape.element, is_full ? full_v : a.each({count, a.columns})}});
+}
+
 }  // namespace hlod::hlo::rules

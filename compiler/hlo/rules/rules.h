@@ -60,7 +60,7 @@ Rule reduce, dot, sort, topk, batch_norm_inference, batch_norm_training, batch_n
 Rule reduce_window, select_and_scatter, convolution;
 
 // matrix.cc
-Rule fft, cholesky, triangular_solve, qr, householder_product, eigh;
+Rule fft, cholesky, triangular_solve, qr, householder_product, eigh, svd;
 
 // random.cc
 Rule rng, rng_bit_generator, rng_get_and_update_state, rng_state, stochastic_convert;

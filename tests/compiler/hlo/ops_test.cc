@@ -107,6 +107,7 @@ const std::vector<Example> kExamples = {
     {"s32[4] mulhi(n, n)", {}},
     {"c64[4,4] fft(m), fft_type=RFFT, fft_length={4,6}", {{"{4,6}", "{4,7}", "operand 0 should be"}, {"{4,6}", "{}", "1 to 3"}, {"=RFFT", "=FFT", "cannot have f32"}}},
     {"f32[7] fft(z), fft_type=IRFFT, fft_length={7}", {{"{7}", "{8}", "should be c64[5]"}}},
+    {"(f32[4], f32[4,4], f32[4,6]) custom-call(m), custom_call_target=\"hlod.Svd\"", {{"[4,6]", "[5,6]", "should be"}, {"(m)", "(v)", "rank of 2"}}},
     {"f32[4,4] cholesky(square)", {{"square", "m", "must be square"}}},
     {"f32[4,6] triangular-solve(square, m), left_side=true, lower=true, transpose_a=TRANSPOSE", {{"side=true", "side=false", "should be f32[4,4]"}}},
     {"f32[9] rng(s, s), distribution=rng_normal", {{"s, s", "i, i", "cannot have s32"}, {"s, s", "s, v", "should be f32[]"}}},
