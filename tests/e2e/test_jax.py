@@ -42,6 +42,10 @@ def test_one_device(box):
     run_suite(box, "one_device.py", "translation.py")
 
 
+def test_numerics(box):
+    run_suite(box, "linear_algebra.py", "base_two.py")
+
+
 def test_four_devices(box):
     run_suite(box, "four_devices.py", HLOD_DEVICES="4", JAX_NUM_CPU_DEVICES="4")
 

@@ -4,7 +4,6 @@ one gets a clear message and, where the name serves one feature, loses only that
 import ctypes
 import importlib
 import inspect
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -17,7 +16,7 @@ from jax.interpreters import mlir
 
 from hlod import ArrayType
 from hlod._paths import plugin_path
-from hlod_jax import _constants, _hooks, _stand_in
+from hlod_jax import _constants, _formulas, _hooks, _stand_in
 from hlod_jax._envelope import envelope
 from hlod_jax._interrupts import interruptibly
 
@@ -71,42 +70,62 @@ def _add_donation() -> None:
     _need("interpreters.mlir", "_platforms_with_donation").append(_PLATFORM)
 
 
+def _subset(result: Any, axis: int, subset_by_index: tuple[int, int] | None) -> Any:
+    if subset_by_index is None:
+        return result
+    starts, limits = [0] * result.type.rank, list(result.type.shape)
+    starts[axis], limits[axis] = subset_by_index
+    return _need("lib.mlir.dialects", "hlo.slice")(result, starts, limits, [1] * len(starts))
+
+
 def _lower_eigh(ctx: Any, x: Any, *, lower: bool, subset_by_index: Any, **_: Any) -> Any:
-    matrices, values = ctx.avals_in[0], ctx.avals_out[1]
-    size = matrices.shape[-1]
-    types = [x.type, _tensor_type(ArrayType(matrices.shape[:-1], values.dtype))]
-    results = list(_custom_call("Eigh", f"{int(lower)},1", [x], types))
-    if subset_by_index in (None, (0, size)):
-        return results
+    values = ArrayType(ctx.avals_in[0].shape[:-1], ctx.avals_out[1].dtype)
+    results = _custom_call("Eigh", f"{int(lower)},1", [x], [x.type, _tensor_type(values)])
+    return [_subset(result, -1, subset_by_index) for result in results]
+
+
+def _lower_svd(ctx: Any, x: Any, *, full_matrices: bool, subset_by_index: Any, **_: Any) -> Any:
+    *batch, m, n = ctx.avals_in[0].shape
+    k = min(m, n)
+    shapes = [(k,), (m, m), (n, n)] if full_matrices else [(k,), (m, k), (k, n)]
+    types = [  # Only the values may be wanted.
+        _tensor_type(ArrayType((*batch, *shape), aval.dtype))
+        for shape, aval in zip(shapes, ctx.avals_out, strict=False)
+    ]
     return [
-        _need("lib.mlir.dialects", "hlo.slice")(
-            result,
-            [0] * (aval.ndim - 1) + [subset_by_index[0]],
-            [*aval.shape[:-1], subset_by_index[1]],
-            [1] * aval.ndim,
+        _subset(result, axis, None if full_matrices else subset_by_index)
+        for result, axis in zip(
+            _custom_call("hlod.Svd", "", [x], types), (-1, -1, -2), strict=False
         )
-        for result, aval in zip(results, ctx.avals_out, strict=True)
     ]
 
 
-def _add_eigh() -> None:
-    """JAX builds svd on this too."""
+def _add_formula(module: str, primitive: str, formula: Callable[..., Any]) -> None:
+    rule = mlir.lower_fun(formula, multiple_results=False)
+    mlir.register_lowering(_need(module, primitive), rule, platform=_PLATFORM)
+
+
+def _add_linear_algebra() -> None:
+    """JAX's own lowerings of these, for a platform that it does not know, are missing or lose
+    accuracy on hard matrices."""
+
+    def tridiagonal_solve(*operands: Any, perturb_singular: bool = False) -> Any:
+        if perturb_singular:
+            raise NotImplementedError("hlod has no tridiagonal_solve with perturb_singular=True")
+        return _formulas.tridiagonal_solve(*operands)
+
     mlir.register_lowering(_need("lax.linalg", "eigh_p"), _lower_eigh, platform=_PLATFORM)
+    mlir.register_lowering(_need("lax.linalg", "svd_p"), _lower_svd, platform=_PLATFORM)
+    _add_formula("lax.linalg", "tridiagonal_solve_p", tridiagonal_solve)
 
 
 def _add_newer_ops() -> None:
     """JAX 0.12 gives these primitives HLO ops of their own, which hlod lacks."""
-    lax = jax.lax
-    if not hasattr(lax, "fmuladd_p"):
+    if not hasattr(jax.lax, "fmuladd_p"):
         return
-    expansions: dict[str, Callable[..., Any]] = {
-        "fmuladd_p": lambda a, b, c: a * b + c,
-        "exp2_p": lambda x, **_: lax.pow(lax.full_like(x, 2), x),
-        "log2_p": lambda x, **_: lax.log(x) * math.log2(math.e),
-    }
-    for primitive, expansion in expansions.items():
-        rule = mlir.lower_fun(expansion, multiple_results=False)
-        mlir.register_lowering(_need("lax.lax", primitive), rule, platform=_PLATFORM)
+    _add_formula("lax.lax", "fmuladd_p", lambda a, b, c: a * b + c)
+    _add_formula("lax.lax", "exp2_p", lambda x, **_: _formulas.exp2(x))
+    _add_formula("lax.lax", "log2_p", lambda x, **_: _formulas.log2(x))
 
 
 def _array_type(aval: Any) -> ArrayType:
@@ -263,7 +282,7 @@ def register_backend() -> None:
         return
     features = {
         "donation": _add_donation,
-        "eigh and svd": _add_eigh,
+        "some linear algebra": _add_linear_algebra,
         "some elementary functions": _add_newer_ops,
         "callbacks": _add_callbacks,
         "its quickest way to compile": _add_stand_ins,
