@@ -1,5 +1,6 @@
 """Memory in the caller's process: the pool, runs that lack memory, and large constants."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -101,3 +102,52 @@ print(x.sum())
     assert no_memory[1] == "0.0"
     assert no_threads == ["environment", "0.0"]
     assert after == ["0.0", "4.0"]
+
+
+TABLE_BYTES = 48 * MIB  # Past the size up to which malloc may keep what is freed.
+TWO_COPIES = 2.4  # With room for what a compile needs besides.
+LOOKUP = f"""
+import jax
+table = np.random.default_rng(0).random({TABLE_BYTES // 4}, np.float32)
+def lookup(i):
+    return jax.numpy.asarray(table)[i]
+"""
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_jax_holds_a_large_constant_at_most_twice(box, devices):
+    script = f"""{LOOKUP}
+jax.jit(lambda i: i + 1)(1)
+places = np.arange({devices}, dtype=np.int32)
+for _ in "miss", "hit":
+    jax.clear_caches()
+    lowered = (jax.jit if {devices} == 1 else jax.pmap)(lookup).lower(places)
+    print(peak_growth(lowered.compile))
+np.testing.assert_array_equal(lowered.compile()(places), table[places])
+"""
+    peaks = run_script(box, script, JAX_PLATFORMS="hlod", HLOD_DEVICES=str(devices))
+    assert max(map(int, peaks)) < TWO_COPIES * TABLE_BYTES
+
+
+def test_python_and_hloc_hold_a_large_constant_at_most_twice(sandbox):
+    script = f"""{LOOKUP}
+module = jax.jit(lookup).lower(1).compiler_ir("hlo").as_serialized_hlo_module_proto()
+open("lookup.pb", "wb").write(module)
+for _ in "miss", "hit":
+    print(peak_growth(lambda: hlod.compile(module)))
+"""
+    assert max(map(int, run_script(sandbox, script))) < TWO_COPIES * TABLE_BYTES
+
+    def peak_of_hloc(*arguments):
+        # A process starts with its parent's peak, so a small parent measures it.
+        measure = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)"
+        )
+        done = sandbox.run(sys.executable, "-Sc", measure, sandbox.bin / "hloc", *arguments)
+        return int(done.stdout.split()[-1])
+
+    np.savez(sandbox.folder / "in.npz", np.int32(1))
+    most = peak_of_hloc("status") + TWO_COPIES * TABLE_BYTES
+    assert peak_of_hloc("compile", "lookup.pb", "-O1", "-o", os.devnull) < most  # A miss.
+    assert peak_of_hloc("run", "lookup.pb", "--inputs", "in.npz") < most  # A hit.
