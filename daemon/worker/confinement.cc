@@ -73,6 +73,8 @@ auto allowed_calls(int parent) {
       {SCMP_SYS(clock_nanosleep)},
       {SCMP_SYS(getrandom)},
       {SCMP_SYS(sysinfo)},
+      // It may read a limit, and set none.
+      {SCMP_SYS(prlimit64), argument_is(2, 0)},
   });
 }
 

@@ -48,6 +48,7 @@ TEST_CASE("a confined process is refused all that reaches beyond it") {
   const Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT, 0600));
   const std::array<Descriptor, 2> channel = worker_sockets(), other = worker_sockets();
   const pid_t test = ::getpid();
+  const rlimit no_core{};
   char byte = 0;
   iovec one_byte{&byte, 1};
   const msghdr message{.msg_iov = &one_byte, .msg_iovlen = 1};
@@ -66,6 +67,7 @@ TEST_CASE("a confined process is refused all that reaches beyond it") {
       {"use another socket", [&] { return ::sendmsg(other[0].get(), &message, 0); }},
       {"replace the parent's socket", [&] { return ::dup2(other[0].get(), channel[0].get()); }},
       {"run a program", [] { return ::execl("/bin/true", "true", nullptr); }},
+      {"set a limit", [&] { return ::setrlimit(RLIMIT_CORE, &no_core); }},
       {"fork", [] { return ::fork(); }},
       {"signal a process", [&] { return ::kill(test, 0); }},
       {"signal a thread", [&] { return ::tgkill(test, test, 0); }},

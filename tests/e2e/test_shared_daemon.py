@@ -89,7 +89,8 @@ def test_members_and_listed_users_are_served(start):
 
 def test_a_members_aliases_and_entries_are_their_own(start):
     key = answer(start(ANN, "Compile", compile_request(scaling(), level="0", alias="step")))["key"]
-    by_alias, by_key = json.dumps({"alias": "step"}), json.dumps({"stored_key": key})
+    by_alias = json.dumps({"alias": "step", "verify": True})
+    by_key = json.dumps({"stored_key": key, "verify": True})
     assert answer(start(ANN, "Compile", by_alias))["key"] == key
     assert [entry["key"] for entry in answer(start(ANN, "Entries"))["entries"]] == [key]
 
