@@ -66,9 +66,15 @@ Primitive computed_quickest() {
   }
 }
 
-/// Unlike the textbook formula, this rounds a quotient of two real numbers correctly.
+/// Smith's formula, which unlike the textbook's rounds a quotient of two real numbers correctly.
 std::complex<double> smith_quotient(std::complex<double> a, std::complex<double> b) {
-  return a / b;
+  if (b == 0.0) return math::ComplexMath<double>::divide(a, b);
+  if (std::abs(b.real()) < std::abs(b.imag())) {  // Both are turned by a right angle.
+    a = {a.imag(), -a.real()};
+    b = {b.imag(), -b.real()};
+  }
+  const double slope = b.imag() / b.real(), size = b.real() + b.imag() * slope;
+  return {(a.real() + a.imag() * slope) / size, (a.imag() - a.real() * slope) / size};
 }
 
 /// The functions that real and complex numbers share, from `Math`.
