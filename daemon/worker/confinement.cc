@@ -100,10 +100,11 @@ void confine(int parent) {
   };
   set(SCMP_FLTATR_API_SYSRAWRC, 1);
   set(SCMP_FLTATR_CTL_TSYNC, 1);
-  // The 32-bit interfaces number their calls in another way, so a call through them is no accident.
-  set(SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-  // Kernels before 5.16 would turn speculation off for a filtered process, which slows it.
-  set(SCMP_FLTATR_CTL_SSB, 1);
+  // The 32-bit interfaces number their calls in another way, so all of theirs are refused.
+  set(SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(EPERM));
+  // Kernels before 5.16 would turn speculation off for a filtered process, which slows it. Only
+  // speed depends on this, so it may fail, as it does under gVisor.
+  ::seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_SSB, 1);
 
   for (const auto& [call, condition] : allowed_calls(parent)) {
     require_success(::seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, condition ? 1 : 0,

@@ -20,8 +20,8 @@ WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
       {.program = "/proc/self/fd/3",
        .arguments = std::move(arguments),
        // What a worker says goes to clients, so it gets no secrets.
-       .environment = {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "AWS_ACCESS_KEY_ID=",
-                       "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN="},
+       .environment = {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "HLOD_JOB_SECRET=",
+                       "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN="},
        .descriptors = {theirs.get(), STDERR_FILENO, STDERR_FILENO, program.get(), page.get()}});
 }
 

@@ -1,5 +1,6 @@
 """The real workers run under their seccomp filter. tests/daemon tests what that refuses."""
 
+import errno
 import sys
 from pathlib import Path
 
@@ -24,17 +25,24 @@ ENTRY main {
 }
 """
 
-# Becomes its arguments, with the system call seccomp denied as a strict container would have it.
-WITHOUT_SECCOMP = """\
-import ctypes, errno, os, sys
+
+def refusing_seccomp(error, *conditions):
+    """A command that becomes its arguments, with the system call seccomp failing in each case that
+    a condition names. A condition is an argument's position and the most that it may be."""
+    script = f"""
+import ctypes, os, struct, sys
 library = ctypes.CDLL("libseccomp.so.2")
 library.seccomp_init.restype = ctypes.c_void_p
 rules = ctypes.c_void_p(library.seccomp_init(0x7FFF0000))
 call = library.seccomp_syscall_resolve_name(b"seccomp")
-assert library.seccomp_rule_add(rules, 0x50000 | errno.EPERM, call, 0) == 0
+GREATER = 6
+for position, most in {conditions}:
+    condition = struct.pack("IIQQ", position, GREATER, most, 0)
+    assert library.seccomp_rule_add_array(rules, 0x50000 | {error}, call, 1, condition) == 0
 assert library.seccomp_load(rules) == 0
 os.execv(sys.argv[1], sys.argv[1:])
 """
+    return [sys.executable, "-c", script]
 
 
 def filters_of_threads(pid):
@@ -59,9 +67,18 @@ def test_every_thread_of_every_worker_is_confined_and_level_3_still_tunes(sandbo
 
 def test_a_worker_that_cannot_be_confined_reads_no_module(sandbox):
     module = sandbox.write("module", scaling())
-    through = [sys.executable, "-c", WITHOUT_SECCOMP]
+    through = refusing_seccomp(errno.EPERM, (0, 0))
     with foreground_daemon(sandbox, through=through):
         assert "seccomp" in sandbox.run("hloc", "compile", module, code=3).stderr
     alone = sandbox.run(*through, sandbox.bin / "hloc", "inspect", module, code=3)
     assert "seccomp" in alone.stderr
     assert compile_text(sandbox, scaling())["cache"] == "miss"
+
+
+def test_a_worker_is_confined_where_seccomp_has_only_its_first_features(sandbox):
+    """gVisor knows no operation after SET_MODE_FILTER, and no flag after TSYNC."""
+    through = refusing_seccomp(errno.EINVAL, (0, 1), (1, 1))
+    with foreground_daemon(sandbox, "--workers", "1", through=through) as daemon:
+        assert compile_text(sandbox, scaling())["cache"] == "miss"
+        [inherited] = filters_of_threads(daemon.pid)
+        assert filters_of_threads(workers(sandbox)[0]) == {inherited + 1}
