@@ -41,7 +41,6 @@ class BlobFiles {
  public:
   explicit BlobFiles(const std::filesystem::path& directory) : root_(directory / "blobs") {}
 
-  const std::filesystem::path& root() const { return root_; }
   std::filesystem::path path_of(std::string_view digest) const;
 
   std::vector<std::filesystem::path> list() const;

@@ -29,6 +29,29 @@ void discard(const fs::path& file) {
   }
 }
 
+// The next two go by the files' names, since the user may have named a folder that is no cache.
+
+void remove_blob_files(const fs::path& directory) {
+  const BlobFiles files(directory);
+  std::error_code not_empty;
+  for (const fs::path& file : files.list()) {
+    if (file != files.path_of(file.filename().native())) continue;
+    fs::remove(file);
+    fs::remove(file.parent_path(), not_empty);
+  }
+  files.remove_drafts();
+}
+
+void remove_crashed_modules(const fs::path& directory) {
+  std::error_code absent_or_not_empty;
+  const fs::path folder = crash_folder(directory);
+  for (const fs::path& file : fs::directory_iterator(folder, absent_or_not_empty)) {
+    const bool is_draft = file.filename().native().starts_with(".hlod-");
+    if (is_draft || file.extension() == ".module") fs::remove(file);
+  }
+  fs::remove(folder, absent_or_not_empty);
+}
+
 /// Keeps every other writer out of a cache while its index is being replaced.
 class IndexReplacement {
  public:
@@ -124,7 +147,7 @@ int64_t remove_in_memory(const fs::path& directory, int64_t size_limit, const Re
   }
   replacement.discard_old();
   if (!fits_beside_old && !replacement.write_draft(writer.index())) {
-    fs::remove_all(BlobFiles(directory).root());
+    remove_blob_files(directory);
     throw DiskFull(fmt::format("the cache in {} was emptied: its disk had no room for a new index",
                                directory.string()));
   }
@@ -164,8 +187,8 @@ int64_t remove_everything(const fs::path& directory) {
     discard(index);
     discard(log_of(index));
   }
-  fs::remove_all(BlobFiles(directory).root());
-  fs::remove_all(crash_folder(directory));
+  remove_blob_files(directory);
+  remove_crashed_modules(directory);
 
   // A directory with no index is an empty cache too, so a disk that stays full is no failure.
   MemoryWriter writer(directory, new_index_in_memory(), 0);

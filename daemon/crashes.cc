@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "cache/directory.h"
 #include "support/files.h"
 #include "support/sha256.h"
 
@@ -28,7 +29,7 @@ void remove_oldest(const fs::path& folder) {
 }  // namespace
 
 std::string save_crashed_module(const fs::path& cache_dir, std::string_view module) try {
-  const fs::path folder = cache_dir / "crashes";
+  const fs::path folder = cache::crash_folder(cache_dir);
   fs::create_directories(folder);
   fs::permissions(folder, fs::perms::owner_all);
   const fs::path file = folder / fmt::format("{:.16}.module", sha256_hex(module));

@@ -180,6 +180,16 @@ def test_rm_all_needs_no_sound_index(sandbox, index):
     assert sandbox.json("hlocache", "verify")["intact"]
 
 
+def test_rm_all_spares_a_folder_that_is_no_cache(sandbox):
+    names = ("blobs/weights.bin", "blobs/en/words.txt", "crashes/report.txt")
+    files = [sandbox.cache_dir / name for name in names]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    assert sandbox.json("hlocache", "rm", "--all")["removed"] == 0
+    assert [file for file in files if not file.exists()] == []
+
+
 @needs_root
 def test_a_cache_that_root_empties_stays_its_owners(sandbox):
     with foreground_daemon(sandbox, "--workers=1") as daemon:
