@@ -70,6 +70,7 @@ Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const Compile
       .target = current().target(),
       .replicas = current().replicas(),
       .use_cache = options.use_cache,
+      .verify = options.verify,
       .on_miss = options.on_miss == v1::CompileRequest::FAIL ? v1::CompileRequest::FAIL
                                                              : v1::CompileRequest::COMPILE,
       .alias = options.alias,
