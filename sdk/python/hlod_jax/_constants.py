@@ -94,7 +94,10 @@ def _elements(constant: Any) -> bytes | None:
     # as one block of their own.
     file = _BlockOfSize(_element_count(constant) * math.ceil(bits / 8))
     # MLIR crashes on writing an operation whose users it does not write too. A clone has none.
-    constant.clone(ip=False).write_bytecode(file)
+    clone = constant.clone(ip=False)
+    # Without its source location, no other block can be as large as the elements.
+    clone.location = ir.Location.unknown(constant.context)
+    clone.write_bytecode(file)
     return file.block
 
 

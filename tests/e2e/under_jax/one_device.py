@@ -141,7 +141,8 @@ def test_a_donated_argument_is_deleted_if_a_failed_run_may_have_overwritten_it()
 
 
 @pytest.mark.parametrize(
-    "dtype", ["float32", "bfloat16", "complex64", "int32", "uint8", "bool", "int4", "float8_e5m2"]
+    "dtype",
+    ["float32", "bfloat16", "complex64", "int32", "uint32", "uint8", "bool", "int4", "float8_e5m2"],
 )
 def test_large_constants_keep_their_elements(dtype, monkeypatch):
     monkeypatch.setattr(_constants, "_MOST_BYTES_TO_COPY", 1 << 14)
@@ -163,6 +164,16 @@ def test_large_constants_keep_their_elements(dtype, monkeypatch):
         expected = table[places], table[places + 1], np.ones_like(table)[places]
         for found, wanted in zip(program_with(table)(places), expected, strict=True):
             np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def test_a_long_name_is_not_taken_for_a_constants_elements():
+    ir, value = _constants.ir, np.arange(8192).astype(np.uint8)
+    # With one of these names, the bytecode's strings take as many bytes as the elements.
+    for length in range(len(value) - 100, len(value)):
+        with _private.mlir.make_ir_context(), ir.Location.name("x" * length):
+            attribute = ir.DenseElementsAttr.get(value, signless=False)
+            constant = _constants.stablehlo.ConstantOp(attribute)
+            assert _constants._elements(constant.operation) == value.tobytes()
 
 
 def test_ahead_of_time_compilation_reports_memory_and_can_be_saved():
