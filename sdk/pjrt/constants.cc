@@ -22,6 +22,13 @@ void edit_placeholders(hlo::Module& module, const auto& edit) {
   }
 }
 
+/// A varint can be over twice as large as its element, so hlod's reader also takes these types as
+/// raw bytes: see compiler/hlo/proto/literals.h.
+bool is_spelled_as_varint(ElementType type) {
+  using enum ElementType;
+  return type == s32 || type == s64 || type == u32 || type == u64;
+}
+
 void add_elements(hlo::Instruction& constant) {
   const hlo::Shape& shape = constant.shape();
   const std::optional<ElementType> element = type_numbered(shape.element_type());
@@ -34,7 +41,8 @@ void add_elements(hlo::Instruction& constant) {
   hlo::Literal& literal = *constant.mutable_literal();
   literal.mutable_shape()->set_element_type(shape.element_type());
   *literal.mutable_shape()->mutable_dims() = shape.dims();
-  set_elements(literal, *element, std::move(bytes));
+  set_elements(literal, is_spelled_as_varint(*element) ? ElementType::u8 : *element,
+               std::move(bytes));
   constant.clear_target();
   constant.clear_config();
 }

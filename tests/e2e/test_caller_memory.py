@@ -114,9 +114,12 @@ def lookup(i):
 """
 
 
-@pytest.mark.parametrize("devices", [1, 2])
-def test_jax_holds_a_large_constant_at_most_twice(box, devices):
+@pytest.mark.parametrize(
+    ("devices", "table"), [(1, "table"), (2, "table"), (1, "-table.view(np.int32)")]
+)
+def test_jax_holds_a_large_constant_at_most_twice(box, devices, table):
     script = f"""{LOOKUP}
+table = {table}
 jax.jit(lambda i: i + 1)(1)
 places = np.arange({devices}, dtype=np.int32)
 for _ in "miss", "hit":

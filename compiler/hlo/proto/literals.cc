@@ -132,6 +132,9 @@ std::string read_array(Pieces pieces, const Shape& shape, const hlo_proto::Layou
   RowMajorArray array(shape, {layout.minor_to_major().begin(), layout.minor_to_major().end()},
                       most_bytes);
   if (has_varints) {
+    if (shape.element != ElementType::pred) {
+      add_bytes(pieces, hlo_proto::Literal::kU8SFieldNumber, array);
+    }
     add_varints(pieces, field.number(), shape.element, array);
   } else if (field.type() == FieldDescriptor::TYPE_BYTES) {
     add_bytes(pieces, field.number(), array);

@@ -14,6 +14,9 @@ namespace hlod::hlo {
 
 /// Appends the row-major elements of each array in `shape` to `values`. `pieces` are the
 /// occurrences of a field of type Literal, which together are one message.
+///
+/// As an extension of HLO, integers of 32 or 64 bits may come as their raw bytes in the field
+/// `u8s`. The PJRT plugin sends large constants so, since a negative varint takes ten bytes.
 void read_literal(std::span<const std::string_view> pieces, const Shape& shape,
                   std::vector<std::string>& values);
 
