@@ -7,6 +7,7 @@
 #include "runtime/library/function.h"
 #include "runtime/library/library.h"
 #include "runtime/library/widest_vectors.h"
+#include "runtime/memory.h"
 #include "runtime/sizes.h"
 #include "runtime/thread_pool.h"
 
@@ -71,24 +72,37 @@ PlacedFold placed_fold_of(const Function& combine) {
   }
 }
 
-/// Adds f32 updates to totals that are held as doubles.
-void add_wide(void* totals, const void* updates, const Placement& where) {
+/// Adds or subtracts updates of `kParts` floats each, into totals that are held as doubles.
+template <int kParts, int kSign>
+void sum_wide(void* totals, const void* updates, const Placement& where) {
   with_widest_vectors([&] {
     const auto [places, count, step, run] = where;
     double* const all = static_cast<double*>(totals);
     const auto* update = static_cast<const float*>(updates);
-    for (int64_t i = 0; i < count; ++i, update += step) {
+    for (int64_t i = 0; i < count; ++i, update += step * kParts) {
       if (places[i] < 0) continue;
-      if (run == 1) {
-        all[places[i]] += *update;
+      if (run * kParts == 1) {
+        all[places[i]] += kSign * *update;
         continue;
       }
-      double* const total = all + places[i];
-      const int64_t length = run;
+      double* const total = all + places[i] * kParts;
+      const int64_t length = run * kParts;
 #pragma omp simd
-      for (int64_t j = 0; j < length; ++j) total[j] += update[j];
+      for (int64_t j = 0; j < length; ++j) total[j] += kSign * update[j];
     }
   });
+}
+
+/// Null unless the function adds or subtracts in single precision, where a long sum would drift.
+PlacedFold wide_fold_of(const Function& combine) {
+  const Node& result = combine.body().nodes[combine.result(0)];
+  const bool adds = result.op == ScalarOp::add;
+  if (!combine.as_primitive() || (!adds && result.op != ScalarOp::subtract)) return nullptr;
+  switch (result.type) {
+    case ElementType::f32: return adds ? sum_wide<1, 1> : sum_wide<1, -1>;
+    case ElementType::c64: return adds ? sum_wide<2, 1> : sum_wide<2, -1>;
+    default: return nullptr;
+  }
 }
 
 /// The indices that are taken, and what each adds to a place.
@@ -141,6 +155,7 @@ class Scatter final : public Kernel {
         has_narrow_indices_(spec.narrow_indices()),
         combine_(decode(spec.combine().body()), isa),
         fold_(placed_fold_of(combine_)),
+        wide_fold_(wide_fold_of(combine_)),
         direct_(combine_.as_primitive()) {
     for (const auto* axes : {&positions_, &window_}) {
       for (const auto& axis : *axes) {
@@ -151,7 +166,9 @@ class Scatter final : public Kernel {
     for (const auto& each : components_) {
       checked_product("a scatter", {each.largest(), each.target_stride()});
     }
-    if (is_long_sum()) fold_ = add_wide;
+    for (const auto& axis : positions_) windows_ *= static_cast<double>(axis.extent());
+    updates_each_ = windows_ / static_cast<double>(reach(0, 1).second + 1);
+    for (const auto& axis : window_) updates_each_ *= static_cast<double>(axis.extent());
     // The window's innermost axes are combined at once, as far as they are dense on both sides.
     while (!window_.empty() && window_.back().target_stride() == run_ &&
            window_.back().update_stride() == run_) {
@@ -171,13 +188,17 @@ class Scatter final : public Kernel {
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    if (fold_ != add_wide) return scatter(buffers, begin, end);
+    if (!has_long_sums(buffers[1])) return scatter(fold_, buffers, begin, end);
     // The updates are summed apart, in as much of the target as these units can reach.
+    const int64_t parts = combine_.result_moves(0).bytes / sizeof(float);
     const auto [first, last] = reach(begin, end);
-    std::vector<double> totals(std::max<int64_t>(last + 1 - first, 0), -0.0);
-    void* const wide[] = {totals.data() - first, buffers[1], buffers[2]};
-    scatter(wide, begin, end);
-    float* target = static_cast<float*>(buffers[0]) + first;
+    const size_t count = std::max<int64_t>(last + 1 - first, 0) * parts;
+    const Memory memory = allocate(count * sizeof(double));
+    const std::span totals(reinterpret_cast<double*>(memory.get()), count);
+    std::ranges::fill(totals, -0.0);
+    void* const wide[] = {totals.data() - first * parts, buffers[1], buffers[2]};
+    scatter(wide_fold_, wide, begin, end);
+    float* target = static_cast<float*>(buffers[0]) + first * parts;
     for (const double total : totals) {
       // An element that got nothing may be another unit's.
       if (total != 0 || !std::signbit(total)) *target = static_cast<float>(*target + total);
@@ -188,17 +209,40 @@ class Scatter final : public Kernel {
  private:
   static constexpr int64_t kBatch = 256;
   static constexpr int64_t kShortestSharedRow = 16;
+  /// The most updates that one element should take in single precision.
+  static constexpr int64_t kLongestChain = 4096;
 
-  /// Whether many f32 updates are added to few elements, whose sums would drift.
-  bool is_long_sum() const {
-    constexpr double kLongestChain = 4096, kFewestUpdatesEach = 8;
-    const Node& result = combine_.body().nodes[combine_.result(0)];
-    if (!direct_ || result.op != ScalarOp::add || result.type != ElementType::f32) return false;
-    double windows = 1, window = 1;
-    for (const auto& axis : positions_) windows *= static_cast<double>(axis.extent());
-    for (const auto& axis : window_) window *= static_cast<double>(axis.extent());
-    return windows > kLongestChain &&
-           windows * window >= kFewestUpdatesEach * static_cast<double>(reach(0, 1).second + 1);
+  /// Whether to sum in doubles. Those cost time for each element of the target, which is little
+  /// beside many updates. With fewer updates, the indices must show a need for it. With very few,
+  /// it would cost far more than the scatter does.
+  bool has_long_sums(const void* indices) const {
+    constexpr double kManyUpdatesEach = 8, kFewestUpdatesEach = 1.0 / 8;
+    if (!wide_fold_ || windows_ <= kLongestChain || updates_each_ < kFewestUpdatesEach)
+      return false;
+    return updates_each_ >= kManyUpdatesEach || has_crowded_place(indices);
+  }
+
+  /// Whether about kLongestChain windows start at one place, going by a sample of them. The sample
+  /// is the same for every unit, so the number of threads changes no result.
+  bool has_crowded_place(const void* indices) const {
+    // The gap is prime, so that the sample does not fall in step with indices that repeat.
+    constexpr int64_t kGap = 1021, kRepeats = kLongestChain / kGap;
+    Ints sample;
+    Walk position(positions_);
+    int64_t next = 0;
+    do {
+      for (; next < list_.extent(); next += kGap) {
+        int64_t start = position->target + next * list_.target_stride();
+        add_indices(indices, position->index + next * list_.index_stride(), 0, units_, {&start, 1});
+        if (start != kNowhere) sample.push_back(start);
+      }
+      next -= list_.extent();
+    } while (position.advance());
+    std::ranges::sort(sample);
+    for (size_t i = kRepeats - 1; i < sample.size(); ++i) {
+      if (sample[i] == sample[i + 1 - kRepeats]) return true;
+    }
+    return false;
   }
 
   /// The indices of one component that units [begin, end) take.
@@ -218,7 +262,7 @@ class Scatter final : public Kernel {
     return places;
   }
 
-  void scatter(void* const* buffers, int64_t begin, int64_t end) const {
+  void scatter(PlacedFold fold, void* const* buffers, int64_t begin, int64_t end) const {
     int64_t batch[kBatch];
     Walk position(positions_), window(window_);
     do {
@@ -229,13 +273,14 @@ class Scatter final : public Kernel {
                     begin, end, starts);
         const int64_t update = position->update + first * list_.update_stride();
         if (!runs_) {
-          combine(buffers, update,
+          combine(fold, buffers, update,
                   {starts.data(), std::ssize(starts), list_.update_stride(), run_});
           continue;
         }
         for (int64_t i = 0; i < std::ssize(starts); ++i) {
           if (starts[i] < 0) continue;
-          combine_window(buffers, starts[i], update + i * list_.update_stride(), window, *runs_);
+          combine_window(fold, buffers, starts[i], update + i * list_.update_stride(), window,
+                         *runs_);
         }
       }
     } while (position.advance());
@@ -259,8 +304,8 @@ class Scatter final : public Kernel {
     }
   }
 
-  void combine_window(void* const* buffers, int64_t target, int64_t update, Walk& window,
-                      const proto::Scatter::Axis& runs) const {
+  void combine_window(PlacedFold fold, void* const* buffers, int64_t target, int64_t update,
+                      Walk& window, const proto::Scatter::Axis& runs) const {
     int64_t batch[kBatch];
     do {
       for (int64_t first = 0; first < runs.extent(); first += kBatch) {
@@ -268,16 +313,17 @@ class Scatter final : public Kernel {
         for (int64_t i = 0; i < count; ++i) {
           batch[i] = target + window->target + (first + i) * runs.target_stride();
         }
-        combine(buffers, update + window->update + first * runs.update_stride(),
+        combine(fold, buffers, update + window->update + first * runs.update_stride(),
                 {batch, count, runs.update_stride(), run_});
       }
     } while (window.advance());
   }
 
-  void combine(void* const* buffers, int64_t update, const Placement& where) const {
-    if (!fold_ && !direct_) return apply_function(buffers, update, where);
+  void combine(PlacedFold fold, void* const* buffers, int64_t update,
+               const Placement& where) const {
+    if (!fold && !direct_) return apply_function(buffers, update, where);
     const Moves& moves = combine_.result_moves(0);
-    if (fold_) return fold_(buffers[0], moves.at(buffers[2], update), where);
+    if (fold) return fold(buffers[0], moves.at(buffers[2], update), where);
     for (int64_t i = 0; i < where.count; ++i) {
       if (where.places[i] < 0) continue;
       void* old = moves.at(buffers[0], where.places[i]);
@@ -312,10 +358,12 @@ class Scatter final : public Kernel {
   std::vector<proto::Scatter::Component> components_;
   bool has_narrow_indices_;
   Function combine_;
-  PlacedFold fold_;
+  PlacedFold fold_, wide_fold_;
   Primitive direct_;
   int64_t run_ = 1;
   int64_t span_ = 0;  ///< How far the axes alone lead into the target.
+  double windows_ = 1;
+  double updates_each_ = 0;  ///< On average, for each element of the target.
 };
 
 }  // namespace

@@ -39,6 +39,14 @@ def segments(count):
     ]
 
 
+def scaled_rows(x, scales):
+    return (x * scales[:, None]).sum(1)
+
+
+def subtracted(x):
+    return -jnp.zeros(2).at[jnp.arange(len(x)) % 2].subtract(x)
+
+
 def run(hlod, function, arguments, level):
     computation = jax.jit(function).trace(*arguments).lower(lowering_platforms=("hlod",))
     module = computation.compiler_ir("hlo").as_serialized_hlo_module_proto()
@@ -49,6 +57,9 @@ def run(hlod, function, arguments, level):
 SUMS = {
     "row": (jnp.sum, lambda: [tenths(PRIME)], PRIME),
     "column": (lambda x: x.sum(0), lambda: [tenths(PRIME, 5)], PRIME),
+    "scaled rows": (scaled_rows, lambda: [tenths(40, 16_000), ones(40)], 16_000),
+    "longer scaled rows": (scaled_rows, lambda: [tenths(40, 50_257), ones(40)], 50_257),
+    "batch of columns": (lambda x: x.sum(1), lambda: [tenths(9, 20_011, 8)], 20_011),
     "both ends": (lambda x: x.sum((0, 2)), lambda: [tenths(100_003, 2, 7)], 700_021),
     "complex": (jnp.sum, lambda: [tenths(PRIME, dtype=np.complex64)], PRIME),
     "two at once": (two_sums, lambda: [tenths(PRIME), tenths(PRIME)], PRIME),
@@ -72,6 +83,10 @@ SUMS = {
     "depthwise": (convolution(3), lambda: [tenths(1, PRIME + 2, 3), ones(PRIME, 1, 3)], PRIME),
     "segments": (segments(1000), lambda: [tenths(2 * PRIME)], PRIME),
     "segments of rows": (segments(50), lambda: [tenths(200_006, 16)], 100_003),
+    "two crowded segments of many": (segments(PRIME), lambda: [tenths(2 * PRIME)], PRIME),
+    "two crowded rows of many": (segments(50_000), lambda: [tenths(40_006, 16)], 20_003),
+    "complex segments": (segments(50), lambda: [tenths(200_006, 3) + 0j], 100_003),
+    "subtracted segments": (subtracted, lambda: [tenths(200_006)], 100_003),
     "running total": (lambda x: jnp.cumsum(x)[-1], lambda: [tenths(PRIME)], PRIME),
 }
 
