@@ -48,14 +48,32 @@ bool has_inexact_sum(const Nest& nest) {
 /// Whether its terms lie side by side in memory, so that vectors will run along them.
 bool sums_rows(const Nest& nest) {
   constexpr int64_t kShortestRow = 16;
-  const auto runs_along = [&](int axis) {
-    return std::ranges::count_if(nest.nodes, [&](const Node& node) {
-      return node.has_address() && std::abs(nest.addresses[node.value].strides[axis]) == 1;
+  if (nest.extents.back() < kShortestRow || as_folds(nest).empty()) return false;
+  if (nest.parallel_axes == 0) return true;
+  // An array that varies along only one of the two axes, as each row's maximum does in a softmax,
+  // is as easy to read either way.
+  const auto arrays_along = [&](int axis, int across) {
+    return std::ranges::count_if(nest.addresses, [&](const Address& address) {
+      return address.buffer != kNoBuffer && std::abs(address.strides[axis]) == 1 &&
+             address.strides[across] != 0;
     });
   };
-  return nest.extents.back() >= kShortestRow && !as_folds(nest).empty() &&
-         (nest.parallel_axes == 0 ||
-          runs_along(nest.axes() - 1) > runs_along(nest.parallel_axes - 1));
+  const int terms = nest.axes() - 1, results = nest.parallel_axes - 1;
+  return arrays_along(terms, results) > arrays_along(results, terms);
+}
+
+/// How many of the first parallel axes lie outside the reduced axis `cut` in memory, as a batch
+/// does. They must stay outermost, or no pipeline could take the batch a part at a time.
+int batch_axes(const Nest& nest, int cut) {
+  const auto lies_outside = [&](int axis) {
+    return std::ranges::any_of(nest.addresses, [&](const Address& address) {
+      return address.buffer != kNoBuffer && address.strides[cut] != 0 &&
+             std::abs(address.strides[axis]) > std::abs(address.strides[cut]);
+    });
+  };
+  int count = 0;
+  while (count < nest.parallel_axes - 1 && lies_outside(count)) ++count;
+  return count;
 }
 
 /// A block takes `length` steps along one reduced axis, and the whole of those after it.
@@ -171,11 +189,15 @@ class SumSplitter {
         choose_cut(nest, std::max(by_rows ? kRowBlock : kColumnBlock, terms / most_blocks));
     const auto [whole, rest] = std::div(nest.extents[cut], length);
 
-    // The sums lie as their terms do: [result, block] for rows, and [block, result] for columns.
+    // The sums lie as their terms do: [result, block] for rows, and [batch, block, column] for
+    // columns.
     std::vector<NewAxis> axes;
     for (int axis = 0; axis < cut; ++axis) axes.push_back({axis, nest.extents[axis]});
     axes.push_back({cut, whole + (rest > 0), length});
-    if (!by_rows) std::ranges::rotate(axes, axes.begin() + nest.parallel_axes);
+    if (!by_rows) {
+      std::rotate(axes.begin() + batch_axes(nest, cut), axes.begin() + nest.parallel_axes,
+                  axes.end());
+    }
     int64_t sums = 1;
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
       axis->sums_stride = std::exchange(sums, sums * axis->extent);
