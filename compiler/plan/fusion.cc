@@ -9,6 +9,7 @@
 #include "compiler/dim_lists.h"
 #include "compiler/plan/code_size.h"
 #include "compiler/plan/indexer.h"
+#include "compiler/plan/planning.h"
 #include "compiler/plan/roles.h"
 
 namespace hlod::plan {
@@ -29,6 +30,11 @@ constexpr double kMostHeldArrays = 12, kNegligibleBytes = 1 << 20;
 /// The largest tree of views and arithmetic that is computed more than once.
 constexpr int kLargestRepeated = 12;
 constexpr int kMostRepeatedArithmetic = 4;
+/// A value this large that is made from far less, as a table of all pairs is, might not fit in
+/// memory. Unless a pipeline can take it a row at a time, each user computes it again, even with
+/// costly ops and from a larger tree.
+constexpr int64_t kVastBytes = int64_t{1} << 30, kVastExpansion = 64;
+constexpr int kLargestVastRepeated = 64;
 /// A row must be this long before it pays to compute a value once per row, rather than in vectors.
 constexpr int64_t kShortestRow = 16;
 constexpr Id kNever = std::numeric_limits<Id>::max();
@@ -89,6 +95,14 @@ int code_size_of(const Instruction& in) {
   return op ? code_size(*op, in.shape->element) : 1;
 }
 
+/// Whether it reduces a vast array, in a way that no pipeline can take a row at a time.
+bool reduces_vast_array(const hlo::Computation& code, const Instruction& in) {
+  if (in.op != Op::reduce) return false;
+  const hlo::Shape& input = *code[in.operands[0]].shape;
+  return input.bytes() >= kVastBytes && (contains(in.attributes.list(Attr::dimensions), 0) ||
+                                         input.bytes() / input.dims[0] > kLargestPipelinePart);
+}
+
 class Fuser {
  public:
   Fuser(const hlo::Computation& computation, Fusing fusing)
@@ -106,6 +120,7 @@ class Fuser {
   Fusion run() && {
     for (Id id = 0; id < code_.size(); ++id) {
       for (const Id operand : code_[id].operands) ++users_[operand];
+      repeats_vast_values_ |= fuses_arithmetic_ && reduces_vast_array(code_, code_[id]);
       if (code_[id].op == Op::dynamic_update_slice || code_[id].op == Op::scatter) {
         updated_[without_reshapes(code_, code_[id].operands[0])] = true;
       }
@@ -152,9 +167,14 @@ class Fuser {
       total.code_size += repeats_[operand].code_size;
       total.bytes_read += repeats_[operand].bytes_read;
     }
+    const int64_t bytes = in.shape->bytes();
+    if (repeats_vast_values_ && bytes >= kVastBytes && total.bytes_read <= bytes / kVastExpansion &&
+        total.size <= kLargestVastRepeated) {
+      return total;
+    }
     if (total.size > kLargestRepeated) return from_memory;
     if (!computes) return total;
-    const bool expands = in.shape->elements() == 1 || total.bytes_read * 4 <= in.shape->bytes();
+    const bool expands = in.shape->elements() == 1 || total.bytes_read * 4 <= bytes;
     return fuses_arithmetic_ && expands && !is_costly(in) &&
                    total.arithmetic <= kMostRepeatedArithmetic
                ? total
@@ -345,6 +365,7 @@ class Fuser {
 
   const hlo::Computation& code_;
   bool fuses_arithmetic_;
+  bool repeats_vast_values_ = false;
   std::vector<Repeat> repeats_;
   std::vector<double> held_bytes_;
   std::vector<int> users_;

@@ -17,8 +17,7 @@ namespace {
 constexpr int64_t kFewestParts = 8;
 /// Arrays below this are in cache anyway.
 constexpr int64_t kSmallestWorthwhile = int64_t{64} << 10;
-/// The most of one array that a part may cover, and what a round aims at: L2 and L1 sizes.
-constexpr int64_t kLargestPart = int64_t{256} << 10;
+/// What a round aims to cover of one array: a share of the L1 cache.
 constexpr int64_t kRoundBytes = int64_t{8} << 10;
 constexpr size_t kMostStages = 32;
 /// How many unrelated steps may move ahead of a pipeline, so that it can go on after them.
@@ -41,8 +40,8 @@ class Candidate {
       }
       if (use.parts > 1) largest = std::max(largest, plan_->buffers[use.buffer].bytes);
     }
-    if (parts < kFewestParts || largest < kSmallestWorthwhile || largest / parts > kLargestPart ||
-        !(empty() || depends_on_it(step))) {
+    if (parts < kFewestParts || largest < kSmallestWorthwhile ||
+        largest / parts > kLargestPipelinePart || !(empty() || depends_on_it(step))) {
       return false;
     }
     parts_ = parts;

@@ -11,6 +11,9 @@
 
 namespace hlod::plan {
 
+/// The most bytes of one array that a part of a pipeline may cover: a share of the L2 cache.
+inline constexpr int64_t kLargestPipelinePart = int64_t{256} << 10;
+
 /// Turns an expanded module into ordered steps, with updates done in place where they can be.
 /// With `check_nan`, a step follows each op to fail the run if that op made a NaN.
 Plan lower(const hlo::Module& module, Fusing fusing, bool check_nan);

@@ -78,6 +78,23 @@ def test_the_sum_of_an_outer_product_holds_a_few_rows(box, axis):
     assert scratch(box, lambda a, b: (a[:, None] * b).sum(axis), x, x) < 128 * MIB
 
 
+@pytest.mark.parametrize("length", [5000, 32_000, 50_257])
+def test_a_softmax_of_long_rows_holds_a_few_of_them(box, length):
+    assert scratch(box, jax.nn.softmax, f32(512, length)) < MIB
+
+
+def test_a_softmax_of_long_columns_holds_a_few_of_the_batch(box):
+    assert scratch(box, lambda x: jax.nn.softmax(x, 1), f32(128, 5003, 8)) < MIB
+
+
+def test_a_vast_table_of_pairs_is_computed_again_for_each_reduction(box):
+    def marginals(a, b):
+        kernel = jnp.exp(-((a[:, None] - b) ** 2) / 3)
+        return kernel.sum(0), kernel.sum(1)
+
+    assert scratch(box, marginals, f32(100_000), f32(100_000)) < 32 * MIB
+
+
 def gradient_of_slices(take):
     return jax.grad(lambda x: sum(jnp.sin(take(x, i) * (i + 1)).sum() for i in range(60)))
 
