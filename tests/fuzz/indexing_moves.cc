@@ -181,6 +181,11 @@ Windows windows_in(Dice& dice, const Ints& operand) {
   Ints order = dice.shuffled(counting(rank));
   Ints batch(dice.between(0, 2));
   for (int64_t& size : batch) size = dice.one_in(30) ? 0 : dice.among({1, 2, 3, 8, 17});
+  // Scatters of very many windows take paths of their own.
+  if (dice.one_in(8)) {
+    batch = {dice.among({300, 1031, 4500})};
+    for (int64_t& size : w.sizes) size = std::min<int64_t>(size, dice.among({1, 1, 2}));
+  }
   if (rank > 1 && dice.one_in(4)) {
     w.operand_batching = {order.back()};
     w.index_batching = {dice.between(0, std::ssize(batch))};
