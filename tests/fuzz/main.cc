@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <unordered_map>
@@ -25,6 +26,8 @@ constexpr char kUsage[] =
        fuzz_levels check FILE...            checks modules whose results are exact
 )";
 constexpr int kSecondsPerModule = 120;
+/// Shrinking a hang waits for many smaller modules to hang too, so it gives each less time.
+constexpr int kSecondsPerSmallerHang = 2;
 constexpr int kMostFailures = 10;
 /// One process checks this many modules, which bounds the memory that their kernels take.
 constexpr uint64_t kBatch = 5000;
@@ -68,8 +71,9 @@ int replica_count(std::string_view module) {
 }
 
 /// Returns 0 if all agree, and otherwise a number for the kind of failure.
-int judge(const std::string& module, Configurations all, KeptKernels& kernels, bool explains) {
-  alarm(kSecondsPerModule);
+int judge(const std::string& module, Configurations all, KeptKernels& kernels, bool explains,
+          int seconds = kSecondsPerModule) {
+  alarm(seconds);
   for (compiler::Options& options : all) options.replicas = replica_count(module);
   std::string finding;
   int kind = 1;
@@ -101,9 +105,10 @@ int in_child(const std::function<int(KeptKernels&)>& work) {
   return status;
 }
 
-int check(const std::string& module, const Configurations& all, bool explains) {
-  const int status =
-      in_child([&](KeptKernels& kernels) { return judge(module, all, kernels, explains); });
+int check(const std::string& module, const Configurations& all, bool explains,
+          int seconds = kSecondsPerModule) {
+  const int status = in_child(
+      [&](KeptKernels& kernels) { return judge(module, all, kernels, explains, seconds); });
   if (explains && WIFSIGNALED(status)) fmt::print("// {}\n", strsignal(WTERMSIG(status)));
   return status;
 }
@@ -113,12 +118,14 @@ void report(uint64_t seed) {
   for (const compiler::Options& options : configurations_for(seed)) {
     const int status = check(draft.module(), {options}, false);
     if (status == 0) continue;
+    const bool hangs = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+    const int seconds = hangs ? kSecondsPerSmallerHang : kSecondsPerModule;
     const auto fails = [&](const std::string& text) {
-      return check(text, {options}, false) == status;
+      return check(text, {options}, false, seconds) == status;
     };
     const std::string small = shrink(draft, fails).module();
     fmt::print("// Seed {} fails at {}. Shrunk:\n", seed, testing::label(options));
-    check(small, {options}, true);
+    check(small, {options}, true, seconds);
     fmt::print("{}\n", small);
     return;
   }
