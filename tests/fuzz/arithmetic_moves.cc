@@ -157,8 +157,9 @@ void random_bits(Scope& s, Value x) {
   const bool is_philox = s.dice.one_in(2);
   const Value seed = s.like({u64, {is_philox ? s.dice.between(2, 3) : 2}});
   const Values results = {{seed}, {{s.dice.among({u32, u32, s32, u64}), x.dims}}};
-  for (Value result : s.add_tuple(results, "rng-bit-generator", {seed.id},
-                                  is_philox ? "algorithm=rng_philox" : "algorithm=rng_three_fry")) {
+  for (const Value& result :
+       s.add_tuple(results, "rng-bit-generator", {seed.id},
+                   is_philox ? "algorithm=rng_philox" : "algorithm=rng_three_fry")) {
     s.offer(result);
   }
 }
