@@ -29,11 +29,12 @@ Value complex_from(Scope& s, const Value& x) {
   return s.add({part == f32 ? c64 : c128, x.dims}, "complex", {real, imaginary}, 4);
 }
 
-/// Odd multiples of 1/4 in each part. So none is a zero, whose sign could differ, or on a branch
-/// cut.
-Value off_axis(Scope& s, const Value& x) {
+/// Multiples of 1/2, shifted so that no part is zero. A zero's sign could differ, and branch cuts
+/// lie along the axes.
+Value off_axis(Scope& s, const Value& x, const std::string& imaginary_shift = "0.25") {
   const Value halves = s.binary("multiply", s.fit(x, 4), s.splat(x, "0.5"));
-  const std::string shift = is_complex(x.element) ? "constant((0.25, 0.25))" : "constant(0.25)";
+  const std::string shift =
+      is_complex(x.element) ? "constant((0.25, " + imaginary_shift + "))" : "constant(0.25)";
   return s.binary("add", halves, s.broadcast(s.add({x.element, {}}, shift, {}, kAny), x.dims, {}));
 }
 
@@ -82,7 +83,9 @@ void function(Scope& s, Value x) {
   if (s.dice.one_in(4)) x = complex_from(s, x);
   x = off_axis(s, small_floats(s, x, 8));
   if (s.dice.one_in(5)) {
-    return s.show(s.binary(s.dice.among({"power", "atan2", "divide"}), x, off_axis(s, s.like(x))));
+    // Eighths in only one of the four parts keep a complex atan2 off its poles and branch cuts.
+    const Value y = off_axis(s, s.like(x), "0.125");
+    return s.show(s.binary(s.dice.among({"power", "atan2", "divide"}), x, y));
   }
   if (s.dice.one_in(8)) {
     if (!is_complex(x.element)) return s.show(s.add(x, s.dice.among({"cbrt", "erf"}), {x}, kAny));
