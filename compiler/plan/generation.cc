@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "compiler/plan/complex_parts.h"
@@ -53,8 +54,9 @@ void choose_generated(Plan& plan, const Target& target, double negligible_share)
 }
 
 void tune_generated(Plan& plan, Target& target, const Target::Progress& on_progress) {
-  constexpr double kSmallestShare = 0.002;
-  const double least = kSmallestShare * cycles_per_run(plan);
+  // Starting a run takes thousands of cycles, which would hide any gain on a smaller kernel.
+  constexpr double kSmallestShare = 0.002, kFewestCycles = 1000;
+  const double least = std::max(kSmallestShare * cycles_per_run(plan), kFewestCycles);
   std::map<KernelId, Ints> buffer_bytes;
   for_each_step(plan.entry, [&](const Step& step) {
     if (step.kind != Step::Kind::call) return;
