@@ -178,11 +178,12 @@ Scalar reduce_precision(const hlo::Attributes& attributes, const Scalar& x) {
   if (!std::isfinite(magnitude) || magnitude == 0) return x;
   const int mantissa_bits = static_cast<int>(attributes.number(Attr::mantissa_bits));
   if (mantissa_bits < format.mantissa_bits) {
-    const int exponent = std::ilogb(std::max(magnitude, smallest_normal(x.type)));
+    // The denormals of narrow types are normal numbers in f32, where the rounding is done.
+    const int exponent = std::ilogb(std::max(magnitude, smallest_normal(format.arithmetic)));
     const Real units = std::ldexp(magnitude, mantissa_bits - exponent);
     // With no mantissa left, it is the stored exponent that a tie makes even.
-    const bool stays =
-        mantissa_bits == 0 && units == 1.5L && (exponent + format.exponent_bias) % 2 == 0;
+    const bool stays = mantissa_bits == 0 && units == 1.5L &&
+                       (exponent + info(format.arithmetic).exponent_bias) % 2 == 0;
     magnitude = std::ldexp(stays ? 1 : std::nearbyint(units), exponent - mantissa_bits);
   }
   const int64_t exponent_bits = attributes.number(Attr::exponent_bits);
