@@ -2,6 +2,8 @@
 
 #include <llvm-c/Target.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -38,6 +40,18 @@ const llvm::Target& x86() {
   return *target;
 }
 
+/// LLVM's quick instruction selector does a select of floats as a vector blend, and folds a load
+/// into that. The blend then reads 16 bytes, which may lie past the end of an array. It folds no
+/// volatile load.
+void keep_scalar_loads_apart(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& each : llvm::instructions(function)) {
+      auto* load = llvm::dyn_cast<llvm::LoadInst>(&each);
+      if (load && load->getType()->isFloatingPointTy()) load->setVolatile(true);
+    }
+  }
+}
+
 /// Setting up the passes costs as much as running them on a small kernel, so they are kept.
 class Generator {
  public:
@@ -58,6 +72,7 @@ class Generator {
     module.setTargetTriple(kTriple);
     module.setDataLayout(machine_->createDataLayout());
     emit(module);
+    if (machine_->getOptLevel() == llvm::CodeGenOptLevel::None) keep_scalar_loads_apart(module);
     object_.clear();
     passes_.run(module);
     return link({object_.data(), object_.size()});

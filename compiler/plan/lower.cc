@@ -177,7 +177,7 @@ class BlockLowering {
   }
 
   /// Its results are its operands. It has done its work by then: nothing was shared or fused
-  /// across it, and its users come after all its operands.
+  /// across it. Its users come after all its operands, unless the scheduler saves memory otherwise.
   void barrier(Id id) {
     Buffers& results = tuples_[id];
     for (const Id operand : code_[id].operands) results.push_back(buffer({operand}));
