@@ -45,8 +45,9 @@ void fill_with_nan(T* x, int64_t count) {
   std::fill_n(x, count, times(T(NAN), T(1)));
 }
 
+/// On a small matrix, a call would take longer than the sum.
 template <bool conjugated, class T>
-T short_dot(const T* x, const T* y, int64_t count) {
+[[gnu::always_inline]] inline T short_dot(const T* x, const T* y, int64_t count) {
   constexpr int kLanes = 64 / sizeof(T);
   const auto term = [&](int64_t i) { return times(conjugated ? conjugate(x[i]) : x[i], y[i]); };
   T total{};
@@ -65,7 +66,7 @@ T short_dot(const T* x, const T* y, int64_t count) {
 /// The sum of x * y, or of conj(x) * y. A long one is a wide sum of short ones, or its rounding
 /// error would grow with its length.
 template <bool conjugated, class T>
-T dot(const T* x, const T* y, int64_t count) {
+[[gnu::always_inline]] inline T dot(const T* x, const T* y, int64_t count) {
   constexpr int64_t kShort = 1024;
   if (count <= kShort) return short_dot<conjugated>(x, y, count);
   auto total = widened(T{});

@@ -212,14 +212,12 @@ class Scatter final : public Kernel {
   /// The most updates that one element should take in single precision.
   static constexpr int64_t kLongestChain = 4096;
 
-  /// Whether to sum in doubles. Those cost time for each element of the target, which is little
-  /// beside many updates. With fewer updates, the indices must show a need for it. With very few,
-  /// it would cost far more than the scatter does.
+  /// Whether to sum in doubles. Those cost time for each element of the target, so the indices must
+  /// show a need for them. With very few updates, they would cost far more than the scatter does.
   bool has_long_sums(const void* indices) const {
-    constexpr double kManyUpdatesEach = 8, kFewestUpdatesEach = 1.0 / 8;
-    if (!wide_fold_ || windows_ <= kLongestChain || updates_each_ < kFewestUpdatesEach)
-      return false;
-    return updates_each_ >= kManyUpdatesEach || has_crowded_place(indices);
+    constexpr double kFewestUpdatesEach = 1.0 / 8;
+    return wide_fold_ && windows_ > kLongestChain && updates_each_ >= kFewestUpdatesEach &&
+           has_crowded_place(indices);
   }
 
   /// Whether about kLongestChain windows start at one place, going by a sample of them. The sample

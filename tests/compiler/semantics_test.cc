@@ -308,8 +308,10 @@ std::vector<std::pair<ElementType, std::string>> exact_ops(ElementType type) {
 
 TEST_CASE("a select of scalars reads no more than its operands") {
   const std::string type = GENERATE("f32", "f64");
-  CHECK(disagreement(fmt::format("HloModule m ENTRY e {{ x = {0}[] parameter(0)  y = {0}[] parameter(1)\n"
-                                 "p = pred[] convert(x)  r = {0}[] select(p, y, x) }}", type)) == "");
+  CHECK(disagreement(
+            fmt::format("HloModule m ENTRY e {{ x = {0}[] parameter(0)  y = {0}[] parameter(1)\n"
+                        "p = pred[] convert(x)  r = {0}[] select(p, y, x) }}",
+                        type)) == "");
 }
 
 TEST_CASE("on every real type, every exact op gives the reference's bits at every level") {
