@@ -48,11 +48,11 @@ class Opened {
 };
 
 why::Subject identify(const why::Question& question, std::string_view module,
-                      cuda::Assembler& assembler) {
+                      cuda::Assembler* assembler) {
   compiler::Options options{
       .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX)),
       .verify = question.verify(),
-      .assembler = &assembler};
+      .assembler = assembler};
   if (!question.level().empty()) options.level = question.level();
   if (!question.target().empty()) options.target = question.target();
   const compiler::Compilation compilation(module, options);
@@ -148,7 +148,7 @@ v1::Recompile explain_miss(const Origin& origin, std::string_view precedent) try
   return {};  // An unreadable note must not fail a compile.
 }
 
-std::string answer_why(std::string_view head, std::string_view body, cuda::Assembler& assembler) {
+std::string answer_why(std::string_view head, std::string_view body, cuda::Assembler* assembler) {
   why::Question question;
   question.ParseFromArray(head.data(), static_cast<int>(head.size()));
   if (!question.is_lineup()) return identify(question, body, assembler).SerializeAsString();

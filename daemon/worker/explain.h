@@ -23,6 +23,6 @@ Origin origin_of(const compiler::Compilation& compilation);
 v1::Recompile explain_miss(const Origin& origin, std::string_view precedent);
 
 /// Serves Frame::why, and returns the body of the answer.
-std::string answer_why(std::string_view head, std::string_view body, cuda::Assembler& assembler);
+std::string answer_why(std::string_view head, std::string_view body, cuda::Assembler* assembler);
 
 }  // namespace hlod::daemon

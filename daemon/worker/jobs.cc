@@ -142,7 +142,7 @@ void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
 void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phase) {
   ParentAssembler assembler(parent);
   if (job.kind == Frame::why) {
-    return parent.send(Frame::inspected, {}, answer_why(job.head, job.body, assembler));
+    return parent.send(Frame::inspected, {}, answer_why(job.head, job.body, &assembler));
   }
   if (job.kind == Frame::identify) return run_cached_job(parent, job, assembler, on_phase);
   const auto start = Clock::now();

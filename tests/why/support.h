@@ -28,7 +28,7 @@ inline Verdict verdict_on(const std::vector<Subject>& earlier, const Subject& no
   *lineup.mutable_subject() = now;
   Verdict verdict;
   verdict.ParseFromString(
-      daemon::answer_why(question.SerializeAsString(), lineup.SerializeAsString()));
+      daemon::answer_why(question.SerializeAsString(), lineup.SerializeAsString(), nullptr));
   return verdict;
 }
 
