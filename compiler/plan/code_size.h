@@ -11,6 +11,8 @@ namespace hlod::plan {
 
 /// Each array has a pointer, which competes for registers and may alias all the others.
 inline constexpr int kArrayCodeSize = 3;
+/// In a routine. What is live around a loop is live in every block inside it.
+inline constexpr int kLoopCodeSize = 50;
 /// An index that is computed at run time is clamped, and may differ from lane to lane.
 inline constexpr int kIndexCodeSize = 8;
 /// reduce-precision works on the bits of its operand.

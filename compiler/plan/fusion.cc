@@ -164,7 +164,8 @@ class Fuser {
     for (const Id operand : in.operands) {
       total.size += repeats_[operand].size;
       total.arithmetic += repeats_[operand].arithmetic;
-      total.code_size += repeats_[operand].code_size;
+      const bool is_load = !repeats_[operand].is_cheap && code_[operand].shape->elements() > 1;
+      total.code_size += is_load ? kArrayCodeSize : repeats_[operand].code_size;
       total.bytes_read += repeats_[operand].bytes_read;
     }
     const int64_t bytes = in.shape->bytes();

@@ -33,6 +33,7 @@ void count(const Plan& plan, const Step& step, double times, Tally& tally) {
     tally.cycles += times * static_cast<double>(kernel.cycles);
   }
   tally.is_possible &= step.kind != Step::Kind::pipeline;
+  if (step.kind == Step::Kind::loop) tally.code_size += kLoopCodeSize;
   for (const Block& block : step.blocks) {
     for (const Step& inner : block) {
       if (tally.is_possible && tally.code_size <= kLargestCode) {
