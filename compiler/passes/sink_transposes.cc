@@ -17,6 +17,17 @@ bool works_by_dimension(Op op) {
   return op == Op::reduce_window || op == Op::select_and_scatter || op == Op::pad;
 }
 
+/// Whether a window would visit its elements in another order before the transpose. That order
+/// decides which of two equal elements a select-and-scatter picks.
+bool reorders_window(const Instruction& in, const Ints& order) {
+  const Ints& sizes = in.attributes.list(Attr::window_size);
+  Ints spanned;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (sizes[d] > 1) spanned.push_back(order[d]);
+  }
+  return !std::ranges::is_sorted(spanned);
+}
+
 /// `x` as it would be before a transpose by `order`, if that moves no data.
 std::optional<Id> untransposed(Builder& b, Id x, const Ints& order) {
   const Instruction in = b[x];
@@ -72,6 +83,7 @@ std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
       in.op != Op::concatenate) {
     return std::nullopt;
   }
+  if (reorders_window(in, order)) return std::nullopt;
 
   Instruction sunk = in;
   for (Id& operand : sunk.operands) {

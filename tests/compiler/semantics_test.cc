@@ -306,6 +306,15 @@ std::vector<std::pair<ElementType, std::string>> exact_ops(ElementType type) {
   return ops;
 }
 
+TEST_CASE("a select-and-scatter after a convolution still picks the first of equal elements") {
+  CHECK(disagreement(std::string(kCallees) + R"(ENTRY e {
+    x = s32[2,9,9,1] parameter(0)  k = s32[1,1,1,2] parameter(1)  source = s32[2,8,8,2] parameter(2)
+    y = s32[2,9,9,2] convolution(x, k), window={size=1x1}, dim_labels=b01f_01io->b10f
+    zero = s32[] constant(0)
+    r = s32[2,9,9,2] select-and-scatter(y, source, zero), window={size=1x2x2x1}, select=at_least, scatter=sum
+  })") == "");
+}
+
 TEST_CASE("a select of scalars reads no more than its operands") {
   const std::string type = GENERATE("f32", "f64");
   CHECK(disagreement(
