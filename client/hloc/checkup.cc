@@ -51,7 +51,8 @@ Finding check_versions(const v1::StatusResponse& daemon) {
   const std::string both =
       fmt::format("hloc is {}, and the daemon is {}", client::version(), daemon.version());
   if (daemon.revision() < protocol::kRevision) {
-    return {"versions", warning,
+    const bool serves_plain_requests = daemon.revision() >= protocol::revision_needed_by({});
+    return {"versions", serves_plain_requests ? warning : problem,
             fmt::format("{}, which knows revision {} of the protocol and not {}", both,
                         daemon.revision(), protocol::kRevision),
             "Upgrade the daemon and restart it."};
