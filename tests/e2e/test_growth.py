@@ -4,6 +4,7 @@ Work is the processor's instructions, LLVM's too, as callgrind counts them. Unli
 same on every run.
 """
 
+import math
 import re
 
 import pytest
@@ -31,12 +32,18 @@ def measure(sandbox, level):
     return costs
 
 
+def largest_array_bytes(module):
+    shapes = re.findall(r"f32\[([\d,]+)\]", module)
+    return max(4 * math.prod(map(int, dims.split(","))) for dims in shapes)
+
+
 @pytest.mark.parametrize("level", SIZES)
 def test_work_and_scratch_grow_as_the_module_does(sandbox, level):
     too_fast = {}
     for name, ((work, scratch), (more_work, more_scratch)) in measure(sandbox, level).items():
-        # A small module may fit in one kernel, and need no scratch at all.
-        growth = more_work / work, more_scratch / max(scratch, 1024)
+        # A small module may fit in one kernel and need no scratch, where a larger needs an array.
+        one_array = largest_array_bytes(SHAPES[name](SIZES[level][0]))
+        growth = more_work / work, more_scratch / max(scratch, one_array)
         print(f"{name}: work grows {growth[0]:.1f} times, and scratch {growth[1]:.1f}")
         if max(growth) > MOST_GROWTH:
             too_fast[name] = growth
