@@ -3,8 +3,9 @@ project(hlod VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Sources.cmake)
 
-foreach(folder support proto runtime compiler cache client daemon sdk)
+foreach(folder support proto runtime compiler worker cache client daemon sdk)
   add_subdirectory(${folder})
 endforeach()
 

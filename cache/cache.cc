@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
-#include "cache/directory.h"
-#include "cache/rebuild.h"
-#include "cache/removal.h"
+#include "cache/store/directory.h"
+#include "cache/store/rebuild.h"
+#include "cache/store/removal.h"
 
 namespace hlod::cache {
 namespace {

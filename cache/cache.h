@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "cache/kernel_memory.h"
-#include "cache/writer.h"
+#include "cache/store/writer.h"
 
 namespace hlod::cache {
 

@@ -37,12 +37,6 @@ double distance(const Sketch& a, const Sketch& b) {
 
 }  // namespace
 
-std::optional<Note> read_note(const std::string& bytes) {
-  Note note;
-  if (!note.ParseFromString(bytes) || note.version() != kNoteVersion) return std::nullopt;
-  return note;
-}
-
 Subject subject_from(cache::Shortcut shortcut) {
   Subject subject;
   subject.set_key(std::move(shortcut.key));

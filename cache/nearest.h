@@ -7,14 +7,9 @@
 #include <vector>
 
 #include "cache/records.h"
-#include "proto/why.pb.h"
+#include "proto/why_note.h"
 
 namespace hlod::why {
-
-inline constexpr uint32_t kNoteVersion = 1;
-
-/// Nothing for bytes that are no note of this version.
-std::optional<Note> read_note(const std::string& bytes);
 
 /// Ranks one user's shortcuts by their sketches. Those with the subject's own key are left out.
 class Ranking {

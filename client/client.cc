@@ -2,11 +2,11 @@
 
 #include <fstream>
 
-#include "client/call.h"
 #include "client/compilation.h"
-#include "client/finder.h"
-#include "client/launch.h"
-#include "client/recompiles.h"
+#include "client/connect/call.h"
+#include "client/connect/launch.h"
+#include "client/connect/locator.h"
+#include "client/progress/recompiles.h"
 #include "support/text.h"
 
 namespace hlod::client {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "client/call.h"
+#include "client/connect/call.h"
 #include "support/text.h"
 
 namespace hlod::client {

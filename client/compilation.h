@@ -1,8 +1,8 @@
 #pragma once
 
 #include "client/client.h"
-#include "client/finder.h"
-#include "client/retry.h"
+#include "client/connect/locator.h"
+#include "client/connect/retry.h"
 
 namespace hlod::client {
 

@@ -20,7 +20,7 @@ endif()
 install(TARGETS hlod hlod-worker hloc hlocache DESTINATION ${programs})
 install(TARGETS hlod_sdk EXPORT hlod LIBRARY DESTINATION ${libraries} ${link})
 install(TARGETS hlod_gloo LIBRARY DESTINATION ${libraries})
-install(FILES sdk/hlod.h DESTINATION ${headers})
+install(FILES sdk/c/hlod.h DESTINATION ${headers})
 
 # hlod/_paths.py lists the same folders.
 set_target_properties(hlod_python PROPERTIES INSTALL_RPATH "$ORIGIN/../../..;$ORIGIN/../lib")

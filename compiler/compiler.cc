@@ -1,16 +1,16 @@
 #include "compiler/compiler.h"
 
-#include "compiler/cpu/cpu_target.h"
-#include "compiler/cpu/machine_code.h"
-#include "compiler/cuda/assembler.h"
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/reader.h"
-#include "compiler/hlo/replicas.h"
+#include "compiler/backend/cpu/cpu_target.h"
+#include "compiler/backend/cpu/machine_code.h"
+#include "compiler/backend/cuda/assembler.h"
+#include "compiler/ir/canonical.h"
+#include "compiler/ir/replicas.h"
 #include "compiler/packed_module.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
+#include "compiler/read/read.h"
 #include "proto/hlox.h"
-#include "runtime/kernel.h"
+#include "runtime/abi/kernel.h"
 #include "support/sha256.h"
 
 namespace hlod::compiler {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/inspection.h"
+#include "compiler/explain/inspection.h"
 
 namespace hlod::cuda {
 class Assembler;

@@ -1,7 +1,7 @@
 #include "compiler/compiler.h"
-#include "compiler/hlo/replicas.h"
-#include "runtime/cuda/target.h"
-#include "runtime/isa.h"
+#include "compiler/ir/replicas.h"
+#include "runtime/abi/cuda_target.h"
+#include "runtime/abi/isa.h"
 #include "support/error.h"
 
 namespace hlod::compiler {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "compiler/hlo/writer.h"
 #include "compiler/plan/plan.h"
+#include "compiler/read/hlo_proto/writer.h"
 #include "proto/hlox.h"
 
 namespace hlod::compiler {

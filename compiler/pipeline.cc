@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "compiler/cuda/generation.h"
-#include "compiler/cuda/joining.h"
-#include "compiler/cuda/lowering.h"
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/printer.h"
+#include "compiler/backend/cuda/generation.h"
+#include "compiler/backend/cuda/joining.h"
+#include "compiler/backend/cuda/lower/lowering.h"
+#include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/planning.h"
+#include "compiler/read/hlo_text/printer.h"
 #include "support/error.h"
 
 namespace hlod::compiler {

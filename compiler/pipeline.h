@@ -3,10 +3,10 @@
 #include <string>
 
 #include "compiler/compiler.h"
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/target.h"
-#include "runtime/cuda/target.h"
+#include "runtime/abi/cuda_target.h"
 
 namespace hlod::compiler {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdio>
 
-#include "cache/directory.h"
+#include "cache/store/directory.h"
 #include "support/error.h"
 
 namespace hlod::daemon {

@@ -9,7 +9,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/detach.h"
 #include "daemon/fleet/monitor.h"
 #include "daemon/service.h"

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <functional>
 
-#include "daemon/config.h"
-#include "daemon/recent_digests.h"
-#include "daemon/waiting_room.h"
+#include "daemon/config/config.h"
+#include "daemon/jobs/recent_digests.h"
+#include "daemon/jobs/waiters.h"
 
 namespace hlod::daemon {
 

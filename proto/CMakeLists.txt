@@ -20,20 +20,11 @@ hlod_add_proto(hlod_service_proto service)
 hlod_add_proto(hlod_worker_proto worker)
 hlod_add_proto(hlod_why_proto why)
 
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 add_library(hlod_hlox STATIC hlox.cc)
 target_link_libraries(hlod_hlox PUBLIC hlod_support PRIVATE PkgConfig::xxhash PkgConfig::zstd)
 
-add_library(hlod_protocol STATIC channel.cc protocol.cc)
+add_library(hlod_protocol STATIC channel.cc endpoint.cc protocol.cc)
 target_link_libraries(hlod_protocol PUBLIC hlod_service_proto hlod_support)
 
-add_library(hlod_neuron STATIC neuron_command.cc neuron_files.cc)
-target_link_libraries(hlod_neuron PUBLIC hlod_protocol)
-
-add_library(hlod_ptxas STATIC ptxas.cc)
-target_link_libraries(hlod_ptxas PUBLIC hlod_protocol hlod_worker_proto)
-
-add_library(hlod_one_shot STATIC one_shot.cc)
-target_compile_definitions(hlod_one_shot PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hlod_one_shot PUBLIC hlod_protocol PRIVATE hlod_ptxas)
+add_library(hlod_worker_protocol STATIC progress_page.cc)
+target_link_libraries(hlod_worker_protocol PUBLIC hlod_protocol hlod_worker_proto)

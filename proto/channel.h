@@ -42,7 +42,7 @@ struct Frame {
     check_nan,
     dump,
     inspect,
-    why,       ///< head and body: see daemon/worker/explain.h.
+    why,       ///< head and body: see compiler/explain/miss.h.
     external,  ///< head: an ExternalJob. body: the module.
 
     key,      ///< head: an Identity.

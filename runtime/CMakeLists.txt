@@ -1,42 +1,57 @@
-add_library(hlod_types STATIC array_type.cc element_type.cc isa.cc)
+add_library(hlod_types STATIC abi/array_type.cc abi/element_type.cc abi/isa.cc)
 target_link_libraries(hlod_types PUBLIC fmt::fmt)
 
-add_library(hlod_threads STATIC cpu_quota.cc thread_pool.cc)
+add_library(hlod_threads STATIC cpu/cpu_quota.cc cpu/thread_pool.cc)
 target_link_libraries(hlod_threads PUBLIC fmt::fmt Threads::Threads)
 
-set(HLOD_FLAGS_portable "")
-set(HLOD_FLAGS_avx2 -march=x86-64-v3)
-set(HLOD_FLAGS_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+hlod_library(hlod_gemm kernels/gemm)
+target_link_libraries(hlod_gemm PUBLIC hlod_types PRIVATE hlod_executable_proto)
 
-add_subdirectory(linalg)
+add_library(hlod_cuda_api STATIC cuda/api.cc)
+target_link_libraries(hlod_cuda_api PUBLIC hlod_support ${CMAKE_DL_LIBS})
+if(HLOD_BUILD_TESTS)
+  target_compile_definitions(hlod_cuda_api PRIVATE
+    HLOD_CUDA_SIMULATOR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libhlod_cuda_simulator.so")
+endif()
 
-add_library(hlod_runtime STATIC
-  executable.cc footprint.cc mapped_code.cc memory.cc nest.cc nest_codec.cc profile.cc program.cc
-  replicas.cc
-  library/complex_math.cc library/eigh.cc library/fft.cc library/host_call.cc
-  library/inexact_primitives.cc library/interpreter.cc library/library.cc library/moves.cc
-  library/nan_check.cc library/portable_math.cc library/primitives.cc library/qr.cc
-  library/registers.cc library/replica_kernels.cc library/scatter.cc library/select_and_scatter.cc
-  library/sort.cc library/svd.cc library/top_k.cc library/triangular.cc)
+hlod_library(hlod_runtime exec kernels kernels/linalg kernels/math kernels/replicas)
+target_sources(hlod_runtime PRIVATE
+  abi/footprint.cc abi/nest.cc abi/nest_codec.cc
+  cpu/mapped_code.cc cpu/memory.cc
+  cuda/device.cc cuda/graphs.cc cuda/product.cc cuda/program.cc
+  kernels/interpreter/inexact_primitives.cc kernels/interpreter/interpreter.cc
+  kernels/interpreter/moves.cc kernels/interpreter/primitives.cc kernels/interpreter/registers.cc)
 target_link_libraries(hlod_runtime PUBLIC
-  hlod_types hlod_threads hlod_linalg hlod_hlox hlod_executable_proto)
+  hlod_cuda_api hlod_cuda_proto hlod_executable_proto hlod_gemm hlod_hlox hlod_threads hlod_types)
 
-# The library reads one buffer as several types, and rounds exactly where its source says.
-set(library_flags -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math)
-target_compile_options(hlod_runtime PRIVATE ${library_flags} -fopenmp-simd)
+# The kernels read one buffer as several types, and round exactly where their source says.
+set(kernel_flags
+  -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
+target_compile_options(hlod_runtime PRIVATE ${kernel_flags})
 # Below -O3, GCC vectorises no loop of unknown length.
 set_source_files_properties(
-  library/eigh.cc library/qr.cc library/svd.cc library/top_k.cc library/triangular.cc
+  kernels/linalg/eigh.cc kernels/linalg/qr.cc kernels/linalg/svd.cc kernels/linalg/triangular.cc
+  kernels/top_k.cc
   PROPERTIES COMPILE_OPTIONS -O3)
-# Nor one whose stores may change its bounds. This file reads its buffers as one type.
-set_source_files_properties(library/fft.cc PROPERTIES COMPILE_OPTIONS "-O3;-fstrict-aliasing")
+# Nor does it vectorise a loop whose stores may change its bounds. This file uses one type a buffer.
+set_source_files_properties(kernels/linalg/fft.cc PROPERTIES COMPILE_OPTIONS "-O3;-fstrict-aliasing")
+
+# The vector loops are compiled once for each instruction set, and chosen at run time.
+set(flags_portable "")
+set(flags_avx2 -march=x86-64-v3)
+set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
 foreach(isa portable avx2 avx512)
-  add_library(hlod_primitives_${isa} OBJECT library/vector_primitives.cc)
-  target_compile_options(hlod_primitives_${isa} PRIVATE
-    ${library_flags} -fopenmp-simd ${HLOD_FLAGS_${isa}})
+  add_library(hlod_gemm_${isa} OBJECT kernels/gemm/micro/routines.cc)
+  target_compile_definitions(hlod_gemm_${isa} PRIVATE HLOD_ROUTINES=${isa}_routines)
+  target_compile_options(hlod_gemm_${isa} PRIVATE ${flags_${isa}})
+  target_sources(hlod_gemm PRIVATE $<TARGET_OBJECTS:hlod_gemm_${isa}>)
+
+  add_library(hlod_primitives_${isa} OBJECT kernels/interpreter/vector_primitives.cc)
+  target_compile_options(hlod_primitives_${isa} PRIVATE ${kernel_flags} ${flags_${isa}})
   target_compile_definitions(hlod_primitives_${isa} PRIVATE
     HLOD_VECTOR_PRIMITIVES=vector_primitives_${isa})
   target_link_libraries(hlod_runtime PRIVATE hlod_primitives_${isa})
 endforeach()
 
-add_subdirectory(cuda)
+# GCC warns of a class with members of file-local types, unless it is in the unit's main file.
+set_source_files_properties(cuda/program.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

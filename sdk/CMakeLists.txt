@@ -1,12 +1,13 @@
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
-add_library(hlod_sdk SHARED hlod.cc options.cc settings.cc)
+add_library(hlod_sdk SHARED)
+hlod_sources(hlod_sdk c)
 set_target_properties(hlod_sdk PROPERTIES OUTPUT_NAME hlod SOVERSION 0
-                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+                                          LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/c/exports.map)
 target_compile_definitions(hlod_sdk PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hlod_sdk PRIVATE hlod_client hlod_runtime hlod_service_proto ${CMAKE_DL_LIBS})
 # nodelete: the thread pool's code must outlive a dlclose.
-target_link_options(hlod_sdk PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+target_link_options(hlod_sdk PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c/exports.map
                                      LINKER:-z,nodelete)
 
 add_subdirectory(collectives)

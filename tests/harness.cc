@@ -10,8 +10,8 @@
 #include <random>
 #include <utility>
 
-#include "compiler/hlo/reader.h"
-#include "runtime/isa.h"
+#include "compiler/read/read.h"
+#include "runtime/abi/isa.h"
 #include "support/text.h"
 #include "tests/reference/evaluator.h"
 

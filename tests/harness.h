@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compiler/compiler.h"
-#include "runtime/executable.h"
+#include "runtime/exec/executable.h"
 #include "tests/reference/array.h"
 
 // Compiles and runs modules in this process, for the tests of the compiler and the runtime.

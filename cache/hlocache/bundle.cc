@@ -8,9 +8,9 @@
 #include <cstdio>
 
 #include "cache/remote/object.h"
+#include "cache/remote/remote_error.h"
 #include "cache/remote/text.h"
-#include "cache/remote/trouble.h"
-#include "cache/writer.h"
+#include "cache/store/writer.h"
 #include "support/descriptor.h"
 
 namespace hlod::cache {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/store.h"
+#include "cache/store/store.h"
 
 namespace hlod::cache {
 

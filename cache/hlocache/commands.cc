@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "cache/directory.h"
 #include "cache/hlocache/bundle.h"
-#include "cache/rebuild.h"
-#include "cache/removal.h"
+#include "cache/store/directory.h"
+#include "cache/store/rebuild.h"
+#include "cache/store/removal.h"
 #include "proto/hlox.h"
 #include "support/byte_size.h"
 #include "support/files.h"

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "cache/directory.h"
 #include "cache/hlocache/commands.h"
+#include "cache/store/directory.h"
 
 namespace hlod::cache {
 namespace {

@@ -8,10 +8,10 @@
 #include "cache/hlocache/commands.h"
 #include "cache/nearest.h"
 #include "proto/hlox.h"
-#include "proto/one_shot.h"
 #include "proto/protocol.h"
 #include "support/files.h"
 #include "support/switches.h"
+#include "worker/launch/one_shot.h"
 
 namespace hlod::cache {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <condition_variable>
 
-#include "cache/remote/backend.h"
+#include "cache/remote/backends/backend.h"
 #include "cache/remote/remote.h"
 
 namespace hlod::cache::remote {

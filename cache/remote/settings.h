@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/remote/trouble.h"
+#include "cache/remote/remote_error.h"
 
 namespace hlod::cache::remote {
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "cache/remote/trouble.h"
+#include "cache/remote/remote_error.h"
 #include "support/error.h"
 #include "support/files.h"
 

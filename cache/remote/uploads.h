@@ -4,7 +4,7 @@
 #include <deque>
 #include <vector>
 
-#include "cache/remote/backend.h"
+#include "cache/remote/backends/backend.h"
 #include "cache/remote/remote.h"
 
 namespace hlod::cache::remote {

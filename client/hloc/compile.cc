@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "client/display.h"
 #include "client/hloc/one_shot.h"
 #include "client/hloc/outputs.h"
 #include "client/hloc/report.h"
+#include "client/progress/display.h"
 #include "proto/hlox.h"
 #include "support/files.h"
 

@@ -4,10 +4,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "client/display.h"
-#include "client/hloc/checkup.h"
 #include "client/hloc/commands.h"
+#include "client/hloc/doctor.h"
 #include "client/hloc/report.h"
+#include "client/progress/display.h"
 
 namespace hlod::hloc {
 namespace {

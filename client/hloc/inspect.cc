@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "client/display.h"
 #include "client/hloc/commands.h"
 #include "client/hloc/one_shot.h"
 #include "client/hloc/report.h"
+#include "client/progress/display.h"
 #include "proto/executable.pb.h"
 #include "proto/hlox.h"
-#include "runtime/array_type.h"
-#include "runtime/kernel.h"
+#include "runtime/abi/array_type.h"
+#include "runtime/abi/kernel.h"
 #include "support/files.h"
 
 namespace hlod::hloc {

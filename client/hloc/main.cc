@@ -8,11 +8,11 @@
 #include <cstdio>
 #include <cstring>
 
-#include "client/display.h"
 #include "client/hloc/commands.h"
 #include "client/hloc/neuron.h"
-#include "client/hloc/precompile.h"
-#include "client/load.h"
+#include "client/hloc/precompile/precompile.h"
+#include "client/progress/display.h"
+#include "client/tiered/load.h"
 #include "support/error.h"
 #include "support/switches.h"
 

@@ -7,8 +7,8 @@
 #include "client/hloc/compile.h"
 #include "client/hloc/outputs.h"
 #include "client/hloc/report.h"
-#include "client/load.h"
-#include "proto/neuron_files.h"
+#include "client/neuron/files.h"
+#include "client/tiered/load.h"
 #include "support/text.h"
 
 namespace hlod::hloc {

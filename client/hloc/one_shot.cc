@@ -1,7 +1,7 @@
 #include "client/hloc/one_shot.h"
 
 #include "client/compilation.h"
-#include "proto/one_shot.h"
+#include "worker/launch/one_shot.h"
 
 namespace hlod::hloc {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "client/display.h"
+#include "client/progress/display.h"
 
 namespace hlod::hloc {
 

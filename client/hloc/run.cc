@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "client/hloc/arrays/npz.h"
+#include "client/hloc/arrays/print.h"
 #include "client/hloc/compile.h"
-#include "client/hloc/npz.h"
 #include "client/hloc/one_shot.h"
 #include "client/hloc/outputs.h"
-#include "client/hloc/print.h"
 #include "client/hloc/report.h"
-#include "client/load.h"
+#include "client/tiered/load.h"
 #include "proto/hlox.h"
 #include "support/files.h"
 

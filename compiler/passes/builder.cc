@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/dim_lists.h"
-#include "compiler/plan/scalar_lowering.h"
+#include "compiler/ir/dim_lists.h"
+#include "compiler/plan/fusion/scalar_lowering.h"
 
 namespace hlod::passes {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "compiler/hash_index.h"
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
+#include "support/hash_index.h"
 
 namespace hlod::passes {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/dim_lists.h"
+#include "compiler/ir/dim_lists.h"
 
 namespace hlod::passes {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "compiler/hlo/rules/check.h"
-#include "compiler/hlo/verifier.h"
+#include "compiler/ir/shape_rules/check.h"
+#include "compiler/ir/verifier.h"
 #include "compiler/passes/passes.h"
 #include "support/error.h"
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "compiler/plan/nest_builder.h"
+#include "compiler/plan/fusion/nest_builder.h"
 
 namespace hlod::plan {
 

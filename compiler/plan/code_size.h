@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/nest.h"
+#include "runtime/abi/nest.h"
 
 // LLVM's time grows with the square of a function's size, so whatever puts more into one function
 // has a limit: fusion, routines, unrolling. They all measure in plain arithmetic ops.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/plan/complex_parts.h"
+#include "compiler/plan/fusion/complex_parts.h"
 #include "compiler/plan/planning.h"
 
 namespace hlod::plan {

@@ -4,15 +4,15 @@
 #include <unordered_map>
 
 #include "compiler/plan/calls.h"
-#include "compiler/plan/coalescer.h"
-#include "compiler/plan/group_lowering.h"
-#include "compiler/plan/group_pattern.h"
-#include "compiler/plan/library_lowering.h"
-#include "compiler/plan/nan_checks.h"
+#include "compiler/plan/fusion/group_lowering.h"
+#include "compiler/plan/fusion/group_pattern.h"
+#include "compiler/plan/library/library_lowering.h"
+#include "compiler/plan/library/nan_checks.h"
+#include "compiler/plan/library/replica_lowering.h"
+#include "compiler/plan/memory/coalescer.h"
+#include "compiler/plan/memory/schedule.h"
 #include "compiler/plan/planning.h"
-#include "compiler/plan/replica_lowering.h"
 #include "compiler/plan/roles.h"
-#include "compiler/plan/schedule.h"
 #include "compiler/plan/trip_count.h"
 #include "support/error.h"
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
 #include "proto/executable.pb.h"
-#include "runtime/nest.h"
+#include "runtime/abi/nest.h"
 
 namespace hlod::plan {
 

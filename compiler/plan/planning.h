@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "compiler/hlo/module.h"
-#include "compiler/plan/fusion.h"
+#include "compiler/ir/module.h"
+#include "compiler/plan/fusion/fusion.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/target.h"
 

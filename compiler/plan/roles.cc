@@ -1,6 +1,6 @@
 #include "compiler/plan/roles.h"
 
-#include "compiler/plan/scalar_lowering.h"
+#include "compiler/plan/fusion/scalar_lowering.h"
 
 namespace hlod::plan {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
 
 namespace hlod::plan {
 

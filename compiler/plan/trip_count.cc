@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/plan/scalar_lowering.h"
+#include "compiler/plan/fusion/scalar_lowering.h"
 
 namespace hlod::plan {
 

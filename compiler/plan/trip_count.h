@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
 
 namespace hlod::plan {
 

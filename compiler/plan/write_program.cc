@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "compiler/plan/planning.h"
-#include "runtime/footprint.h"
+#include "runtime/abi/footprint.h"
 
 namespace hlod::plan {
 namespace {

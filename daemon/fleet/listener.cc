@@ -6,8 +6,8 @@
 
 #include "daemon/fleet/tls.h"
 #include "daemon/transport/grpc_status.h"
+#include "proto/endpoint.h"
 #include "proto/service.grpc.pb.h"
-#include "support/endpoint.h"
 
 namespace hlod::daemon {
 namespace {

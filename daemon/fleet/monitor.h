@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/fleet/listener.h"
-#include "daemon/transport/door.h"
+#include "daemon/transport/connection.h"
 
 struct MHD_Daemon;
 

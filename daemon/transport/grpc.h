@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/service.h"
-#include "daemon/transport/door.h"
+#include "daemon/transport/connection.h"
 #include "support/descriptor.h"
 
 namespace hlod::daemon {

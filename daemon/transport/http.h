@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "daemon/service.h"
-#include "daemon/transport/door.h"
+#include "daemon/transport/connection.h"
 #include "support/descriptor.h"
 
 namespace hlod::daemon {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "daemon/service.h"
-#include "daemon/transport/door.h"
+#include "daemon/transport/connection.h"
 
 namespace hlod::daemon {
 

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <set>
 
+#include "client/neuron/files.h"
 #include "daemon/log.h"
-#include "proto/neuron_files.h"
 #include "proto/protocol.h"
 #include "support/shell_words.h"
 #include "support/text.h"

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "daemon/service.h"
-#include "daemon/transport/door.h"
+#include "daemon/transport/connection.h"
 #include "daemon/transport/http.h"
+#include "proto/endpoint.h"
 #include "support/descriptor.h"
-#include "support/endpoint.h"
 
 namespace hlod::daemon {
 

@@ -7,8 +7,8 @@
 #include <charconv>
 #include <set>
 
+#include "runtime/abi/cuda_target.h"
 #include "runtime/cuda/api.h"
-#include "runtime/cuda/target.h"
 #include "support/error.h"
 #include "support/size_text.h"
 #include "support/text.h"

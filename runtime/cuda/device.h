@@ -3,7 +3,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/memory.h"
+#include "runtime/cpu/memory.h"
 
 // A process uses one GPU: number HLOD_CUDA_DEVICE, or else LOCAL_RANK modulo the number of GPUs, or
 // else the first. All work goes to one stream, so memory can be used again as soon as the last step

@@ -3,8 +3,8 @@
 #include "runtime/cuda/product.h"
 
 #include "proto/cuda.pb.h"
+#include "runtime/abi/element_type.h"
 #include "runtime/cuda/device.h"
-#include "runtime/element_type.h"
 #include "support/error.h"
 
 namespace hlod::cuda {
@@ -15,13 +15,13 @@ using api::blas;
 /// What NVIDIA advises for Hopper. Products share it, since they share a stream.
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
 
-void check(api::Status status, const char* doing) {
+void check_blas(api::Status status, const char* doing) {
   if (status != api::kSuccess)
     fail(Fault::environment, "cuBLASLt could not {} (status {})", doing, status);
 }
 
 struct Library {
-  Library() { check(blas().cublasLtCreate(&handle), "start"); }
+  Library() { check_blas(blas().cublasLtCreate(&handle), "start"); }
 
   static const Library& instance() {
     static const auto* const library = new Library;
@@ -36,12 +36,12 @@ template <class... Arguments>
 Owned make(api::Status (*create)(api::Handle*, Arguments...), Owned::deleter_type destroy,
            std::type_identity_t<Arguments>... arguments) {
   api::Handle handle = nullptr;
-  check(create(&handle, arguments...), "describe a product");
+  check_blas(create(&handle, arguments...), "describe a product");
   return {handle, destroy};
 }
 
 void set(auto setter, const Owned& object, int attribute, auto value) {
-  check(setter(object.get(), attribute, &value, sizeof value), "describe a product");
+  check_blas(setter(object.get(), attribute, &value, sizeof value), "describe a product");
 }
 
 bool is_row_major(const proto::Matmul::Operand& matrix) { return matrix.column_stride() == 1; }
@@ -107,10 +107,10 @@ void Product::choose_algorithm(const std::array<int64_t, 3>& steps) {
     set(setter, preference, api::kAlignmentOfA + matrix, static_cast<uint32_t>(bytes & -bytes));
   }
   int found = 0;
-  check(blas().cublasLtMatmulAlgoGetHeuristic(Library::instance().handle, product_.get(), b_.get(),
-                                              a_.get(), c_.get(), c_.get(), preference.get(), 1,
-                                              &chosen_, &found),
-        "find an algorithm for a product");
+  check_blas(blas().cublasLtMatmulAlgoGetHeuristic(Library::instance().handle, product_.get(),
+                                                   b_.get(), a_.get(), c_.get(), c_.get(),
+                                                   preference.get(), 1, &chosen_, &found),
+             "find an algorithm for a product");
   if (found == 0) fail(Fault::environment, "cuBLASLt has no algorithm for a product");
 }
 
@@ -119,10 +119,11 @@ void Product::queue(std::byte* a, std::byte* b, std::byte* c, api::Handle stream
   static constexpr double kOne = 1, kZero = 0;
   const Library& library = Library::instance();
   const void* one = is_double_ ? static_cast<const void*>(&kOne) : &kSingleOne;
-  check(blas().cublasLtMatmul(library.handle, product_.get(), one, b + b_offset_, b_.get(),
-                              a + a_offset_, a_.get(), &kZero, c, c_.get(), c, c_.get(),
-                              chosen_.algorithm, library.workspace.get(), kWorkspaceBytes, stream),
-        "multiply matrices");
+  check_blas(
+      blas().cublasLtMatmul(library.handle, product_.get(), one, b + b_offset_, b_.get(),
+                            a + a_offset_, a_.get(), &kZero, c, c_.get(), c, c_.get(),
+                            chosen_.algorithm, library.workspace.get(), kWorkspaceBytes, stream),
+      "multiply matrices");
 }
 
 }  // namespace hlod::cuda

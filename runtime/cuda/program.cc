@@ -4,10 +4,10 @@
 #include <map>
 
 #include "proto/cuda.pb.h"
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/graphs.h"
-#include "runtime/library/library.h"
-#include "runtime/thread_pool.h"
+#include "runtime/kernels/library.h"
 #include "support/error.h"
 
 namespace hlod::cuda {

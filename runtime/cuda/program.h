@@ -4,8 +4,8 @@
 #include <mutex>
 #include <string_view>
 
-#include "runtime/cuda/target.h"
-#include "runtime/program.h"
+#include "runtime/abi/cuda_target.h"
+#include "runtime/exec/program.h"
 
 namespace hlod::cuda {
 

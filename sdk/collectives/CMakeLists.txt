@@ -1,9 +1,8 @@
-find_package(OpenSSL REQUIRED)
 find_path(GLOO_INCLUDE_DIR gloo/transport/tcp/device.h REQUIRED)
 find_library(GLOO_LIBRARY gloo REQUIRED)
 
 # Loaded only by the ranks of a job, and apart from the Gloo that libtorch carries.
-add_library(hlod_gloo MODULE gloo_wires.cc)
+add_library(hlod_gloo MODULE gloo_transport.cc)
 target_include_directories(hlod_gloo SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
 target_link_libraries(hlod_gloo PRIVATE ${GLOO_LIBRARY})
 # Debian wants a name in each library that lies in the loader's path.

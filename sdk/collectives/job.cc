@@ -12,10 +12,10 @@
 #include <mutex>
 #include <span>
 
-#include "runtime/cpu_quota.h"
+#include "runtime/cpu/cpu_quota.h"
 #include "sdk/collectives/rendezvous.h"
 #include "sdk/collectives/secret.h"
-#include "sdk/collectives/wires.h"
+#include "sdk/collectives/transport.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/sha256.h"

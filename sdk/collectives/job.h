@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/peers.h"
+#include "runtime/kernels/replicas/peers.h"
 
 namespace hlod::collectives {
 

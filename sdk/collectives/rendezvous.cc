@@ -16,8 +16,8 @@
 #include <thread>
 
 #include "proto/channel.h"
+#include "proto/endpoint.h"
 #include "sdk/collectives/secret.h"
-#include "support/endpoint.h"
 #include "support/error.h"
 
 namespace hlod::collectives {

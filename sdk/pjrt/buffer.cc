@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/cpu/memory.h"
 #include "runtime/cuda/device.h"
-#include "runtime/library/odometer.h"
-#include "runtime/memory.h"
+#include "runtime/kernels/odometer.h"
 #include "sdk/pjrt/device.h"
 #include "sdk/pjrt/event.h"
 #include "sdk/pjrt/table.h"

@@ -3,7 +3,7 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/array_type.h"
+#include "runtime/abi/array_type.h"
 #include "sdk/pjrt/abi.h"
 
 namespace hlod::pjrt {

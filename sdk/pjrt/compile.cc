@@ -1,5 +1,6 @@
-#include "client/display.h"
-#include "client/load.h"
+#include "client/progress/display.h"
+#include "client/tiered/load.h"
+#include "sdk/c/settings.h"
 #include "sdk/pjrt/constants.h"
 #include "sdk/pjrt/executable.h"
 #include "sdk/pjrt/hooks.h"
@@ -8,7 +9,6 @@
 #include "sdk/pjrt/stablehlo/translate.h"
 #include "sdk/pjrt/table.h"
 #include "sdk/pjrt/target.h"
-#include "sdk/settings.h"
 #include "support/sha256.h"
 #include "support/text.h"
 

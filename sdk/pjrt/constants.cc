@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/array_type.h"
+#include "runtime/abi/array_type.h"
 #include "sdk/pjrt/hooks.h"
 
 namespace hlod::pjrt {
@@ -23,7 +23,7 @@ void edit_placeholders(hlo::Module& module, const auto& edit) {
 }
 
 /// A varint can be over twice as large as its element, so hlod's reader also takes these types as
-/// raw bytes: see compiler/hlo/proto/literals.h.
+/// raw bytes: see compiler/read/hlo_proto/literals.h.
 bool is_spelled_as_varint(ElementType type) {
   using enum ElementType;
   return type == s32 || type == s64 || type == u32 || type == u64;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/element_type.h"
+#include "runtime/abi/element_type.h"
 #include "sdk/pjrt/module.h"
 
 // jaxlib copies a constant many times as it converts a program. So hlod_jax/_constants.py sets the

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/tiered.h"
+#include "client/tiered/tiered.h"
 #include "sdk/pjrt/client.h"
 #include "sdk/pjrt/module.h"
 

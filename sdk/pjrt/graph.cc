@@ -1,6 +1,6 @@
 #include "sdk/pjrt/graph.h"
 
-#include "runtime/element_type.h"
+#include "runtime/abi/element_type.h"
 
 namespace hlod::pjrt {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "runtime/host.h"
+#include "runtime/kernels/replicas/host.h"
 #include "support/error.h"
 
 namespace hlod::pjrt {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/isa.h"
+#include "runtime/abi/isa.h"
 #include "sdk/pjrt/hooks.h"
 #include "sdk/pjrt/target.h"
 #include "support/sha256.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/array_type.h"
+#include "runtime/abi/array_type.h"
 
 namespace hlod::pjrt {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "runtime/cuda/target.h"
-#include "runtime/memory.h"
+#include "runtime/abi/cuda_target.h"
+#include "runtime/cpu/memory.h"
 #include "support/text.h"
 
 namespace hlod::pjrt {

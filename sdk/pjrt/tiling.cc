@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/library/odometer.h"
+#include "runtime/kernels/odometer.h"
 
 namespace hlod::pjrt {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/array_type.h"
+#include "runtime/abi/array_type.h"
 #include "sdk/pjrt/module.h"
 
 namespace hlod::pjrt {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/executable.h"
-#include "runtime/peers.h"
+#include "runtime/exec/executable.h"
+#include "runtime/kernels/replicas/peers.h"
 
 namespace hlod::pjrt {
 

@@ -5,7 +5,7 @@
 #include <Python.h>
 #include <string.h>
 
-#include "sdk/hlod.h"
+#include "sdk/c/hlod.h"
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape is passed as dims");
 

@@ -12,7 +12,7 @@
 #include <numeric>
 #include <random>
 
-#include "cache/writer.h"
+#include "cache/store/writer.h"
 #include "client/client.h"
 #include "support/capture.h"
 #include "support/files.h"

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/float_mode.h"
-#include "runtime/library/vector_primitives.h"
+#include "runtime/abi/float_mode.h"
+#include "runtime/kernels/interpreter/vector_primitives.h"
 #include "tests/catch.h"
 
 namespace hlod {

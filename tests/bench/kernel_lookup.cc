@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <thread>
 
-#include "daemon/kernels.h"
-#include "daemon/worker/parent_kernels.h"
+#include "daemon/jobs/kernels.h"
 #include "support/sha256.h"
 #include "tests/cache/folder.h"
+#include "worker/parent_kernels.h"
 
 namespace hlod::daemon {
 namespace {

@@ -13,9 +13,9 @@
 #include <random>
 #include <vector>
 
-#include "runtime/float_mode.h"
-#include "runtime/isa.h"
-#include "runtime/library/primitives.h"
+#include "runtime/abi/float_mode.h"
+#include "runtime/abi/isa.h"
+#include "runtime/kernels/interpreter/primitives.h"
 
 namespace hlod {
 namespace {

@@ -9,7 +9,7 @@
 #include <chrono>
 
 #include "cache/nearest.h"
-#include "daemon/worker/explain.h"
+#include "compiler/explain/miss.h"
 #include "support/files.h"
 
 namespace hlod {

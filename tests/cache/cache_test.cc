@@ -1,6 +1,6 @@
 #include "cache/cache.h"
 
-#include "cache/checksum.h"
+#include "cache/store/checksum.h"
 #include "support/files.h"
 #include "tests/cache/folder.h"
 #include "tests/catch.h"

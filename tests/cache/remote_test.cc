@@ -7,9 +7,9 @@
 #include <cstring>
 #include <random>
 
-#include "cache/remote/aws.h"
-#include "cache/remote/errands.h"
+#include "cache/remote/backends/aws.h"
 #include "cache/remote/object.h"
+#include "cache/remote/watchdog.h"
 #include "support/descriptor.h"
 #include "support/files.h"
 #include "tests/catch.h"

@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "cache/directory.h"
-#include "cache/rebuild.h"
+#include "cache/store/directory.h"
+#include "cache/store/rebuild.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "tests/cache/folder.h"

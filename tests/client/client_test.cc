@@ -6,10 +6,10 @@
 #include <atomic>
 #include <thread>
 
-#include "client/retry.h"
+#include "client/connect/retry.h"
+#include "proto/endpoint.h"
 #include "proto/hlox.h"
 #include "support/descriptor.h"
-#include "support/endpoint.h"
 #include "tests/catch.h"
 #include "tests/scratch.h"
 

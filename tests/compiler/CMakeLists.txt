@@ -1,4 +1,12 @@
-add_subdirectory(hlo)
+hlod_add_test(hlo_test
+  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc read/proto_test.cc read/text_test.cc
+  LIBRARIES hlod_hlo hlod_hlo_proto)
+target_compile_definitions(hlo_test PRIVATE HLOD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/read/fixtures")
+
+hlod_add_test(meanings_test SOURCES ir/meanings_test.cc LIBRARIES hlod_test_harness)
+
+hlod_add_test(explain_test
+  SOURCES explain/edits_test.cc explain/explain_test.cc LIBRARIES hlod_explain hlod_nearest)
 
 hlod_add_test(compiler_test
   SOURCES plan_test.cc semantics_test.cc simplify_test.cc verify_test.cc

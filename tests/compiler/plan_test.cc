@@ -5,10 +5,10 @@
 #include <functional>
 #include <set>
 
-#include "compiler/cpu/cpu_target.h"
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/reader.h"
+#include "compiler/backend/cpu/cpu_target.h"
+#include "compiler/ir/canonical.h"
 #include "compiler/pipeline.h"
+#include "compiler/read/read.h"
 #include "tests/catch.h"
 #include "tests/harness.h"
 

@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "compiler/hlo/ops.h"
-#include "compiler/hlo/reader.h"
+#include "compiler/ir/ops.h"
+#include "compiler/read/read.h"
 #include "tests/catch.h"
 #include "tests/harness.h"
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/reader.h"
+#include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
+#include "compiler/read/read.h"
 #include "tests/catch.h"
 #include "tests/harness.h"
 

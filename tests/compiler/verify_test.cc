@@ -2,12 +2,12 @@
 
 #include <functional>
 
-#include "compiler/cpu/cpu_target.h"
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/reader.h"
+#include "compiler/backend/cpu/cpu_target.h"
+#include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
+#include "compiler/read/read.h"
 #include "tests/catch.h"
 
 namespace hlod::testing {

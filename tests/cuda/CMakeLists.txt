@@ -3,7 +3,7 @@ add_library(hlod_cuda_simulator MODULE
   simulator/arithmetic.cc simulator/blas.cc simulator/driver.cc simulator/parser.cc
   simulator/threads.cc)
 target_link_libraries(hlod_cuda_simulator PRIVATE
-  hlod_linalg hlod_types hlod_executable_proto hlod_support)
+  hlod_gemm hlod_types hlod_executable_proto hlod_support)
 
 add_test(NAME fuzz_cuda COMMAND fuzz_levels 60 1000)
 set_tests_properties(fuzz_cuda PROPERTIES

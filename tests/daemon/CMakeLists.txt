@@ -1,5 +1,4 @@
-hlod_add_test(daemon_test SOURCES confinement_test.cc daemon_test.cc scheduler_test.cc
-              LIBRARIES hlod_confinement hlod_daemon)
+hlod_add_test(daemon_test SOURCES daemon_test.cc scheduler_test.cc LIBRARIES hlod_daemon)
 target_compile_definitions(daemon_test PRIVATE HLOD_WORKER="$<TARGET_FILE:hlod-worker>")
 
 add_executable(grpc_call EXCLUDE_FROM_ALL grpc_call.cc)

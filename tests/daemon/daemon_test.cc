@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "daemon/recent_digests.h"
-#include "daemon/worker/pool.h"
+#include "daemon/jobs/recent_digests.h"
+#include "daemon/workers/worker_pool.h"
 #include "tests/catch.h"
 
 namespace hlod::daemon {

@@ -1,4 +1,4 @@
-#include "daemon/scheduler.h"
+#include "daemon/jobs/scheduler.h"
 
 #include <optional>
 #include <thread>

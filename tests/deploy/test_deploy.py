@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
-sys.path.insert(0, str(ROOT / "tests" / "e2e"))
+sys.path[:0] = [str(ROOT / "tests" / "e2e"), str(ROOT / "tests" / "e2e" / "tools")]
 
 from fleet_tools import LOOPBACK, Fleet, fetch, make_certificates  # noqa: E402
 from remote_servers import free_port, program, serving  # noqa: E402

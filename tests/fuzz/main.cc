@@ -10,8 +10,8 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "compiler/kernel_store.h"
-#include "runtime/isa.h"
+#include "compiler/backend/kernel_store.h"
+#include "runtime/abi/isa.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "tests/fuzz/scope.h"

@@ -10,7 +10,7 @@
 #include <limits>
 #include <random>
 
-#include "compiler/dim_lists.h"
+#include "compiler/ir/dim_lists.h"
 #include "tests/fuzz/draft.h"
 
 namespace hlod::fuzz {

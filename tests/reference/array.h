@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/array_type.h"
+#include "runtime/abi/array_type.h"
 #include "tests/reference/scalar.h"
 
 namespace hlod::reference {

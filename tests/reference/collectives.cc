@@ -1,4 +1,4 @@
-#include "compiler/hlo/groups.h"
+#include "compiler/ir/groups.h"
 #include "support/error.h"
 #include "tests/reference/mailbox.h"
 

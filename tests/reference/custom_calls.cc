@@ -1,4 +1,4 @@
-#include "compiler/hlo/custom_calls.h"
+#include "compiler/ir/custom_calls.h"
 
 #include "tests/reference/ops.h"
 

@@ -3,7 +3,7 @@
 // Where HLO leaves a result open, it follows docs/ops.md and docs/numerics.md.
 #pragma once
 
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
 #include "tests/reference/array.h"
 
 namespace hlod::reference {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "compiler/dim_lists.h"
-#include "compiler/hlo/module.h"
+#include "compiler/ir/dim_lists.h"
+#include "compiler/ir/module.h"
 #include "tests/reference/array.h"
 
 namespace hlod::reference {

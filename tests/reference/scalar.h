@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/element_type.h"
+#include "runtime/abi/element_type.h"
 
 namespace hlod::reference {
 

@@ -12,7 +12,7 @@
 
 #include "proto/executable.pb.h"
 #include "proto/hlox.h"
-#include "runtime/kernel.h"
+#include "runtime/abi/kernel.h"
 #include "tests/catch.h"
 #include "tests/harness.h"
 

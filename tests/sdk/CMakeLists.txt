@@ -1,4 +1,4 @@
-hlod_add_test(sdk_test SOURCES c_api_test.cc LIBRARIES hlod_sdk hlod_hlox hlod_types)
+hlod_add_test(sdk_test SOURCES c_api_test.cc LIBRARIES hlod_sdk hlod_hlox hlod_protocol hlod_types)
 target_compile_definitions(sdk_test PRIVATE HLOC="$<TARGET_FILE:hloc>")
 
 # The header must be plain C. tests/e2e runs this program.
@@ -6,7 +6,7 @@ add_executable(saxpy EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/saxpy.c)
 set_target_properties(saxpy PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_compile_options(saxpy PRIVATE -pedantic-errors)
-target_include_directories(saxpy PRIVATE ${PROJECT_SOURCE_DIR}/sdk)
+target_include_directories(saxpy PRIVATE ${PROJECT_SOURCE_DIR}/sdk/c)
 target_link_libraries(saxpy PRIVATE hlod_sdk)
 add_dependencies(tests saxpy)
 

@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <memory>
 
+#include "proto/endpoint.h"
 #include "proto/hlox.h"
-#include "runtime/element_type.h"
-#include "sdk/hlod.h"
+#include "runtime/abi/element_type.h"
+#include "sdk/c/hlod.h"
 #include "support/descriptor.h"
-#include "support/endpoint.h"
 #include "support/files.h"
 #include "tests/catch.h"
 

@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include "proto/endpoint.h"
 #include "support/descriptor.h"
-#include "support/endpoint.h"
 #include "support/files.h"
 #include "support/sha256.h"
 #include "support/spawn.h"

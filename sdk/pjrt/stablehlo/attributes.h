@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/array_type.h"
+#include "runtime/abi/array_type.h"
 #include "sdk/pjrt/graph.h"
 
 namespace hlod::pjrt::stablehlo {

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "runtime/element_type.h"
+#include "runtime/abi/element_type.h"
 #include "sdk/pjrt/scanner.h"
 
 namespace hlod::pjrt::stablehlo {

@@ -1,8 +1,8 @@
 #include <cstring>
 #include <random>
 
-#include "client/hloc/npy.h"
-#include "client/hloc/npz.h"
+#include "client/hloc/arrays/npy.h"
+#include "client/hloc/arrays/npz.h"
 #include "support/error.h"
 #include "tests/catch.h"
 

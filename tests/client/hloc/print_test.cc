@@ -1,4 +1,4 @@
-#include "client/hloc/print.h"
+#include "client/hloc/arrays/print.h"
 
 #include <cmath>
 #include <complex>

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "runtime/element_type.h"
+#include "runtime/abi/element_type.h"
 #include "support/error.h"
 #include "tests/cuda/simulator/ptx.h"
 

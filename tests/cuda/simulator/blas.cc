@@ -4,8 +4,8 @@
 #include <map>
 
 #include "proto/executable.pb.h"
-#include "runtime/element_type.h"
-#include "runtime/linalg/linalg.h"
+#include "runtime/abi/element_type.h"
+#include "runtime/kernels/gemm/products.h"
 #include "support/error.h"
 #include "tests/cuda/simulator/stream.h"
 

@@ -1,6 +1,6 @@
 # The compiler up to its code generator, which keeps LLVM out of the link.
 get_target_property(planner_sources hlod_compiler SOURCES)
-list(FILTER planner_sources INCLUDE REGEX "^(passes/|plan/|pipeline|inspection|cpu/vector_layout)")
+list(FILTER planner_sources INCLUDE REGEX "^(passes/|plan/|pipeline|explain/inspection|backend/cpu/vector_layout)")
 list(TRANSFORM planner_sources PREPEND ${PROJECT_SOURCE_DIR}/compiler/)
 add_library(hlod_fuzz_planner STATIC ${planner_sources} no_gpu.cc read_and_plan.cc)
 target_link_libraries(hlod_fuzz_planner PUBLIC hlod_hlo hlod_runtime)
@@ -22,7 +22,7 @@ target_link_libraries(fuzz_seeds PRIVATE hlod_fuzz_planner)
 
 # The vector loops and the generated protobuf code are left out: they are slow to build this way,
 # and decide nothing about an input.
-foreach(target fuzz_loader fuzz_proto fuzz_text hlod_fuzz_planner hlod_hlo hlod_hlox hlod_linalg
+foreach(target fuzz_loader fuzz_proto fuzz_text hlod_fuzz_planner hlod_hlo hlod_hlox hlod_gemm
                hlod_runtime hlod_support hlod_types)
   target_compile_options(${target} PRIVATE
     -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS

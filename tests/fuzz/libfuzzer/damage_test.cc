@@ -4,9 +4,9 @@
 
 #include "proto/executable.pb.h"
 #include "proto/hlox.h"
-#include "runtime/executable.h"
-#include "runtime/kernel.h"
-#include "runtime/nest.h"
+#include "runtime/abi/kernel.h"
+#include "runtime/abi/nest.h"
+#include "runtime/exec/executable.h"
 #include "tests/catch.h"
 
 namespace hlod {

@@ -1,7 +1,7 @@
 // Loads executables, and never runs them: an executable is code, and is trusted as code is.
 
 #include "proto/hlox.h"
-#include "runtime/executable.h"
+#include "runtime/exec/executable.h"
 #include "tests/fuzz/libfuzzer/refusal.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

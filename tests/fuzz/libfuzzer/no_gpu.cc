@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "compiler/cuda/generation.h"
-#include "compiler/cuda/joining.h"
-#include "compiler/cuda/lowering.h"
+#include "compiler/backend/cuda/generation.h"
+#include "compiler/backend/cuda/joining.h"
+#include "compiler/backend/cuda/lower/lowering.h"
 
 namespace hlod::cuda {
 

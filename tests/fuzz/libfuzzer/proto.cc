@@ -1,6 +1,6 @@
 // Reads every input as a serialized HloModuleProto, even one that looks like text.
 
-#include "compiler/hlo/proto/reader.h"
+#include "compiler/read/hlo_proto/reader.h"
 #include "tests/fuzz/libfuzzer/read_and_plan.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "compiler/cpu/vector_layout.h"
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/proto/reader.h"
-#include "compiler/hlo/writer.h"
+#include "compiler/backend/cpu/vector_layout.h"
+#include "compiler/ir/canonical.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
-#include "runtime/program.h"
+#include "compiler/read/hlo_proto/reader.h"
+#include "compiler/read/hlo_proto/writer.h"
+#include "runtime/exec/program.h"
 #include "tests/fuzz/libfuzzer/refusal.h"
 
 namespace hlod::fuzz {

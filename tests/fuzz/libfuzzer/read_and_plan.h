@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "compiler/compiler.h"
-#include "compiler/hlo/module.h"
+#include "compiler/ir/module.h"
 #include "proto/executable.pb.h"
 
 namespace hlod::fuzz {

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "compiler/hlo/canonical.h"
-#include "compiler/hlo/printer.h"
-#include "compiler/hlo/reader.h"
-#include "compiler/hlo/writer.h"
+#include "compiler/ir/canonical.h"
+#include "compiler/read/hlo_proto/writer.h"
+#include "compiler/read/hlo_text/printer.h"
+#include "compiler/read/read.h"
 #include "proto/hlox.h"
 #include "support/files.h"
 #include "tests/fuzz/libfuzzer/read_and_plan.h"

@@ -1,0 +1,159 @@
+#include "cache/remote/backends/aws.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+#include <map>
+
+#include "cache/remote/backends/http_client.h"
+#include "cache/remote/text.h"
+#include "support/text.h"
+
+namespace hlod::cache::remote {
+namespace {
+
+using Section = std::map<std::string, std::string>;
+using Sections = std::map<std::string, Section>;
+
+std::string first_of(std::initializer_list<std::string> choices) {
+  const auto* found = std::ranges::find_if(choices, [](auto& choice) { return !choice.empty(); });
+  return found == choices.end() ? "" : *found;
+}
+
+std::string home() {
+  if (std::string folder = environment_variable("HOME"); !folder.empty()) return folder;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  ::getpwuid_r(::geteuid(), &entry, strings.data(), strings.size(), &found);
+  return found ? found->pw_dir : "";
+}
+
+/// A comment starts a line, or follows a blank.
+std::string_view without_comment(std::string_view line) {
+  for (size_t i = 0; i < line.size(); ++i) {
+    const bool after_blank = i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t';
+    if (after_blank && (line[i] == '#' || line[i] == ';')) return line.substr(0, i);
+  }
+  return line;
+}
+
+/// AWS's dialect of INI. What is indented under "s3 =" gets names such as "s3.endpoint_url".
+Sections parse_sections(std::string_view text, const std::string& path) {
+  Sections sections;
+  Section* section = nullptr;
+  std::string group;
+  size_t group_indent = 0;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view whole = without_comment(take_until(text, '\n'));
+    const std::string_view line = trimmed(whole);
+    if (line.empty()) continue;
+    const size_t indent = line.data() - whole.data();
+    if (indent <= group_indent) group.clear();
+
+    const size_t equals = line.find_first_of("=:");
+    if (line.starts_with('[') && line.ends_with(']')) {
+      section = &sections[std::string(trimmed(line.substr(1, line.size() - 2)))];
+    } else if (section && equals != std::string_view::npos) {
+      std::string name = group;
+      for (const uint8_t letter : trimmed(line.substr(0, equals))) {
+        name += static_cast<char>(std::tolower(letter));
+      }
+      const std::string& value = (*section)[name] = trimmed(line.substr(equals + 1));
+      if (value.empty() && group.empty()) {
+        group = name + ".";
+        group_indent = indent;
+      }
+    } else {
+      throw Trouble(Trouble::refusal, "{}:{}: expected [profile], or name = value under one", path,
+                    number);
+    }
+  }
+  return sections;
+}
+
+Sections read_sections(const char* variable, const char* usual_path) {
+  std::string path = first_of({environment_variable(variable), usual_path});
+  if (path.starts_with("~/")) path.replace(0, 1, home());
+  if (!path.starts_with('/')) throw Trouble(Trouble::refusal, "{} is not absolute", variable);
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent)) return {};
+  return parse_sections(read_setting(variable, path), path);
+}
+
+/// The profile's settings from both files, and those of its "services" section.
+Section read_profile(const Settings& settings) {
+  const std::string name = first_of({settings.profile, environment_variable("AWS_PROFILE"),
+                                     environment_variable("AWS_DEFAULT_PROFILE"), "default"});
+  Sections credentials = read_sections("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
+  Sections config = read_sections("AWS_CONFIG_FILE", "~/.aws/config");
+  if (name != "default" && !credentials.contains(name) && !config.contains("profile " + name)) {
+    throw Trouble(Trouble::refusal, "the AWS profile \"{}\" is in neither of the AWS files", name);
+  }
+  Section profile = std::move(credentials[name]);
+  profile.merge(config["profile " + name]);
+  if (name == "default") profile.merge(config["default"]);
+  profile.merge(config["services " + profile["services"]]);
+  return profile;
+}
+
+void find_credentials(AwsAccess& access, const Settings& settings, Section& profile) {
+  access.key_id = environment_variable("AWS_ACCESS_KEY_ID");
+  access.secret = environment_variable("AWS_SECRET_ACCESS_KEY");
+  access.session_token = environment_variable("AWS_SESSION_TOKEN");
+  if (!settings.profile.empty() || (access.key_id.empty() && access.secret.empty())) {
+    for (const char* way : {"role_arn", "sso_session", "sso_start_url", "credential_process"}) {
+      if (profile.contains(way) && !profile.contains("aws_access_key_id")) {
+        throw Trouble(Trouble::refusal,
+                      "the AWS profile uses {}, but hlod takes only keys: see `aws configure "
+                      "export-credentials`",
+                      way);
+      }
+    }
+    access.key_id = profile["aws_access_key_id"];
+    access.secret = profile["aws_secret_access_key"];
+    access.session_token = profile["aws_session_token"];
+  }
+  access.key_id = fit_for_header("the AWS access key id", access.key_id);
+  access.secret = trimmed(access.secret);
+  access.session_token = fit_for_header("the AWS session token", access.session_token);
+  if (access.key_id.empty() != access.secret.empty()) {
+    throw Trouble(Trouble::refusal, "the AWS credentials lack their {}",
+                  access.secret.empty() ? "secret access key" : "access key id");
+  }
+}
+
+std::string checked_endpoint(const std::string& url) {
+  if (url.empty()) return "";
+  try {
+    const Settings server = Settings::parse(url);
+    if (server.scheme.starts_with("http") && server.user.empty()) return server.address();
+  } catch (const Trouble&) {  // NOLINT(bugprone-empty-catch): its advice is for a remote's URL.
+  }
+  throw Trouble(Trouble::refusal,
+                "the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
+}
+
+}  // namespace
+
+AwsAccess AwsAccess::find(const Settings& settings) {
+  Section profile = read_profile(settings);
+  AwsAccess access;
+  find_credentials(access, settings, profile);
+  access.region =
+      first_of({settings.region, environment_variable("AWS_REGION"),
+                environment_variable("AWS_DEFAULT_REGION"), profile["region"], "us-east-1"});
+  if (!is_made_of(access.region, "-_")) {
+    throw Trouble(Trouble::refusal, "the AWS region must be a name such as us-east-1");
+  }
+  access.endpoint =
+      checked_endpoint(first_of({settings.endpoint, environment_variable("AWS_ENDPOINT_URL_S3"),
+                                 environment_variable("AWS_ENDPOINT_URL"),
+                                 profile["s3.endpoint_url"], profile["endpoint_url"]}));
+  access.ca = first_of({settings.ca, environment_variable("AWS_CA_BUNDLE"), profile["ca_bundle"]});
+  return access;
+}
+
+}  // namespace hlod::cache::remote

@@ -1,0 +1,67 @@
+// Objects on a server that takes GET and PUT. They lie side by side, so it need make no folders.
+#include "cache/remote/backends/backend.h"
+#include "cache/remote/backends/http_client.h"
+#include "cache/remote/text.h"
+#include "support/text.h"
+
+namespace hlod::cache::remote {
+namespace {
+
+std::string_view advice_on(long status) {
+  if (status == 401 || status == 403) return ": check the token or password, and what it may do";
+  if (status == 404 || status == 405 || status == 409 || status == 501) {
+    return ": check the path, and that it takes PUT, or use mode=read-only";
+  }
+  if (status == 413) return ": raise its limit on the size of a request";
+  return status / 100 == 3 ? ": uploads follow no redirect, so give the final URL" : "";
+}
+
+class HttpBackend : public Backend {
+ public:
+  using Backend::Backend;
+
+  std::optional<std::string> get(const std::string& name, Progress& progress) override {
+    WebRequest request = request_for(name);
+    request.follow_redirects = true;
+    WebAnswer answer = web_.send(request, progress);
+    if (answer.status == 404 || answer.status == 410) return std::nullopt;
+    if (!answer.succeeded()) throw answer.trouble(advice_on(answer.status));
+    return std::move(answer.body);
+  }
+
+  void put(const std::string& name, std::string_view object, Progress& progress) override {
+    WebRequest request = request_for(name);
+    request.upload = object;
+    const WebAnswer answer = web_.send(request, progress);
+    if (!answer.succeeded()) throw answer.trouble(advice_on(answer.status));
+  }
+
+ private:
+  WebRequest request_for(const std::string& name) const {
+    WebRequest request{.url = settings.address() + "/" + name,
+                       .user = settings.user,
+                       .ca = settings.ca,
+                       .entries_are_signed = settings.checks_signatures()};
+    if (const std::string bearer = fit_for_header("the token", token()); !bearer.empty()) {
+      request.headers.push_back("Authorization: Bearer " + bearer);
+    }
+    return request;
+  }
+
+  /// The file is read each time, as tokens expire.
+  std::string token() const {
+    if (!settings.token_file.empty()) return read_setting("token-file", settings.token_file);
+    if (!settings.token.empty() || !settings.user.empty()) return settings.token;
+    return environment_variable("HLOD_REMOTE_TOKEN");
+  }
+
+  Web web_;
+};
+
+}  // namespace
+
+SharedBackend http_backend(Settings settings) {
+  return std::make_shared<HttpBackend>(std::move(settings));
+}
+
+}  // namespace hlod::cache::remote

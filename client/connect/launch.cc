@@ -1,0 +1,91 @@
+#include "client/connect/launch.h"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "proto/protocol.h"
+#include "support/files.h"
+#include "support/program.h"
+#include "support/spawn.h"
+#include "support/text.h"
+
+namespace hlod::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string text_written_to(const Descriptor& file) {
+  std::string text(4096, '\0');
+  text.resize(std::max<ssize_t>(::pread(file.get(), text.data(), text.size(), 0), 0));
+  while (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+/// In a program that ignores SIGCHLD the status is lost, and reads as zero.
+int collect(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+}  // namespace
+
+Descriptor watch_process(pid_t pid) {
+  return Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+}
+
+void await_exit(const Descriptor& process, Retry& retry) {
+  for (pollfd exit{.fd = process.get(), .events = POLLIN}; process;) {
+    const auto longest = std::chrono::ceil<std::chrono::milliseconds>(retry.tick());
+    if (::poll(&exit, 1, static_cast<int>(longest.count())) > 0) return;
+  }
+}
+
+fs::path find_program(const Settings& settings, std::string_view name) {
+  return hlod::find_program(name, settings.program_dir);
+}
+
+void launch_daemon(const Settings& settings, const Endpoint& endpoint, Retry& retry) {
+  const fs::path program = find_program(settings, "hlod");
+  if (program.empty()) {
+    fail(Fault::environment,
+         "no daemon answers at {}, and there is no hlod to start beside this program or on PATH",
+         endpoint.text());
+  }
+  std::error_code empty;
+  const std::string cache_dir = fs::absolute(settings.cache_dir, empty);
+  const std::string config = fs::absolute(environment_variable("HLOD_CONFIG"), empty);
+
+  // A file and not a pipe: reading it waits for nobody who may have inherited it.
+  const Descriptor complaints(::memfd_create("hlod-start", MFD_CLOEXEC));
+  const pid_t pid = spawn({
+      .program = program,
+      .arguments = {program, "--on-demand", "--endpoint=" + endpoint.text()},
+      .environment = {"HLOD_CACHE_DIR=" + cache_dir, "HLOD_REMOTE_CACHE=" + settings.remote_cache,
+                      "HLOD_CONFIG=" + config},
+      .descriptors = {kDevNull, kDevNull, complaints.get()},
+  });
+
+  // This child only starts the daemon proper, which others may be waiting for and which outlives
+  // it.
+  try {
+    await_exit(watch_process(pid), retry);
+  } catch (...) {
+    ::kill(pid, SIGKILL);
+    collect(pid);
+    throw;
+  }
+  if (collect(pid) != 0) {
+    const std::string text = text_written_to(complaints);
+    // One that is killed as it starts has nothing to say, and the next may fare better.
+    if (text.empty()) throw protocol::Unavailable(program.string() + " ended as it started");
+    fail(Fault::environment, "{} did not start: {}", program.string(), text);
+  }
+}
+
+}  // namespace hlod::client

@@ -1,0 +1,116 @@
+#include "client/connect/locator.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <random>
+
+#include "client/connect/call.h"
+#include "client/connect/launch.h"
+
+namespace hlod::client {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kSpareNames = 8;
+/// A stranger may hold a name and not listen. That shows only in starts that come to nothing.
+constexpr size_t kStartsPerName = 3;
+constexpr std::chrono::seconds kRefusalLasts{10};
+
+/// What this process last saw of a service. It only saves connections, so it needs no lock.
+struct Sighting {
+  std::atomic<bool> answered;
+  std::atomic<Clock::time_point> refused_until;
+};
+
+Endpoint system_service(const Settings& settings) {
+  return Endpoint::parse(settings.system_endpoint.empty() ? "@hlod" : settings.system_endpoint);
+}
+
+Endpoint user_service(const Settings& settings) {
+  if (!settings.user_endpoint.empty()) return Endpoint::parse(settings.user_endpoint);
+  return Endpoint::parse(fmt::format("@hlod-user-{}", ::geteuid()));
+}
+
+bool ask_service(const Endpoint& service, Sighting& last, const Finder::Ask& ask) {
+  if (!last.answered && (Clock::now() < last.refused_until.load() || !service.has_listener())) {
+    return false;
+  }
+  try {
+    return last.answered = ask(service);
+  } catch (const Stranger&) {
+    last.refused_until = Clock::now() + kRefusalLasts;
+    return last.answered = false;
+  }
+}
+
+/// The spare names are numbered, so that clients agree on them. The last is this process's own,
+/// which no stranger can foresee.
+Endpoint spare_name(const Endpoint& first, int number) {
+  static std::atomic<uint64_t> secret;
+  if (uint64_t unset = 0; secret == unset) {
+    std::random_device random;
+    secret.compare_exchange_strong(unset, uint64_t{random()} << 32 | random());
+  }
+  const uint64_t suffix = number < kSpareNames ? number : secret.load();
+  return Endpoint::parse(fmt::format("{}-{:x}", first.text(), suffix));
+}
+
+}  // namespace
+
+Endpoint own_endpoint(const Settings& settings) {
+  if (!settings.endpoint.empty()) return Endpoint::parse(settings.endpoint);
+  return Endpoint::private_for(find_program(settings, "hlod"), settings.cache_dir,
+                               settings.remote_cache);
+}
+
+bool Finder::ask_running(const Ask& ask) {
+  if (settings_.endpoint.empty()) return ask_services(ask) || ask_private(ask);
+  return ask(own_endpoint(settings_));
+}
+
+void Finder::ask_or_start(const Ask& ask, Retry& retry) {
+  if (ask_running(ask)) return;
+  Endpoint endpoint = own_endpoint(settings_);
+  if (!vacant_.empty()) {
+    const size_t choice = vain_starts_ / kStartsPerName;
+    endpoint = choice < std::min<size_t>(vacant_.size(), 2) ? vacant_[choice] : vacant_.back();
+  }
+  if (endpoint.name() == system_service(settings_).name() ||
+      endpoint.name() == user_service(settings_).name()) {
+    throw protocol::Unavailable(fmt::format(
+        "no service answers at {}, and only systemctl may start one there", endpoint.text()));
+  }
+  launch_daemon(settings_, endpoint, retry);
+  if (ask_running(ask)) return;
+  ++vain_starts_;
+  throw protocol::Unavailable(fmt::format("no daemon answers at {}", endpoint.text()));
+}
+
+bool Finder::ask_services(const Ask& ask) const {
+  static Sighting system, user;
+  if (!settings_.cache_dir.empty() || !settings_.remote_cache.empty() ||
+      environment_configures_daemon()) {
+    return false;
+  }
+  return ask_service(system_service(settings_), system, ask) ||
+         ask_service(user_service(settings_), user, ask);
+}
+
+bool Finder::ask_private(const Ask& ask) {
+  const Endpoint first = own_endpoint(settings_);
+  vacant_.clear();
+  for (int number = 0; number <= kSpareNames; ++number) {
+    const Endpoint endpoint = number == 0 ? first : spare_name(first, number);
+    try {
+      if ((number == 0 || endpoint.has_listener()) && ask(endpoint)) return true;
+      vacant_.push_back(endpoint);
+    } catch (const Stranger&) {
+      if (number == kSpareNames) throw;
+    }
+  }
+  return false;
+}
+
+}  // namespace hlod::client

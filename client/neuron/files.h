@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "client/neuron/command.h"
+#include "proto/service.pb.h"
+
+namespace hlod::protocol {
+
+/// Reads the command's module, has it compiled, and writes the output and the log. After a failure
+/// the output is as it was, and the log holds the message.
+v1::CompileResponse carry_out(
+    const NeuronCommand& command,
+    const std::function<v1::CompileResponse(std::string module)>& compile);
+
+/// One sentence that names the flags that had no effect, or "" if there are none. It leaves out
+/// their values, which may be secrets.
+std::string describe_ignored_flags(const v1::CompileResponse& response);
+
+}  // namespace hlod::protocol

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "client/client.h"
+#include "proto/hlox.h"
+#include "runtime/abi/cuda_target.h"
+#include "runtime/abi/isa.h"
+#include "runtime/exec/executable.h"
+
+// Where the client meets the runtime. It is all inline so that the client itself links no runtime.
+namespace hlod::client {
+
+/// Makes the targets "cpu" and "cuda" mean what this process can run. The daemon's view of the
+/// machine may differ, as it does when only one of the two has HLOD_MAX_ISA set.
+inline CompileOptions for_this_process(CompileOptions options) {
+  if (options.target == "cpu") options.target = fmt::format("cpu:{}", name(host_isa()));
+  options.target = cuda::resolve_target(std::move(options.target));
+  return options;
+}
+
+/// Loads what a daemon has just compiled, and leaves the rest of `compiled` as it is.
+inline Executable load_compiled(v1::CompileResponse& compiled) {
+  if (!looks_like_hlox(compiled.executable())) {
+    fail(Fault::usage, "what is compiled for {} cannot run here: save it with `hloc compile -o`",
+         compiled.target());
+  }
+  try {
+    return Executable(std::move(*compiled.mutable_executable()));
+  } catch (const StaleExecutable&) {
+    raise_mismatch(compiled.daemon_version(), "compiles for another kernel interface");
+  }
+}
+
+/// Loads a .hlox file. That takes no daemon, unless the file was compiled for another release's
+/// runtime: then the module that it carries is compiled again, with the options that it had.
+inline Executable load(std::string hlox, const Settings& settings) {
+  try {
+    return Executable(std::move(hlox));
+  } catch (const StaleExecutable& stale) {
+    const CompileOptions options{
+        .level = stale.level, .target = stale.target, .replicas = stale.replicas};
+    v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
+    return load_compiled(fresh);
+  }
+}
+
+}  // namespace hlod::client

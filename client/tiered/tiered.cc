@@ -1,0 +1,104 @@
+#include "client/tiered/tiered.h"
+
+#include <unistd.h>
+
+#include <atomic>
+
+#include "client/tiered/background.h"
+#include "client/tiered/load.h"
+#include "proto/hlox.h"
+
+namespace hlod::client {
+namespace {
+
+/// A module is hot once its runs add up to this, of which each run counts for at least an eighth.
+constexpr std::chrono::nanoseconds kHot = std::chrono::milliseconds(8);
+constexpr std::chrono::nanoseconds kLeastRun = kHot / 8;
+constexpr int kMostAttempts = 3;
+
+}  // namespace
+
+struct Tiered::Tiers {
+  explicit Tiers(Executable executable) : first(std::move(executable)) {}
+  ~Tiers() { delete second.load(); }
+
+  /// Compiles the canonical module that `first` carries, so that no other copy need be kept.
+  void promote(const CompileOptions& call) {
+    CompileOptions all = options;
+    all.deadline_seconds = call.deadline_seconds;
+    all.on_progress = call.on_progress;
+    all.interrupted = call.interrupted;
+    const std::string module = carried_module(read_hlox(first.hlox()));
+    v1::CompileResponse compiled = Client(*settings).compile(module, all);
+    const auto* loaded = new Executable(load_compiled(compiled));
+    if (const Executable* none = nullptr; !second.compare_exchange_strong(none, loaded)) {
+      delete loaded;
+    }
+    attempts_left = 0;
+  }
+
+  void promote_quietly() try {
+    promote({.interrupted = [this] { return is_abandoned || is_process_exiting(); }});
+  } catch (const std::exception& error) {
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    // Only a fault of the daemon or the machine may pass. A cancelled job stays cancelled.
+    attempts_left = ours && ours->fault() == Fault::environment ? attempts_left - 1 : 0;
+    heat = 0;
+    promoting_in = 0;
+  }
+
+  const Executable first;
+  std::optional<Settings> settings;  ///< Nothing at a fixed level.
+  CompileOptions options;
+
+  std::atomic<const Executable*> second = nullptr;
+  std::atomic<int> attempts_left = 0;
+  std::atomic<int64_t> heat = 0;        ///< In nanoseconds.
+  std::atomic<pid_t> promoting_in = 0;  ///< A forked child has no such thread, and starts its own.
+  std::atomic<bool> is_abandoned = false;
+};
+
+Tiered::Tiered(Executable fixed) : tiers_(std::make_shared<Tiers>(std::move(fixed))) {}
+
+Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options)
+    : Tiered(load_compiled(compiled)) {
+  if (options.level != kTiered || compiled.level() == "2") return;
+  tiers_->settings = client.settings();
+  tiers_->settings->recompiles_to_warn = 0;  // The first tier has been counted.
+  tiers_->settings->on_warning = {};
+  tiers_->options = {
+      .target = current().target(),
+      .replicas = current().replicas(),
+      .use_cache = options.use_cache,
+      .verify = options.verify,
+      .on_miss = options.on_miss == v1::CompileRequest::FAIL ? v1::CompileRequest::FAIL
+                                                             : v1::CompileRequest::COMPILE,
+      .alias = options.alias,
+      .alias_note = options.alias_note.empty() ? compiled.alias_note() : options.alias_note,
+      .label = options.label};
+  tiers_->attempts_left = kMostAttempts;
+}
+
+Tiered::~Tiered() {
+  if (tiers_) tiers_->is_abandoned = true;
+}
+
+const Executable& Tiered::current() const {
+  const Executable* second = tiers_->second;
+  return second ? *second : tiers_->first;
+}
+
+void Tiered::promote(const CompileOptions& options) const {
+  if (tiers_->settings && !tiers_->second) tiers_->promote(options);
+}
+
+bool Tiered::is_settled() const { return tiers_->attempts_left <= 0; }
+
+void Tiered::count_run(std::chrono::nanoseconds time) const {
+  if ((tiers_->heat += std::max(time, kLeastRun).count()) < kHot.count()) return;
+  const pid_t self = ::getpid();
+  if (tiers_->promoting_in.exchange(self) == self) return;
+  if (!run_in_background([tiers = tiers_] { tiers->promote_quietly(); })) tiers_->promoting_in = 0;
+}
+
+}  // namespace hlod::client

@@ -1,0 +1,108 @@
+#include "compiler/backend/cpu/cpu_target.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/backend/cpu/emit/library_calls.h"
+#include "compiler/backend/cpu/tuning.h"
+#include "compiler/backend/kernel_batch.h"
+#include "compiler/plan/code_size.h"
+#include "compiler/plan/fusion/nest_builder.h"
+
+namespace hlod::cpu {
+
+/// The functions that some kernels need, and how each kernel calls one.
+struct CpuTarget::Functions {
+  std::vector<GeneralKernel> nests;
+  std::vector<GeneralRoutine> routines;
+  std::vector<proto::Generated> calls;  ///< Each `entry` is still a position in one of those.
+};
+
+CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* const> kernels) const {
+  Functions functions;
+  std::unordered_map<std::string, size_t> nest_positions, routine_positions;
+  const auto position_of = [](auto general, auto& distinct, auto& positions) {
+    const auto [found, is_new] = positions.emplace(general.fingerprint(), distinct.size());
+    if (is_new) distinct.push_back(std::move(general));
+    return found->second;
+  };
+  for (const plan::Kernel* kernel : kernels) {
+    proto::Generated& call = functions.calls.emplace_back();
+    std::vector<uint64_t> immediates;
+    if (const std::optional<Nest>& nest = kernel->nest) {
+      const VectorLayout layout = layout_of(*nest);
+      call.set_entry(
+          position_of(generalise(*nest, layout, immediates), functions.nests, nest_positions));
+      call.set_units(layout.units(*nest));
+      call.set_cycles(cycles_of(*nest, layout));
+    } else if (const std::optional<plan::Routine>& routine = kernel->routine) {
+      std::vector<VectorLayout> layouts;
+      for (const plan::Routine::Work& work : routine->works) {
+        layouts.push_back(work.nest ? layout_of(*work.nest) : VectorLayout());
+      }
+      call.set_entry(position_of(generalise(*routine, layouts, immediates), functions.routines,
+                                 routine_positions));
+      call.set_units(1);
+    }
+    call.mutable_immediates()->Add(immediates.begin(), immediates.end());
+  }
+  return functions;
+}
+
+VectorLayout CpuTarget::layout_of(const Nest& nest) const {
+  const auto found = tuned_.empty() ? tuned_.end() : tuned_.find(plan::fingerprint(nest));
+  return found == tuned_.end() ? choose_layout(nest, isa_) : found->second;
+}
+
+void CpuTarget::tune(Nest& nest, IntSpan buffer_bytes) {
+  if (std::optional<Variant> faster = find_faster_variant(nest, buffer_bytes, isa_)) {
+    nest = std::move(faster->nest);
+    tuned_[plan::fingerprint(nest)] = faster->layout;
+  }
+}
+
+bool CpuTarget::can_generate(const Nest& nest) const {
+  // Fusion stays below this, but a reducer is as large as the module makes it.
+  constexpr int64_t kLargestCode = 2400;
+  if (plan::code_size(nest) > kLargestCode) return false;
+  return std::ranges::all_of(nest.nodes, [&](const Node& node) {
+    return can_emit_node(node,
+                         node.used().empty() ? node.type : nest.nodes[node.used().back()].type,
+                         codegen::machine_of(isa_));
+  });
+}
+
+int64_t CpuTarget::parts(const Nest& nest) const { return layout_of(nest).parts(nest); }
+
+plan::Target::Code CpuTarget::generate(std::span<const plan::Kernel* const> kernels,
+                                       const Progress& on_progress) const {
+  auto [nests, routines, calls] = find_functions(kernels);
+  const std::string machine = {static_cast<char>(isa_), static_cast<char>(effort_)};
+  std::vector<compiler::KernelOrder> orders;
+  for (const GeneralKernel& kernel : nests) {
+    orders.push_back({"cpu" + machine + kernel.fingerprint(), cycles_per_vector(kernel.nest),
+                      [&kernel, this] { return machine_code(kernel, isa_, effort_); }});
+  }
+  for (const GeneralRoutine& routine : routines) {
+    orders.push_back({"routine" + machine + routine.fingerprint(), routine.nodes(),
+                      [&routine, this] { return machine_code(routine, isa_, effort_); }});
+  }
+  std::string bytes;
+  std::vector<size_t> entries;
+  for (const std::string& function : compiler::find_or_compile(orders, store_, on_progress)) {
+    bytes.resize((bytes.size() + kCodeAlignment - 1) / kCodeAlignment * kCodeAlignment);
+    entries.push_back(bytes.size());
+    bytes += function;
+  }
+  for (size_t i = 0; i < calls.size(); ++i) {
+    calls[i].set_entry(entries[calls[i].entry() + (kernels[i]->routine ? nests.size() : 0)]);
+  }
+  return {std::move(bytes), std::move(calls)};
+}
+
+std::string CpuTarget::listing(std::span<const plan::Kernel* const> kernels) const {
+  const Functions functions = find_functions(kernels);
+  return llvm_ir(functions.nests, functions.routines, isa_);
+}
+
+}  // namespace hlod::cpu

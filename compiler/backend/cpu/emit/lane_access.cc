@@ -1,0 +1,94 @@
+#include "compiler/backend/cpu/emit/lane_access.h"
+
+#include <limits>
+
+#include "compiler/backend/cpu/vector_layout.h"
+
+namespace hlod::cpu {
+namespace {
+
+using llvm::Value;
+
+/// The memory from the lowest lane of an access to its highest, as one long vector.
+struct Stretch {
+  Stretch(llvm::IRBuilderBase& ir, const LaneAccess& access, llvm::Type* element)
+      : type(llvm::FixedVectorType::get(element, access.width * std::abs(access.stride))),
+        places(access.width),
+        lanes(type->getNumElements(), llvm::PoisonMaskElem) {
+    const int64_t lowest = access.stride < 0 ? (access.width - 1) * access.stride : 0;
+    start = lowest == 0 ? access.first : ir.CreateGEP(element, access.first, ir.getInt64(lowest));
+    llvm::SmallVector<llvm::Constant*, 64> used(lanes.size(), ir.getFalse());
+    for (int lane = 0; lane < access.width; ++lane) {
+      places[lane] = static_cast<int>(lane * access.stride - lowest);
+      lanes[places[lane]] = lane;
+      used[places[lane]] = ir.getInt1(lane < access.lanes);
+    }
+    mask = llvm::ConstantVector::get(used);
+  }
+
+  llvm::FixedVectorType* type;
+  llvm::SmallVector<int, 64> places;  ///< By lane.
+  llvm::SmallVector<int, 64> lanes;   ///< By place.
+  Value* start;
+  llvm::Constant* mask;
+};
+
+llvm::Align alignment(const llvm::Type* type) {
+  return llvm::Align(type->getScalarSizeInBits() / 8);
+}
+
+}  // namespace
+
+llvm::Constant* first_lanes(llvm::IRBuilderBase& ir, int lanes, int width) {
+  llvm::SmallVector<llvm::Constant*, 16> used;
+  for (int lane = 0; lane < width; ++lane) used.push_back(ir.getInt1(lane < lanes));
+  return llvm::ConstantVector::get(used);
+}
+
+/// Narrow distances let one instruction gather twice as many lanes.
+Value* LaneAccess::distances(llvm::IRBuilderBase& ir) const {
+  const bool narrow = !offsets && std::abs(stride) < std::numeric_limits<int32_t>::max() / width;
+  llvm::SmallVector<llvm::Constant*, 16> steps;
+  for (int lane = 0; lane < width; ++lane) {
+    steps.push_back(llvm::ConstantInt::getSigned(ir.getIntNTy(narrow ? 32 : 64), lane * stride));
+  }
+  Value* regular = llvm::ConstantVector::get(steps);
+  return offsets ? ir.CreateAdd(offsets, regular) : regular;
+}
+
+Value* LaneAccess::load(llvm::IRBuilderBase& ir, llvm::Type* element, Isa isa) const {
+  const llvm::Align align = alignment(element);
+  if (is_uniform()) return ir.CreateAlignedLoad(element, first, align);
+  if (offsets || !loads_by_shuffle(stride, static_cast<int>(align.value()), isa)) {
+    auto* type = llvm::FixedVectorType::get(element, width);
+    return ir.CreateMaskedGather(type, ir.CreateGEP(element, first, distances(ir)), align,
+                                 first_lanes(ir, lanes, width), llvm::Constant::getNullValue(type));
+  }
+  const Stretch stretch(ir, *this, element);
+  Value* all = stretch.mask->isAllOnesValue()
+                   ? static_cast<Value*>(ir.CreateAlignedLoad(stretch.type, stretch.start, align))
+                   : ir.CreateMaskedLoad(stretch.type, stretch.start, align, stretch.mask,
+                                         llvm::Constant::getNullValue(stretch.type));
+  return stride == 1 ? all : ir.CreateShuffleVector(all, stretch.places);
+}
+
+void LaneAccess::store(llvm::IRBuilderBase& ir, Value* value, Isa isa) const {
+  llvm::Type* element = value->getType()->getScalarType();
+  const llvm::Align align = alignment(element);
+  if (is_uniform()) {
+    ir.CreateAlignedStore(value, first, align);
+  } else if (offsets || !stores_by_shuffle(stride, isa)) {
+    ir.CreateMaskedScatter(value, ir.CreateGEP(element, first, distances(ir)), align,
+                           first_lanes(ir, lanes, width));
+  } else {
+    const Stretch stretch(ir, *this, element);
+    if (stride != 1) value = ir.CreateShuffleVector(value, stretch.lanes);
+    if (stretch.mask->isAllOnesValue()) {
+      ir.CreateAlignedStore(value, stretch.start, align);
+    } else {
+      ir.CreateMaskedStore(value, stretch.start, align, stretch.mask);
+    }
+  }
+}
+
+}  // namespace hlod::cpu

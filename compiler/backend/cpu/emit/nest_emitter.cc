@@ -1,0 +1,479 @@
+#include "compiler/backend/cpu/emit/nest_emitter.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <numeric>
+
+#include "compiler/backend/cpu/emit/lane_access.h"
+#include "compiler/backend/cpu/emit/library_calls.h"
+#include "compiler/plan/fusion/nest_builder.h"
+
+namespace hlod::cpu {
+namespace {
+
+using codegen::emit_op;
+using codegen::register_type;
+using llvm::Value;
+using Values = llvm::SmallVector<Value*, 4>;
+/// Takes the accumulators, and gives them as they are afterwards.
+using Body = llvm::function_ref<Values(const Values&)>;
+
+/// What is known at one depth of the loops.
+struct Scope {
+  AxisSet bound = 0;
+  std::vector<Value*> nodes;   ///< Null until computed. Vectors only where lanes differ.
+  std::vector<Value*> splats;  ///< The scalars among them, as vectors.
+  /// Each leading address so far, without its terms: a pointer, or for an index a number.
+  std::vector<Value*> cursors;
+  int lanes = 0;  ///< In the vector at hand, which may be the last and short.
+};
+
+class NestEmitter {
+ public:
+  NestEmitter(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+              const NestArguments& arguments)
+      : ir_(ir),
+        arguments_(arguments),
+        nest_(kernel.nest),
+        layout_(kernel.layout),
+        folds_(kernel.folds),
+        leaders_(kernel.leaders),
+        isa_(isa),
+        machine_(codegen::machine_of(isa)),
+        varies_(variation(nest_)),
+        element_types_(nest_.addresses.size()) {
+    for (const Node& node : nest_.nodes) {
+      if (node.has_address()) element_types_[node.value] = node.type;
+    }
+    for (const auto* stores : {&nest_.stores, &nest_.totals}) {
+      for (const Store& store : *stores)
+        element_types_[store.address] = nest_.nodes[store.node].type;
+    }
+  }
+
+  void emit() {
+    scope_.nodes.resize(nest_.nodes.size());
+    scope_.splats.resize(nest_.nodes.size());
+    for (size_t number = 0; number < nest_.addresses.size(); ++number) start_cursor(number);
+    if (has_one_vector()) {  // What varies along that axis alone can then stay in registers.
+      scope_.lanes = static_cast<int>(nest_.extents[layout_.axis]);
+      bind(layout_.axis, ir_.getInt64(0));
+    }
+    compute_what_is_ready();
+    if (layout_.unit_axes(nest_).empty()) {
+      unit();
+    } else if (arguments_.end == ir_.getInt64(1)) {
+      enter_unit(arguments_.begin);
+    } else {
+      loop(arguments_.begin, arguments_.end, 1, {}, [&](Value* number, const Values&) {
+        enter_unit(number);
+        return Values{};
+      });
+    }
+  }
+
+ private:
+  bool has_one_vector() const {
+    return layout_.axis != VectorLayout::kScalar && !layout_.along_reduction(nest_) &&
+           !layout_.vectors_are_units && layout_.vectors(nest_) == 1;
+  }
+
+  // Loops
+
+  /// Runs at least once.
+  Values loop(Value* begin, Value* end, int64_t step, const Values& initial,
+              llvm::function_ref<Values(Value*, const Values&)> body) {
+    llvm::BasicBlock* before = ir_.GetInsertBlock();
+    llvm::BasicBlock* head = new_block();
+    ir_.CreateBr(head);
+    ir_.SetInsertPoint(head);
+    const auto carry = [&](Value* first) {
+      llvm::PHINode* phi = ir_.CreatePHI(first->getType(), 2);
+      phi->addIncoming(first, before);
+      return phi;
+    };
+    llvm::PHINode* counter = carry(begin);
+    Values carried;
+    for (Value* first : initial) carried.push_back(carry(first));
+
+    Values next = scoped([&] { return body(counter, carried); });
+    Value* following = ir_.CreateAdd(counter, ir_.getInt64(step));
+    counter->addIncoming(following, ir_.GetInsertBlock());
+    for (size_t i = 0; i < carried.size(); ++i) {
+      llvm::cast<llvm::PHINode>(carried[i])->addIncoming(next[i], ir_.GetInsertBlock());
+    }
+    llvm::BasicBlock* after = new_block();
+    ir_.CreateCondBr(ir_.CreateICmpSLT(following, end), head, after);
+    ir_.SetInsertPoint(after);
+    return next;
+  }
+
+  /// Runs `body` over an axis. A short last vector gets a copy of the body, with a constant mask.
+  Values over(int axis, Values carried, Body body) {
+    const int width = axis == layout_.axis ? layout_.width : 1;
+    const int64_t whole = nest_.extents[axis] / width * width;
+    const auto step = [&](Value* at, int lanes, const Values& accumulators) {
+      if (axis == layout_.axis) scope_.lanes = lanes;
+      bind(axis, at);
+      compute_what_is_ready();
+      return body(accumulators);
+    };
+    if (whole == width) {
+      carried = scoped([&] { return step(ir_.getInt64(0), width, carried); });
+    } else if (whole > 0) {
+      carried = loop(ir_.getInt64(0), ir_.getInt64(whole), width, carried,
+                     [&](Value* at, const Values& now) { return step(at, width, now); });
+    }
+    if (const int rest = static_cast<int>(nest_.extents[axis] - whole); rest > 0) {
+      carried = scoped([&] { return step(ir_.getInt64(whole), rest, carried); });
+    }
+    return carried;
+  }
+
+  void enter_unit(Value* number) {
+    const std::vector<int> axes = layout_.unit_axes(nest_);
+    Value* vector = nullptr;
+    for (size_t i = axes.size(); i-- > 0;) {
+      const int axis = axes[i];
+      Value* digit = number;
+      if (i > 0) {
+        Value* base =
+            ir_.getInt64(axis == layout_.axis ? layout_.vectors(nest_) : nest_.extents[axis]);
+        number = ir_.CreateUDiv(number, base);
+        digit = ir_.CreateSub(digit, ir_.CreateMul(number, base));
+      }
+      if (axis == layout_.axis) {
+        vector = digit;
+      } else {
+        bind(axis, digit);
+      }
+    }
+    compute_what_is_ready();
+    vector ? vector_unit(vector) : unit();
+  }
+
+  void unit() {
+    if (layout_.axis == VectorLayout::kScalar || layout_.along_reduction(nest_) ||
+        has_one_vector()) {
+      return point();
+    }
+    over(layout_.axis, {}, [&](const Values&) {
+      point();
+      return Values{};
+    });
+  }
+
+  void vector_unit(Value* vector) {
+    const auto with_lanes = [&](int64_t lanes) {
+      scoped([&] {
+        scope_.lanes = static_cast<int>(lanes);
+        bind(layout_.axis, ir_.CreateMul(vector, ir_.getInt64(layout_.width)));
+        compute_what_is_ready();
+        point();
+        return Values{};
+      });
+    };
+    const auto [whole, rest] = std::div(nest_.extents[layout_.axis], int64_t{layout_.width});
+    if (rest == 0 || whole == 0) return with_lanes(rest == 0 ? layout_.width : rest);
+    llvm::BasicBlock* full = new_block();
+    llvm::BasicBlock* last = new_block();
+    llvm::BasicBlock* after = new_block();
+    ir_.CreateCondBr(ir_.CreateICmpSLT(vector, ir_.getInt64(whole)), full, last);
+    for (llvm::BasicBlock* block : {full, last}) {
+      ir_.SetInsertPoint(block);
+      with_lanes(block == full ? layout_.width : rest);
+      ir_.CreateBr(after);
+    }
+    ir_.SetInsertPoint(after);
+  }
+
+  // The work at one point, or vector of points, of the parallel axes
+
+  void point() {
+    Values accumulators;
+    for (const Accumulator& accumulator : nest_.accumulators) {
+      accumulators.push_back(vector_of(accumulator.initial));
+    }
+    accumulators = reduce(nest_.parallel_axes, accumulators);
+    if (layout_.along_reduction(nest_)) {
+      for (size_t i = 0; i < accumulators.size(); ++i)
+        accumulators[i] = fold_lanes(i, accumulators[i]);
+    }
+    compute_carried(accumulators, needed_by(nest_, nest_.totals));
+    store_all(nest_.totals);
+  }
+
+  Values reduce(int axis, const Values& accumulators) {
+    if (axis < nest_.axes()) {
+      return over(axis, accumulators, [&](const Values& now) { return reduce(axis + 1, now); });
+    }
+    return scoped([&] {
+      std::vector<NodeId> nexts;
+      for (const Accumulator& accumulator : nest_.accumulators) nexts.push_back(accumulator.next);
+      compute_carried(accumulators, needed_by(nest_, {}, nexts));
+      store_all(nest_.stores);
+      const bool has_idle_lanes = layout_.along_reduction(nest_) && scope_.lanes < layout_.width;
+      Values after;
+      for (size_t i = 0; i < nexts.size(); ++i) {
+        Value* next = vector_of(nexts[i]);
+        after.push_back(has_idle_lanes
+                            ? ir_.CreateSelect(first_lanes(ir_, scope_.lanes, layout_.width), next,
+                                               accumulators[i])
+                            : next);
+      }
+      return after;
+    });
+  }
+
+  Value* fold_lanes(size_t accumulator, Value* lanes) {
+    const ElementType type = nest_.nodes[nest_.accumulators[accumulator].node].type;
+    for (unsigned half = layout_.width / 2; half > 0; half /= 2) {
+      const auto part = [&](unsigned first) {
+        if (half == 1) return ir_.CreateExtractElement(lanes, first);
+        llvm::SmallVector<int, 32> picks(half);
+        std::iota(picks.begin(), picks.end(), first);
+        return ir_.CreateShuffleVector(lanes, picks);
+      };
+      Value* const halves[] = {part(0), part(half)};
+      lanes = emit_op(ir_, folds_[accumulator].op, type, type, halves, machine_);
+    }
+    return lanes;
+  }
+
+  // Nodes
+
+  /// Each node is computed in the outermost loop that fixes its value.
+  void compute_what_is_ready() {
+    for (NodeId id = 0; id < std::ssize(nest_.nodes); ++id) {
+      if (!scope_.nodes[id] && (varies_[id] & ~scope_.bound) == 0) scope_.nodes[id] = compute(id);
+    }
+  }
+
+  void compute_carried(const Values& accumulators, std::span<const NodeId> needed) {
+    for (size_t i = 0; i < accumulators.size(); ++i) {
+      scope_.nodes[nest_.accumulators[i].node] = accumulators[i];
+    }
+    for (const NodeId id : needed) {
+      if (!scope_.nodes[id]) scope_.nodes[id] = compute(id);
+    }
+  }
+
+  Value* compute(NodeId id) {
+    const Node& node = nest_.nodes[id];
+    llvm::Type* type = register_type(ir_.getContext(), node.type);
+    switch (node.op) {
+      case ScalarOp::constant:
+        return ir_.CreateBitCast(ir_.getIntN(type->getScalarSizeInBits(), node.value), type);
+      case ScalarOp::load: return load(node.value);
+      case ScalarOp::index: return index(node.value, type);
+      default: break;
+    }
+    const bool any_vector =
+        std::ranges::any_of(node.used(), [&](NodeId in) { return is_vector(in); });
+    Values inputs;
+    for (const NodeId in : node.used())
+      inputs.push_back(any_vector ? vector_of(in) : scope_.nodes[in]);
+    return emit_node(ir_, node, nest_.nodes[node.used().back()].type, inputs, machine_,
+                     arguments_.library);
+  }
+
+  bool is_vector(NodeId id) const { return scope_.nodes[id]->getType()->isVectorTy(); }
+
+  /// A scalar is spread where it is made, which is outside the loops that use it.
+  Value* vector_of(NodeId id) {
+    Value* value = scope_.nodes[id];
+    if (layout_.width == 1 || is_vector(id)) return value;
+    if (!scope_.splats[id]) {
+      const llvm::IRBuilderBase::InsertPointGuard guard(ir_);
+      if (auto* made = llvm::dyn_cast<llvm::Instruction>(value)) {
+        ir_.SetInsertPoint(made->getParent(), std::next(made->getIterator()));
+      }
+      scope_.splats[id] = splat(value);
+    }
+    return scope_.splats[id];
+  }
+
+  // Addresses
+
+  void start_cursor(size_t number) {
+    const Address& address = nest_.addresses[number];
+    if (leaders_[number] != number) return scope_.cursors.push_back(nullptr);
+    if (address.buffer == kImmediates) {
+      return scope_.cursors.push_back(
+          ir_.CreateConstGEP1_64(ir_.getInt64Ty(), arguments_.immediates, address.offset));
+    }
+    Value* offset = arguments_.offset(number);
+    if (address.buffer == plan::kNoBuffer) return scope_.cursors.push_back(offset);
+    scope_.cursors.push_back(moved(number, arguments_.buffer(address.buffer), offset));
+  }
+
+  void bind(int axis, Value* coordinate) {
+    scope_.bound |= axis_bit(axis);
+    for (size_t number = 0; number < nest_.addresses.size(); ++number) {
+      const int64_t stride = nest_.addresses[number].strides[axis];
+      if (stride == 0 || leaders_[number] != number) continue;
+      scope_.cursors[number] = moved(number, scope_.cursors[number], times(coordinate, stride));
+    }
+  }
+
+  LaneAccess locate(size_t number) {
+    const Address& address = nest_.addresses[number];
+    LaneAccess access{
+        .first = scope_.cursors[leaders_[number]], .width = layout_.width, .lanes = scope_.lanes};
+    if (leaders_[number] != number) {
+      access.first = moved(number, access.first, ir_.getInt64(address.offset));
+    }
+    if (layout_.axis != VectorLayout::kScalar) access.stride = address.strides[layout_.axis];
+    for (const auto [node, stride] : address.terms) {
+      Value* part = times(scope_.nodes[node], stride);
+      if (!is_vector(node)) {
+        access.first = moved(number, access.first, part);
+      } else {
+        access.offsets = access.offsets ? ir_.CreateAdd(access.offsets, part) : part;
+      }
+    }
+    return access;
+  }
+
+  Value* index(size_t number, llvm::Type* type) {
+    const LaneAccess access = locate(number);
+    Value* first = ir_.CreateTrunc(access.first, type);
+    if (access.is_uniform()) return first;
+    Value* all = splat(first);
+    return ir_.CreateAdd(all, ir_.CreateSExtOrTrunc(access.distances(ir_), all->getType()));
+  }
+
+  Value* load(size_t number) {
+    Value* value = load_from_pair(number);
+    if (!value) value = locate(number).load(ir_, memory_type(number), isa_);
+    return element_types_[number] == ElementType::pred ? ir_.CreateIsNotNull(value) : value;
+  }
+
+  /// Whether two addresses fill a stretch by turns, as the parts of complex numbers do.
+  bool are_pair(size_t low, size_t high) const {
+    const Address &a = nest_.addresses[low], &b = nest_.addresses[high];
+    return layout_.width > 1 && a.strides[layout_.axis] == 2 && b.offset == a.offset + 1 &&
+           leaders_[low] == leaders_[high] && a.terms.empty() && b.terms.empty() &&
+           element_types_[low] == element_types_[high] && is_float(element_types_[low]);
+  }
+
+  LaneAccess locate_pair(size_t low) {
+    return {.first = locate(low).first,
+            .stride = 1,
+            .width = 2 * layout_.width,
+            .lanes = 2 * scope_.lanes};
+  }
+
+  /// Null if the address is one of no pair.
+  Value* load_from_pair(size_t number) {
+    if (layout_.width == 1 || nest_.addresses[number].strides[layout_.axis] != 2) return nullptr;
+    for (size_t other = 0; other < nest_.addresses.size(); ++other) {
+      const bool is_high = are_pair(other, number);
+      if (!is_high && !are_pair(number, other)) continue;
+      Value* both = locate_pair(is_high ? other : number).load(ir_, memory_type(number), isa_);
+      return ir_.CreateShuffleVector(both, llvm::createStrideMask(is_high, 2, layout_.width));
+    }
+    return nullptr;
+  }
+
+  void store_all(std::span<const Store> stores) {
+    for (size_t i = 0; i < stores.size(); ++i) {
+      if (i + 1 == stores.size() || !are_pair(stores[i].address, stores[i + 1].address)) {
+        store(stores[i]);
+        continue;
+      }
+      const Store &low = stores[i], &high = stores[++i];
+      Value* evens = vector_of(low.node);
+      Value* both = ir_.CreateShuffleVector(evens, vector_of(high.node),
+                                            llvm::createInterleaveMask(layout_.width, 2));
+      locate_pair(low.address).store(ir_, both, isa_);
+    }
+  }
+
+  void store(const Store& store) {
+    const LaneAccess access = locate(store.address);
+    Value* value = access.is_uniform() ? scope_.nodes[store.node] : vector_of(store.node);
+    if (element_types_[store.address] == ElementType::pred) {
+      value = ir_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
+    }
+    access.store(ir_, value, isa_);
+  }
+
+  // Small things
+
+  Values scoped(llvm::function_ref<Values()> work) {
+    Scope outer = scope_;
+    Values result = work();
+    scope_ = std::move(outer);
+    return result;
+  }
+
+  Value* moved(size_t number, Value* cursor, Value* by) {
+    return cursor->getType()->isPointerTy() ? ir_.CreateGEP(memory_type(number), cursor, by)
+                                            : ir_.CreateAdd(cursor, by);
+  }
+  Value* times(Value* x, int64_t factor) {
+    return factor == 1 ? x : ir_.CreateMul(x, llvm::ConstantInt::getSigned(x->getType(), factor));
+  }
+  llvm::Type* memory_type(size_t number) {
+    const ElementType type = element_types_[number];
+    return type == ElementType::pred ? ir_.getInt8Ty() : register_type(ir_.getContext(), type);
+  }
+  Value* splat(Value* scalar) { return ir_.CreateVectorSplat(layout_.width, scalar); }
+  llvm::BasicBlock* new_block() {
+    return llvm::BasicBlock::Create(ir_.getContext(), "", ir_.GetInsertBlock()->getParent());
+  }
+
+  llvm::IRBuilderBase& ir_;
+  const NestArguments& arguments_;
+  const Nest& nest_;
+  const VectorLayout& layout_;
+  const std::vector<Fold>& folds_;
+  const std::vector<int>& leaders_;
+  Isa isa_;
+  codegen::Machine machine_;
+  std::vector<AxisSet> varies_;
+  std::vector<ElementType> element_types_;  ///< By address.
+  Scope scope_;
+};
+
+}  // namespace
+
+void emit_nest(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+               const NestArguments& arguments) {
+  NestEmitter(ir, kernel, isa, arguments).emit();
+}
+
+llvm::Function* new_generated_function(llvm::Module& module) {
+  llvm::LLVMContext& context = module.getContext();
+  llvm::Type* pointer = llvm::PointerType::get(context, 0);
+  llvm::Type* number = llvm::Type::getInt64Ty(context);
+  auto* function = llvm::Function::Create(
+      llvm::FunctionType::get(llvm::Type::getVoidTy(context),
+                              {pointer, pointer, number, number, pointer}, false),
+      llvm::Function::ExternalLinkage, "kernel", module);
+  function->setDoesNotThrow();
+  function->addFnAttr("denormal-fp-math", "preserve-sign");
+  function->addFnAttr("prefer-vector-width", "512");
+  return function;
+}
+
+void emit_kernel(llvm::Module& module, const GeneralKernel& kernel, Isa isa) {
+  llvm::Function* function = new_generated_function(module);
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", function));
+  const auto item = [&](llvm::Type* type, int argument, size_t index) {
+    return ir.CreateLoad(type, ir.CreateConstGEP1_64(type, function->getArg(argument), index));
+  };
+  emit_nest(ir, kernel, isa,
+            {.buffer = [&](int number) { return item(ir.getPtrTy(), 0, number); },
+             .offset = [&](size_t address) { return item(ir.getInt64Ty(), 1, address); },
+             .immediates = function->getArg(1),
+             .begin = function->getArg(2),
+             .end = function->getArg(3),
+             .library = function->getArg(4)});
+  ir.CreateRetVoid();
+}
+
+}  // namespace hlod::cpu

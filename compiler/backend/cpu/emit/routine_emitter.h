@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/backend/cpu/general_routine.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace hlod::cpu {
+
+/// Adds the routine to `module` as a GeneratedFunction of one unit.
+void emit_routine(llvm::Module& module, const GeneralRoutine& routine, Isa isa);
+
+}  // namespace hlod::cpu

@@ -1,0 +1,62 @@
+#include "compiler/backend/cpu/general_kernel.h"
+
+#include <map>
+#include <utility>
+
+#include "compiler/plan/fusion/nest_builder.h"
+
+namespace hlod::cpu {
+namespace {
+
+/// The constants that make better code by being known: shift counts, divisors and identities.
+std::vector<bool> worth_knowing(const Nest& nest) {
+  std::vector<bool> known(nest.nodes.size());
+  for (const Accumulator& accumulator : nest.accumulators) known[accumulator.initial] = true;
+  for (const Node& node : nest.nodes) {
+    const bool shifts =
+        node.op >= ScalarOp::shift_left && node.op <= ScalarOp::shift_right_arithmetic;
+    const bool divides = node.op == ScalarOp::divide || node.op == ScalarOp::remainder;
+    if (shifts || (divides && is_integer(node.type))) known[node.inputs[1]] = true;
+  }
+  return known;
+}
+
+}  // namespace
+
+std::string GeneralKernel::fingerprint() const {
+  const int settings[] = {layout.axis, layout.width, layout.vectors_are_units};
+  return plan::fingerprint(nest).append(reinterpret_cast<const char*>(settings), sizeof settings);
+}
+
+GeneralKernel generalise(const Nest& original, const VectorLayout& layout,
+                         std::vector<uint64_t>& immediates) {
+  GeneralKernel kernel{original, layout, as_folds(original)};
+  Nest& nest = kernel.nest;
+  std::map<std::pair<int, Ints>, int> leaders;
+  for (Address& address : nest.addresses) {
+    const int number = static_cast<int>(immediates.size());
+    immediates.push_back(address.offset);
+    const int leader = leaders.try_emplace({address.buffer, address.strides}, number).first->second;
+    address.offset -= static_cast<int64_t>(immediates[leader]);
+    kernel.leaders.push_back(leader);
+  }
+
+  const std::vector<bool> known = worth_knowing(nest);
+  for (size_t id = 0; id < nest.nodes.size(); ++id) {
+    Node& node = nest.nodes[id];
+    // Zero takes no register.
+    if (node.op != ScalarOp::constant || known[id] || node.value == 0) continue;
+    kernel.leaders.push_back(static_cast<int>(nest.addresses.size()));
+    nest.addresses.push_back({kImmediates, std::ssize(immediates), Ints(nest.axes())});
+    immediates.push_back(std::exchange(node.value, nest.addresses.size() - 1));
+    node.op = ScalarOp::load;
+  }
+
+  if (const std::vector<int> axes = layout.unit_axes(nest); !axes.empty()) {
+    int64_t& outermost = nest.extents[axes.front()];
+    if (axes.front() != layout.axis || outermost % layout.width == 0) outermost = layout.width;
+  }
+  return kernel;
+}
+
+}  // namespace hlod::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "compiler/backend/cuda/assembler.h"
+#include "compiler/backend/kernel_store.h"
+#include "compiler/plan/plan.h"
+#include "runtime/abi/cuda_target.h"
+
+namespace hlod::cuda {
+
+/// The code section for a lowered plan: a proto::cuda::Program. Either pointer may be null.
+std::string generate_program(const plan::Plan& plan, Target target, Assembler* assembler,
+                             compiler::KernelStore* store,
+                             const std::function<void(double share)>& on_progress);
+
+/// The PTX of the kernels in a code section, one after another.
+std::string list_ptx(const std::string& code);
+
+}  // namespace hlod::cuda

@@ -1,0 +1,239 @@
+// Large products go to cuBLASLt, and a convolution is a product of its patches and its kernel.
+// Small or thin ones are nests, which can join their neighbours.
+
+#include "compiler/backend/cuda/lower/lowering.h"
+#include "compiler/ir/dim_lists.h"
+#include "compiler/plan/calls.h"
+
+namespace hlod::cuda {
+namespace {
+
+using Matrix = proto::Matmul::Operand;
+
+constexpr double kFewestMultiplies = 1 << 17;
+constexpr int64_t kLongestOwnSum = 1 << 14;
+constexpr int64_t kLargestLibrarySize = std::numeric_limits<int32_t>::max();
+/// Groups with fewer outputs would read each patch too seldom to repay making it.
+constexpr int64_t kNarrowestGroup = 8;
+constexpr int64_t kMostPatchBytes = int64_t{256} << 20;
+
+Ints ints(const google::protobuf::RepeatedField<int64_t>& list) {
+  return {list.begin(), list.end()};
+}
+
+Address element(const Draft& draft, const Matrix& matrix, int row, int column) {
+  return draft.fixed(matrix.offset()) + draft.strided(ints(matrix.batch_strides())) +
+         draft.along(row) * matrix.row_stride() + draft.along(column) * matrix.column_stride();
+}
+
+void multiply_in_nest(Lowering& out, const proto::Matmul& spec, Buffers buffers) {
+  const auto type = static_cast<ElementType>(spec.type());
+  const Ints dims = joined({ints(spec.batch()), {spec.m(), spec.n()}});
+  const int m = spec.batch_size(), n = m + 1, k = m + 2;
+  Draft draft(dims, Ints{spec.k()});
+  const NodeId a = draft.read(type, buffers[0], element(draft, spec.a(), m, k));
+  const NodeId b = draft.read(type, buffers[1], element(draft, spec.b(), k, n));
+  draft.write_total(buffers[2], draft.strided(row_major_strides(dims)),
+                    draft.sum(draft.apply(ScalarOp::multiply, a, b)));
+  out.add(draft);
+}
+
+Matrix matrix_of(int64_t offset, int64_t batch_stride, int64_t row_stride, int64_t column_stride) {
+  Matrix matrix;
+  matrix.set_offset(offset);
+  matrix.add_batch_strides(batch_stride);
+  matrix.set_row_stride(row_stride);
+  matrix.set_column_stride(column_stride);
+  return matrix;
+}
+
+/// The same matrices as proto::cuda::Product wants them, if strides can say that.
+std::optional<Matrix> in_library_form(const Matrix& matrix, IntSpan batch, int64_t rows,
+                                      int64_t columns) {
+  int64_t stride = 0, count = 1;
+  for (int d = static_cast<int>(batch.size()); d-- > 0;) {
+    if (batch[d] == 1) continue;
+    if (count == 1) stride = matrix.batch_strides(d);
+    if (stride < 0 || matrix.batch_strides(d) != stride * count) return std::nullopt;
+    count *= batch[d];
+  }
+  const int64_t down = matrix.row_stride(), across = matrix.column_stride();
+  if (std::max(down, across) > kLargestLibrarySize) return std::nullopt;
+  if ((across == 1 || columns == 1) && (down >= columns || rows == 1)) {
+    return matrix_of(matrix.offset(), stride, rows == 1 ? columns : down, 1);
+  }
+  if ((down == 1 || rows == 1) && across >= rows)
+    return matrix_of(matrix.offset(), stride, 1, across);
+  return std::nullopt;
+}
+
+/// Copies the matrices if need be, and gives the buffer that they are then in.
+BufferId make_fit(Lowering& out, ElementType type, BufferId buffer, Matrix& matrix, IntSpan batch,
+                  int64_t rows, int64_t columns) {
+  if (const std::optional<Matrix> fitting = in_library_form(matrix, batch, rows, columns)) {
+    matrix = *fitting;
+    return buffer;
+  }
+  const bool by_columns = std::abs(matrix.row_stride()) < std::abs(matrix.column_stride());
+  Ints dims(batch.begin(), batch.end());
+  dims.insert(dims.end(), {by_columns ? columns : rows, by_columns ? rows : columns});
+  const int outer = static_cast<int>(batch.size());
+  const BufferId dense = add_buffer(out.plan, product(dims) * byte_size(type));
+  Draft draft(dims);
+  const Address from = element(draft, matrix, outer + by_columns, outer + !by_columns);
+  draft.write(dense, draft.strided(row_major_strides(dims)), draft.read(type, buffer, from));
+  out.add(draft);
+  matrix = *in_library_form(
+      matrix_of(0, rows * columns, by_columns ? 1 : columns, by_columns ? rows : 1),
+      Ints{product(batch)}, rows, columns);
+  return dense;
+}
+
+class Convolver {
+ public:
+  Convolver(Lowering& out, const proto::Convolution& spec, Buffers buffers)
+      : out_(out),
+        spec_(spec),
+        buffers_(buffers),
+        type_(static_cast<ElementType>(spec.type())),
+        rank_(spec.spatial_size()),
+        features_(spec.features() / spec.groups()),
+        outputs_(spec.output_features() / spec.groups()) {
+    for (const proto::Convolution::Dimension& dim : spec.spatial()) {
+      places_.push_back(dim.output());
+      taps_.push_back(dim.kernel());
+      is_pointwise_ &= dim.kernel() == 1 && dim.stride() == 1 && dim.padding_low() == 0 &&
+                       dim.input_dilation() == 1 && dim.output() == dim.input();
+    }
+    taps_.push_back(features_);
+  }
+
+  void run() {
+    const double multiplies =
+        static_cast<double>(spec_.batch() * product(places_) * spec_.output_features()) *
+        product(taps_);
+    if (multiplies < kFewestMultiplies || (spec_.groups() > 1 && outputs_ < kNarrowestGroup)) {
+      return directly();
+    }
+    if (is_pointwise_ && spec_.groups() == 1)
+      return multiply(buffers_[0], spec_.batch(), buffers_[2]);
+    const int64_t image_bytes =
+        spec_.groups() * product(places_) * product(taps_) * byte_size(type_);
+    const int64_t at_once = std::clamp<int64_t>(kMostPatchBytes / image_bytes, 1, spec_.batch());
+    for (int64_t first = 0; first < spec_.batch(); first += at_once) {
+      through_patches(first, std::min(at_once, spec_.batch() - first));
+    }
+  }
+
+ private:
+  void directly() {
+    const Ints dims = joined({{spec_.batch()}, places_, {spec_.groups(), outputs_}});
+    const int group = rank_ + 1, first_tap = rank_ + 3;
+    Draft draft(dims, taps_);
+    const NodeId x = input(draft, draft.along(0), 1, first_tap, group);
+    const Address weight =
+        draft.strided(row_major_strides(taps_), first_tap) * spec_.output_features() +
+        draft.strided(Ints{outputs_, 1}, group);
+    const NodeId term = draft.apply(ScalarOp::multiply, x, draft.read(type_, buffers_[1], weight));
+    draft.write_total(buffers_[2], draft.strided(row_major_strides(dims)), draft.sum(term));
+    out_.add(draft);
+  }
+
+  void through_patches(int64_t first, int64_t images) {
+    const Ints dims = joined({{spec_.groups(), images}, places_, taps_});
+    const BufferId patches = add_buffer(out_.plan, product(dims) * byte_size(type_));
+    Draft gather(dims);
+    gather.write(patches, gather.strided(row_major_strides(dims)),
+                 input(gather, gather.along(1) + gather.fixed(first), 2, rank_ + 2, 0));
+    out_.add(gather);
+    if (spec_.groups() == 1 && images == spec_.batch())
+      return multiply(patches, images, buffers_[2]);
+
+    const int64_t rows = images * product(places_);
+    const BufferId piece = add_buffer(out_.plan, rows * spec_.output_features() * byte_size(type_));
+    multiply(patches, images, piece);
+    Draft place(Ints{rows, spec_.groups(), outputs_});
+    place.write(buffers_[2],
+                place.strided(Ints{spec_.output_features(), outputs_, 1}) +
+                    place.fixed(first * product(places_) * spec_.output_features()),
+                place.read(type_, piece, place.strided(Ints{outputs_, rows * outputs_, 1})));
+    out_.add(place);
+  }
+
+  void multiply(BufferId patches, int64_t images, BufferId result) {
+    proto::Matmul spec;
+    spec.set_type(spec_.type());
+    spec.add_batch(spec_.groups());
+    spec.set_m(images * product(places_));
+    spec.set_n(outputs_);
+    spec.set_k(product(taps_));
+    *spec.mutable_a() = matrix_of(0, spec.m() * spec.k(), spec.k(), 1);
+    *spec.mutable_b() = matrix_of(0, outputs_, spec_.output_features(), 1);
+    lower_matmul(out_, std::move(spec), {{patches, buffers_[1], result}});
+  }
+
+  /// The element under a tap, or zero. The numbers say where the draft has which dimensions.
+  NodeId input(Draft& draft, Address at, int first_place, int first_tap, int group) const {
+    NodeId is_there = draft.truth();
+    for (int d = 0; d < rank_; ++d) {
+      const proto::Convolution::Dimension& dim = spec_.spatial(d);
+      Address along = draft.along(first_place + d) * dim.stride() +
+                      draft.along(first_tap + d) * dim.kernel_dilation() +
+                      draft.fixed(-dim.padding_low());
+      const int64_t last = (dim.output() - 1) * dim.stride() +
+                           (dim.kernel() - 1) * dim.kernel_dilation() - dim.padding_low();
+      if (dim.padding_low() > 0 || last >= dim.input() || dim.input_dilation() > 1) {
+        NodeId x = draft.number(along);
+        NodeId is_inside = draft.is_below(x, (dim.input() - 1) * dim.input_dilation() + 1);
+        if (dim.input_dilation() > 1) {
+          const NodeId rest = draft.apply_with(ScalarOp::remainder, x, dim.input_dilation());
+          is_inside = draft.both(is_inside, draft.apply_with(ScalarOp::equal, rest, 0));
+          x = draft.apply_with(ScalarOp::divide, x, dim.input_dilation());
+        }
+        along = draft.term(draft.select(is_inside, x, draft.number(0)));
+        is_there = draft.both(is_there, is_inside);
+      }
+      at = at * dim.input() + along;
+    }
+    at = at * spec_.features() + draft.along(group) * features_ + draft.along(first_tap + rank_);
+    return draft.select(is_there, draft.read(type_, buffers_[0], at), draft.bits(type_, 0));
+  }
+
+  Lowering& out_;
+  const proto::Convolution& spec_;
+  Buffers buffers_;
+  ElementType type_;
+  int rank_;
+  int64_t features_, outputs_;  ///< Of one group.
+  Ints places_, taps_;          ///< The last of the taps' dimensions is the features.
+  bool is_pointwise_ = true;
+};
+
+}  // namespace
+
+void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers) {
+  const Ints batch = ints(spec.batch());
+  const int64_t count = product(batch), m = spec.m(), n = spec.n(), k = spec.k();
+  const double multiplies = static_cast<double>(count * m * n) * static_cast<double>(k);
+  if ((k <= kLongestOwnSum && (multiplies < kFewestMultiplies || m == 1 || n == 1)) ||
+      std::max({count, m, n, k}) > kLargestLibrarySize) {
+    return multiply_in_nest(out, spec, buffers);
+  }
+  const auto type = static_cast<ElementType>(spec.type());
+  const BufferId a = make_fit(out, type, buffers[0], *spec.mutable_a(), batch, m, k);
+  const BufferId b = make_fit(out, type, buffers[1], *spec.mutable_b(), batch, k, n);
+  spec.clear_batch();
+  spec.add_batch(count);
+  plan::Kernel kernel{.name = out.tf32 ? kTf32Product : "dot",
+                      .parts = count,
+                      .cycles = static_cast<int64_t>(std::min(multiplies / 16, 1e18))};
+  *kernel.spec.mutable_matmul() = std::move(spec);
+  out.steps.push_back(
+      plan::CallMaker(out.plan).library(std::move(kernel), {{a}, {b}, {buffers[2], true}}, 1));
+}
+
+void lower_convolution(Lowering& out, const proto::Convolution& spec, Buffers buffers) {
+  Convolver(out, spec, buffers).run();
+}
+
+}  // namespace hlod::cuda

@@ -1,0 +1,168 @@
+// The nests that a plain mapping to threads serves badly, as pairs of nests that it serves well.
+
+#include <algorithm>
+
+#include "compiler/backend/cuda/joining.h"
+#include "compiler/backend/cuda/lower/lowering.h"
+#include "compiler/ir/dim_lists.h"
+
+namespace hlod::cuda {
+namespace {
+
+constexpr int64_t kTile = 32;
+/// One more keeps a column of the tile out of one bank of shared memory.
+constexpr int64_t kTileRow = kTile + 1;
+constexpr int64_t kFewestTransposed = 1 << 16;
+constexpr size_t kMostTiles = 4;
+constexpr int64_t kLongestReduction = 1 << 16, kPieceOfReduction = 1 << 13;
+
+/// An address of another nest, given what each of its axes is in the draft.
+Address moved(const Draft& draft, const Address& old, std::span<const Address> axes) {
+  Address at = draft.fixed(old.offset);
+  at.terms = old.terms;
+  for (size_t axis = 0; axis < axes.size(); ++axis) at = at + axes[axis] * old.strides[axis];
+  return at;
+}
+
+NodeId read_again(Draft& draft, const Node& node, const Address& old, std::span<const Address> axes,
+                  Buffers buffers) {
+  const Address at = moved(draft, old, axes);
+  return node.op == ScalarOp::index ? draft.index(node.type, at)
+                                    : draft.read(node.type, buffers[old.buffer], at);
+}
+
+Address store_again(const Draft& draft, Address old, std::span<const Address> axes,
+                    std::span<const NodeId> nodes) {
+  for (Address::Term& term : old.terms) term.node = nodes[term.node];
+  return moved(draft, old, axes);
+}
+
+/// A draft over the tiles of a nest's axes `down` and last, and then over one tile.
+struct Tiling {
+  Tiling(const Nest& nest, int down, bool by_columns)
+      : tiles(tile_counts(nest, down)), draft(joined({tiles, {kTile, kTile}})) {
+    const int rank = nest.axes();
+    const Address row = draft.along(rank + by_columns), column = draft.along(rank + !by_columns);
+    in_tile =
+        draft.strided(row_major_strides(tiles)) * (kTile * kTileRow) + row + column * kTileRow;
+    NodeId is_there = draft.truth();
+    for (int axis = 0; axis < rank; ++axis) {
+      Address& along = axes.emplace_back(draft.along(axis));
+      if (axis != down && axis != rank - 1) continue;
+      along = along * kTile + (axis == down ? row : column);
+      if (nest.extents[axis] % kTile == 0) continue;
+      is_there = draft.both(is_there, draft.is_below(draft.number(along), nest.extents[axis]));
+    }
+    if (is_there != draft.truth()) draft.only_where(is_there);
+  }
+
+  static Ints tile_counts(const Nest& nest, int down) {
+    Ints counts = nest.extents;
+    for (int64_t* count : {&counts[down], &counts.back()}) *count = (*count + kTile - 1) / kTile;
+    return counts;
+  }
+
+  Ints tiles;
+  Draft draft;
+  std::vector<Address> axes;
+  Address in_tile;
+};
+
+/// The axis along which a load walks through memory, if that is not the nest's last.
+std::optional<int> transposed_axis(const Nest& nest, const Node& node) {
+  if (node.op != ScalarOp::load) return std::nullopt;
+  const Address& address = nest.addresses[node.value];
+  if (!address.terms.empty() || std::abs(address.strides.back()) < kTile / 2) return std::nullopt;
+  for (int axis = 0; axis < nest.axes(); ++axis) {
+    if (address.strides[axis] == 1 && nest.extents[axis] >= kTile / 2) return axis;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+/// A block reads a tile into shared memory along its columns, and then works along its rows.
+void tile_transposes(Lowering& out, const Nest& nest, Buffers buffers) {
+  if (!nest.accumulators.empty() || nest.points() < kFewestTransposed ||
+      nest.extents.back() < kTile / 2)
+    return;
+  std::optional<int> down;
+  for (const Node& node : nest.nodes) down = down ? down : transposed_axis(nest, node);
+  if (!down) return;
+
+  Tiling fill(nest, *down, true), work(nest, *down, false);
+  std::vector<BufferId> staged;
+  const std::vector<NodeId> nodes =
+      work.draft.replay(nest, [&](const Node& node, const Address& old) {
+        if (staged.size() == kMostTiles || transposed_axis(nest, node) != down) {
+          return read_again(work.draft, node, old, work.axes, buffers);
+        }
+        staged.push_back(
+            add_buffer(out.plan, product(work.tiles) * kTile * kTileRow * byte_size(node.type)));
+        fill.draft.write(staged.back(), fill.in_tile,
+                         read_again(fill.draft, node, old, fill.axes, buffers));
+        return work.draft.read(node.type, staged.back(), work.in_tile);
+      });
+  for (const auto [node, address] : nest.stores) {
+    const Address& old = nest.addresses[address];
+    work.draft.write(buffers[old.buffer], store_again(work.draft, old, work.axes, nodes),
+                     nodes[node]);
+  }
+  Block stages = {fill.draft.finish(out.plan), work.draft.finish(out.plan)};
+  out.steps.push_back(make_kernel(out.plan, std::move(stages), product(work.tiles), staged));
+}
+
+/// One block does each parallel point, so a long reduction with few is first done in pieces.
+void split_reduction(Lowering& out, const Nest& nest, Buffers buffers) {
+  const int cut = nest.parallel_axes;
+  const int64_t points = nest.parallel_points(), length = nest.points() / points;
+  if (length <= kLongestReduction || points >= kEnoughBlocks) return;
+  const std::vector<Fold> folds = as_folds(nest);
+  if (folds.size() != 1) return;
+  int64_t pieces = std::min(length / kPieceOfReduction, nest.extents[cut]);
+  pieces = std::min(pieces, kPieceOfReduction);
+  while (nest.extents[cut] % pieces != 0) --pieces;
+  if (pieces == 1) return;
+
+  const Accumulator& old = nest.accumulators[0];
+  const ElementType type = nest.nodes[old.node].type;
+  const BufferId partial = add_buffer(out.plan, points * pieces * byte_size(type));
+  const Ints parallel(nest.extents.begin(), nest.extents.begin() + cut);
+  const Ints strides = row_major_strides(joined({parallel, {pieces}}));
+  Ints reduced(nest.extents.begin() + cut, nest.extents.end());
+  reduced[0] /= pieces;
+
+  Draft first(joined({parallel, {pieces}}), reduced), second(parallel, Ints{pieces});
+  std::vector<Address> first_axes, second_axes;
+  for (int axis = 0; axis < nest.axes(); ++axis) {
+    first_axes.push_back(first.along(axis + (axis >= cut)));
+    second_axes.push_back(axis < cut ? second.along(axis) : second.fixed(0));
+  }
+  first_axes[cut] = first_axes[cut] + first.along(cut) * reduced[0];
+
+  std::vector<NodeId> nodes = first.replay(nest, [&](const Node& node, const Address& at) {
+    return read_again(first, node, at, first_axes, buffers);
+  });
+  for (const auto [node, address] : nest.stores) {
+    const Address& at = nest.addresses[address];
+    first.write(buffers[at.buffer], store_again(first, at, first_axes, nodes), nodes[node]);
+  }
+  first.nest().accumulators = {{nodes[old.node], nodes[old.initial], nodes[old.next]}};
+  first.write_total(partial, first.strided(strides), nodes[old.node]);
+  out.add(first);
+
+  nodes = second.replay(nest, [&](const Node& node, const Address& at) {
+    return read_again(second, node, at, second_axes, buffers);
+  });
+  const NodeId piece = second.read(type, partial, second.strided(strides));
+  second.nest().accumulators = {
+      {nodes[old.node], nodes[old.initial], second.apply(folds[0].op, nodes[old.node], piece)}};
+  for (const auto [node, address] : nest.totals) {
+    const Address& at = nest.addresses[address];
+    second.write_total(buffers[at.buffer], store_again(second, at, second_axes, nodes),
+                       nodes[node]);
+  }
+  out.add(second);
+}
+
+}  // namespace hlod::cuda

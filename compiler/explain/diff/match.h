@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/explain/diff/graph.h"
+
+namespace hlod::why {
+
+/// A node of the earlier graph, and what it is in the later one.
+struct Pair {
+  Id was = kNone;
+  Id now = kNone;
+  Id user = kNone;  ///< For constants and their adapters, the later node that led to them.
+};
+
+/// Two versions of a graph, side by side.
+struct Match {
+  const Graph& was;
+  const Graph& now;
+  /// Each node's partner in the other graph, or kNone. Constants and their adapters have none.
+  std::vector<Id> later;
+  std::vector<Id> earlier;
+  /// The partners, and the constants and adapters that they use, in the later graph's order.
+  std::vector<Pair> pairs;
+};
+
+/// Takes linear time. It is exact where the graphs are wired alike, and otherwise a good guess.
+Match match(const Graph& was, const Graph& now);
+
+}  // namespace hlod::why

@@ -1,0 +1,117 @@
+#include "compiler/ir/custom_calls.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "compiler/ir/shape_rules/rules.h"
+
+namespace hlod::hlo {
+namespace {
+
+using namespace rules;
+using enum Config;
+using T = Target;
+
+constexpr int kVar = OpInfo::kVariadic;
+
+// Executables store these by name, so the order is free to change. docs/ops.md says where the
+// meaning of each AwsNeuron call comes from.
+// clang-format off
+constexpr CustomCall kCustomCalls[] = {
+    {"Sharding",                        T::identity,            1,  ignored,   identity},
+    {"LayoutConstraint",                T::identity,            1,  ignored,   identity},
+    {"annotate_device_placement",       T::identity,            1,  ignored,   identity},
+    {"xla.sdy.FuncResultSharding",      T::identity,            1,  ignored,   identity},
+    {"xla.sdy.GlobalToLocalShape",      T::identity,           kVar, ignored,   body_edge},
+    {"xla.sdy.LocalToGlobalShape",      T::identity,           kVar, ignored,   body_edge},
+    {"SPMDFullToShardShape",            T::identity,            1,  ignored,   body_edge},
+    {"SPMDShardToFullShape",            T::identity,            1,  ignored,   body_edge},
+    {"Qr",                              T::qr,                  1,  ignored,   qr},
+    {"ProductOfElementaryHouseholderReflectors",
+                                        T::householder_product, 2,  ignored,   householder_product},
+    {"Eigh",                            T::eigh,                1,  two_flags, eigh},
+    {"TopK",                            T::top_k,               1,  ignored,   top_k_call},
+    {"ResizeNearest",                   T::resize_nearest,      1,  two_flags, resize},
+    {"ResizeNearestGrad",               T::resize_nearest_grad, 1,  two_flags, resize},
+    {"AwsNeuronTransferWithStaticRing", T::identity,            1,  ignored,   identity},
+    {"AwsNeuronGelu",                   T::gelu,                1,  ignored,   same<kFloat>},
+    {"AwsNeuronGeluBackward",           T::gelu_backward,       1,  ignored,   same<kFloat>},
+    {"AwsNeuronSoftmax",                T::softmax,             1,  number,    softmax},
+    {"AwsNeuronSoftmaxBackward",        T::softmax_backward,    2,  number,    softmax},
+    {"AwsNeuronTopK",                   T::top_k,               1,  number,    top_k_call},
+    {"AwsNeuronArgMax",                 T::arg_max,             1,  number,    arg_max},
+    {"hlod.Svd",                        T::svd,                 1,  ignored,   svd},
+    {"hlod.Shard",                      T::shard,               1,  numbers,   tile_move},
+    {"hlod.Assemble",                   T::assemble,            1,  numbers,   tile_move},
+    {"hlod.HostCall",                   T::host_call,          kVar, number,    host_call},
+    {"hlod.HostEffect",                 T::host_effect,        kVar, number,    host_call},
+};
+// clang-format on
+
+constexpr auto kNames = [] {
+  std::array<std::string_view, std::size(kCustomCalls)> names;
+  std::ranges::transform(kCustomCalls, names.begin(), &CustomCall::name);
+  return names;
+}();
+
+}  // namespace
+
+std::span<const std::string_view> custom_call_names() { return kNames; }
+
+const CustomCall& custom_call_of(const Instruction& call) {
+  return kCustomCalls[call.attributes.number(Attr::target)];
+}
+
+int64_t custom_call_number(Target target) {
+  return std::ranges::find(kCustomCalls, target, &CustomCall::target) - kCustomCalls;
+}
+
+Ints parse_config(Config config, std::string_view text) {
+  std::string bare(text);
+  std::erase_if(bare, [](char c) { return c == '"' || c == '\\' || c == ' '; });
+  if (config == number || config == numbers) {
+    Ints values;
+    const char* const end = bare.data() + bare.size();
+    for (const char* next = bare.data();; ++next) {
+      const auto [stop, error] = std::from_chars(next, end, values.emplace_back());
+      if (error != std::errc()) break;
+      if (stop == end) return values;
+      if (*(next = stop) != ',' || config == number) break;
+    }
+  } else if (config == two_flags) {
+    std::erase(bare, ',');
+    if (std::min(bare.find_first_not_of("01"), bare.size()) >= 2)
+      return {bare[0] - '0', bare[1] - '0'};
+  }
+  return {};
+}
+
+Tiling tiling_of(const Instruction& call) {
+  const IntSpan config = call.attributes.list(Attr::config);
+  return {config.first(call.shape->rank()), config.subspan(call.shape->rank())};
+}
+
+bool is_host_call(const Instruction& instruction) {
+  if (instruction.op != Op::custom_call) return false;
+  const Target target = custom_call_of(instruction).target;
+  return target == T::host_call || target == T::host_effect;
+}
+
+std::vector<Ids> find_effects(const Module& module) {
+  std::vector<Ids> effects(module.computations.size());
+  const auto has_effects = [&](ComputationId callee) { return !effects[callee].empty(); };
+  for (size_t i = 0; i < effects.size(); ++i) {
+    const Computation& computation = module.computations[i];
+    for (Id id = 0; id < computation.size(); ++id) {
+      const Instruction& in = computation[id];
+      if (in.op == Op::custom_call ? custom_call_of(in).target == T::host_effect
+                                   : std::ranges::any_of(in.calls, has_effects)) {
+        effects[i].push_back(id);
+      }
+    }
+  }
+  return effects;
+}
+
+}  // namespace hlod::hlo

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "compiler/ir/module.h"
+
+namespace hlod::hlo {
+
+/// What a custom call does. Several names may do the same.
+// clang-format off
+enum class Target : uint8_t {
+  identity, qr, householder_product, eigh, svd, top_k, resize_nearest, resize_nearest_grad,
+  gelu, gelu_backward, softmax, softmax_backward, arg_max, shard, assemble, host_call, host_effect,
+};
+// clang-format on
+
+/// What a custom call's backend_config holds.
+enum class Config : uint8_t { ignored, number, numbers, two_flags };
+
+/// A row of the table of custom calls.
+struct CustomCall {
+  std::string_view name;
+  Target target;
+  int arity;
+  Config config;
+  void (*shape_rule)(const Check&);
+};
+
+/// Attr::target is a place in this list.
+std::span<const std::string_view> custom_call_names();
+const CustomCall& custom_call_of(const Instruction& call);
+/// Attr::target for the first custom call that does this.
+int64_t custom_call_number(Target target);
+
+/// Attr::config for a backend_config. It is empty if the text does not hold what it should.
+Ints parse_config(Config config, std::string_view text);
+
+/// How an array is cut among the replicas: the configuration of Target::shard and Target::assemble.
+struct Tiling {
+  IntSpan tiles;  ///< How many lie along each dimension.
+  /// Every replica, group after group. A group holds the array once, its tiles in row-major order.
+  IntSpan members;
+};
+Tiling tiling_of(const Instruction& call);
+
+bool is_host_call(const Instruction& instruction);
+
+/// For each computation, the instructions that must run even if their results are unused: those of
+/// Target::host_effect, and those that call one.
+std::vector<Ids> find_effects(const Module& module);
+
+}  // namespace hlod::hlo

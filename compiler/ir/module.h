@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/ir/attributes.h"
+#include "compiler/ir/ops.h"
+#include "compiler/ir/shape.h"
+
+namespace hlod::hlo {
+
+using Id = int32_t;  ///< An instruction's position in its computation.
+using Ids = std::vector<Id>;
+using ComputationId = int32_t;
+using LiteralId = int32_t;
+using OriginId = int32_t;
+
+inline constexpr int32_t kNone = -1;
+
+struct Instruction {
+  Op op = Op::parameter;
+  const Shape* shape = nullptr;
+  Ids operands;
+  Attributes attributes;
+  /// while: condition, body. conditional: the branches, true first. select-and-scatter: select,
+  /// scatter. Otherwise the one computation that the op applies.
+  std::vector<ComputationId> calls;
+  OriginId origin = kNone;
+};
+
+/// Of its op, shape and attributes. It depends on where shapes lie, and so must order nothing.
+size_t hash_of_form(const Instruction& instruction);
+
+/// Operands come before their users.
+struct Computation {
+  std::vector<Instruction> instructions;
+  Ids parameters;  ///< By parameter number.
+  Id root = kNone;
+
+  const Instruction& operator[](Id id) const { return instructions[id]; }
+  Id size() const { return static_cast<Id>(instructions.size()); }
+};
+
+/// Where an instruction came from. It serves messages alone, and is no part of a key.
+struct Origin {
+  std::string name;
+  int text_line = 0;  ///< 0 in a proto.
+  std::string source_file;
+  int source_line = 0;
+};
+
+/// The devices that a module is written for: each replica has this many partitions.
+struct Grid {
+  int64_t replicas = 1;
+  int64_t partitions = 1;
+
+  int64_t devices() const { return replicas * partitions; }
+};
+
+/// A constant's elements, in row-major order. They never change, so copies share them.
+class Literal {
+ public:
+  Literal(std::string bytes) : bytes_(std::make_shared<const std::string>(std::move(bytes))) {}
+
+  operator std::string_view() const { return *bytes_; }
+  size_t size() const { return bytes_->size(); }
+  bool operator==(const Literal& other) const { return *bytes_ == *other.bytes_; }
+
+ private:
+  std::shared_ptr<const std::string> bytes_;
+};
+
+/// Callees come before their callers, and the entry is last.
+struct Module {
+  std::string name;  ///< Like the origins, it is no part of a key.
+  std::vector<Computation> computations;
+  ShapeTable shapes;
+  /// A constant is always an array: readers take a tuple constant apart.
+  std::vector<Literal> literals;
+  std::vector<Origin> origins;
+  Grid grid;  ///< Of a module whose partitions have become replicas: see partitions.h.
+
+  const Computation& entry() const { return computations.back(); }
+  std::string_view literal(const Instruction& constant) const {
+    return literals[constant.attributes.number(Attr::literal)];
+  }
+};
+
+/// A piece of the user's input for a message: short, and in printable ASCII.
+std::string printable(std::string_view text);
+std::string in_quotes(std::string_view text);
+
+/// Names an instruction for a message: "instruction 'add.3' (line 12, from train.py:41)".
+std::string describe(const Module& module, const Instruction& instruction);
+std::string describe(const Origin& origin);
+
+}  // namespace hlod::hlo

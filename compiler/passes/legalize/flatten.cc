@@ -1,0 +1,262 @@
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "compiler/ir/custom_calls.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/term.h"
+#include "support/error.h"
+
+namespace hlod::passes {
+namespace {
+
+/// It recurses over calls, whose depth and inlined size the verifier has bounded.
+class Flattener {
+ public:
+  explicit Flattener(hlo::Module& module)
+      : module_(module),
+        effects_(find_effects(module)),
+        old_(std::exchange(module.computations, {})) {}
+
+  void run() { flatten(static_cast<hlo::ComputationId>(old_.size() - 1), Use::entry); }
+
+ private:
+  /// A value as the arrays in it.
+  using Leaves = Ids;
+
+  enum class Use {
+    entry,
+    applied,  ///< To single elements, so it cannot branch.
+    block,    ///< Of a loop or branch without effects.
+    // Those of one with effects take a turn as their last parameter.
+    ordered_block,
+    ordered_condition,
+  };
+
+  hlo::ComputationId flatten(hlo::ComputationId id, Use use) {
+    if (const auto done = flattened_.find({id, use}); done != flattened_.end()) return done->second;
+    const Use callers_use = std::exchange(use_, use);
+    const Id callers_turn = std::exchange(turn_, hlo::kNone);
+    const hlo::Computation& old = old_[id];
+    const int64_t first_site = sites_;
+    Builder builder(module_, {});
+    std::vector<Leaves> arguments;
+    for (const Id parameter : old.parameters) {
+      builder.set_origin(old[parameter].origin);
+      Leaves& argument = arguments.emplace_back();
+      for (const Shape* leaf : leaves(old[parameter].shape)) {
+        argument.push_back(builder.parameter(leaf));
+      }
+    }
+    const bool is_ordered = use == Use::ordered_block || use == Use::ordered_condition;
+    if (is_ordered) turn_ = builder.parameter(builder.array(ElementType::pred, {}));
+    if (effects_[id].empty()) turn_ = hlo::kNone;
+    Leaves results = inline_into(builder, old, std::move(arguments));
+    if (use == Use::ordered_condition && turn_ != hlo::kNone) {
+      results[0] = builder.elementwise(Op::bit_and, {results[0], turn_});
+    } else if (use == Use::ordered_block || turn_ != hlo::kNone) {
+      results.push_back(turn(builder));
+    }
+    const hlo::ComputationId flat = builder.finish(builder.tuple(std::move(results)));
+    // Each caller gets its own sites, so that two equal loops do not draw equal numbers.
+    if (sites_ == first_site) flattened_[{id, use}] = flat;
+    use_ = callers_use;
+    turn_ = callers_turn;
+    return flat;
+  }
+
+  Leaves inline_into(Builder& builder, const hlo::Computation& old, std::vector<Leaves> arguments) {
+    std::vector<Leaves> values(old.size());
+    for (Id id = 0; id < old.size(); ++id) {
+      const Instruction& instruction = old[id];
+      if (instruction.origin != hlo::kNone) builder.set_origin(instruction.origin);
+      values[id] = instruction.op == Op::parameter
+                       ? std::move(arguments[instruction.attributes.number(Attr::index)])
+                       : translate(builder, old, instruction, values);
+    }
+    return std::move(values[old.root]);
+  }
+
+  Leaves translate(Builder& builder, const hlo::Computation& old, const Instruction& instruction,
+                   const std::vector<Leaves>& values) {
+    const Ids& operands = instruction.operands;
+    if (instruction.op == Op::get_tuple_element) {
+      const Ints& starts = leaf_starts(old[operands[0]].shape);
+      const int64_t index = instruction.attributes.number(Attr::index);
+      const Leaves& whole = values[operands[0]];
+      return {whole.begin() + starts[index], whole.begin() + starts[index + 1]};
+    }
+    if (instruction.op == Op::add_dependency) return values[operands[0]];
+    if (instruction.op == Op::call || instruction.op == Op::fusion) {
+      std::vector<Leaves> arguments;
+      for (const Id operand : operands) arguments.push_back(values[operand]);
+      return inline_into(builder, old_[instruction.calls[0]], std::move(arguments));
+    }
+    if (instruction.op == Op::conditional && use_ == Use::applied)
+      return select_branch(builder, instruction, values);
+    if (is_ordered(instruction)) return emit_ordered(builder, instruction, values);
+    Leaves inputs;
+    for (const Id operand : operands) {
+      inputs.insert(inputs.end(), values[operand].begin(), values[operand].end());
+    }
+    switch (instruction.op) {
+      case Op::tuple:
+      case Op::copy:
+      case Op::after_all:
+      case Op::domain: return inputs;
+      case Op::opt_barrier:
+        // Single elements hold no memory, so there a barrier has nothing to save.
+        if (use_ == Use::applied || inputs.empty()) return inputs;
+        break;
+      case Op::get_dimension_size: {
+        const int64_t dim = instruction.attributes.number(Attr::dimensions);
+        return {builder.splat(ElementType::s32, {},
+                              static_cast<double>(builder.shape(inputs[0]).dims[dim]))};
+      }
+      case Op::custom_call: return custom_call(builder, instruction, std::move(inputs));
+      case Op::reduce:
+      case Op::reduce_window:
+      case Op::scatter: match_precision(builder, instruction, inputs); break;
+      default: break;
+    }
+    return emit(builder, instruction, std::move(inputs));
+  }
+
+  Leaves custom_call(Builder& builder, const Instruction& call, Leaves inputs) {
+    const hlo::Target target = custom_call_of(call).target;
+    if (target == hlo::Target::identity) return inputs;
+    if (is_host_call(call)) return call_host(builder, call, std::move(inputs));
+    // Only here does a sharded program keep an array in its tiles, and so communicate nothing.
+    if (target == hlo::Target::shard) {
+      const Instruction& whole = builder[inputs[0]];
+      if (whole.op == Op::custom_call && custom_call_of(whole).target == hlo::Target::assemble &&
+          whole.attributes.list(Attr::config) == call.attributes.list(Attr::config)) {
+        return whole.operands;
+      }
+    }
+    return emit(builder, call, std::move(inputs));
+  }
+
+  Leaves call_host(Builder& builder, Instruction call, Leaves inputs) {
+    if (use_ == Use::applied) {
+      refuse("{}: a computation on single elements cannot call the host", describe(module_, call));
+    }
+    const bool has_effect = custom_call_of(call).target == hlo::Target::host_effect;
+    inputs.insert(inputs.begin(), has_effect ? turn(builder) : any_turn(builder));
+    call.shape = module_.shapes.tuple({&builder.shape(inputs[0]), call.shape});
+    const Leaves results = emit(builder, call, std::move(inputs));
+    if (has_effect) turn_ = results[0];
+    return {results.begin() + 1, results.end()};
+  }
+
+  /// Every turn is true.
+  static Id any_turn(Builder& builder) { return builder.splat(ElementType::pred, {}, 1); }
+  Id turn(Builder& builder) const { return turn_ == hlo::kNone ? any_turn(builder) : turn_; }
+
+  /// Passes the turn into a loop or branch, as each block's last parameter, and takes it back.
+  Leaves emit_ordered(Builder& builder, Instruction control, const std::vector<Leaves>& values) {
+    Leaves inputs;
+    for (const Id operand : control.operands) {
+      const bool is_selector = control.op == Op::conditional && inputs.empty();
+      inputs.insert(inputs.end(), values[operand].begin(), values[operand].end());
+      if (!is_selector) inputs.push_back(turn(builder));
+    }
+    control.shape = module_.shapes.tuple({control.shape, &builder.shape(inputs.back())});
+    Leaves results = emit(builder, control, std::move(inputs));
+    turn_ = results.back();
+    results.pop_back();
+    return results;
+  }
+
+  bool is_ordered(const Instruction& in) const {
+    return (in.op == Op::while_loop || in.op == Op::conditional) &&
+           std::ranges::any_of(in.calls, [&](auto callee) { return !effects_[callee].empty(); });
+  }
+
+  Use use_of_callee(const Instruction& caller, size_t number) const {
+    if (caller.op != Op::while_loop && caller.op != Op::conditional) return Use::applied;
+    if (!is_ordered(caller)) return Use::block;
+    return caller.op == Op::while_loop && number == 0 ? Use::ordered_condition : Use::ordered_block;
+  }
+
+  /// Computes every branch, and keeps the results of one.
+  Leaves select_branch(Builder& builder, const Instruction& conditional,
+                       const std::vector<Leaves>& values) {
+    const auto branch = [&](size_t i) {
+      return inline_into(builder, old_[conditional.calls[i]],
+                         {values[conditional.operands[i + 1]]});
+    };
+    const Term selector(builder, values[conditional.operands[0]][0]);
+    Leaves results = branch(conditional.calls.size() - 1);
+    for (size_t i = 0; i + 1 < conditional.calls.size(); ++i) {
+      const Term taken =
+          selector.type() == ElementType::pred ? selector : selector.compare(hlo::Direction::eq, i);
+      const Leaves own = branch(i);
+      for (size_t r = 0; r < own.size(); ++r) {
+        results[r] = taken.select({builder, own[r]}, Term(builder, results[r])).id();
+      }
+    }
+    return results;
+  }
+
+  /// Floats enter a reduction or scatter in the precision of its results.
+  static void match_precision(Builder& builder, const Instruction& old, Leaves& inputs) {
+    const std::vector<const Shape*> results = leaves(old.shape);
+    for (size_t i = 0; i < results.size(); ++i) {
+      for (Id* input : {&inputs[i], &inputs[inputs.size() - results.size() + i]}) {
+        *input = builder.convert(*input, results[i]->element);
+      }
+    }
+  }
+
+  Leaves emit(Builder& builder, const Instruction& old, Leaves inputs) {
+    Instruction flat{old.op, old.shape, std::move(inputs), old.attributes};
+    const bool is_control = old.op == Op::while_loop || old.op == Op::conditional;
+    for (const hlo::ComputationId callee : old.calls) {
+      flat.calls.push_back(flatten(callee, use_of_callee(old, flat.calls.size())));
+    }
+    if (old.op == Op::rng || old.op == Op::rng_get_and_update_state) {
+      flat.attributes.set(Attr::index, {sites_++});
+    }
+    if (old.op == Op::conditional && builder.shape(flat.operands[0]).element == ElementType::pred) {
+      flat.operands[0] =
+          builder.convert(builder.elementwise(Op::bit_not, {flat.operands[0]}), ElementType::s32);
+    }
+    if (old.shape->is_array() && !is_control && old.op != Op::opt_barrier) {
+      return {builder.add(std::move(flat))};
+    }
+    flat.shape = module_.shapes.tuple(leaves(old.shape));
+    Leaves results(flat.shape->members.size());
+    const Id tuple = builder.add(std::move(flat));
+    for (size_t i = 0; i < results.size(); ++i) results[i] = builder.element(tuple, i);
+    return results;
+  }
+
+  /// Where each member's arrays begin among a tuple's, and where the last ends.
+  const Ints& leaf_starts(const Shape* tuple) {
+    Ints& starts = leaf_starts_[tuple];
+    if (starts.empty()) {
+      starts.push_back(0);
+      for (const Shape* member : tuple->members) {
+        starts.push_back(starts.back() + std::ssize(leaves(member)));
+      }
+    }
+    return starts;
+  }
+
+  hlo::Module& module_;
+  const std::vector<Ids> effects_;
+  std::vector<hlo::Computation> old_;
+  std::map<std::pair<hlo::ComputationId, Use>, hlo::ComputationId> flattened_;
+  Use use_ = Use::entry;
+  Id turn_ = hlo::kNone;  ///< What the next effect waits for, if anything.
+  std::unordered_map<const Shape*, Ints> leaf_starts_;
+  int64_t sites_ = 0;
+};
+
+}  // namespace
+
+void flatten(hlo::Module& module) { Flattener(module).run(); }
+
+}  // namespace hlod::passes

@@ -1,0 +1,89 @@
+// Reduce-window, down to the form that a nest computes: a reduction over strided elements.
+
+#include <algorithm>
+
+#include "compiler/passes/rules.h"
+#include "compiler/plan/fusion/scalar_lowering.h"
+
+namespace hlod::passes {
+
+bool pads_or_dilates(const hlo::Attributes& window) {
+  const auto all_are = [&](Attr attr, int64_t value) {
+    return std::ranges::count(window.list(attr), value) == std::ssize(window.list(attr));
+  };
+  return !all_are(Attr::padding_low, 0) || !all_are(Attr::padding_high, 0) ||
+         !all_are(Attr::base_dilation, 1);
+}
+
+Id pad_for_window(Builder& b, Id x, Id value, const hlo::Attributes& window, int first) {
+  const int rank = b.shape(x).rank();
+  Ints low(rank), high(rank), interior(rank);
+  for (size_t d = 0; d < window.list(Attr::window_size).size(); ++d) {
+    low[first + d] = window.list(Attr::padding_low)[d];
+    high[first + d] = window.list(Attr::padding_high)[d];
+    interior[first + d] = window.list(Attr::base_dilation)[d] - 1;
+  }
+  return b.pad(x, value, low, high, interior);
+}
+
+void drop_padding(hlo::Attributes& window) {
+  const size_t rank = window.list(Attr::window_size).size();
+  window.set(Attr::padding_low, Ints(rank, 0));
+  window.set(Attr::padding_high, Ints(rank, 0));
+  window.set(Attr::base_dilation, Ints(rank, 1));
+}
+
+/// Padding is filled with the initial value, but XLA counts that once. Where an op could tell, the
+/// window starts from the op's identity, and the initial value joins at the end.
+std::optional<Id> expand_window_start(Builder& b, const Instruction& in) {
+  const std::optional<Op> op = plan::as_plain_op(b.module().computations[in.calls[0]]);
+  if (!op || (op != Op::add && op != Op::multiply && op != Op::bit_xor) ||
+      !pads_or_dilates(in.attributes)) {
+    return std::nullopt;
+  }
+  const ElementType type = b.shape(in.operands[1]).element;
+  const Id identity = b.splat(type, {}, op == Op::multiply ? 1 : -0.0);
+  if (in.operands[1] == identity || (op == Op::add && in.operands[1] == b.splat(type, {}, 0))) {
+    return std::nullopt;
+  }
+  Instruction neutral = in;
+  neutral.operands[1] = identity;
+  const Id start = b.broadcast(b.convert(in.operands[1], in.shape->element), in.shape->dims);
+  return b.elementwise(*op, {start, b.add(std::move(neutral))});
+}
+
+std::optional<Id> expand_window_padding(Builder& b, const Instruction& in) {
+  if (!pads_or_dilates(in.attributes)) return std::nullopt;
+  Instruction plain = in;
+  const size_t arrays = in.operands.size() / 2;
+  for (size_t i = 0; i < arrays; ++i) {
+    plain.operands[i] =
+        pad_for_window(b, in.operands[i], in.operands[arrays + i], in.attributes, 0);
+  }
+  drop_padding(plain.attributes);
+  return b.add(std::move(plain));
+}
+
+/// A window that takes whole dimensions is a reduce, which fuses with its operand.
+std::optional<Id> expand_whole_window(Builder& b, const Instruction& in) {
+  if (!in.shape->is_array()) return std::nullopt;
+  const Ints& dims = b.shape(in.operands[0]).dims;
+  Ints reduced, kept;
+  for (int d = 0; d < std::ssize(dims); ++d) {
+    if (in.attributes.list(Attr::window_size)[d] == dims[d]) {
+      reduced.push_back(d);
+    } else if (in.shape->dims[d] == dims[d]) {
+      kept.push_back(dims[d]);
+    } else {
+      return std::nullopt;
+    }
+  }
+  const Id total = b.add({Op::reduce,
+                          b.array(in.shape->element, kept),
+                          in.operands,
+                          {{Attr::dimensions, std::move(reduced)}},
+                          in.calls});
+  return b.reshape(total, in.shape->dims);
+}
+
+}  // namespace hlod::passes

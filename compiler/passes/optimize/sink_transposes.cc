@@ -1,0 +1,114 @@
+// A convolution's result has its features last, and a transpose gives it the module's order. Left
+// there, two transposes would stand between each convolution of an NCHW network and the next. So
+// that transpose is marked, and sinks through the ops between until it meets its inverse.
+
+#include "compiler/ir/dim_lists.h"
+#include "compiler/passes/rules.h"
+
+namespace hlod::passes {
+namespace {
+
+bool is_sinking(const Instruction& in) {
+  return in.op == Op::transpose && !in.attributes.list(Attr::index).empty();
+}
+
+/// Every attribute of these has an item for each dimension.
+bool works_by_dimension(Op op) {
+  return op == Op::reduce_window || op == Op::select_and_scatter || op == Op::pad;
+}
+
+/// Whether a window would visit its elements in another order before the transpose. That order
+/// decides which of two equal elements a select-and-scatter picks.
+bool reorders_window(const Instruction& in, const Ints& order) {
+  const Ints& sizes = in.attributes.list(Attr::window_size);
+  Ints spanned;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (sizes[d] > 1) spanned.push_back(order[d]);
+  }
+  return !std::ranges::is_sorted(spanned);
+}
+
+/// `x` as it would be before a transpose by `order`, if that moves no data.
+std::optional<Id> untransposed(Builder& b, Id x, const Ints& order) {
+  const Instruction in = b[x];
+  const Ints& dims = in.attributes.list(Attr::dimensions);
+  if (in.shape->rank() == 0) return x;
+  if (is_sinking(in) && dims == order) return in.operands[0];
+  if (in.op != Op::broadcast) return std::nullopt;
+  return b.broadcast(in.operands[0], picked(in.shape->dims, inverse(order)), picked(order, dims));
+}
+
+}  // namespace
+
+Id sinking_transpose(Builder& b, Id x, Ints order) {
+  if (std::ranges::is_sorted(order)) return x;
+  const Shape* shape = b.array(b.shape(x).element, picked(b.shape(x).dims, order));
+  return b.add(
+      {Op::transpose, shape, {x}, {{Attr::dimensions, std::move(order)}, {Attr::index, {0}}}});
+}
+
+/// The kernel's vectors run along the last dimensions that no window spans. If those are short, the
+/// longest such dimension moves there.
+std::optional<Id> expand_features_last(Builder& b, const Instruction& select_and_scatter) {
+  constexpr int64_t kFewestLanes = 4;
+  const Instruction& in = select_and_scatter;
+  const Ints& dims = in.shape->dims;
+  const auto lanes_along = [&](int64_t d) {
+    const bool is_spanned = in.attributes.list(Attr::window_size)[d] != 1 ||
+                            in.attributes.list(Attr::window_stride)[d] != 1 ||
+                            in.attributes.list(Attr::padding_low)[d] != 0 ||
+                            b.shape(in.operands[1]).dims[d] != dims[d];
+    return is_spanned ? 0 : dims[d];
+  };
+  Ints order = counting(in.shape->rank());
+  int64_t lanes = 1;
+  for (int64_t d = in.shape->rank(); d-- > 0 && lanes_along(d) > 0;) lanes *= dims[d];
+  if (order.empty() || lanes >= kFewestLanes) return std::nullopt;
+  const auto longest = std::ranges::max_element(order, {}, lanes_along);
+  if (lanes_along(*longest) < kFewestLanes) return std::nullopt;
+  std::rotate(longest, longest + 1, order.end());
+
+  Instruction moved = in;
+  moved.operands[0] = sinking_transpose(b, b.transpose(in.operands[0], order), inverse(order));
+  return b.add(std::move(moved));
+}
+
+std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
+  const auto found = std::ranges::find_if(in.operands, [&](Id x) { return is_sinking(b[x]); });
+  if (found == in.operands.end() || !in.shape->is_array()) return std::nullopt;
+  const Ints order = b[*found].attributes.list(Attr::dimensions);
+  const Ints dims = picked(order, in.attributes.list(Attr::dimensions));
+  if (in.op == Op::transpose) return b.transpose(b[*found].operands[0], dims);
+  if (!has(in.op, hlo::elementwise) && !works_by_dimension(in.op) && in.op != Op::reduce &&
+      in.op != Op::concatenate) {
+    return std::nullopt;
+  }
+  if (reorders_window(in, order)) return std::nullopt;
+
+  Instruction sunk = in;
+  for (Id& operand : sunk.operands) {
+    const std::optional<Id> before = untransposed(b, operand, order);
+    // A pool's gradient is smaller than what it goes back to, and only vectorises this way.
+    if (!before && in.op != Op::select_and_scatter) return std::nullopt;
+    operand = before ? *before : b.transpose(operand, inverse(order));
+  }
+  if (works_by_dimension(in.op)) {
+    for (const auto& [attr, items] : in.attributes.entries()) {
+      sunk.attributes.set(attr, picked(items, inverse(order)));
+    }
+  } else {
+    sunk.attributes.set(Attr::dimensions, dims);
+  }
+  Ints result_order;
+  for (const int64_t dim : order) {
+    if (in.op != Op::reduce) {
+      result_order.push_back(dim);
+    } else if (!contains(dims, dim)) {
+      result_order.push_back(dim - std::ranges::count_if(dims, [&](int64_t d) { return d < dim; }));
+    }
+  }
+  sunk.shape = b.array(in.shape->element, picked(in.shape->dims, inverse(result_order)));
+  return sinking_transpose(b, b.add(std::move(sunk)), std::move(result_order));
+}
+
+}  // namespace hlod::passes

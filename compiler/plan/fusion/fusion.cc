@@ -1,0 +1,388 @@
+// A group runs where its root stands. A value joins the first group that uses it, so every other
+// user comes later, and no choice can make a cycle.
+
+#include "compiler/plan/fusion/fusion.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "compiler/ir/dim_lists.h"
+#include "compiler/plan/code_size.h"
+#include "compiler/plan/fusion/indexer.h"
+#include "compiler/plan/planning.h"
+#include "compiler/plan/roles.h"
+
+namespace hlod::plan {
+namespace {
+
+using hlo::Attr;
+using hlo::Id;
+using hlo::Instruction;
+using hlo::Op;
+
+/// In code_size. Bounds the time that one kernel takes to compile, and the depth to which its
+/// builder recurses. A group may grow twice as large rather than put a huge value in memory.
+constexpr int kLargestGroup = 600;
+constexpr int64_t kHugeBytes = int64_t{64} << 20;
+/// All that a group reads from memory is held at once. That may be this many times its largest
+/// value, or this many bytes, so a sum of a thousand arrays takes them a few at a time.
+constexpr double kMostHeldArrays = 12, kNegligibleBytes = 1 << 20;
+/// The largest tree of views and arithmetic that is computed more than once.
+constexpr int kLargestRepeated = 12;
+constexpr int kMostRepeatedArithmetic = 4;
+/// A value this large that is made from far less, as a table of all pairs is, might not fit in
+/// memory. Unless a pipeline can take it a row at a time, each user computes it again, even with
+/// costly ops and from a larger tree.
+constexpr int64_t kVastBytes = int64_t{1} << 30, kVastExpansion = 64;
+constexpr int kLargestVastRepeated = 64;
+/// A row must be this long before it pays to compute a value once per row, rather than in vectors.
+constexpr int64_t kShortestRow = 16;
+constexpr Id kNever = std::numeric_limits<Id>::max();
+
+/// How a nest's points map to the elements of a value. Each is worse than the one before.
+enum class Reach {
+  identity,  ///< Point i reads element i.
+  once,      ///< No element is read twice.
+  per_row,   ///< Each element is read throughout an inner loop, and can be computed outside it.
+  repeated,
+};
+
+struct Path {
+  Reach reach = Reach::identity;
+  Id view = hlo::kNone;     ///< The last view on the way, which tells one mapping from another.
+  bool by_columns = false;  ///< The nest's inner loop does not run along the rows.
+  bool operator==(const Path&) const = default;
+};
+
+/// All that the decision needs to know about a value's users.
+struct Demand {
+  int group = -1;  ///< The first to run of the groups that use it.
+  Path path;       ///< How that group reads it.
+  bool in_later_groups = false;
+  Id first_in_memory = kNever;  ///< The first user that takes it from memory.
+
+  /// Groups are numbered as they are made, so a higher one runs earlier.
+  void add(const Demand& other) {
+    first_in_memory = std::min(first_in_memory, other.first_in_memory);
+    if (other.group < 0) return;
+    in_later_groups |= other.in_later_groups || (group >= 0 && group != other.group);
+    if (other.group > group) {
+      group = other.group;
+      path = other.path;
+    } else if (other.group == group && other.path != path) {
+      path.reach = Reach::repeated;
+    }
+  }
+};
+
+/// What it costs to compute a value again for each user.
+struct Repeat {
+  bool is_cheap = false;
+  int size = 0, arithmetic = 0, code_size = 0;
+  int64_t bytes_read = 0;
+};
+
+bool is_costly(const Instruction& in) {
+  const std::optional<ScalarOp> op = info(in.op).scalar;
+  return op && (is_transcendental(*op) || *op == ScalarOp::divide || *op == ScalarOp::remainder ||
+                *op == ScalarOp::sqrt || *op == ScalarOp::rsqrt);
+}
+
+int code_size_of(const Instruction& in) {
+  if (in.op == Op::gather || in.op == Op::dynamic_slice) return kIndexCodeSize;
+  if (in.op == Op::reduce_precision) return kRoundingCodeSize;
+  const std::optional<ScalarOp> op = info(in.op).scalar;
+  return op ? code_size(*op, in.shape->element) : 1;
+}
+
+/// Whether it reduces a vast array, in a way that no pipeline can take a row at a time.
+bool reduces_vast_array(const hlo::Computation& code, const Instruction& in) {
+  if (in.op != Op::reduce) return false;
+  const hlo::Shape& input = *code[in.operands[0]].shape;
+  return input.bytes() >= kVastBytes && (contains(in.attributes.list(Attr::dimensions), 0) ||
+                                         input.bytes() / input.dims[0] > kLargestPipelinePart);
+}
+
+class Fuser {
+ public:
+  Fuser(const hlo::Computation& computation, Fusing fusing)
+      : code_(computation),
+        fuses_arithmetic_(fusing == Fusing::everything),
+        repeats_(code_.size()),
+        users_(code_.size()),
+        updated_(code_.size()),
+        mapped_(code_.size()),
+        demands_(code_.size()),
+        fusion_{
+            {}, std::vector<int>(code_.size(), Fusion::kOutside), std::vector<bool>(code_.size())} {
+  }
+
+  Fusion run() && {
+    for (Id id = 0; id < code_.size(); ++id) {
+      for (const Id operand : code_[id].operands) ++users_[operand];
+      repeats_vast_values_ |= fuses_arithmetic_ && reduces_vast_array(code_, code_[id]);
+      if (code_[id].op == Op::dynamic_update_slice || code_[id].op == Op::scatter) {
+        updated_[without_reshapes(code_, code_[id].operands[0])] = true;
+      }
+      if (!has(code_[id].op, hlo::elementwise)) continue;
+      for (const Id operand : code_[id].operands) mapped_[without_reshapes(code_, operand)] = true;
+    }
+    for (Id id = 0; id < code_.size(); ++id) {
+      repeats_[id] = repeat_cost(id);
+      held_bytes_.push_back(bytes_held_for(id));
+    }
+    for (Id id = code_.size(); id-- > 0;) decide(id);
+    std::ranges::reverse(fusion_.groups);
+    for (int& group : fusion_.stored_by) {
+      if (group >= 0) group = static_cast<int>(fusion_.groups.size()) - 1 - group;
+    }
+    return std::move(fusion_);
+  }
+
+ private:
+  /// A small piece of an array that is updated in place. Were it read later, inside another nest,
+  /// the whole old array would have to be kept.
+  bool must_be_read_early(Id id) const {
+    const Instruction& in = code_[id];
+    if (!has(in.op, hlo::view)) return false;
+    const Id source = without_reshapes(code_, in.operands[0]);
+    const bool is_moving_piece = in.op == Op::dynamic_slice || in.op == Op::gather;
+    return (updated_[source] || (is_moving_piece && mapped_[source])) &&
+           in.shape->elements() * 4 <= code_[source].shape->elements();
+  }
+
+  /// Views are cheap, and so is a little arithmetic that makes much from little.
+  Repeat repeat_cost(Id id) const {
+    const Instruction& in = code_[id];
+    const Role role = role_of(code_, id);
+    if (role == Role::alias) return repeats_[in.operands[0]];
+    const Repeat from_memory{.bytes_read = in.shape->bytes()};
+    if (role != Role::pointwise || must_be_read_early(id)) return from_memory;
+
+    const bool computes = !has(in.op, hlo::view) && in.op != Op::iota;
+    Repeat total{true, 1, computes ? 1 : 0, code_size_of(in)};
+    for (const Id operand : in.operands) {
+      total.size += repeats_[operand].size;
+      total.arithmetic += repeats_[operand].arithmetic;
+      const bool is_load = !repeats_[operand].is_cheap && code_[operand].shape->elements() > 1;
+      total.code_size += is_load ? kArrayCodeSize : repeats_[operand].code_size;
+      total.bytes_read += repeats_[operand].bytes_read;
+    }
+    const int64_t bytes = in.shape->bytes();
+    if (repeats_vast_values_ && bytes >= kVastBytes && total.bytes_read <= bytes / kVastExpansion &&
+        total.size <= kLargestVastRepeated) {
+      return total;
+    }
+    if (total.size > kLargestRepeated) return from_memory;
+    if (!computes) return total;
+    const bool expands = in.shape->elements() == 1 || total.bytes_read * 4 <= bytes;
+    return fuses_arithmetic_ && expands && !is_costly(in) &&
+                   total.arithmetic <= kMostRepeatedArithmetic
+               ? total
+               : from_memory;
+  }
+
+  /// Roughly the scratch memory that a group needs to have at hand in order to use this value.
+  double bytes_held_for(Id id) const {
+    const Instruction& in = code_[id];
+    if (in.op == Op::parameter || in.op == Op::constant || in.shape->is_tuple()) return 0;
+    const auto own = static_cast<double>(in.shape->bytes());
+    const Role role = role_of(code_, id);
+    if (role != Role::pointwise && role != Role::alias) return own;
+    double most = 0;
+    for (const Id operand : in.operands) most = std::max(most, held_bytes_[operand]);
+    return std::min(most, own);
+  }
+
+  /// How much more a group holds if it computes this value, rather than reads it.
+  double extra_bytes_held(Id id, int group) const {
+    double extra = -held_bytes_[id];
+    for (const Id operand : code_[id].operands) {
+      if (demands_[operand].group != group) extra += held_bytes_[operand];
+    }
+    return extra;
+  }
+
+  void decide(Id id) {
+    const Instruction& in = code_[id];
+    switch (role_of(code_, id)) {
+      case Role::given:
+        if (in.op == Op::constant && in.shape->elements() == 1) {
+          fusion_.stored_by[id] = Fusion::kInlined;
+        }
+        return;
+      case Role::alias:
+        fusion_.stored_by[id] = Fusion::kInlined;
+        return demands_[in.operands[0]].add(demands_[id]);
+      case Role::pointwise: return decide_pointwise(id);
+      case Role::reduction: return start_reduction(id);
+      case Role::placement: return start_placement(id);
+      case Role::library:
+      case Role::control: break;
+    }
+    for (const Id operand : in.operands) {
+      need_in_memory(in.op == Op::dot ? as_strided(code_, operand).source : operand, id);
+    }
+  }
+
+  void decide_pointwise(Id id) {
+    Demand demand = demands_[id];
+    const bool in_memory = demand.first_in_memory != kNever;
+    if (demand.group < 0 && !in_memory) return;  // A view that a matrix multiply looks through.
+
+    const bool shared = in_memory || demand.in_later_groups;
+    const bool is_repeated = repeats_[id].is_cheap && !in_memory;
+    if (is_repeated) {
+      fusion_.stored_by[id] = Fusion::kInlined;
+    } else if (!must_be_read_early(id) && can_join(id, demand, shared)) {
+      sizes_[demand.group] += code_size_of(code_[id]) + (shared ? kArrayCodeSize : 0);
+      fusion_.stored_by[id] = shared ? demand.group : Fusion::kInlined;
+      if (shared) fusion_.groups[demand.group].side_results.push_back(id);
+      demand = {demand.group, demand.path};
+    } else {
+      demand = {start_group(id)};
+      fusion_.stored_by[id] = demand.group;
+    }
+    if (!is_repeated) held_[demand.group] += extra_bytes_held(id, demand.group);
+    fusion_.contracted[id] = fuses_arithmetic_ && code_[id].op == Op::multiply && users_[id] == 1 &&
+                             fusion_.stored_by[id] == Fusion::kInlined;
+    for (size_t i = 0; i < code_[id].operands.size(); ++i) {
+      Demand passed = demand;
+      passed.path = path_to_operand(id, i, demand.path);
+      if (!is_repeated) sizes_[demand.group] += size_of_use(code_[id].operands[i], demand.group);
+      use(code_[id].operands[i], passed);
+    }
+  }
+
+  /// The code that a group gains by using a value, not counting a decision to fuse it.
+  int size_of_use(Id id, int group) const {
+    const Role role = role_of(code_, id);
+    const bool is_new_array = role != Role::pointwise && role != Role::alias &&
+                              code_[id].op != Op::constant && demands_[id].group != group;
+    return is_new_array ? kArrayCodeSize : repeats_[id].code_size;
+  }
+
+  bool has_room(int group, Id id) const {
+    const int64_t bytes = code_[id].shape->bytes();
+    if (sizes_[group] >= kLargestGroup * (bytes < kHugeBytes ? 1 : 2)) return false;
+    const double extra = extra_bytes_held(id, group);
+    const auto own = static_cast<double>(bytes);
+    // To store a value that is much larger than what it is made from would save nothing.
+    return extra <= 0 || held_bytes_[id] * 4 < own ||
+           held_[group] + extra <= std::max(kMostHeldArrays * own, kNegligibleBytes);
+  }
+
+  bool can_join(Id id, const Demand& demand, bool shared) const {
+    if (!fuses_arithmetic_ || demand.group < 0 || !has_room(demand.group, id)) return false;
+    if (!shared) return demand.path.reach != Reach::repeated;
+    // A value that is stored must be computed at every point, exactly once.
+    return demand.path.reach == Reach::identity &&
+           points_[demand.group] == code_[id].shape->elements() &&
+           fusion_.groups[demand.group].root < demand.first_in_memory;
+  }
+
+  Path path_to_operand(Id id, size_t operand, Path path) const {
+    const Instruction& in = code_[id];
+    if (!has(in.op, hlo::view)) return path;
+    // The dimensions of the result that the operand does not vary along.
+    Ints spread;
+    if (in.op == Op::broadcast) {
+      spread = other_dims(in.shape->rank(), in.attributes.list(Attr::dimensions));
+      if (product(picked(in.shape->dims, spread)) * code_[in.operands[0]].shape->elements() !=
+          in.shape->elements()) {
+        return {Reach::repeated, id};
+      }
+    } else if (in.op == Op::gather) {
+      if (operand == 0) return {Reach::repeated, id};
+      spread = in.attributes.list(Attr::window_dims);
+      // Each component of an index vector is a reading of its own.
+      if (in.attributes.list(Attr::index_map).size() > 1) return {Reach::repeated, id};
+    }
+    const int64_t copies = product(picked(in.shape->dims, spread));
+    if (copies == 1) return {std::max(path.reach, Reach::once), id};
+    const bool along_rows = spread.front() == in.shape->rank() - std::ssize(spread) &&
+                            copies >= kShortestRow && path.reach == Reach::identity &&
+                            !path.by_columns;
+    return {along_rows ? Reach::per_row : Reach::repeated, id};
+  }
+
+  void start_reduction(Id id) {
+    const Instruction& in = code_[id];
+    const int group = start_group(id);
+    points_[group] = in.op == Op::reduce ? code_[in.operands[0]].shape->elements() : 0;
+    Path path{Reach::repeated, id};
+    if (in.op == Op::reduce) {
+      const Ints& reduced = in.attributes.list(Attr::dimensions);
+      path = {.by_columns = !contains(reduced, code_[in.operands[0]].shape->rank() - 1)};
+    }
+    for (const Id operand : in.operands) use(operand, {group, path});
+  }
+
+  void start_placement(Id id) {
+    const Instruction& in = code_[id];
+    if (in.op == Op::concatenate) {
+      const int64_t dim = in.attributes.number(Attr::dimensions);
+      int64_t start = in.shape->dims[dim];
+      for (int i = static_cast<int>(in.operands.size()); i-- > 0;) {
+        start -= code_[in.operands[i]].shape->dims[dim];
+        place(id, i, {});
+        fusion_.groups.back().start = start;
+      }
+    } else if (in.op == Op::pad) {
+      place(id, 0, {});
+      place(id, 1, {});
+    } else {
+      // An update that is made from the old array must be whole before that is overwritten.
+      const bool alone = users_[in.operands[0]] == 1;
+      const int group = place(id, 1, alone ? Path{} : Path{Reach::repeated, id});
+      for (const Id start : std::span(in.operands).subspan(2)) use(start, {group});
+      need_in_memory(in.operands[0], id);
+    }
+  }
+
+  int place(Id root, int operand, Path path) {
+    const int group = start_group(root, operand);
+    const Id value = code_[root].operands[operand];
+    if (code_[root].op != Op::pad || operand == 0) points_[group] = code_[value].shape->elements();
+    use(value, {group, path});
+    return group;
+  }
+
+  int start_group(Id root, int operand = 0) {
+    fusion_.groups.push_back({root, operand});
+    sizes_.push_back(1);
+    held_.push_back(0);
+    points_.push_back(code_[root].shape->elements());
+    return static_cast<int>(fusion_.groups.size()) - 1;
+  }
+
+  void use(Id id, Demand demand) {
+    // One element is the same by every path, and is computed outside all loops.
+    if (code_[id].shape->elements() == 1) demand.path = {};
+    demands_[id].add(demand);
+  }
+
+  void need_in_memory(Id id, Id user) { demands_[id].add({.first_in_memory = user}); }
+
+  const hlo::Computation& code_;
+  bool fuses_arithmetic_;
+  bool repeats_vast_values_ = false;
+  std::vector<Repeat> repeats_;
+  std::vector<double> held_bytes_;
+  std::vector<int> users_;
+  std::vector<bool> updated_;
+  std::vector<bool> mapped_;  ///< An elementwise op reads all of it, and could overwrite it.
+  std::vector<Demand> demands_;
+  Fusion fusion_;
+  std::vector<int> sizes_;    ///< By group.
+  std::vector<double> held_;  ///< By group: the bytes of scratch memory that it reads.
+  Ints points_;               ///< By group: the size of the values that it can store as it goes.
+};
+
+}  // namespace
+
+Fusion fuse(const hlo::Computation& computation, Fusing fusing) {
+  return Fuser(computation, fusing).run();
+}
+
+}  // namespace hlod::plan

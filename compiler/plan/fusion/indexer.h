@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "compiler/ir/module.h"
+#include "compiler/plan/fusion/nest_builder.h"
+
+namespace hlod::plan {
+
+/// The axes of a nest, as the factors of each dimension that it runs over. A dimension starts as
+/// one axis, and is split where a reshape needs that to keep addresses linear.
+class Space {
+ public:
+  explicit Space(IntSpan dims);
+
+  Ints extents() const;
+  /// How many axes the first `dims` dimensions have.
+  int axes_of_first(int dims) const;
+  const Ints& factors(int dim) const { return factors_[dim]; }
+  void split(int axis, int64_t inner_extent);
+
+ private:
+  std::vector<Ints> factors_;
+};
+
+Address operator+(Address a, const Address& b);
+Address operator*(Address a, int64_t factor);
+
+using Coordinates = std::vector<Address>;
+
+/// Follows element numbers through ops that move data. An element number is an Address: a linear
+/// function of the axes, and of values computed at run time. A reshape leaves it as it is, and
+/// other ops take it apart into coordinates.
+class Indexer {
+ public:
+  Indexer(const Space& space, NestBuilder& builder);
+
+  Address constant(int64_t value) const { return {0, value, Ints(extents_.size())}; }
+  /// The coordinates along `count` of the space's dimensions.
+  Coordinates coordinates(int first, int count) const;
+  /// A value of any integer type, clamped to [0, largest].
+  Address clamped(NodeId value, int64_t largest);
+
+  Address flatten(const Coordinates& coordinates, IntSpan dims) const;
+  /// Always right. Where the coordinates are not linear, they are found by division at run time.
+  Coordinates unflatten(const Address& number, IntSpan dims);
+
+  /// Where a broadcast, transpose, slice or reverse finds an element in its operand.
+  Address through_view(const hlo::Instruction& view, const hlo::Shape& operand,
+                       const Address& number);
+
+  /// Splits an axis of `space`, if that would have saved a division. The work must then be redone.
+  bool refine(Space& space) const;
+
+ private:
+  std::optional<Coordinates> unflatten_linearly(const Address& number, IntSpan dims);
+  Address term(NodeId node, int64_t largest);
+
+  const Space& space_;
+  Ints extents_;
+  NestBuilder& builder_;
+  std::map<NodeId, int64_t> largest_;
+  std::optional<std::pair<int, int64_t>> wanted_split_;
+};
+
+/// A view that needs no run-time value.
+bool is_static_view(hlo::Op op);
+
+/// An array as strides over the memory of `source`.
+struct StridedView {
+  hlo::Id source;
+  int64_t offset;
+  Ints strides;
+};
+
+/// Looks through static views as far as strides can say what they do.
+StridedView as_strided(const hlo::Computation& computation, hlo::Id id);
+
+}  // namespace hlod::plan

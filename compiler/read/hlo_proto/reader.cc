@@ -1,0 +1,229 @@
+#include "compiler/read/hlo_proto/reader.h"
+
+#include <algorithm>
+#include <climits>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "compiler/read/hlo_proto/fields.h"
+#include "compiler/read/hlo_proto/literals.h"
+#include "compiler/read/hlo_proto/outlines.h"
+#include "compiler/read/hlo_proto/wire.h"
+
+namespace hlod::hlo {
+namespace {
+
+namespace pb = hlo_proto;
+
+/// From a proto's ids, which are opaque, to positions.
+class Positions {
+ public:
+  /// Each item has an id and a name.
+  template <class Item>
+  explicit Positions(const std::vector<Item>& items) {
+    by_id_.reserve(items.size());
+    for (const Item& item : items) by_id_.emplace_back(item.id, by_id_.size());
+    if (!std::ranges::is_sorted(by_id_)) std::ranges::sort(by_id_);
+    const auto twin = std::ranges::adjacent_find(by_id_, {}, &Entry::first);
+    if (twin == by_id_.end()) return;
+    refuse("the id {} of {} is already taken", twin->first, in_quotes(items[twin[1].second].name));
+  }
+
+  std::optional<Id> find(int64_t id) const {
+    if (by_id_.empty()) return std::nullopt;
+    // Ids mostly count up by one.
+    const uint64_t guess = static_cast<uint64_t>(id) - by_id_.front().first;
+    if (guess < by_id_.size() && by_id_[guess].first == id) return by_id_[guess].second;
+    const auto found = std::ranges::lower_bound(by_id_, id, {}, &Entry::first);
+    if (found == by_id_.end() || found->first != id) return std::nullopt;
+    return found->second;
+  }
+
+ private:
+  using Entry = std::pair<int64_t, Id>;
+  std::vector<Entry> by_id_;
+};
+
+IntSpan as_span(const google::protobuf::RepeatedField<int64_t>& items) {
+  return {items.empty() ? nullptr : items.data(), static_cast<size_t>(items.size())};
+}
+
+class ProtoReader {
+ public:
+  explicit ProtoReader(const ModuleOutline& module)
+      : module_(module), computations_(module.computations) {}
+
+  Module read() && {
+    builder_.name_module(module_.name);
+    builder_.state_grid(module_.grid);
+    const ComputationId entry = find_entry();
+    for (const ComputationOutline& each : module_.computations) read_computation(each);
+    return std::move(builder_).finish(entry);
+  }
+
+ private:
+  /// What an instruction's form says. A model has few forms, so each is parsed once.
+  struct Meaning {
+    Instruction instruction;
+    std::vector<std::string> values;  ///< A constant's.
+    bool has_unusual_layout = false;
+  };
+
+  ComputationId find_entry() const {
+    // The id comes late in a file, so an id of 0 may only mean that the end is missing.
+    const bool by_name = module_.entry_id == 0 && !module_.entry_name.empty();
+    for (ComputationId id = 0; id < std::ssize(module_.computations); ++id) {
+      const ComputationOutline& candidate = module_.computations[id];
+      if (by_name ? candidate.name == module_.entry_name : candidate.id == module_.entry_id) {
+        return id;
+      }
+    }
+    refuse("the proto has no entry computation: it is cut off, or is not an HloModuleProto");
+  }
+
+  void read_computation(const ComputationOutline& message) {
+    struct Links {
+      int64_t id;
+      std::string_view name;
+      size_t first_operand, operands;
+    };
+    std::vector<Links> links;
+    Ints operand_ids;  // An operand may come after its user.
+    Computation computation;
+    links.reserve(message.instructions.size());
+    computation.instructions.resize(message.instructions.size());
+    for (const std::string_view bytes : message.instructions) {
+      outline_.read(bytes);
+      Instruction read = builder_.instruction(outline_.name, 0,
+                                              [&] { return read_instruction(bytes, computation); });
+      computation.instructions[links.size()] = std::move(read);
+      links.push_back(
+          {outline_.id, outline_.name, operand_ids.size(), outline_.operand_ids.size()});
+      operand_ids.insert(operand_ids.end(), outline_.operand_ids.begin(),
+                         outline_.operand_ids.end());
+    }
+    const Positions positions(links);
+    for (size_t i = 0; i < links.size(); ++i) {
+      const IntSpan own = IntSpan(operand_ids).subspan(links[i].first_operand, links[i].operands);
+      link(computation.instructions[i], own, positions);
+    }
+    const std::optional<Id> root = positions.find(message.root_id);
+    if (!root) refuse("computation {} has no root", in_quotes(message.name));
+    computation.root = *root;
+    builder_.add(std::move(computation));
+  }
+
+  void link(Instruction& user, IntSpan operand_ids, const Positions& positions) const {
+    user.operands.reserve(operand_ids.size());
+    for (const int64_t id : operand_ids) {
+      const std::optional<Id> operand = positions.find(id);
+      if (!operand) refuse("{}: there is no operand with the id {}", builder_.describe(user), id);
+      user.operands.push_back(*operand);
+    }
+  }
+
+  Instruction read_instruction(std::string_view bytes, Computation& computation) {
+    builder_.origin().source_file = outline_.source_file;
+    builder_.origin().source_line = outline_.source_line;
+    module_.frames.locate(outline_.frame_id, builder_.origin());
+
+    auto [result, values, has_unusual_layout] = meaning_of(bytes);
+    if (has_unusual_layout) builder_.note_unusual_layout();
+    if (result.op == Op::constant && builder_.is_supported()) {
+      return builder_.constant(result.shape, std::move(values), computation);
+    }
+    for (const int64_t id : outline_.callee_ids) {
+      const std::optional<Id> callee = computations_.find(id);
+      if (!callee) refuse("there is no computation with the id {}", id);
+      result.calls.push_back(*callee);
+    }
+    if (result.op == Op::while_loop) std::ranges::reverse(result.calls);  // The body is first.
+    return std::move(result);
+  }
+
+  Meaning meaning_of(std::string_view bytes) {
+    constexpr size_t kMostMeanings = 1 << 14;
+    if (const auto known = meanings_.find(outline_.form); known != meanings_.end()) {
+      return known->second;
+    }
+    Meaning meaning = parse(outline_.form.empty() ? bytes : outline_.form);
+    if (!outline_.form.empty() && builder_.is_ordinary() && meanings_.size() < kMostMeanings) {
+      meanings_.emplace(outline_.form, meaning);
+    }
+    return meaning;
+  }
+
+  Meaning parse(std::string_view bytes) {
+    std::vector<std::string_view> literal;
+    std::string others;
+    const bool is_whole = wire::for_each_field(bytes, [&](const wire::Field& field) {
+      if (field.tag == wire::bytes_tag(pb::Instruction::kLiteralFieldNumber)) {
+        literal.push_back(field.bytes);
+      } else {
+        others += field.whole;
+      }
+    });
+    if (!is_whole || !message_.ParseFromString(others)) refuse_damaged();
+    Meaning meaning{
+        {.op = builder_.op(message_.opcode()), .shape = read_shape(message_.shape(), 0)}};
+    Instruction& result = meaning.instruction;
+    const pb::Layout& layout = message_.shape().layout();
+    meaning.has_unusual_layout =
+        !layout.tiles().empty() ||
+        !is_row_major(result.shape->dims, as_span(layout.minor_to_major()));
+    if (result.op == Op::constant && builder_.is_supported()) {
+      read_literal(literal, *result.shape, meaning.values);
+    } else {
+      result.attributes = read_attributes(result.op, message_, builder_);
+    }
+    return meaning;
+  }
+
+  const Shape* read_shape(const pb::Shape& message, int depth) {
+    const ElementType element = builder_.element_type(message.element_type());
+    if (element == ElementType::tuple) {
+      ModuleBuilder::check_tuple_depth(depth);
+      std::vector<const Shape*> members;
+      for (const pb::Shape& member : message.members()) {
+        members.push_back(read_shape(member, depth + 1));
+      }
+      return builder_.tuple(std::move(members));
+    }
+    if (std::ranges::count(message.is_dynamic(), true) > 0) {
+      builder_.note_unsupported("dynamic dimensions");
+      return builder_.array(element, {});
+    }
+    return builder_.array(element, as_span(message.dims()));
+  }
+
+  const ModuleOutline& module_;
+  const Positions computations_;
+  InstructionOutline outline_;  // Of the instruction that is being read.
+  pb::Instruction message_;
+  std::unordered_map<std::string, Meaning> meanings_;  // By form.
+  ModuleBuilder builder_;
+};
+
+/// Field 1 of a module is its name, while that of an HloProto is a whole module. Only the latter
+/// can hold the tag of Module.computations, which is a control character.
+std::string_view unwrapped(std::string_view bytes) {
+  constexpr uint32_t kFirstFieldTag = 0x0a;
+  constexpr char kComputationsTag = 0x1a;
+  wire::CodedInputStream stream = wire::stream_of(bytes);
+  uint32_t length = 0;
+  if (stream.ReadTag() != kFirstFieldTag || !stream.ReadVarint32(&length)) return bytes;
+  const std::string_view field = bytes.substr(stream.CurrentPosition(), length);
+  const bool is_module = field.size() == length && field.find(kComputationsTag) != field.npos;
+  return is_module ? field : bytes;
+}
+
+}  // namespace
+
+Module read_proto(std::string_view bytes) {
+  if (bytes.size() > INT_MAX) refuse("the module is larger than a proto's limit of 2 GiB");
+  const ModuleOutline module(unwrapped(bytes));
+  return ProtoReader(module).read();
+}
+
+}  // namespace hlod::hlo

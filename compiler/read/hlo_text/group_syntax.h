@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/ir/groups.h"
+#include "compiler/read/hlo_text/scanner.h"
+
+namespace hlod::hlo {
+
+/// "{{0,2},{1,3}}", or the same as "[2,2]<=[2,2]T(1,0)" or "mesh['x'=2,'y'=2] {'x'}".
+Groups parse_groups(Scanner& scanner);
+std::string print_groups(const Groups& groups);
+
+}  // namespace hlod::hlo

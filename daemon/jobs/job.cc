@@ -1,0 +1,392 @@
+#include "daemon/jobs/job.h"
+
+#include <exception>
+
+#include "daemon/jobs/kernels.h"
+#include "daemon/log.h"
+#include "daemon/workers/crashes.h"
+#include "daemon/workers/memory.h"
+#include "proto/protocol.h"
+
+namespace hlod::daemon {
+namespace {
+
+// A first crash may be no fault of the module's, and a kill seldom is.
+constexpr int kMostCrashes = 2;
+constexpr int kMostKills = 3;
+
+/// A few thousand instructions, which compile in tens of milliseconds.
+constexpr size_t kLargestSmallModule = 256 << 10;
+
+std::atomic<uint64_t> last_id;
+
+/// A job that only looks must neither wait for a compile nor be taken for one.
+std::string board_name(const std::string& name, bool may_compile) {
+  return may_compile ? name : "look up " + name;
+}
+
+Scheduler::Size size_of(const Order& order) {
+  if (order.external) return Scheduler::Size::large;
+  if (order.module.size() <= kLargestSmallModule) return Scheduler::Size::small;
+  return order.options.level() == "eager" ? Scheduler::Size::large_but_eager
+                                          : Scheduler::Size::large;
+}
+
+}  // namespace
+
+std::shared_ptr<Job> JobBoard::find(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = jobs_.find(name);
+  return found == jobs_.end() ? nullptr : found->second.lock();
+}
+
+std::shared_ptr<Job> JobBoard::claim(const std::string& name, const std::shared_ptr<Job>& job) {
+  const std::lock_guard lock(mutex_);
+  std::weak_ptr<Job>& holder = jobs_[name];
+  if (auto earlier = holder.lock()) return earlier;
+  holder = job;
+  return job;
+}
+
+void JobBoard::tidy(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = jobs_.find(name);
+  if (found != jobs_.end() && found->second.expired()) jobs_.erase(found);
+}
+
+std::shared_ptr<Job> Job::share(const Workshop& workshop, const std::string& digest,
+                                bool may_compile, const std::function<Order()>& make_order) {
+  const std::string name = board_name(digest, may_compile);
+  // Making an order may mean hashing the module again, which those who join can do without.
+  if (auto earlier = workshop.board.find(name)) return earlier;
+  return workshop.board.claim(name, std::make_shared<Job>(workshop, make_order()));
+}
+
+Job::Job(const Workshop& workshop, Order order)
+    : workshop_(workshop), order_(std::move(order)), id_(++last_id) {}
+
+Job::~Job() {
+  if (!order_.digest) return;
+  workshop_.board.tidy(board_name(*order_.digest, order_.may_compile));
+  workshop_.board.tidy(board_name(identity_.key(), order_.may_compile));
+}
+
+Answer Job::await(const Caller& caller) {
+  std::unique_lock lock(mutex_);
+  while (driven_) {
+    caller.wait(undriven_, lock, [&] { return !driven_; });
+    if (answer_ || failure_) break;
+    // The driver gave up. If this caller was cancelled with it, it must not start the work again.
+    lock.unlock();
+    caller.check();
+    lock.lock();
+  }
+  if (failure_) protocol::raise(*failure_);
+  if (answer_) {
+    Answer shared = *answer_;
+    if (shared.source == Answer::miss || shared.source == Answer::remote) {
+      shared.source = Answer::joined;
+    }
+    return shared;
+  }
+
+  driven_ = true;
+  lock.unlock();
+  std::exception_ptr thrown;
+  try {
+    answer_ = drive(caller);
+  } catch (const GaveUp&) {
+    thrown = std::current_exception();
+  } catch (const std::exception& error) {
+    thrown = std::current_exception();
+    failure_ = protocol::failure_from(error);
+  }
+  remember();
+  // A compile can be collected by anyone, but a half-sent module cannot be finished.
+  if (answer_ || failure_ || !compiling_) release_worker();
+  lock.lock();
+  driven_ = false;
+  undriven_.notify_all();
+  if (thrown) std::rethrow_exception(thrown);
+  return *answer_;
+}
+
+Answer Job::drive(const Caller& caller) {
+  for (;;) {
+    try {
+      if (compiling_) return collect(caller);
+      const auto answer = stage_.leader     ? follow_leader(caller)
+                          : stage_.errand   ? await_pool(caller)
+                          : order_.external ? start_external(caller)
+                                            : start(caller);
+      if (answer) return *answer;
+    } catch (const Crash& crash) {
+      survive(crash);
+    }
+  }
+}
+
+/// Ends with an answer, with a leader or an errand to wait for, or with a worker compiling.
+std::optional<Answer> Job::start(const Caller& caller) {
+  take_worker(caller);
+  v1::CompileRequest options = order_.options;
+  if (!order_.may_compile) options.set_on_miss(v1::CompileRequest::REPORT);
+  session_->send(order_.digest ? Frame::identify : Frame::compile, options.SerializeAsString(),
+                 order_.module, caller);
+  if (order_.digest) {
+    identity_.ParseFromString(await_worker(caller).head);
+    auto found = look_up(caller);
+    if (found || stage_.leader) {
+      // The worker's death would be no loss now.
+      try {
+        session_->send(Frame::drop, {}, {}, caller);
+      } catch (const Crash&) {
+      }
+      release_worker();
+      return found;
+    }
+    const bool forwards = decide_to_forward();
+    session_->send(order_.may_compile && !forwards ? Frame::proceed : Frame::explain, {},
+                   workshop_.precedents.find(shortcut()), caller);
+    if (forwards) {
+      remarks_.ParseFromString(session_->receive(caller).head);
+      return forward();
+    }
+  }
+  compiling_ = true;
+  return std::nullopt;
+}
+
+/// Likewise. The key is known without a worker.
+std::optional<Answer> Job::start_external(const Caller& caller) {
+  identity_.set_key(order_.external_key);
+  if (order_.digest) {
+    if (auto found = look_up(caller); found || stage_.leader) return found;
+  }
+  if (!order_.may_compile) return Answer{Answer::absent};
+  if (decide_to_forward()) return forward();
+
+  worker::ExternalJob job;
+  job.mutable_command()->Add(order_.external->command.begin(), order_.external->command.end());
+  job.set_level(order_.options.level());
+  *job.mutable_flags() = order_.options.flags();
+  take_worker(caller);
+  job.set_folder(session_->make_folder());
+  for (std::string& variable : environment_of(*order_.external, job.folder())) {
+    job.add_environment(std::move(variable));
+  }
+  session_->worker()->gauge().set("external", 0);
+  session_->send(Frame::external, job.SerializeAsString(), order_.module, caller);
+  compiling_ = true;
+  return std::nullopt;
+}
+
+/// Finds the key in a cache, or a leader for it, or neither.
+std::optional<Answer> Job::look_up(const Caller& caller) {
+  const std::string& key = identity_.key();
+  if (!order_.expected_key.empty() && order_.expected_key != key) {
+    fail(Fault::usage, "the module's key is {:.12} here, and not {:.12}: the compilers differ", key,
+         order_.expected_key);
+  }
+  // The board before the cache: a job enters the cache before it leaves the board.
+  auto first = workshop_.board.claim(board_name(key, order_.may_compile), shared_from_this());
+  if (first.get() != this && may_follow_) {
+    enter({.key = key, .leader = std::move(first)});
+    return std::nullopt;
+  }
+  enter({.key = key, .worker = stage_.worker});
+  if (auto stored = workshop_.cache.find_key(key)) return Answer{Answer::hit, std::move(stored)};
+  if (!workshop_.remote || remote_has_missed_) return std::nullopt;
+
+  enter({.downloading = true, .key = key});
+  auto fetched = workshop_.remote->fetch(key, [&] { caller.check(); });
+  enter({.key = key, .worker = session_ ? session_->worker() : nullptr});
+  remote_has_missed_ = !fetched;
+  if (!fetched) return std::nullopt;
+  workshop_.cache.put(fetched);
+  return Answer{Answer::remote, std::move(fetched)};
+}
+
+/// All that a leader says is in the names of its own module, which may be another user's. So only
+/// its artifact is taken, and if it has none, this job goes on alone.
+std::optional<Answer> Job::follow_leader(const Caller& caller) {
+  try {
+    const Answer answer = stage_.leader->await(caller);
+    if (answer.artifact) return Answer{answer.source, answer.artifact};
+  } catch (const GaveUp&) {
+    throw;
+  } catch (const Error&) {
+  }
+  may_follow_ = false;
+  enter({.key = identity_.key()});
+  return std::nullopt;
+}
+
+/// Does for the worker what its confinement keeps it from, until it has an answer.
+Frame Job::await_worker(const Caller& caller) {
+  for (;;) {
+    if (assembly_) {
+      while (const auto cubin = assembly_->next([&] { caller.check(); })) {
+        reply_to_worker(Frame::assembled, *cubin, caller);
+      }
+      assembly_.reset();
+    }
+    Frame frame = session_->receive(caller);
+    switch (frame.kind) {
+      case Frame::keep_kernels: keep_kernels(workshop_.cache, frame.head); break;
+      case Frame::find_kernels:
+        reply_to_worker(Frame::found_kernels,
+                        find_kernels(workshop_.cache, workshop_.counters, frame.head), caller);
+        break;
+      case Frame::find_assembler:
+        reply_to_worker(Frame::found_assembler, order_.ptxas.version, caller);
+        break;
+      case Frame::assemble: assembly_.emplace(order_.ptxas, frame.head); break;
+      default: return frame;
+    }
+  }
+}
+
+void Job::reply_to_worker(Frame::Kind kind, std::string_view head, const Caller& caller) {
+  // No other caller could finish a half-sent reply.
+  const bool was_compiling = std::exchange(compiling_, false);
+  session_->send(kind, head, {}, caller);
+  compiling_ = was_compiling;
+}
+
+/// An eager compile takes less time than the way to the pool.
+bool Job::decide_to_forward() {
+  if (!workshop_.link || !may_forward_ || !order_.digest || !order_.may_compile) return false;
+  if (!order_.external && order_.options.level() == "eager") return false;
+  may_forward_ = workshop_.link->channel() != nullptr;
+  if (!may_forward_) ++workshop_.counters.pool_fallbacks;
+  return may_forward_;
+}
+
+std::nullopt_t Job::forward() {
+  release_worker();
+  enter({.key = identity_.key(),
+         .errand = std::make_shared<Errand>(*workshop_.link, order_, identity_)});
+  return std::nullopt;
+}
+
+std::optional<Answer> Job::await_pool(const Caller& caller) {
+  std::optional<Answer> answer = stage_.errand->await(caller);
+  may_forward_ = false;
+  enter({.key = identity_.key()});
+  ++(answer ? workshop_.counters.forwarded : workshop_.counters.pool_fallbacks);
+  if (!answer) return std::nullopt;
+  answer->remarks.MergeFrom(remarks_);
+  workshop_.cache.put(answer->artifact);
+  return answer;
+}
+
+Answer Job::collect(const Caller& caller) {
+  Frame done = await_worker(caller);
+  release_worker();
+  std::string().swap(order_.module);
+  v1::CompileResponse response;
+  response.ParseFromString(done.head);
+  if (!order_.may_compile) return {Answer::absent, nullptr, std::move(response)};
+  if (order_.external) {
+    if (workshop_.targets.version(*order_.external) != order_.external_version) {
+      throw protocol::Unavailable(fmt::format(
+          "the compiler of target {} was replaced while it ran: try again", order_.external->name));
+    }
+    response.set_key(order_.external_key);
+    response.set_target(order_.external->name);
+    response.set_replicas(order_.options.replicas());
+  }
+  workshop_.counters.compile_seconds.record(response.compile_ms() / 1e3);
+  Answer answer = answer_from(std::move(response), std::move(done.body));
+  ++workshop_.counters.compiles;
+  if (order_.digest) workshop_.cache.put(answer.artifact);
+  if (order_.digest && workshop_.remote) workshop_.remote->upload(answer.artifact);
+  return answer;
+}
+
+cache::Shortcut Job::shortcut() const {
+  return {.key = identity_.key(),
+          .owner = order_.client.uid,
+          .name = identity_.name(),
+          .family = identity_.family(),
+          .note = identity_.note()};
+}
+
+/// Of failures, only a refusal by hlod's own compiler is sure to happen again.
+void Job::remember() {
+  if (!order_.digest) return;
+  if (answer_ && answer_->artifact) {
+    cache::Shortcut made = shortcut();
+    workshop_.precedents.add(made);
+    workshop_.cache.put_shortcut(*order_.digest, std::move(made));
+  } else if (failure_ && failure_->kind() == v1::Failure::REFUSED && !order_.external) {
+    workshop_.cache.put_failure(*order_.digest, failure_->message());
+  }
+}
+
+void Job::survive(const Crash& crash) {
+  release_worker();
+  ++workshop_.counters.worker_crashes;
+  log(Severity::warning, "job {}: {}", id_, crash.what());
+  if (++crashes_ < (crash.was_killed ? kMostKills : kMostCrashes)) return;
+  const char* cause = crash.was_killed
+                          ? "The kernel does that when the machine or the cgroup is out of memory: "
+                            "free some, or run fewer workers"
+                          : "That is a bug in hlod; level eager may get round it";
+  const std::string saved = order_.digest
+                                ? save_crashed_module(workshop_.config.cache_dir, order_.module)
+                                : "The module is not saved, since the request ruled out the cache";
+  fail(Fault::environment, "{} (tried {} times). {}. {}", crash.what(), crashes_, cause, saved);
+}
+
+void Job::take_worker(const Caller& caller) {
+  session_.emplace(workshop_.scheduler, order_.external ? workshop_.runners : workshop_.pool,
+                   order_.client, size_of(order_), workshop_.config.worker_memory_bytes, caller);
+  enter({.key = identity_.key(), .worker = session_->worker()});
+}
+
+void Job::release_worker() {
+  if (!session_) return;
+  enter({.key = identity_.key(), .leader = stage_.leader});
+  assembly_.reset();
+  session_.reset();
+  compiling_ = false;
+}
+
+void Job::enter(Stage stage) {
+  const std::lock_guard lock(mutex_);
+  std::swap(stage_, stage);  // So an old leader is destroyed without the lock.
+}
+
+v1::Job Job::report() const {
+  std::unique_lock lock(mutex_);
+  const Stage stage = stage_;
+  lock.unlock();
+
+  v1::Job report;
+  if (stage.leader) {
+    report = stage.leader->report();
+  } else if (stage.errand) {
+    report.set_phase("pool");
+    report.set_fraction(stage.errand->fraction());
+  } else if (stage.worker) {
+    const Progress progress = stage.worker->gauge().read();
+    report.set_phase(progress.phase);
+    report.set_fraction(progress.fraction);
+    report.set_worker_pid(stage.worker->pid());
+    report.set_worker_memory_bytes(memory_of_process(stage.worker->pid()));
+  } else {
+    report.set_phase(stage.downloading ? "download" : "queued");
+  }
+  report.set_id(id_);
+  report.set_key(stage.key);
+  report.set_level(order_.options.level());
+  report.set_target(order_.options.target());
+  report.set_uid(order_.client.uid);
+  report.set_elapsed_seconds(
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - created_).count());
+  return report;
+}
+
+}  // namespace hlod::daemon

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "cache/cache.h"
+#include "cache/remote/remote.h"
+#include "daemon/counters.h"
+#include "daemon/fleet/forwarded_compile.h"
+#include "daemon/jobs/answer.h"
+#include "daemon/jobs/job_spec.h"
+#include "daemon/jobs/nearest_entries.h"
+#include "daemon/workers/session.h"
+#include "proto/worker.pb.h"
+
+namespace hlod::daemon {
+
+class Job;
+
+/// The jobs in flight, each under its request's digest and, once that is known, its key.
+class JobBoard {
+ public:
+  std::shared_ptr<Job> find(const std::string& name);
+  /// Returns the job that holds `name`, which becomes `job` if none does.
+  std::shared_ptr<Job> claim(const std::string& name, const std::shared_ptr<Job>& job);
+  /// Forgets `name` if its job has ended.
+  void tidy(const std::string& name);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Job>> jobs_;
+};
+
+/// What jobs work with.
+struct Workshop {
+  const Config& config;
+  Counters& counters;
+  cache::Cache& cache;
+  Precedents& precedents;
+  cache::Remote* remote;  ///< May be null.
+  PoolLink* link;         ///< To a pool of other daemons. May be null.
+  Scheduler& scheduler;
+  WorkerPool& pool;
+  WorkerPool& runners;
+  Targets& targets;
+  JobBoard& board;
+};
+
+/// The work for one order, shared by all who send the same. If another job turns out to have the
+/// same key, this one follows it.
+///
+/// A job has no thread. One of its callers drives it while the rest wait, and if that one gives up,
+/// another carries on. When the last has gone the job is destroyed, which kills a busy worker.
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  /// The job under way for this digest, or else a new one for what `make_order` gives.
+  static std::shared_ptr<Job> share(const Workshop& workshop, const std::string& digest,
+                                    bool may_compile, const std::function<Order()>& make_order);
+
+  Job(const Workshop& workshop, Order order);
+  ~Job();
+
+  uint64_t id() const { return id_; }
+
+  /// The source is `miss` or `remote` for the first caller to get that, and `joined` for the rest.
+  Answer await(const Caller& caller);
+
+  /// All but what concerns the callers. Safe on any thread.
+  v1::Job report() const;
+
+ private:
+  /// What `report` shows.
+  struct Stage {
+    bool downloading = false;
+    std::string key;
+    std::shared_ptr<WorkerProcess> worker;
+    std::shared_ptr<Job> leader;  ///< The job that was first with the same key.
+    std::shared_ptr<Errand> errand;
+  };
+
+  Answer drive(const Caller& caller);
+  std::optional<Answer> start(const Caller& caller);
+  std::optional<Answer> start_external(const Caller& caller);
+  std::optional<Answer> look_up(const Caller& caller);
+  std::optional<Answer> follow_leader(const Caller& caller);
+  Frame await_worker(const Caller& caller);
+  void reply_to_worker(Frame::Kind kind, std::string_view head, const Caller& caller);
+  bool decide_to_forward();
+  std::nullopt_t forward();
+  std::optional<Answer> await_pool(const Caller& caller);
+  Answer collect(const Caller& caller);
+  cache::Shortcut shortcut() const;
+  void remember();
+  void survive(const Crash& crash);
+
+  void take_worker(const Caller& caller);
+  void release_worker();
+  void enter(Stage stage);
+
+  const Workshop workshop_;
+  Order order_;  // Only its module changes, which the driver frees once it is compiled.
+  const uint64_t id_;
+  const std::chrono::steady_clock::time_point created_ = std::chrono::steady_clock::now();
+
+  // These belong to the driver.
+  std::optional<Session> session_;
+  std::optional<Assembly> assembly_;
+  worker::Identity identity_;
+  bool compiling_ = false;
+  bool may_follow_ = true;
+  bool remote_has_missed_ = false;
+  bool may_forward_ = true;
+  v1::CompileResponse remarks_;  // The local worker's, on a miss that is forwarded.
+  int crashes_ = 0;
+
+  mutable std::mutex mutex_;
+  std::condition_variable undriven_;
+  bool driven_ = false;
+  Stage stage_;  // The driver reads it without the lock.
+  std::optional<Answer> answer_;
+  std::optional<v1::Failure> failure_;
+};
+
+}  // namespace hlod::daemon

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "daemon/jobs/caller.h"
+#include "daemon/peer.h"
+
+namespace hlod::daemon {
+
+/// Decides which job gets a worker next. This is the daemon's only queue. Safe on any thread.
+///
+/// Turns go round the users, and within a user round its processes. While long jobs hold them all,
+/// a quick job gets an extra one.
+class Scheduler {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// The value is how many extra turns there may be when such a job takes one. Large eager jobs
+  /// cannot take them all, since they may last too.
+  enum class Size { large = 0, large_but_eager = 2, small = 4 };
+
+  /// The right to a worker, until it is destroyed.
+  class Turn {
+   public:
+    /// Waits for it. Throws protocol::Busy if the queue has no room.
+    Turn(Scheduler& scheduler, const Peer& client, Size size, const Caller& caller);
+    Turn(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    friend Scheduler;
+    enum class State { waiting, held, held_as_extra, refused };
+
+    Scheduler& scheduler_;
+    const Peer client_;
+    const Size size_;
+    State state_ = State::waiting;
+    Clock::time_point granted_;
+    std::condition_variable decided_;
+  };
+
+  /// A job counts as long once it has had its turn for `long_job`.
+  Scheduler(int turns, int queue_limit, Clock::duration long_job = std::chrono::milliseconds(50))
+      : turns_(turns), queue_limit_(queue_limit), long_job_(long_job) {}
+
+  int queued();
+
+ private:
+  /// What a user or a process has of the workers.
+  struct Share {
+    int waiting = 0;
+    int running = 0;
+    uint64_t place = 0;  ///< In the round. The lowest goes first.
+  };
+  static constexpr pid_t kAllProcesses = -1;
+
+  Share& user_of(const Turn& turn) { return shares_[{turn.client_.uid, kAllProcesses}]; }
+  Share& process_of(const Turn& turn) { return shares_[{turn.client_.uid, turn.client_.pid}]; }
+
+  void enter(Turn& turn);
+  void leave(Turn& turn);
+  void hand_out_turns();
+  Turn* next_in_line(int least_extras);
+  void grant(Turn& turn, Turn::State state);
+  void refuse_from_longest_line();
+
+  const int turns_;
+  const int queue_limit_;
+  const Clock::duration long_job_;
+
+  std::mutex mutex_;
+  std::list<Turn*> waiting_;  // Both in order of entry.
+  std::list<Turn*> running_;
+  int extras_ = 0;
+  std::map<std::pair<uid_t, pid_t>, Share> shares_;
+  uint64_t last_place_ = 0;
+};
+
+}  // namespace hlod::daemon

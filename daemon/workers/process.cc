@@ -1,0 +1,55 @@
+#include "daemon/workers/process.h"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "daemon/jobs/caller.h"
+#include "support/spawn.h"
+
+namespace hlod::daemon {
+
+WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
+  auto [ours, theirs] = worker_sockets();
+  channel_.emplace(std::move(ours), Caller::kCheckInterval);
+  const Descriptor page = Gauge::make_file();
+  gauge_.emplace(page);
+  std::vector<std::string> arguments = {"hlod-worker"};
+  if (role == Role::runner) arguments.emplace_back(kRunnerFlag);
+  pid_ = spawn(
+      {.program = "/proc/self/fd/3",
+       .arguments = std::move(arguments),
+       // What a worker says goes to clients, so it gets no secrets.
+       .environment = {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "HLOD_JOB_SECRET=",
+                       "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN="},
+       .descriptors = {theirs.get(), STDERR_FILENO, STDERR_FILENO, program.get(), page.get()}});
+}
+
+void WorkerProcess::kill() {
+  const std::lock_guard lock(mutex_);
+  if (!ending_) ::killpg(pid_, SIGKILL);
+}
+
+bool WorkerProcess::has_ended() const {
+  siginfo_t seen{};
+  return ::waitid(P_PID, pid_, &seen, WEXITED | WNOWAIT | WNOHANG) != 0 || seen.si_pid != 0;
+}
+
+void WorkerProcess::reap() {
+  // The pid is given up only under the lock, so `kill` cannot hit its next owner.
+  siginfo_t seen{};
+  while (::waitid(P_PID, pid_, &seen, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+  }
+  kill();
+  const std::lock_guard lock(mutex_);
+  ::waitpid(pid_, &ending_.emplace(0), 0);
+  ended_.notify_all();
+}
+
+int WorkerProcess::ending() {
+  std::unique_lock lock(mutex_);
+  ended_.wait(lock, [&] { return ending_.has_value(); });
+  return *ending_;
+}
+
+}  // namespace hlod::daemon

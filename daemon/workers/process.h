@@ -1,0 +1,46 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "proto/channel.h"
+#include "proto/progress_page.h"
+
+namespace hlod::daemon {
+
+enum class Role {
+  compiler,  ///< Reads and compiles modules, and is confined.
+  runner,    ///< Runs external compilers.
+};
+
+/// The daemon's handle on one hlod-worker. The worker is killed if the thread that made this ends.
+class WorkerProcess {
+ public:
+  /// `program` is the open executable file.
+  WorkerProcess(const Descriptor& program, Role role);
+
+  pid_t pid() const { return pid_; }
+  /// For one thread at a time. All else here is for any.
+  Channel& channel() { return *channel_; }
+  Gauge& gauge() { return *gauge_; }
+
+  /// Also kills what the worker has started.
+  void kill();
+  bool has_ended() const;
+  /// Waits for the process to end. Call it once.
+  void reap();
+  /// Waits for `reap`, and gives the wait status.
+  int ending();
+
+ private:
+  std::optional<Channel> channel_;
+  std::optional<Gauge> gauge_;
+  pid_t pid_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::optional<int> ending_;
+};
+
+}  // namespace hlod::daemon

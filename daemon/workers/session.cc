@@ -1,0 +1,76 @@
+#include "daemon/workers/session.h"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "daemon/workers/memory.h"
+#include "proto/protocol.h"
+
+namespace hlod::daemon {
+namespace {
+
+/// Measuring a group is slow on a machine with many processes.
+constexpr int kChecksPerGroupMeasure = 5;
+
+double in_mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+Session::Session(Scheduler& scheduler, WorkerPool& pool, const Peer& client, Scheduler::Size size,
+                 int64_t memory_limit, const Caller& caller)
+    : turn_(scheduler, client, size, caller),
+      lease_(pool.acquire(caller)),
+      memory_limit_(memory_limit) {
+  worker()->gauge().set("read", 0);
+}
+
+Session::~Session() {
+  if (worker_is_free_) lease_->release();
+  lease_.reset();  // Before the folder goes, so that nothing still writes to it.
+}
+
+const std::string& Session::make_folder() { return folder_.emplace().path(); }
+
+void Session::send(Frame::Kind kind, std::string_view head, std::string_view body,
+                   const Caller& caller) try {
+  worker_is_free_ = false;
+  worker()->channel().send(kind, head, body, [&] { check(caller); });
+  worker_is_free_ = kind == Frame::drop;
+} catch (const Channel::Closed&) {
+  report_crash();
+}
+
+Frame Session::receive(const Caller& caller) try {
+  Frame frame = worker()->channel().receive([&] { check(caller); });
+  worker_is_free_ = frame.kind == Frame::done || frame.kind == Frame::failed;
+  if (frame.kind == Frame::failed) protocol::raise_serialized(frame.head);
+  return frame;
+} catch (const Channel::Closed&) {
+  report_crash();
+}
+
+void Session::check(const Caller& caller) {
+  caller.check();
+  const bool is_external = folder_.has_value();
+  if (memory_limit_ == 0 || (is_external && ++checks_ % kChecksPerGroupMeasure != 0)) return;
+  const int64_t used = (is_external ? memory_of_group : memory_of_process)(worker()->pid());
+  if (used > memory_limit_) {
+    fail(
+        Fault::environment,
+        "the compile was stopped in phase '{}': it took {:.0f} MiB, and a worker's memory limit is "
+        "{:.0f} MiB. To raise it, restart the daemon with a larger worker_memory in its config, "
+        "--worker-memory or HLOD_WORKER_MEMORY",
+        worker()->gauge().read().phase, in_mebibytes(used), in_mebibytes(memory_limit_));
+  }
+}
+
+void Session::report_crash() {
+  worker()->kill();
+  const int status = worker()->ending();
+  throw Crash(fmt::format("worker {} {} in phase '{}'", worker()->pid(), describe_ending(status),
+                          worker()->gauge().read().phase),
+              WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+}  // namespace hlod::daemon

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "daemon/jobs/caller.h"
+#include "daemon/workers/process.h"
+
+namespace hlod::daemon {
+
+/// Warm workers, each replaced when it dies. If more are wanted at once than the pool's size, it
+/// starts spare ones, which end when they have been idle a while. Safe on any thread.
+class WorkerPool {
+ public:
+  /// The sole use of a worker. One that is not released is taken to be mid-job, and is killed.
+  class Lease {
+   public:
+    Lease(WorkerPool& pool, std::shared_ptr<WorkerProcess> worker)
+        : pool_(pool), worker_(std::move(worker)) {}
+    Lease(Lease&&) = default;
+    ~Lease();
+
+    WorkerProcess* operator->() const { return worker_.get(); }
+    const std::shared_ptr<WorkerProcess>& worker() const { return worker_; }
+    void release();
+
+   private:
+    WorkerPool& pool_;
+    std::shared_ptr<WorkerProcess> worker_;
+  };
+
+  /// What, besides a request, decides its executable.
+  struct Compiler {
+    std::string identity;
+    std::string host_target;
+  };
+
+  struct WorkerState {
+    pid_t pid;
+    bool ready;
+    bool busy;
+  };
+
+  /// A pool of compilers returns when the first is ready. `program` is opened once, so all workers
+  /// are of one build even if the file is replaced.
+  WorkerPool(const std::filesystem::path& program, int size, Role role = Role::compiler);
+  ~WorkerPool();
+
+  const Compiler& compiler() const { return *compiler_; }
+  std::vector<WorkerState> workers();
+  /// False while there is no worker, and starting one keeps failing.
+  bool is_working();
+
+  /// Waits only for a worker to start. The Scheduler bounds how many ask at once.
+  Lease acquire(const Caller& caller);
+
+ private:
+  struct Member {
+    std::shared_ptr<WorkerProcess> process;
+    bool spare = false;
+    bool ready = false;
+    std::chrono::steady_clock::time_point idle_since;
+  };
+
+  void add_keeper();
+  void keep_one_alive(int number);
+  void run_worker(bool spare);
+  void retire_when_idle(const std::shared_ptr<WorkerProcess>& worker);
+  void make_idle(Member& member);
+  bool cannot_start_workers() const;
+  void close();
+
+  const Descriptor program_;
+  const int size_;
+  const Role role_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::condition_variable keepers_wanted_;
+  std::optional<Compiler> compiler_;
+  std::vector<Member> members_;
+  std::vector<std::shared_ptr<WorkerProcess>> idle_;  // The last is the warmest.
+  int failed_starts_ = 0;                             // In a row.
+  int demand_ = 0;                                    // Leases, and waits for one.
+  std::string start_failure_;
+  bool closing_ = false;
+  std::vector<std::thread> keepers_;
+};
+
+}  // namespace hlod::daemon

@@ -1,0 +1,134 @@
+#include "runtime/abi/element_type.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace hlod {
+namespace {
+
+using T = ElementType;
+using enum TypeKind;
+using enum Specials;
+
+// clang-format off
+constexpr TypeInfo kTypes[] = {
+    {T::pred,          "pred",          "bool",               pred,         8,   T::pred},
+    {T::s4,            "s4",            "int4",               signed_int,   4,   T::s8},
+    {T::s8,            "s8",            "int8",               signed_int,   8,   T::s8},
+    {T::s16,           "s16",           "int16",              signed_int,   16,  T::s16},
+    {T::s32,           "s32",           "int32",              signed_int,   32,  T::s32},
+    {T::s64,           "s64",           "int64",              signed_int,   64,  T::s64},
+    {T::u4,            "u4",            "uint4",              unsigned_int, 4,   T::u8},
+    {T::u8,            "u8",            "uint8",              unsigned_int, 8,   T::u8},
+    {T::u16,           "u16",           "uint16",             unsigned_int, 16,  T::u16},
+    {T::u32,           "u32",           "uint32",             unsigned_int, 32,  T::u32},
+    {T::u64,           "u64",           "uint64",             unsigned_int, 64,  T::u64},
+    {T::f8e3m4,        "f8e3m4",        "float8_e3m4",        floating,     8,   T::f32, 4,  3},
+    {T::f8e4m3,        "f8e4m3",        "float8_e4m3",        floating,     8,   T::f32, 3,  7},
+    {T::f8e4m3fn,      "f8e4m3fn",      "float8_e4m3fn",      floating,     8,   T::f32, 3,  7,  nan_is_all_ones},
+    {T::f8e4m3fnuz,    "f8e4m3fnuz",    "float8_e4m3fnuz",    floating,     8,   T::f32, 3,  8,  nan_is_minus_zero},
+    {T::f8e4m3b11fnuz, "f8e4m3b11fnuz", "float8_e4m3b11fnuz", floating,     8,   T::f32, 3,  11, nan_is_minus_zero},
+    {T::f8e5m2,        "f8e5m2",        "float8_e5m2",        floating,     8,   T::f32, 2,  15},
+    {T::f8e5m2fnuz,    "f8e5m2fnuz",    "float8_e5m2fnuz",    floating,     8,   T::f32, 2,  16, nan_is_minus_zero},
+    {T::f16,           "f16",           "float16",            floating,     16,  T::f32, 10, 15},
+    {T::bf16,          "bf16",          "bfloat16",           floating,     16,  T::f32, 7,  127},
+    {T::f32,           "f32",           "float32",            floating,     32,  T::f32, 23, 127},
+    {T::f64,           "f64",           "float64",            floating,     64,  T::f64, 52, 1023},
+    {T::c64,           "c64",           "complex64",          complex,      64,  T::c64},
+    {T::c128,          "c128",          "complex128",         complex,      128, T::c128},
+    {T::tuple,         "tuple",         "",                   structure,    0,   T::tuple},
+    {T::token,         "token",         "",                   structure,    0,   T::token},
+};
+// clang-format on
+
+constexpr auto kByNumber = [] {
+  std::array<const TypeInfo*, 32> rows{};
+  for (const TypeInfo& row : kTypes) rows[static_cast<int>(row.type)] = &row;
+  return rows;
+}();
+
+/// The bit patterns that bound a small float's magnitudes.
+struct Landmarks {
+  unsigned sign, largest_finite, nan;
+};
+
+Landmarks landmarks(const TypeInfo& format) {
+  const unsigned sign = 1U << (format.bits - 1);
+  const unsigned infinity = sign - (1U << format.mantissa_bits);
+  switch (format.specials) {
+    case ieee: return {sign, infinity - 1, infinity | 1U << (format.mantissa_bits - 1)};
+    case nan_is_all_ones: return {sign, sign - 2, sign - 1};
+    case nan_is_minus_zero: break;
+  }
+  return {sign, sign - 1, sign};
+}
+
+}  // namespace
+
+std::span<const TypeInfo> all_types() { return kTypes; }
+
+const TypeInfo& info(ElementType type) { return *kByNumber[static_cast<int>(type)]; }
+
+std::optional<ElementType> type_named(std::string_view name) {
+  for (const TypeInfo& row : kTypes) {
+    if (row.name == name) return row.type;
+  }
+  return std::nullopt;
+}
+
+std::optional<ElementType> type_numbered(int64_t number) {
+  if (number < 0 || number >= std::ssize(kByNumber) || !kByNumber[number]) return std::nullopt;
+  return kByNumber[number]->type;
+}
+
+ElementType component_type(ElementType type) {
+  if (!is_complex(type)) return type;
+  return type == T::c64 ? T::f32 : T::f64;
+}
+
+ElementType unsigned_of_size(int bytes) {
+  switch (bytes) {
+    case 1: return T::u8;
+    case 2: return T::u16;
+    case 4: return T::u32;
+    default: return T::u64;
+  }
+}
+
+float decode_small_float(ElementType type, uint16_t bits) {
+  const TypeInfo& format = info(type);
+  const auto [sign, largest_finite, nan] = landmarks(format);
+  const unsigned magnitude = bits & (sign - 1);
+  float value = std::numeric_limits<float>::quiet_NaN();
+  if (magnitude <= largest_finite && bits != nan) {
+    const int exponent = std::max<int>(magnitude >> format.mantissa_bits, 1);
+    const unsigned significand = magnitude - ((exponent - 1) << format.mantissa_bits);
+    value = std::ldexp(static_cast<float>(significand),
+                       exponent - format.exponent_bias - format.mantissa_bits);
+  } else if (format.specials == ieee && magnitude == largest_finite + 1) {
+    value = std::numeric_limits<float>::infinity();
+  }
+  return bits & sign ? -value : value;
+}
+
+uint16_t encode_small_float(ElementType type, double value) {
+  const TypeInfo& format = info(type);
+  const auto [sign_bit, largest_finite, nan] = landmarks(format);
+  const unsigned sign = std::signbit(value) ? sign_bit : 0;
+  const unsigned too_large = sign | (format.specials == ieee ? largest_finite + 1 : nan);
+  if (std::isnan(value)) return sign | nan;
+  if (std::isinf(value)) return too_large;
+
+  const int exponent = value == 0 ? 1 : std::max(std::ilogb(value) + format.exponent_bias, 1);
+  const double significand = std::nearbyint(
+      std::ldexp(std::abs(value), format.exponent_bias + format.mantissa_bits - exponent));
+  // The significand's leading one, or its carry, adds itself to the exponent field.
+  const unsigned magnitude =
+      ((exponent - 1) << format.mantissa_bits) + static_cast<unsigned>(significand);
+  if (magnitude > largest_finite) return too_large;
+  return magnitude == 0 && format.specials == nan_is_minus_zero ? 0 : sign | magnitude;
+}
+
+}  // namespace hlod

@@ -1,0 +1,285 @@
+#include "runtime/exec/executable.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "proto/executable.pb.h"
+#include "proto/hlox.h"
+#include "runtime/abi/footprint.h"
+#include "runtime/abi/isa.h"
+#include "runtime/abi/sizes.h"
+#include "runtime/cpu/mapped_code.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/program.h"
+#include "runtime/exec/program.h"
+#include "runtime/kernels/replicas/replicas.h"
+
+namespace hlod {
+namespace {
+
+const proto::Executable& read_program(const HloxSections& sections,
+                                      google::protobuf::Arena& arena) {
+  auto& spec = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
+  const bool whole = spec.ParseFromArray(sections.program.data(), sections.program.size());
+  // Another interface may lay out the later fields in a way that does not parse.
+  if (is_stale(spec.kernel_interface())) {
+    throw StaleExecutable(carried_module(sections), spec.level(), spec.target(),
+                          static_cast<int>(spec.replicas()));
+  }
+  if (!whole) refuse("the executable is damaged: its program cannot be read");
+  return spec;
+}
+
+void require_instruction_set(std::string_view target) {
+  const std::optional<Isa> needed = isa_of_target(target);
+  if (!needed || *needed > host_isa()) {
+    refuse("the executable was compiled for {}, but this machine runs cpu:{}; compile it again",
+           target, name(host_isa()));
+  }
+}
+
+std::vector<ArrayType> array_types(const google::protobuf::RepeatedPtrField<proto::Array>& arrays) {
+  std::vector<ArrayType> types;
+  types.reserve(arrays.size());
+  for (const proto::Array& array : arrays) {
+    const std::optional<ElementType> element = type_numbered(array.type());
+    if (!element) refuse("the executable is damaged: {} is no element type", array.type());
+    types.push_back({*element, {array.dims().begin(), array.dims().end()}});
+    checked_product("an array", types.back().dims);
+  }
+  return types;
+}
+
+void check_entries(const proto::Executable& spec, size_t code_bytes) {
+  for (const proto::Kernel& kernel : spec.kernels()) {
+    if (kernel.has_generated() && kernel.generated().entry() >= code_bytes) {
+      refuse("the executable is damaged: a kernel starts outside its code");
+    }
+  }
+}
+
+void check_replicas(size_t given, size_t compiled) {
+  if (given == compiled) return;
+  refuse("the executable was compiled for {} replica{}, but was given arguments for {}", compiled,
+         compiled == 1 ? "" : "s", given);
+}
+
+void check_arguments(std::span<const Argument> arguments, const std::vector<ArrayType>& expected) {
+  if (arguments.size() != expected.size()) {
+    refuse("the module takes {} argument{}, but was given {}", expected.size(),
+           expected.size() == 1 ? "" : "s", arguments.size());
+  }
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (arguments[i].type != expected[i]) {
+      refuse("argument {} is {}, but the module takes {}", i, to_string(arguments[i].type),
+             to_string(expected[i]));
+    }
+  }
+}
+
+/// The donated arguments that share no memory with another argument.
+std::vector<char> reusable(std::span<const Argument> arguments) {
+  std::vector<char> free(arguments.size());
+  if (std::ranges::none_of(arguments, &Argument::donated)) return free;
+  const auto start = [&](size_t i) { return reinterpret_cast<uintptr_t>(arguments[i].data); };
+  std::vector<size_t> order(arguments.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, start);
+  uintptr_t reached = 0;
+  for (size_t rank = 0; rank < order.size(); ++rank) {
+    const size_t i = order[rank];
+    const uintptr_t end = start(i) + arguments[i].type.bytes();
+    free[i] = arguments[i].donated && reached <= start(i) &&
+              (rank + 1 == order.size() || end <= start(order[rank + 1]));
+    reached = std::max(reached, end);
+  }
+  return free;
+}
+
+}  // namespace
+
+StaleExecutable::StaleExecutable(std::string module, std::string level, std::string target,
+                                 int replicas)
+    : Error(Fault::refused, "the executable is from another release of hlod; compile it again"),
+      module(std::move(module)),
+      level(std::move(level)),
+      target(std::move(target)),
+      replicas(replicas) {}
+
+struct Executable::Loaded {
+  struct Donation {
+    size_t parameter, result;
+  };
+
+  std::string hlox;
+  std::string key, level, target;
+  int replicas = 1;
+  std::vector<ArrayType> parameters, results;
+  std::vector<Donation> donations;
+  int64_t scratch_bytes = 0;
+  Footprint footprint;
+  const void* constants = nullptr;
+  std::unique_ptr<MappedCode> code;
+  std::unique_ptr<Program> program;
+  std::unique_ptr<cuda::Program> gpu_program;  ///< In place of the three above.
+};
+
+Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
+  Loaded& self = *loaded_;
+  self.hlox = std::move(hlox);
+  const HloxSections sections = read_hlox(self.hlox);
+  google::protobuf::Arena arena;
+  const proto::Executable& spec = read_program(sections, arena);
+  const std::optional<cuda::Target> gpu = cuda::parse_target(spec.target());
+  if (!gpu) require_instruction_set(spec.target());
+
+  self.key = spec.key();
+  self.level = spec.level();
+  self.target = spec.target();
+  self.replicas = static_cast<int>(spec.replicas());
+  if (self.replicas < 1) refuse("the executable is damaged: it is for {} replicas", self.replicas);
+  self.parameters = array_types(spec.parameters());
+  self.results = array_types(spec.results());
+  for (const proto::Donation& donation : spec.donations()) {
+    if (donation.parameter() >= self.parameters.size() ||
+        donation.result() >= self.results.size()) {
+      refuse("the executable is damaged: a donation names no array");
+    }
+    self.donations.push_back({donation.parameter(), donation.result()});
+  }
+  self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
+  if (gpu) {
+    self.gpu_program = std::make_unique<cuda::Program>(*gpu, sections.code, sections.constants);
+    return;
+  }
+  self.footprint = Footprint(self.results, self.scratch_bytes, array_types(spec.large_scratch()));
+  self.constants = sections.constants.data();
+  check_entries(spec, sections.code.size());
+  self.code = std::make_unique<MappedCode>(sections.code);
+  self.program = std::make_unique<Program>(spec, self.code->start());
+}
+
+Executable::Executable(Executable&&) noexcept = default;
+Executable& Executable::operator=(Executable&&) noexcept = default;
+Executable::~Executable() = default;
+
+const std::string& Executable::hlox() const { return loaded_->hlox; }
+const std::string& Executable::key() const { return loaded_->key; }
+const std::string& Executable::level() const { return loaded_->level; }
+const std::string& Executable::target() const { return loaded_->target; }
+int Executable::replicas() const { return loaded_->replicas; }
+const std::vector<ArrayType>& Executable::parameters() const { return loaded_->parameters; }
+const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
+int64_t Executable::scratch_bytes() const { return loaded_->scratch_bytes; }
+
+/// One replica's memory for one run. All of it is allocated before any argument is touched.
+class Executable::Run {
+ public:
+  /// `free` says which arguments may be overwritten, and have not been taken.
+  Run(const Loaded& loaded, std::span<const Argument> arguments, std::span<char> free,
+      Residence arrays)
+      : results(loaded.results.size()),
+        loaded_(loaded),
+        arguments_(arguments),
+        is_away_(loaded.gpu_program && arrays == Residence::host) {
+    if (loaded.gpu_program) {
+      loaded.gpu_program->prepare();
+    } else if (arrays == Residence::gpu) {
+      refuse("the arguments are on the GPU, but the executable is for {}", loaded.target);
+    }
+    const auto allocate = loaded.gpu_program ? cuda::allocate : hlod::allocate;
+    scratch_ = allocate(loaded.scratch_bytes);
+    inputs_.reserve(arguments.size());
+    for (const Argument& argument : arguments) inputs_.push_back(const_cast<void*>(argument.data));
+    for (size_t i = 0; is_away_ && i < arguments.size(); ++i) {
+      inputs_[i] = copies_.emplace_back(cuda::upload(inputs_[i], arguments[i].type.bytes())).get();
+      free[i] = true;
+    }
+    for (const auto [parameter, result] : loaded.donations) {
+      if (!free[parameter] || results[result].donor >= 0) continue;
+      free[parameter] = false;
+      results[result].data = static_cast<std::byte*>(inputs_[parameter]);
+      results[result].donor = static_cast<int>(parameter);
+    }
+    outputs_.reserve(results.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].donor < 0) {
+        results[i].memory = allocate(loaded.results[i].bytes());
+        results[i].data = results[i].memory.get();
+      }
+      outputs_.push_back(results[i].data);
+    }
+  }
+
+  void execute(Replica replica) {
+    for (const Result& result : results) {
+      if (result.donor < 0 || is_away_) continue;
+      if (bool* is_consumed = arguments_[result.donor].is_consumed) *is_consumed = true;
+    }
+    const RunMemory memory{scratch_.get(), loaded_.constants, inputs_, outputs_, &replica};
+    loaded_.gpu_program ? loaded_.gpu_program->run(memory) : loaded_.program->run(memory);
+    for (size_t i = 0; is_away_ && i < results.size(); ++i) {
+      Memory home = allocate(loaded_.results[i].bytes());
+      cuda::download(home.get(), results[i].data, loaded_.results[i].bytes());
+      results[i] = {home.get(), std::move(home)};
+    }
+  }
+
+  std::vector<Result> results;
+
+ private:
+  const Loaded& loaded_;
+  std::span<const Argument> arguments_;
+  bool is_away_;  ///< The arrays are the host's, and the GPU works on copies.
+  Memory scratch_;
+  std::vector<Memory> copies_;
+  std::vector<void*> inputs_, outputs_;
+};
+
+std::vector<Result> Executable::run(std::span<const Argument> arguments, Seed seed,
+                                    Residence arrays) const {
+  check_replicas(1, replicas());
+  ReplicaSet alone(1);
+  return run_replica(0, alone, arguments, seed, arrays);
+}
+
+std::vector<Result> Executable::run_replica(int number, Peers& peers,
+                                            std::span<const Argument> arguments, Seed seed,
+                                            Residence arrays) const {
+  if (number < 0 || number >= replicas()) {
+    refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
+  }
+  check_arguments(arguments, parameters());
+  loaded_->footprint.check(1);
+  std::vector<char> free = reusable(arguments);
+  Run run(*loaded_, arguments, free, arrays);
+  run.execute({number, seed, &peers});
+  return std::move(run.results);
+}
+
+std::vector<std::vector<Result>> Executable::run_replicas(
+    std::span<const std::vector<Argument>> arguments, Seed seed, Residence arrays) const {
+  check_replicas(arguments.size(), replicas());
+  std::vector<Argument> all;
+  for (size_t number = 0; number < arguments.size(); ++number) {
+    try {
+      check_arguments(arguments[number], parameters());
+    } catch (const Error& error) {
+      refuse("replica {}: {}", number, error.what());
+    }
+    all.insert(all.end(), arguments[number].begin(), arguments[number].end());
+  }
+  loaded_->footprint.check(replicas());
+  std::vector<char> free = reusable(all);
+  std::vector<Run> runs;
+  for (const std::vector<Argument>& own : arguments) {
+    runs.emplace_back(*loaded_, own, std::span(free).subspan(runs.size() * own.size()), arrays);
+  }
+  ReplicaSet peers(replicas());
+  peers.run([&](int number) { runs[number].execute({number, seed, &peers}); });
+  std::vector<std::vector<Result>> results;
+  for (Run& run : runs) results.push_back(std::move(run.results));
+  return results;
+}
+
+}  // namespace hlod

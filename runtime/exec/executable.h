@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/abi/array_type.h"
+#include "runtime/cpu/memory.h"
+#include "runtime/kernels/replicas/seed.h"
+#include "support/error.h"
+
+namespace hlod {
+
+class Peers;
+
+/// A caller's array: dense, row-major, and aligned to its element (to a part, if complex).
+struct Argument {
+  ArrayType type;
+  const void* data = nullptr;
+  bool donated = false;  ///< The run may overwrite it, and leave a result in it.
+  /// Unless null, it is set at the moment when the run starts with a result placed in this array.
+  /// If a run fails without having set it, the array still holds what the caller put there.
+  bool* is_consumed = nullptr;
+};
+
+struct Result {
+  std::byte* data = nullptr;
+  Memory memory;   ///< Owns `data`, unless the result lies in a donated argument.
+  int donor = -1;  ///< The number of that argument.
+};
+
+/// The file is whole, but was compiled for another release's runtime. Compile `module` again.
+class StaleExecutable : public Error {
+ public:
+  StaleExecutable(std::string module, std::string level, std::string target, int replicas);
+
+  std::string module, level, target;
+  int replicas;
+};
+
+/// A loaded .hlox file. It may be run from many threads at once, and on both sides of a fork.
+class Executable {
+ public:
+  /// Refuses a damaged file, and one that needs instructions that this machine lacks.
+  explicit Executable(std::string hlox);
+  Executable(Executable&&) noexcept;
+  Executable& operator=(Executable&&) noexcept;
+  ~Executable();
+
+  const std::string& hlox() const;
+  const std::string& key() const;
+  const std::string& level() const;
+  const std::string& target() const;
+  int replicas() const;
+
+  /// Tuples are flattened depth first, and tokens are left out.
+  const std::vector<ArrayType>& parameters() const;
+  const std::vector<ArrayType>& results() const;
+  int64_t scratch_bytes() const;
+
+  /// Refuses arguments of the wrong number or type, naming the argument and both types.
+  /// `arrays` says where the arguments are and the results go. With arrays on the GPU
+  /// (runtime/cuda/device.h), a run may return while it is only queued.
+  std::vector<Result> run(std::span<const Argument> arguments, Seed seed = {},
+                          Residence arrays = Residence::host) const;
+
+  /// Runs one replica, whose peers run elsewhere: this executable, or one with the same
+  /// collectives.
+  std::vector<Result> run_replica(int number, Peers& peers, std::span<const Argument> arguments,
+                                  Seed seed = {}, Residence arrays = Residence::host) const;
+
+  /// Runs all the replicas at once, each on its own arguments. If one fails, all stop.
+  std::vector<std::vector<Result>> run_replicas(std::span<const std::vector<Argument>> arguments,
+                                                Seed seed = {},
+                                                Residence arrays = Residence::host) const;
+
+ private:
+  struct Loaded;
+  class Run;
+  std::unique_ptr<Loaded> loaded_;
+};
+
+}  // namespace hlod

@@ -1,0 +1,178 @@
+#include "runtime/exec/program.h"
+
+#include <algorithm>
+
+#include "proto/executable.pb.h"
+#include "runtime/abi/float_mode.h"
+#include "runtime/cpu/memory.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/exec/profile.h"
+#include "runtime/kernels/library.h"
+#include "support/error.h"
+
+namespace hlod {
+namespace {
+
+/// Handing work to another thread costs about a microsecond, and then its cache is cold.
+constexpr int64_t kCyclesPerChunk = 15'000;
+
+int64_t units_per_chunk(int64_t units, int64_t cycles) {
+  return units / std::clamp<int64_t>(cycles / kCyclesPerChunk, 1, units);
+}
+
+size_t checked(size_t number, size_t count, std::string_view what) {
+  if (number >= count) refuse("the executable is damaged: it has no {} {}", what, number);
+  return number;
+}
+
+/// In the compiler, asking the library for an op that it lacks is a bug. In a file it is damage.
+std::unique_ptr<Kernel> load_kernel(const proto::Kernel& spec, const void* code, Isa isa) {
+  try {
+    return make_kernel(spec, code, isa);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::internal) throw;
+    refuse("the executable is damaged: {}", error.what());
+  }
+}
+
+/// This thread's room for the values that live only inside a pipeline.
+std::byte* local_memory(size_t bytes) {
+  thread_local Memory memory;
+  if (memory.get_deleter().bytes < bytes) memory = allocate(bytes);
+  return memory.get();
+}
+
+}  // namespace
+
+Program::Program(const proto::Executable& spec, const void* code) {
+  const Isa isa = isa_of_target(spec.target()).value();
+  for (const proto::Kernel& kernel : spec.kernels()) {
+    kernels_.push_back(load_kernel(kernel, code, isa));
+  }
+  profile_if_asked(kernels_);
+  for (const proto::Block& block : spec.blocks()) {
+    std::vector<Step> steps;
+    steps.reserve(block.steps_size());
+    for (const proto::Step& step : block.steps()) steps.push_back(load(spec, step));
+    blocks_.push_back(std::move(steps));
+  }
+  checked(0, blocks_.size(), "block");
+}
+
+Program::Step Program::load(const proto::Executable& spec, const proto::Step& step) {
+  const auto earlier = [&](size_t block) { return checked(block, blocks_.size(), "block"); };
+  switch (step.kind_case()) {
+    case proto::Step::kCall: return load(spec, step.call());
+    case proto::Step::kPipeline: {
+      const proto::Pipeline& in = step.pipeline();
+      if (in.parts_at_once() < 1 || in.parts_at_once() > in.parts()) {
+        refuse("the executable is damaged: a pipeline takes {} of its {} parts at once",
+               in.parts_at_once(), in.parts());
+      }
+      Pipeline pipeline{{}, in.parts(), in.parts_at_once(), in.local_bytes()};
+      for (const proto::Call& stage : in.stages()) pipeline.stages.push_back(load(spec, stage));
+      return pipeline;
+    }
+    case proto::Step::kLoop:
+      return Loop{earlier(step.loop().condition()), add_operand(spec, step.loop().flag()),
+                  earlier(step.loop().body())};
+    case proto::Step::kBranch: {
+      Branch branch{add_operand(spec, step.branch().selector()), {}};
+      for (const uint32_t block : step.branch().blocks()) branch.blocks.push_back(earlier(block));
+      checked(0, branch.blocks.size(), "branch");
+      return branch;
+    }
+    case proto::Step::KIND_NOT_SET: break;
+  }
+  refuse("the executable is damaged: a step is of no known kind");
+}
+
+Program::Call Program::load(const proto::Executable& spec, const proto::Call& call) {
+  const size_t first = operands_.size();
+  for (const uint32_t place : call.places()) add_operand(spec, place);
+  return {kernels_[checked(call.kernel(), kernels_.size(), "kernel")].get(), first,
+          operands_.size() - first};
+}
+
+size_t Program::add_operand(const proto::Executable& spec, size_t place) {
+  const proto::Place& in = spec.places(checked(place, spec.places_size(), "place"));
+  if (in.space() == proto::Place::PARAMETER) checked(in.at(), spec.parameters_size(), "parameter");
+  if (in.space() == proto::Place::RESULT) checked(in.at(), spec.results_size(), "result");
+  operands_.push_back({in.space(), in.at(), in.part_bytes()});
+  return operands_.size() - 1;
+}
+
+void Program::run(const RunMemory& memory) const {
+  auto* constants = static_cast<std::byte*>(const_cast<void*>(memory.constants));
+  std::vector<void*> pointers(operands_.size());
+  std::ranges::transform(operands_, pointers.begin(), [&](const Operand& operand) -> void* {
+    switch (operand.space) {
+      case proto::Place::SCRATCH: return memory.scratch + operand.at;
+      case proto::Place::CONSTANT: return constants + operand.at;
+      case proto::Place::PARAMETER: return memory.parameters[operand.at];
+      case proto::Place::RESULT: return memory.results[operand.at];
+      case proto::Place::REPLICA: return memory.replica;
+      default: return nullptr;
+    }
+  });
+  const FlushDenormals mode;
+  run_block(blocks_.size() - 1, pointers.data());
+}
+
+void Program::run_block(size_t block, void* const* pointers) const {
+  for (const Step& step : blocks_[block]) {
+    std::visit([&, this](const auto& kind) { this->run(kind, pointers); }, step);
+  }
+}
+
+void Program::run(const Call& call, void* const* pointers) {
+  const Kernel& kernel = *call.kernel;
+  void* const* buffers = pointers + call.first_operand;
+  if (kernel.cycles() < 2 * kCyclesPerChunk) return kernel.run(buffers, 0, kernel.units());
+  parallel_for(kernel.units(), units_per_chunk(kernel.units(), kernel.cycles()),
+               [&](int64_t begin, int64_t end) { kernel.run(buffers, begin, end); });
+}
+
+void Program::run(const Pipeline& pipeline, void* const* pointers) const {
+  int64_t cycles = 0;
+  size_t most_operands = 0;
+  for (const Call& stage : pipeline.stages) {
+    cycles += stage.kernel->cycles();
+    most_operands = std::max(most_operands, stage.operands);
+  }
+  const int64_t rounds = (pipeline.parts + pipeline.parts_at_once - 1) / pipeline.parts_at_once;
+  parallel_for(rounds, units_per_chunk(rounds, cycles), [&](int64_t begin, int64_t end) {
+    std::byte* locals = local_memory(pipeline.local_bytes);
+    std::vector<void*> buffers(most_operands);
+    for (int64_t round = begin; round < end; ++round) {
+      const int64_t first = round * pipeline.parts_at_once;
+      const int64_t last = std::min(first + pipeline.parts_at_once, pipeline.parts);
+      for (const Call& stage : pipeline.stages) {
+        for (size_t i = 0; i < stage.operands; ++i) {
+          const Operand& operand = operands_[stage.first_operand + i];
+          // A kernel addresses a whole array, so it is told where that would begin.
+          buffers[i] = operand.space == proto::Place::LOCAL
+                           ? locals + operand.at - first * operand.part_bytes
+                           : pointers[stage.first_operand + i];
+        }
+        const int64_t units_per_part = stage.kernel->units() / pipeline.parts;
+        stage.kernel->run(buffers.data(), first * units_per_part, last * units_per_part);
+      }
+    }
+  });
+}
+
+void Program::run(const Loop& loop, void* const* pointers) const {
+  while (true) {
+    run_block(loop.condition, pointers);
+    if (*static_cast<const uint8_t*>(pointers[loop.flag]) == 0) return;
+    run_block(loop.body, pointers);
+  }
+}
+
+void Program::run(const Branch& branch, void* const* pointers) const {
+  const size_t chosen = *static_cast<const uint32_t*>(pointers[branch.selector]);
+  run_block(branch.blocks[std::min(chosen, branch.blocks.size() - 1)], pointers);
+}
+
+}  // namespace hlod

@@ -1,0 +1,186 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+
+#include "runtime/kernels/gemm/matrix.h"
+#include "runtime/kernels/gemm/partition.h"
+#include "runtime/kernels/gemm/routines.h"
+#include "runtime/kernels/gemm/running_totals.h"
+#include "runtime/kernels/gemm/workspace.h"
+
+namespace hlod::linalg {
+
+/// The blocked product under both matmul and convolution. A block of b is packed to stay in L2.
+/// Strips of a few rows of a are read in place, and each is swept across the block, tile by tile.
+/// Meanwhile the tiles fetch what comes next, so that waiting for memory overlaps with arithmetic.
+///
+/// The contracted axis is summed in slices, which depend on the shape alone. Nothing else affects
+/// the order of an element's sum, so any cut into rectangles gives the same bits.
+///
+/// The left operand has these members:
+///   int64_t slices();
+///   Range slice(int64_t index);                                       Its part of the axis.
+///   void enter(int64_t slice);
+///   void point(const Split& strips, int64_t strip, Tile<T>& tile);    Strips come in order.
+///   Matrix<T> source(Range depth, Range rows, bool of_next_product);  What to fetch, if anything.
+template <class T>
+class Gemm {
+ public:
+  /// `b` gives sizes and steps only.
+  Gemm(const Routines<T>& routines, int64_t m, const Matrix<T>& b, int64_t c_step)
+      : routines_(routines), m_(m), n_(b.columns), k_(b.depth), c_step_(c_step) {
+    const int64_t vectors = std::min<int64_t>(divide_up(n_, routines.lanes), routines.tile_vectors);
+    width_ = vectors * routines.lanes;
+    height_ = routines.tile_rows[vectors - 1];
+    slice_depth_ = choose_slice_depth(b);
+    block_columns_ =
+        routines.block_bytes / sizeof(T) / std::min(k_, slice_depth_) / width_ * width_;
+  }
+
+  /// How long a slice may be.
+  int64_t slice_depth() const { return slice_depth_; }
+
+  /// Two multiply-adds a cycle, with allowances for reading b, writing c and getting started.
+  int64_t cycles() const { return (m_ + 8) * divide_up(n_, routines_.lanes) * (k_ + 4) / 2 + 150; }
+
+  /// Cuts one of `batches` equal products into units.
+  Grid grid(int64_t batches, int threads, bool packs_a) const {
+    const int64_t grain = std::max<int64_t>(width_, kCacheLine / sizeof(T));
+    return choose_grid({batches, m_, n_, height_, grain, routines_.lanes, cycles(), packs_a},
+                       threads);
+  }
+
+  /// Computes a rectangle of c. `next_b` is the data of this thread's next product, or null.
+  template <class Left>
+  void multiply(Left& a, const Matrix<T>& b, const T* next_b, T* c, Range rows, Range columns,
+                Workspace<T>& workspace) const {
+    const Split strips = Split::at_most(rows, height_);
+    const Split blocks = Split::at_most(columns, block_columns_, width_);
+    const Packing packing = packing_for(b, strips);
+    const int64_t slices = a.slices();
+
+    Tile<T> tile;
+    tile.c_step = c_step_;
+    for (int64_t block = 0; block < blocks.count(); ++block) {
+      RunningTotals<T> totals(c + rows.begin * c_step_ + blocks.start(block), c_step_, rows.size(),
+                              blocks[block].size());
+      for (int64_t slice = 0; slice < slices; ++slice) {
+        const Range depth = a.slice(slice);
+        const Panels panels = prepare(submatrix(b, depth, blocks[block]), packing, workspace.right);
+        a.enter(slice);
+        tile.accumulate = slice % kMostSummedSlices > 0;
+        if (slice > 0 && !tile.accumulate) totals.take();
+
+        const bool last_slice = slice + 1 == slices;
+        const bool last = last_slice && block + 1 == blocks.count();
+        const bool fetches = depth.size() >= routines_.fetch_period &&
+                             (last ? next_b != nullptr : strips.count() > 1);
+        const Range next_depth = a.slice(last_slice ? 0 : slice + 1);
+        if (fetches) {
+          Matrix<T> next = b;
+          if (last) next.data = next_b;
+          next = submatrix(next, next_depth, blocks[last ? 0 : block + last_slice]);
+          tile.next_b = fetch_of(next, periods(panels, strips.count()));
+        }
+
+        for (int64_t band = 0; band < strips.count(); band += kBandStrips) {
+          const int64_t end = std::min(band + kBandStrips, strips.count());
+          if (end < strips.count() || fetches) {
+            const Matrix<T> next = end < strips.count()
+                                       ? a.source(depth, strips.span(end, kBandStrips), false)
+                                       : a.source(next_depth, strips.span(0, kBandStrips), last);
+            tile.next_a = fetch_of(next, periods(panels, end - band));
+          }
+          for (int64_t strip = band; strip < end; ++strip) {
+            a.point(strips, strip, tile);
+            const Range these = strips[strip];
+            sweep(tile, these.size(), panels, strip == 0,
+                  c + these.begin * c_step_ + blocks.start(block));
+          }
+        }
+      }
+      totals.give_back();
+    }
+  }
+
+ private:
+  enum class Packing { never, by_first_strip, beforehand };
+
+  /// A block of b. Its panels from column `ready` on are in the buffer from the start.
+  struct Panels {
+    Matrix<T> source;
+    Packing packing;
+    int64_t ready;
+    T* buffer;
+  };
+
+  int64_t choose_slice_depth(const Matrix<T>& b) const {
+    const int64_t row_bytes = round_up(n_, width_) * sizeof(T);
+    // One strip goes at the pace of memory, whose prefetchers follow only so many rows at once.
+    if (m_ <= height_ && b.column_step == 1 && row_bytes >= 1024) return 16;
+    // Each slice is a pass over c. With few rows that is cheap, and long rows of b stream better.
+    const int64_t block_row_bytes = std::min<int64_t>(row_bytes, m_ <= 256 ? 2048 : 1024);
+    return std::clamp<int64_t>(routines_.block_bytes / block_row_bytes, 128, kMostDepth);
+  }
+
+  Packing packing_for(const Matrix<T>& b, const Split& strips) const {
+    if (b.column_step != 1) return Packing::beforehand;
+    // Unaligned vectors come from L2 at half speed, and NumPy's large arrays are unaligned.
+    const bool aligned = is_aligned(b, routines_.lanes * sizeof(T));
+    const bool as_if_packed = aligned && std::abs(b.depth_step) <= width_;
+    if (as_if_packed || strips.count() <= (aligned ? 3 : 1)) return Packing::never;
+    const bool largest =
+        width_ == routines_.tile_vectors * routines_.lanes && strips[0].size() == height_;
+    return largest ? Packing::by_first_strip : Packing::beforehand;
+  }
+
+  Panels prepare(const Matrix<T>& b, Packing packing, T* buffer) const {
+    // Tiles read whole vectors, and only the widest packs, so the last panel may need packing now.
+    const int64_t grain = packing == Packing::never ? routines_.lanes : width_;
+    int64_t ready = 0;
+    if (packing != Packing::beforehand) {
+      ready = (b.columns & (grain - 1)) == 0 ? b.columns : b.columns / width_ * width_;
+    }
+    if (ready < b.columns) {
+      routines_.pack(submatrix(b, {0, b.depth}, {ready, b.columns}), width_,
+                     buffer + ready * b.depth);
+    }
+    return {b, packing, ready, buffer};
+  }
+
+  /// How many fetch periods it takes to sweep some strips.
+  int64_t periods(const Panels& panels, int64_t strips) const {
+    const Matrix<T>& b = panels.source;
+    return strips * divide_up(b.columns, width_) * (b.depth / routines_.fetch_period);
+  }
+
+  void sweep(Tile<T>& tile, int64_t rows, const Panels& panels, bool first_strip, T* c) const {
+    const Matrix<T>& b = panels.source;
+    const int lane_bits = std::countr_zero<unsigned>(routines_.lanes);
+    const bool packs = panels.packing == Packing::by_first_strip && first_strip;
+    const int64_t unpacked = packs || panels.packing == Packing::never ? panels.ready : 0;
+    for (int64_t j = 0; j < b.columns; j += width_) {
+      const int64_t last = std::min(width_, b.columns - j) - 1;
+      tile.packed = panels.buffer + j * b.depth;
+      tile.b = j < unpacked ? b.data + j : tile.packed;
+      tile.b_step = j < unpacked ? b.depth_step : width_;
+      tile.c = c + j;
+      tile.last_lanes = static_cast<int>(last & (routines_.lanes - 1)) + 1;
+      if (packs && j < unpacked) {
+        routines_.packing_tile(tile);
+      } else {
+        routines_.tiles[last >> lane_bits][rows - 1](tile);
+      }
+    }
+  }
+
+  const Routines<T>& routines_;
+  int64_t m_, n_, k_, c_step_;
+  int64_t width_, height_;  ///< Of a whole tile.
+  int64_t slice_depth_, block_columns_;
+};
+
+}  // namespace hlod::linalg

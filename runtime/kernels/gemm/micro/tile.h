@@ -1,0 +1,140 @@
+#pragma once
+
+#include "runtime/kernels/gemm/micro/simd.h"
+#include "runtime/kernels/gemm/routines.h"
+
+namespace hlod::linalg {
+namespace {
+
+/// Some 200 cycles of the widest tile.
+constexpr int kFetchPeriod = kVectorBytes == 64 ? 16 : 32;
+
+[[gnu::always_inline]] inline void advance(Fetch& fetch) {
+  uintptr_t at = fetch.at;
+  for (int64_t lines = fetch.rate; lines > 0; --lines) {
+    __builtin_prefetch(reinterpret_cast<const void*>(at), /*write=*/0, /*locality=*/2);
+    at += kCacheLine;
+    if (at < fetch.row_end) continue;
+    fetch.row_end += fetch.row_step;
+    at = (fetch.row_end - fetch.row_bytes) & -kCacheLine;
+    if (--fetch.rows == 0) lines = fetch.rate = 0;
+  }
+  fetch.at = at;
+}
+
+/// A tile's sums, which stay in registers because every loop over them is unrolled. Each is one
+/// chain of multiply-adds in the order of k, whatever the tile's shape.
+template <class T, int Rows, int Vectors>
+class Sums {
+ public:
+  [[gnu::always_inline]] Sums() {
+    unroll<Rows>([&](int i) { unroll<Vectors>([&](int v) { sums_[i][v] = Vector<T>{}; }); });
+  }
+
+  /// Adds the outer product of a[.][at] and a row of b.
+  [[gnu::always_inline]] void add(const T* const (&a)[Rows], int64_t at,
+                                  const Vector<T> (&row)[Vectors]) {
+    unroll<Rows>([&](int i) {
+      const Vector<T> factor = broadcast(a[i][at]);
+      unroll<Vectors>([&](int v) { sums_[i][v] = multiply_add(factor, row[v], sums_[i][v]); });
+    });
+  }
+
+  [[gnu::always_inline]] void write(T* c, int64_t step, int last_lanes, bool accumulate) {
+    if (last_lanes == kLanes<T>) return write<true>(c, step, last_lanes, accumulate);
+    write<false>(c, step, last_lanes, accumulate);
+  }
+
+ private:
+  template <bool Whole>
+  [[gnu::always_inline]] void write(T* c, int64_t step, int last_lanes, bool accumulate) {
+    const auto is_whole = [](int v) { return Whole || v < Vectors - 1; };
+    unroll<Rows>([&](int i) {
+      if (accumulate) {
+        unroll<Vectors>([&](int v) {
+          const T* from = c + v * kLanes<T>;
+          sums_[i][v] += is_whole(v) ? load(from) : load(from, last_lanes);
+        });
+      }
+      unroll<Vectors>([&](int v) {
+        T* to = c + v * kLanes<T>;
+        is_whole(v) ? store(to, sums_[i][v]) : store(to, sums_[i][v], last_lanes);
+      });
+      c += step;
+    });
+  }
+
+  Vector<T> sums_[Rows][Vectors];
+};
+
+template <class T, int Rows, int Vectors, bool Packs = false>
+[[gnu::flatten]] void multiply_tile(Tile<T>& tile) {
+  const T* c = tile.c;
+  unroll<Rows>([&](int) {
+    unroll<(Vectors * kVectorBytes - 1) / kCacheLine + 1>(
+        [&](int line) { __builtin_prefetch(c + line * kCacheLine / sizeof(T)); });
+    c += tile.c_step;
+  });
+
+  Sums<T, Rows, Vectors> sums;
+  const T* b = tile.b;
+  [[maybe_unused]] T* packed = tile.packed;
+  const int64_t a_step = tile.a_step;
+  const int64_t b_step = tile.b_step;
+  for (int64_t run = 0; run < tile.runs; ++run) {
+    const T* a[Rows];
+    unroll<Rows>([&](int i) {
+      a[i] = tile.a[run * kMostTileRows + i];
+      asm("" : "+r"(a[i]));  // One wide load of the pointers would stall on their narrow stores.
+    });
+    int64_t at = 0;
+    for (int64_t left = tile.depth; left > 0;) {
+      int64_t steps = left;
+      if ((tile.next_a.rate | tile.next_b.rate) != 0) {
+        advance(tile.next_a);
+        advance(tile.next_b);
+        steps = smaller(left, kFetchPeriod);
+      }
+      left -= steps;
+      do {
+        Vector<T> row[Vectors];
+        unroll<Vectors>([&](int v) { row[v] = load(b + v * kLanes<T>); });
+        sums.add(a, at, row);
+        if constexpr (Packs) {
+          unroll<Vectors>([&](int v) { store(packed + v * kLanes<T>, row[v]); });
+          packed += Vectors * kLanes<T>;
+        }
+        at += a_step;
+        b += b_step;
+        asm("" : "+r"(at), "+r"(b));  // Or their final values are found again, by multiplying.
+      } while (--steps != 0);
+    }
+  }
+
+  asm("" ::: "memory");  // Or the addresses of c are worked out early, and take up registers.
+  sums.write(tile.c, tile.c_step, tile.last_lanes, tile.accumulate);
+}
+
+template <class T>
+void depthwise_tile(const Tile<T>& tile, int rows) {
+  for_each_vector<T>(tile.depth, [&](int64_t j, auto load, auto store) {
+    Vector<T> sums[kMostTileRows] = {};
+    for (int64_t run = 0; run < tile.runs; ++run) {
+      const Vector<T> weights = load(tile.b + run * tile.b_step + j);
+      const T* const* a = tile.a + run * kMostTileRows;
+#pragma GCC unroll 8
+      for (int i = 0; i < kMostTileRows; ++i) {
+        if (i < rows) sums[i] = multiply_add(load(a[i] + j), weights, sums[i]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kMostTileRows; ++i) {
+      if (i >= rows) break;
+      T* const to = tile.c + i * tile.c_step + j;
+      store(to, tile.accumulate ? sums[i] + load(to) : sums[i]);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace hlod::linalg

@@ -1,0 +1,59 @@
+#include "runtime/kernels/gemm/partition.h"
+
+#include <numeric>
+
+namespace hlod::linalg {
+namespace {
+
+/// The cycles, for each k, that all units together spend on streaming and packing their operands.
+double overhead(const ProductWork& work, const Grid& grid) {
+  const double per_row = work.packs_a ? 1.2 : 0.2;
+  const double per_column = 0.6;
+  return per_row * grid.columns.count() * work.m + per_column * grid.rows.count() * work.n;
+}
+
+/// The grid with the least overhead, among those with `units` units or as many as there can be.
+Grid grid_of(const ProductWork& work, int64_t units) {
+  const int64_t most_down = divide_up(work.m, work.least_rows);
+  const auto with = [&](int64_t across) {
+    return Grid{Split({0, work.m}, std::min(divide_up(units, across), most_down)),
+                Split({0, work.n}, across, work.column_grain)};
+  };
+  int64_t across = std::min(divide_up(work.n, work.column_grain), units);
+  Grid best = with(across);
+  for (--across; across * most_down >= units; --across) {
+    const Grid grid = with(across);
+    if (overhead(work, grid) <= overhead(work, best)) best = grid;
+  }
+  return best;
+}
+
+}  // namespace
+
+int64_t units_wanted(int64_t batches, int64_t cycles, int threads, int per_thread) {
+  constexpr int64_t kLeastCycles = 8000;
+  if (threads <= 1) return 1;
+  const int64_t affordable = std::max<int64_t>(cycles / kLeastCycles, 1);
+  if (affordable < threads) return divide_up(affordable, batches);
+  const int64_t units = std::min<int64_t>(affordable / threads, per_thread) * threads;
+  const int64_t each = divide_up(units, batches);
+  // A few batch indexes may not divide among the threads. Then their pieces should.
+  const int64_t even = threads / std::gcd<int64_t>(batches, threads);
+  return batches < 4 * threads && even <= 4 ? round_up(each, even) : each;
+}
+
+Grid choose_grid(const ProductWork& work, int threads) {
+  const auto cut = [&](int per_thread) {
+    const int64_t cycles = work.batches * work.cycles_each;
+    return grid_of(work, units_wanted(work.batches, cycles, threads, per_thread));
+  };
+  const Grid coarsest = cut(1);
+  const double arithmetic = 0.5 * work.m * work.n / work.lanes;
+  const double budget = overhead(work, coarsest) + 0.05 * arithmetic;
+  for (const int per_thread : {4, 2}) {
+    if (const Grid finer = cut(per_thread); overhead(work, finer) <= budget) return finer;
+  }
+  return coarsest;
+}
+
+}  // namespace hlod::linalg

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/kernels/interpreter/registers.h"
+#include "support/error.h"
+
+namespace hlod {
+
+/// A scalar computation that an op applies: a comparator, or a scatter's combiner.
+class Function {
+ public:
+  /// `body` is a nest with no axes. Its loads of buffer i are argument i; its stores, the results.
+  Function(Nest body, Isa isa) : body_(std::move(body)), program_(body_, isa) {
+    if (body_.axes() != 0 || results() == 0) {
+      refuse("the executable is damaged: a scalar function has axes, or no result");
+    }
+  }
+
+  const Nest& body() const { return body_; }
+  const LaneProgram& program() const { return program_; }
+  int results() const { return static_cast<int>(body_.stores.size()); }
+  NodeId result(int number) const { return body_.stores[number].node; }
+  const Moves& result_moves(int number) const { return *program_[result(number)].moves; }
+
+  /// Computes every node on `count` lanes. Results are then in `registers`, or in an argument.
+  void apply(Registers& registers, void* const* arguments, int64_t count) const {
+    for (NodeId id = 0; id < program_.size(); ++id) {
+      const Node& node = program_[id].node;
+      if (node.op == ScalarOp::load) {
+        registers.bind(id, arguments[body_.addresses[node.value].buffer]);
+      } else {
+        registers.compute(id, registers.claim(id), count);
+      }
+    }
+  }
+
+  /// If the whole function is one op of arguments 0 and 1, in that order.
+  Primitive as_primitive() const {
+    if (results() != 1) return nullptr;
+    const auto& line = program_[result(0)];
+    const bool direct = arity(line.node.op) == 2 && argument_number(line.node.inputs[0]) == 0 &&
+                        argument_number(line.node.inputs[1]) == 1;
+    return direct ? line.primitive : nullptr;
+  }
+
+  /// -1 for a node that is no argument.
+  int argument_number(NodeId id) const {
+    const Node& node = body_.nodes[id];
+    return node.op == ScalarOp::load ? body_.addresses[node.value].buffer : -1;
+  }
+
+ private:
+  Nest body_;
+  LaneProgram program_;
+};
+
+}  // namespace hlod

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/abi/element_type.h"
+#include "runtime/abi/isa.h"
+#include "runtime/abi/scalar_op.h"
+
+namespace hlod {
+
+/// One scalar op over `count` dense lanes. `out` may be an input of the same element size.
+using Primitive = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
+
+/// Folds each row of a dense rows x columns block into that row's total.
+using RowFold = void (*)(void* totals, const void* values, int64_t rows, int64_t columns);
+
+/// Where some runs of values belong, in elements.
+struct Placement {
+  const int64_t* places;  ///< Of each run among the totals. One that is negative is passed over.
+  int64_t count;
+  int64_t value_step;  ///< From one run to the next.
+  int64_t run;
+};
+
+/// Folds runs of values into their totals, one after the other.
+using PlacedFold = void (*)(void* totals, const void* values, const Placement& where);
+
+/// `input` is the type of the op's last input. Throws where the op does not take the type.
+/// Rounding differs between instruction sets, so `isa` is the executable's and not the host's.
+Primitive find_primitive(Isa isa, ScalarOp op, ElementType result, ElementType input);
+
+/// Folds give the same bits on every instruction set. This one throws as find_primitive does.
+RowFold find_row_fold(ScalarOp op, ElementType type);
+/// Null unless the op is associative, and the processor has the type.
+PlacedFold find_placed_fold(ScalarOp op, ElementType type);
+
+}  // namespace hlod

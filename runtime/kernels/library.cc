@@ -1,0 +1,92 @@
+#include "runtime/kernels/library.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "proto/executable.pb.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/kernels/gemm/products.h"
+#include "runtime/kernels/interpreter/primitives.h"
+#include "support/error.h"
+
+namespace hlod {
+namespace {
+
+template <Isa kIsa>
+void call_primitive(void* out, const void* a, const void* b, int64_t count, ScalarOp op,
+                    ElementType type) {
+  find_primitive(kIsa, op, type, type)(out, a, b, nullptr, count);
+}
+
+/// By instruction set.
+constexpr LibraryFunction kLibraryFunctions[] = {
+    call_primitive<Isa::portable>, call_primitive<Isa::avx2>, call_primitive<Isa::avx512>};
+
+class Generated final : public Kernel {
+ public:
+  Generated(const proto::Generated& spec, const void* code, Isa isa)
+      : function_(reinterpret_cast<GeneratedFunction>(
+            const_cast<char*>(static_cast<const char*>(code) + spec.entry()))),
+        library_(kLibraryFunctions[static_cast<int>(isa)]),
+        immediates_(spec.immediates().begin(), spec.immediates().end()) {
+    units_ = spec.units();
+    cycles_ = spec.cycles();
+  }
+
+  void run(void* const* buffers, int64_t begin, int64_t end) const override {
+    function_(buffers, immediates_.data(), begin, end, library_);
+  }
+
+ private:
+  GeneratedFunction function_;
+  LibraryFunction library_;
+  std::vector<uint64_t> immediates_;
+};
+
+/// Its units are bytes.
+class Copy final : public Kernel {
+ public:
+  explicit Copy(int64_t bytes) {
+    units_ = bytes;
+    cycles_ = bytes / 8;
+  }
+
+  void run(void* const* buffers, int64_t begin, int64_t end) const override {
+    if (buffers[0] == buffers[1]) return;
+    std::memcpy(static_cast<char*>(buffers[1]) + begin, static_cast<char*>(buffers[0]) + begin,
+                end - begin);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa) {
+  using Spec = proto::Kernel;
+  switch (spec.kind_case()) {
+    case Spec::kGenerated: return std::make_unique<Generated>(spec.generated(), code, isa);
+    case Spec::kNest: return make_interpreter(decode(spec.nest()), isa);
+    case Spec::kCopy: return std::make_unique<Copy>(spec.copy().bytes());
+    case Spec::kMatmul: return make_matmul(spec.matmul(), isa, thread_count());
+    case Spec::kConvolution: return make_convolution(spec.convolution(), isa, thread_count());
+    case Spec::kScatter: return make_scatter(spec.scatter(), isa);
+    case Spec::kSort: return make_sort(spec.sort(), isa);
+    case Spec::kTopK: return make_top_k(spec.top_k());
+    case Spec::kSelectAndScatter: return make_select_and_scatter(spec.select_and_scatter(), isa);
+    case Spec::kFft: return make_fft(spec.fft());
+    case Spec::kCholesky: return make_cholesky(spec.cholesky());
+    case Spec::kTriangularSolve: return make_triangular_solve(spec.triangular_solve());
+    case Spec::kQr: return make_qr(spec.qr());
+    case Spec::kHouseholderProduct: return make_householder_product(spec.householder_product());
+    case Spec::kEigh: return make_eigh(spec.eigh());
+    case Spec::kSvd: return make_svd(spec.svd());
+    case Spec::kExchange: return make_exchange(spec.exchange());
+    case Spec::kHostCall: return make_host_call(spec.host_call());
+    case Spec::kReplicaId: return make_replica_id();
+    case Spec::kRngState: return make_rng_state(spec.rng_state());
+    case Spec::kNanCheck: return make_nan_check(spec.nan_check());
+    case Spec::KIND_NOT_SET: break;
+  }
+  refuse("the executable is damaged: a kernel is of no known kind");
+}
+
+}  // namespace hlod

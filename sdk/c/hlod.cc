@@ -1,0 +1,297 @@
+#include "sdk/c/hlod.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "client/tiered/load.h"
+#include "client/tiered/tiered.h"
+#include "runtime/cuda/device.h"
+#include "sdk/c/options.h"
+#include "sdk/c/settings.h"
+#include "support/files.h"
+
+struct hlod_error {
+  hlod::Fault fault;
+  std::string message;
+};
+
+struct hlod_memory {
+  hlod::Memory memory;
+};
+
+struct hlod_executable {
+  hlod_executable(hlod::client::Tiered tiered, std::string cache);
+  hlod_executable(hlod_executable&&) = delete;  // The descriptions point into it.
+
+  hlod_description describe(const hlod::Executable& tier) const;
+
+  hlod::client::Tiered tiers;
+  std::string cache_outcome;
+  std::vector<hlod_array_type> parameters, results;
+  hlod_description first;
+  mutable std::once_flag promotion_seen;
+  mutable hlod_description promoted{};
+};
+
+namespace hlod {
+namespace {
+
+hlod_error out_of_memory{Fault::environment, "out of memory"};
+
+hlod_error* new_error(Fault fault, const char* message) noexcept {
+  try {
+    return new hlod_error{fault, message};
+  } catch (const std::bad_alloc&) {
+    return &out_of_memory;
+  }
+}
+
+/// No exception may cross into C.
+hlod_error* guarded(const auto& work) {
+  try {
+    work();
+    return nullptr;
+  } catch (const Error& error) {
+    return new_error(error.fault(), error.what());
+  } catch (const std::bad_alloc&) {
+    return &out_of_memory;
+  } catch (const std::exception& error) {
+    return new_error(Fault::internal, error.what());
+  }
+}
+
+void require(const void* pointer, std::string_view name, bool needed = true) {
+  if (needed && !pointer) fail(Fault::usage, "`{}` is null", name);
+}
+
+const TypeInfo* array_element(hlod_element number) {
+  const std::optional<ElementType> type = type_numbered(number);
+  return type && info(*type).kind != TypeKind::structure ? &info(*type) : nullptr;
+}
+
+std::vector<hlod_array_type> views_of(const std::vector<ArrayType>& types) {
+  std::vector<hlod_array_type> views;
+  views.reserve(types.size());
+  for (const ArrayType& type : types) {
+    views.push_back({static_cast<hlod_element>(type.element), type.rank(), type.dims.data()});
+  }
+  return views;
+}
+
+Argument read_argument(const hlod_argument& given, size_t index) {
+  const auto [number, rank, dims] = given.type;
+  const TypeInfo* element = array_element(number);
+  if (!element) fail(Fault::usage, "argument {} has the unknown element type {}", index, number);
+  if (rank < 0 || (rank > 0 && !dims)) {
+    fail(Fault::usage, "argument {} has rank {} and no dimensions", index, rank);
+  }
+  Argument argument{{element->type, Ints(dims, dims + rank)}, given.data, given.donated};
+  if (argument.type.elements() == 0) return argument;
+
+  if (!given.data) fail(Fault::usage, "the data of argument {} is null", index);
+  const int alignment = byte_size(component_type(element->type));
+  if (reinterpret_cast<uintptr_t>(given.data) % alignment != 0) {
+    fail(Fault::usage, "the data of argument {} is not aligned to {} bytes", index, alignment);
+  }
+  return argument;
+}
+
+std::vector<Argument> read_arguments(const hlod_argument* given, size_t count) {
+  require(given, "arguments", count > 0);
+  std::vector<Argument> arguments;
+  arguments.reserve(count);
+  for (size_t i = 0; i < count; ++i) arguments.push_back(read_argument(given[i], i));
+  return arguments;
+}
+
+void check_room(const Executable& executable, const hlod_result* results, size_t count) {
+  require(results, "results", count > 0);
+  if (count != executable.results().size()) {
+    fail(Fault::usage, "result_count is {}, but must be {}", count, executable.results().size());
+  }
+}
+
+Seed seed_of(const hlod_run_options& options) {
+  return options.seed != 0 || options.has_seed ? Seed(options.seed) : std::nullopt;
+}
+
+Residence residence(const hlod_run_options& options) {
+  return options.on_gpu ? Residence::gpu : Residence::host;
+}
+
+/// `results` has one for each of `types`, for each replica in turn.
+void hand_over(std::vector<Result> results, const std::vector<ArrayType>& types, hlod_result* out) {
+  // All that can throw comes first, so that the caller gets every result or none.
+  std::vector<std::unique_ptr<hlod_memory>> owners(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].donor < 0) owners[i].reset(new hlod_memory{std::move(results[i].memory)});
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    out[i] = {results[i].data, static_cast<size_t>(types[i % types.size()].bytes()),
+              owners[i].release(), results[i].donor};
+  }
+}
+
+}  // namespace
+}  // namespace hlod
+
+using namespace hlod;
+using namespace hlod::sdk;
+
+hlod_executable::hlod_executable(client::Tiered tiered, std::string cache)
+    : tiers(std::move(tiered)),
+      cache_outcome(std::move(cache)),
+      parameters(views_of(tiers.current().parameters())),
+      results(views_of(tiers.current().results())),
+      first(describe(tiers.current())) {}
+
+hlod_description hlod_executable::describe(const Executable& tier) const {
+  return {.key = tier.key().c_str(),
+          .cache = cache_outcome.empty() ? nullptr : cache_outcome.c_str(),
+          .level = tier.level().c_str(),
+          .target = tier.target().c_str(),
+          .replicas = tier.replicas(),
+          .scratch_bytes = tier.scratch_bytes(),
+          .parameters = parameters.data(),
+          .parameter_count = parameters.size(),
+          .results = results.data(),
+          .result_count = results.size()};
+}
+
+const char* hlod_version() { return HLOD_VERSION; }
+
+hlod_fault hlod_error_fault(const hlod_error* error) {
+  return static_cast<hlod_fault>(error->fault);
+}
+
+const char* hlod_error_message(const hlod_error* error) { return error->message.c_str(); }
+
+void hlod_error_free(hlod_error* error) {
+  if (error != &out_of_memory) delete error;
+}
+
+// The table's names are string literals, and so end in a null.
+const char* hlod_element_name(hlod_element element) {
+  const TypeInfo* row = array_element(element);
+  return row ? row->name.data() : nullptr;
+}
+
+const char* hlod_element_numpy_name(hlod_element element) {
+  const TypeInfo* row = array_element(element);
+  return row ? row->numpy.data() : nullptr;
+}
+
+hlod_error* hlod_compile(const void* module, size_t bytes, const hlod_compile_options* options,
+                         hlod_executable** executable) {
+  return guarded([&] {
+    require(module, "module", bytes > 0);
+    require(executable, "executable");
+    Call call(options);
+    const client::Client client(call.settings());
+    const client::CompileOptions asked = call.options();
+    v1::CompileResponse compiled = client.compile({static_cast<const char*>(module), bytes}, asked);
+    std::string cache = compiled.cache();
+    *executable = new hlod_executable({std::move(compiled), client, asked}, std::move(cache));
+  });
+}
+
+hlod_error* hlod_promote(const hlod_executable* executable, const hlod_compile_options* options) {
+  return guarded([&] {
+    require(executable, "executable");
+    executable->tiers.promote(Call(options).options());
+  });
+}
+
+hlod_error* hlod_save(const hlod_executable* executable, const char* path) {
+  return guarded([&] {
+    require(executable, "executable");
+    require(path, "path");
+    write_file_atomically(path, executable->tiers.current().hlox());
+  });
+}
+
+hlod_error* hlod_load(const char* path, hlod_executable** executable) {
+  return guarded([&] {
+    require(path, "path");
+    require(executable, "executable");
+    std::string file = read_file(path);
+    try {
+      *executable = new hlod_executable(
+          client::Tiered(client::load(std::move(file), library_settings())), "");
+    } catch (const Error& error) {
+      fail(error.fault(), "{}: {}", path, error.what());
+    }
+  });
+}
+
+void hlod_executable_free(hlod_executable* executable) { delete executable; }
+
+const hlod_description* hlod_describe(const hlod_executable* executable) {
+  const Executable& current = executable->tiers.current();
+  if (current.key().c_str() == executable->first.key) return &executable->first;
+  std::call_once(executable->promotion_seen,
+                 [&] { executable->promoted = executable->describe(current); });
+  return &executable->promoted;
+}
+
+hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arguments,
+                     size_t argument_count, hlod_result* results, size_t result_count,
+                     const hlod_run_options* options) {
+  return guarded([&] {
+    require(executable, "executable");
+    const Executable& loaded = executable->tiers.current();
+    check_room(loaded, results, result_count);
+    const std::vector<Argument> inputs = read_arguments(arguments, argument_count);
+    const hlod_run_options known = known_part_of(options);
+    const auto run = [&](const Executable& tier) {
+      return tier.run(inputs, seed_of(known), residence(known));
+    };
+    hand_over(executable->tiers.run(run), loaded.results(), results);
+  });
+}
+
+hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_count,
+                              const hlod_argument* arguments, size_t argument_count,
+                              hlod_result* results, size_t result_count,
+                              const hlod_run_options* options) {
+  return guarded([&] {
+    require(executable, "executable");
+    const Executable& loaded = executable->tiers.current();
+    check_room(loaded, results, result_count);
+    std::vector<std::vector<Argument>> inputs;
+    for (size_t replica = 0; replica < replica_count; ++replica) {
+      try {
+        inputs.push_back(read_arguments(arguments + replica * argument_count, argument_count));
+      } catch (const Error& error) {
+        fail(error.fault(), "replica {}: {}", replica, error.what());
+      }
+    }
+    const hlod_run_options known = known_part_of(options);
+    const auto run = [&](const Executable& tier) {
+      return tier.run_replicas(inputs, seed_of(known), residence(known));
+    };
+    std::vector<Result> all;
+    for (std::vector<Result>& own : executable->tiers.run(run)) {
+      std::ranges::move(own, std::back_inserter(all));
+    }
+    hand_over(std::move(all), loaded.results(), results);
+  });
+}
+
+void hlod_memory_free(hlod_memory* memory) { delete memory; }
+
+hlod_error* hlod_to_gpu(const void* data, size_t bytes, hlod_result* copy) {
+  return guarded([&] {
+    require(data, "data", bytes > 0);
+    require(copy, "copy");
+    auto* owner = new hlod_memory{cuda::upload(data, bytes)};
+    *copy = {owner->memory.get(), bytes, owner, -1};
+  });
+}
+
+hlod_error* hlod_from_gpu(void* data, const void* on_gpu, size_t bytes) {
+  return guarded([&] {
+    require(data, "data", bytes > 0);
+    bytes > 0 ? cuda::download(data, on_gpu, bytes) : cuda::synchronize();
+  });
+}

@@ -1,0 +1,251 @@
+"""JAX on the PJRT plugin. A process chooses its backends once, so each case here starts its own."""
+
+import hashlib
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from daemon_tools import PATIENCE, background, counter, eventually, has_ended, jobs
+
+UNDER_JAX = Path(__file__).parent / "under_jax"
+PYTHON = os.environ.get("HLOD_TEST_JAX_PYTHON", sys.executable)
+PREAMBLE = "import json, os, jax, jax.numpy as jnp, numpy as np\n"
+
+
+def on_hlod(box, **variables):
+    return box.env | {"JAX_PLATFORMS": "hlod"} | variables
+
+
+def run_script(box, script, **variables):
+    return box.run(PYTHON, "-c", PREAMBLE + script, env=on_hlod(box, **variables))
+
+
+def start_script(box, script, **variables):
+    env = on_hlod(box, **variables)
+    return background(box, PYTHON, "-uc", PREAMBLE + script, env=env, stdin=subprocess.PIPE)
+
+
+def run_suite(box, *names, **variables):
+    flags = ["-q", "--noconftest", "-p", "no:cacheprovider", "-W", "error::UserWarning"]
+    files = [UNDER_JAX / name for name in names]
+    box.run(PYTHON, "-m", "pytest", *flags, *files, env=on_hlod(box, **variables), timeout=600)
+
+
+def test_one_device(box):
+    run_suite(box, "one_device.py", "translation.py")
+
+
+def test_numerics(box):
+    run_suite(box, "linear_algebra.py", "base_two.py")
+
+
+def test_four_devices(box):
+    run_suite(box, "four_devices.py", HLOD_DEVICES="4", JAX_NUM_CPU_DEVICES="4")
+
+
+def test_only_other_backends_use_the_persistent_cache(box, tmp_path):
+    script = """
+for platform in "hlod", "cpu", "hlod":
+    with jax.default_device(jax.devices(platform)[0]):
+        jax.jit(lambda x: x + 1)(np.ones(3))
+    print(len(os.listdir(os.environ["JAX_COMPILATION_CACHE_DIR"])))
+"""
+    (folder := tmp_path / "jax").mkdir()
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "hlod,cpu"}
+    done = run_script(box, script, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0", **cache)
+    before, with_cpu, after = map(int, done.stdout.split())
+    assert before == 0 < with_cpu == after
+
+
+def test_two_processes_share_a_mesh(box):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+
+    def rank(number):
+        env = on_hlod(box, HLOD_DEVICES="2", HLOD_COLLECTIVE_TIMEOUT=str(PATIENCE))
+        return background(box, PYTHON, UNDER_JAX / "distributed.py", address, str(number), env=env)
+
+    with rank(0) as first, rank(1) as second:
+        for process in (first, second):
+            _, errors = process.communicate(timeout=2 * PATIENCE)
+            assert process.returncode == 0, errors
+
+
+def test_jax_is_left_alone_unless_asked(sandbox):
+    script = "print(jax.default_backend(), 'libhlod' in open('/proc/self/maps').read())"
+    assert run_script(sandbox, script, JAX_PLATFORMS="").stdout == "cpu False\n"
+
+
+def test_a_new_process_neither_converts_nor_compiles(sandbox):
+    script = """
+from hlod_jax import _stand_in
+asked, original = [], _stand_in._original
+_stand_in._original = lambda code: asked.append(code) or original(code)
+print(jax.jit(lambda x: (x * 2).sum())(np.ones(3)), bool(asked))
+"""
+    assert run_script(sandbox, script).stdout == "6.0 True\n"
+    assert run_script(sandbox, script).stdout == "6.0 False\n"
+    # On other lines the program has another digest, but the same key.
+    assert run_script(sandbox, "\n" + script, HLOD_STRICT="1").stdout == "6.0 True\n"
+    assert counter(sandbox, "compiles") == 1
+
+
+ASKS_FOR_THE_PROGRAM = """
+from hlod_jax import _stand_in
+asked, original = [], _stand_in._original
+_stand_in._original = lambda code: asked.append(code) or original(code)
+jax.jit(lambda x: x * 3)(np.ones(3))
+print(bool(asked), jax.devices()[0].client.platform_version)
+"""
+
+
+def test_another_plugin_or_jaxlib_gets_no_answer_that_was_meant_for_this_one(sandbox):
+    def identify(change="", **variables):
+        done = run_script(sandbox, change + ASKS_FOR_THE_PROGRAM, **variables)
+        asked, version = done.stdout.split(" ", 1)
+        return asked == "True", version
+
+    build = sandbox.bin.parent
+    sources = [*map(Path, (build / "sdk/pjrt/identity_sources.txt").read_text().splitlines())]
+    assert {"partitions.cc", "translate.cc", "_stand_in.py"} <= {path.name for path in sources}
+    each = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in sources)
+    digest = hashlib.sha256(each.encode()).hexdigest().encode()
+    # This is the plugin as an edit to any of those files would leave it.
+    library = (build / "lib/libhlod.so.0").read_bytes().replace(digest, b"0" * 64)
+    shutil.copytree(build / "python", sandbox.folder / "python")
+    (sandbox.folder / "lib").mkdir()
+    sandbox.write("lib/libhlod.so.0", library)
+
+    first = identify()
+    assert identify() == (False, first[1])
+    others = [
+        identify(PYTHONPATH=str(sandbox.folder / "python")),
+        identify("import jaxlib; jaxlib.__version__ += '.1'"),
+        identify(HLOD_LEVEL="1"),
+    ]
+    assert all(asked for asked, _ in others)
+    assert len({version for _, version in [first, *others]}) == 4
+
+
+def test_rng_draws_new_numbers_in_every_run_of_every_process(box):
+    script = """
+draw = jax.jit(lambda: jax.lax.rng_uniform(0.0, 1.0, (8,)))
+print(*(np.asarray(draw()).tobytes().hex() for _ in range(2)))
+"""
+    assert (
+        len({*run_script(box, script).stdout.split(), *run_script(box, script).stdout.split()}) == 4
+    )
+
+
+def test_a_lost_daemon_costs_only_the_compiles_that_need_one(sandbox):
+    script = """
+import signal
+from daemon_tools import eventually, has_ended, status
+double = jax.jit(lambda x: x * 2)
+x = double(np.float32(1))
+
+class Box: endpoint = os.environ["HLOD_ENDPOINT"]
+daemon = status(Box)["pid"]
+os.kill(daemon, signal.SIGKILL)
+eventually(lambda: has_ended(daemon))
+open("broken.json", "w").write("{")
+os.environ["HLOD_CONFIG"] = "broken.json"
+try:
+    x + 1
+except jax.errors.JaxRuntimeError as error:
+    print(str(error).split(":")[0], "broken.json" in str(error))
+print(double(x))
+del os.environ["HLOD_CONFIG"]
+print(x + 1)
+"""
+    path = f"{sandbox.env['PYTHONPATH']}:{Path(__file__).parents[1] / 'tools'}"
+    assert run_script(sandbox, script, PYTHONPATH=path).stdout == "UNAVAILABLE True\n4.0\n3.0\n"
+
+
+def test_a_long_compile_shows_progress_and_outlives_its_daemon(sandbox, frozen):
+    daemon, worker = frozen
+    script = "def slow(x): return x + 1\nprint(jax.jit(slow)(1))"
+    with start_script(sandbox, script, HLOD_PROGRESS="1") as process:
+        assert re.fullmatch(r"hlod: jit_slow: \w+, \d+%, [\d.]+ s\n", process.stderr.readline())
+        daemon.kill()
+        eventually(lambda: has_ended(worker))
+        assert process.communicate(timeout=PATIENCE)[0] == "2\n"
+
+
+# A shell's background job inherits SIGINT as ignored.
+TAKES_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+
+
+def test_ctrl_c_ends_a_process_that_compiles(sandbox, frozen):
+    with start_script(sandbox, TAKES_CTRL_C + "jnp.ones(3)") as process:
+        eventually(lambda: jobs(sandbox))
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=PATIENCE)[1].endswith("KeyboardInterrupt\n")
+        assert process.returncode == -signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "jax.jit(lambda x: x + 1)",
+        "jax.pmap(lambda x: x + 1)",
+        "jax.jit(lambda x: jax.pure_callback(lambda x: x, x, x) + 1)",
+    ],
+)
+def test_ctrl_c_cancels_the_compile_and_leaves_the_process_usable(sandbox, frozen, program):
+    script = f"""{TAKES_CTRL_C}
+program = {program}
+try:
+    program(np.arange(2))
+except KeyboardInterrupt:
+    print("interrupted")
+input()
+print(program(np.arange(2)))
+"""
+    with start_script(sandbox, script, HLOD_DEVICES="2") as process:
+        eventually(lambda: jobs(sandbox))
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.readline() == "interrupted\n"
+        eventually(lambda: not jobs(sandbox))
+        assert process.communicate("\n", timeout=PATIENCE)[0] == "[1 2]\n"
+
+
+def test_ctrl_c_spares_a_compile_that_another_thread_waits_for(sandbox, frozen):
+    script = f"""{TAKES_CTRL_C}
+from concurrent.futures import ThreadPoolExecutor
+mine, theirs = [jax.jit(lambda x: x + 1).lower(1) for _ in range(2)]
+other = ThreadPoolExecutor().submit(theirs.compile)
+try:
+    mine.compile()
+except KeyboardInterrupt:
+    print(other.result()(1))
+"""
+
+    def callers():
+        return sum(job["callers"] for job in jobs(sandbox))
+
+    with start_script(sandbox, script) as process:
+        eventually(lambda: callers() == 2)
+        process.send_signal(signal.SIGINT)
+        eventually(lambda: callers() == 1)
+        os.kill(frozen[1], signal.SIGCONT)
+        assert process.communicate(timeout=PATIENCE)[0] == "2\n"
+
+
+def test_a_jax_that_lacks_a_private_name_is_told_so(sandbox):
+    script = """
+import jax._src.lib
+del jax._src.lib._jax.mlir.mlir_module_to_xla_computation
+jax.devices()
+"""
+    done = sandbox.run(PYTHON, "-c", PREAMBLE + script, env=on_hlod(sandbox), code=1)
+    assert re.search(
+        r"needs jax\S+mlir_module_to_xla_computation, which JAX \S+ lacks", done.stderr
+    )

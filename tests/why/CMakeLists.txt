@@ -1,1 +1,0 @@
-hlod_add_test(why_test SOURCES edits_test.cc explain_test.cc LIBRARIES hlod_why)

@@ -1,0 +1,1 @@
+hlod_add_test(worker_test SOURCES confinement_test.cc LIBRARIES hlod_confinement hlod_worker_protocol)

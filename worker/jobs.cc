@@ -1,0 +1,185 @@
+#include "worker/jobs.h"
+
+#include <mimalloc.h>
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+
+#include "compiler/explain/miss.h"
+#include "proto/protocol.h"
+#include "proto/worker.pb.h"
+#include "support/text.h"
+#include "worker/external.h"
+#include "worker/parent_assembler.h"
+#include "worker/parent_kernels.h"
+#include "worker/report.h"
+
+namespace hlod::daemon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// After a larger one, the worker gives its free memory back.
+constexpr size_t kLargestUntrimmedModule = 1 << 20;
+
+v1::CompileRequest request_of(const Frame& job) {
+  v1::CompileRequest request;
+  request.ParseFromString(job.head);
+  return request;
+}
+
+compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind kind,
+                               cuda::Assembler& assembler) {
+  compiler::Options options;
+  if (!request.level().empty()) options.level = request.level();
+  if (!request.target().empty()) options.target = request.target();
+  options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
+  options.check_nan = kind == Frame::check_nan;
+  options.verify = request.verify();
+  options.assembler = &assembler;
+  return options;
+}
+
+/// Frees the job's body, which has been read and would be one more copy of every constant.
+void discard_body(Frame& job) {
+  const bool is_large = job.body.size() > kLargestUntrimmedModule;
+  std::string().swap(job.body);
+  if (is_large) ::mi_collect(/*force=*/true);
+}
+
+v1::CompileResponse describe(const compiler::Compilation& compilation) {
+  v1::CompileResponse response;
+  response.set_key(compilation.key());
+  response.set_level(compilation.options().level);
+  response.set_target(compilation.options().target);
+  response.set_replicas(compilation.options().replicas);
+  return response;
+}
+
+worker::Identity identity_of(const compiler::Compilation& compilation, const Origin& origin) {
+  worker::Identity identity;
+  identity.set_key(compilation.key());
+  identity.set_target(compilation.options().target);
+  identity.set_name(origin.name);
+  identity.set_family(origin.family);
+  identity.set_note(origin.note);
+  return identity;
+}
+
+void send_executable(Channel& parent, v1::CompileResponse response, std::string_view executable,
+                     Clock::time_point start) {
+  if (executable.size() > protocol::kLargestExecutable) {
+    refuse("the executable would have {} bytes, and the limit is {} MiB", executable.size(),
+           protocol::kLargestExecutable >> 20);
+  }
+  response.set_compile_ms(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  parent.send(Frame::done, response.SerializeAsString(), executable);
+}
+
+void run_external_job(Channel& parent, const Frame& frame) {
+  const auto start = Clock::now();
+  worker::ExternalJob job;
+  job.ParseFromString(frame.head);
+  const ExternalResult result = run_external(job, frame.body);
+
+  v1::CompileResponse response;
+  response.set_level(job.level());
+  response.set_log(as_utf8(result.log));
+  send_executable(parent, std::move(response), result.output, start);
+}
+
+void send_compiled(Channel& parent, v1::CompileResponse response,
+                   const compiler::Compiled& compiled, Clock::time_point start) {
+  response.mutable_memory_bytes()->set_arguments(compiled.argument_bytes);
+  response.mutable_memory_bytes()->set_results(compiled.result_bytes);
+  response.mutable_memory_bytes()->set_scratch(compiled.scratch_bytes);
+  send_executable(parent, std::move(response), compiled.hlox, start);
+}
+
+/// Starts `work` on another thread if `now`, and one is to be had. Otherwise it is done on demand.
+auto aside(bool now, auto work) {
+  return std::async(now ? std::launch::async | std::launch::deferred : std::launch::deferred, work);
+}
+
+/// Gives the key, and goes on as the daemon says. While that looks the key up, it does as much of
+/// the compile as would hold up no other job if it were in vain.
+void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
+                    const compiler::PhaseListener& on_phase) {
+  constexpr size_t kLargestBegunAhead = 1 << 20;
+  const auto start = Clock::now();
+  const v1::CompileRequest request = request_of(job);
+  compiler::Compilation compilation(job.body, options_from(request, job.kind, assembler));
+  const bool is_trivial = compilation.is_trivial();
+  const bool goes_ahead =
+      request.on_miss() == v1::CompileRequest::COMPILE && job.body.size() <= kLargestBegunAhead;
+  discard_body(job);
+
+  auto packing = aside(goes_ahead && !is_trivial, [&] { compilation.pack_module(); });
+  const Origin origin = origin_of(compilation);
+  parent.send(Frame::key, identity_of(compilation, origin).SerializeAsString());
+  ParentKernels kernels(parent);
+  auto outcome = aside(false, [&] {
+    packing.get();
+    return compilation.finish(on_phase, {}, &kernels);
+  });
+  if (goes_ahead && is_trivial) outcome.wait();
+
+  const Frame verdict = parent.receive();
+  if (verdict.kind == Frame::drop) return;
+  auto why = aside(!is_trivial && !verdict.body.empty(),
+                   [&] { return explain_miss(origin, verdict.body); });
+  if (verdict.kind == Frame::proceed) outcome.wait();
+
+  v1::CompileResponse response = describe(compilation);
+  if (v1::Recompile recompile = why.get(); !recompile.reason().empty()) {
+    *response.mutable_recompile() = std::move(recompile);
+  }
+  if (verdict.kind == Frame::explain) return parent.send(Frame::done, response.SerializeAsString());
+  send_compiled(parent, std::move(response), outcome.get(), start);
+}
+
+void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phase) {
+  ParentAssembler assembler(parent);
+  if (job.kind == Frame::why) {
+    return parent.send(Frame::inspected, {}, answer_why(job.head, job.body, &assembler));
+  }
+  if (job.kind == Frame::identify) return run_cached_job(parent, job, assembler, on_phase);
+  const auto start = Clock::now();
+  compiler::Compilation compilation(job.body, options_from(request_of(job), job.kind, assembler));
+  discard_body(job);
+  if (job.kind == Frame::inspect) {
+    return parent.send(Frame::inspected, {}, inspect_as_json(compilation));
+  }
+  compiler::DumpListener on_dump;
+  if (job.kind == Frame::dump) {
+    on_dump = [&](std::string_view name, std::string_view text) {
+      parent.send(Frame::dumped, name, text);
+    };
+  }
+  send_compiled(parent, describe(compilation), compilation.finish(on_phase, on_dump), start);
+}
+
+void answer_failure_of(Channel& parent, const std::function<void()>& work) try {
+  work();
+} catch (const Channel::Closed&) {
+  throw;
+} catch (const std::exception& error) {
+  parent.send(Frame::failed, protocol::failure_from(error).SerializeAsString());
+}
+
+}  // namespace
+
+void serve_job(Channel& parent, Frame job, const compiler::PhaseListener& on_phase) {
+  const bool is_large = job.body.size() > kLargestUntrimmedModule;
+  answer_failure_of(parent, [&] { run_job(parent, job, on_phase); });
+  discard_body(job);
+  if (is_large) ::mi_collect(/*force=*/true);
+}
+
+void serve_external_job(Channel& parent, Frame job) {
+  answer_failure_of(parent, [&] { run_external_job(parent, job); });
+  discard_body(job);
+}
+
+}  // namespace hlod::daemon

@@ -1,0 +1,80 @@
+// hlod-worker: the one process that reads and compiles modules, a job at a time. Its standard input
+// is a socket to the daemon or tool that started it.
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdio>
+#include <fstream>
+
+#include "compiler/compiler.h"
+#include "proto/progress_page.h"
+#include "proto/protocol.h"
+#include "runtime/cpu/thread_pool.h"
+#include "support/error.h"
+#include "worker/confinement.h"
+#include "worker/jobs.h"
+
+namespace hlod::daemon {
+namespace {
+
+/// A worker that cannot be confined answers every job with the reason, and so never returns.
+void confine_or_refuse_jobs(Channel& parent, int socket) try {
+  thread_count();  // Its first call reads the cgroup's files.
+  confine(socket);
+} catch (const Error& error) {
+  for (;;) {
+    parent.receive();
+    parent.send(Frame::failed, protocol::failure_from(error).SerializeAsString());
+  }
+}
+
+void serve(std::string_view flag) {
+  struct stat input{};
+  if (::fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode)) {
+    fail(Fault::usage, "this program is started by hlod and hloc, and is of no use alone");
+  }
+  const bool one_shot = flag.starts_with(kOneShotFlag);
+  if (one_shot && flag.substr(kOneShotFlag.size()) != HLOD_VERSION) {
+    fail(Fault::environment, "this is release {}, and cannot work for hloc {}", HLOD_VERSION,
+         flag.substr(kOneShotFlag.size()));
+  }
+  // If the parent has died already, the greeting finds the channel closed.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::prctl(PR_SET_NAME, "hlod-worker");
+
+  // A copy, so that the parent sees the socket close only once there is an exit status to report.
+  const int socket = ::dup(STDIN_FILENO);
+  Channel parent{Descriptor(socket)};
+  // Hits need only the greeting, so it waits for neither the confinement nor the warm-up.
+  parent.send(Frame::hello, compiler::identity(), compiler::resolve({}).target);
+  if (one_shot) {
+    confine_or_refuse_jobs(parent, socket);
+    return serve_job(parent, parent.receive(), [](auto...) {});
+  }
+
+  // When memory runs out, a compile can be done again and a training job cannot.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  while (flag == kRunnerFlag) serve_external_job(parent, parent.receive());
+
+  Gauge gauge{Descriptor(Gauge::kWorkerDescriptor)};
+  confine_or_refuse_jobs(parent, socket);
+  compiler::warm_up();
+  for (;;) {
+    serve_job(parent, parent.receive(),
+              [&](std::string_view phase, double done) { gauge.set(phase, done); });
+  }
+}
+
+}  // namespace
+}  // namespace hlod::daemon
+
+int main(int argc, char** argv) try {
+  hlod::daemon::serve(argc > 1 ? argv[1] : "");
+} catch (const hlod::Channel::Closed&) {
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "hlod-worker: %s\n", error.what());
+  return hlod::exit_code(error);
+}

@@ -1,0 +1,41 @@
+#include "worker/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "support/text.h"
+
+namespace hlod::daemon {
+
+std::string inspect_as_json(compiler::Compilation& compilation) {
+  using Json = nlohmann::ordered_json;
+  const compiler::Inspection found = compilation.inspect();
+  Json buffers = Json::array();
+  for (const auto& [type, bytes, kind, made_by] : found.largest_buffers) {
+    buffers.push_back(
+        {{"type", type}, {"bytes", bytes}, {"kind", kind}, {"made_by", as_utf8(made_by)}});
+  }
+  Json kernels = Json::array();
+  for (const auto& [kind, work, steps] : found.kernels) {
+    kernels.push_back({{"kind", kind}, {"work", work}, {"steps", steps}});
+  }
+  const compiler::Options& options = compilation.options();
+  return Json{{"kind", "module"},
+              {"key", compilation.key()},
+              {"level", options.level},
+              {"target", options.target},
+              {"replicas", options.replicas},
+              {"parameters", found.parameters},
+              {"results", found.results},
+              {"ops", found.ops},
+              {"memory_bytes",
+               {{"arguments", found.argument_bytes},
+                {"results", found.result_bytes},
+                {"scratch", found.scratch_bytes},
+                {"constants", found.constant_bytes},
+                {"code", found.code_bytes}}},
+              {"largest_buffers", buffers},
+              {"kernels", kernels}}
+      .dump();
+}
+
+}  // namespace hlod::daemon
