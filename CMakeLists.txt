@@ -14,6 +14,7 @@ if(HLOD_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 
+include(cmake/Layers.cmake)
 include(cmake/Install.cmake)
 include(cmake/Fuzzing.cmake)
 include(cmake/Unity.cmake)
