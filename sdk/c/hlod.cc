@@ -46,7 +46,7 @@ hlod_error* new_error(Fault fault, const char* message) noexcept {
   }
 }
 
-/// No exception may cross into C.
+/// Runs `work` and returns what it throws as an error, since no exception may cross into C.
 hlod_error* guarded(const auto& work) {
   try {
     work();
@@ -119,7 +119,7 @@ Residence residence(const hlod_run_options& options) {
   return options.on_gpu ? Residence::gpu : Residence::host;
 }
 
-/// `results` has one for each of `types`, for each replica in turn.
+/// Passes the results to the caller. There is one for each of `types`, for each replica in turn.
 void hand_over(std::vector<Result> results, const std::vector<ArrayType>& types, hlod_result* out) {
   // All that can throw comes first, so that the caller gets every result or none.
   std::vector<std::unique_ptr<hlod_memory>> owners(results.size());
@@ -170,7 +170,7 @@ void hlod_error_free(hlod_error* error) {
   if (error != &out_of_memory) delete error;
 }
 
-// The table's names are string literals, and so end in a null.
+// The names in the table of types are string literals, and so are null-terminated.
 const char* hlod_element_name(hlod_element element) {
   const TypeInfo* row = array_element(element);
   return row ? row->name.data() : nullptr;

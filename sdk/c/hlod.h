@@ -1,4 +1,4 @@
-// hlod's C API: compile an HLO module through the daemon, and run it in this process.
+// hlod's C API: compile an HLO or StableHLO module through the daemon, and run it in this process.
 // Link with -lhlod.
 //
 // Every function may be called from any thread, and on both sides of a fork. One that can fail
@@ -34,7 +34,7 @@ enum {
 typedef struct hlod_error hlod_error;
 
 hlod_fault hlod_error_fault(const hlod_error* error);
-/// Valid until the error is freed.
+/// The message is valid until the error is freed.
 const char* hlod_error_message(const hlod_error* error);
 /// Accepts null.
 void hlod_error_free(hlod_error* error);
@@ -56,9 +56,9 @@ enum {
 };
 // clang-format on
 
-/// As HLO spells it ("bf16"), or null for an unknown number.
+/// Returns the name in HLO ("bf16"), or null for an unknown number.
 const char* hlod_element_name(hlod_element element);
-/// As NumPy or ml_dtypes spells it ("bfloat16"), or null for an unknown number.
+/// Returns the name in NumPy or ml_dtypes ("bfloat16"), or null for an unknown number.
 const char* hlod_element_numpy_name(hlod_element element);
 
 /// The type of a dense, row-major array. Layouts in a module change nothing for its caller.
@@ -72,24 +72,24 @@ typedef struct hlod_array_type {
 
 typedef struct hlod_executable hlod_executable;
 
-/// How a compile is getting on. Later releases add fields only at the end.
+/// The state of a compile that is under way. Later releases add fields only at the end.
 typedef struct hlod_progress {
   const char* phase;  ///< "waiting" for a daemon to take it, "queued", "read", and so on.
-  double fraction;    ///< Of the whole, estimated. It is 0 while that is unknown.
+  double fraction;    ///< The estimated part that is done, or 0 while that is unknown.
   double elapsed_seconds;
   uint64_t job;  ///< Its number in `hloc jobs`, or 0 while it is waiting.
 } hlod_progress;
 
-/// Set `size`, and leave zero what should have its default:
+/// Set `size`. Any other field that is left zero takes its default:
 ///   hlod_compile_options options = {.size = sizeof options, .level = "eager"};
 /// Later releases add fields only at the end, so programs need not be rebuilt.
 typedef struct hlod_compile_options {
   size_t size;
-  const char* level;        ///< "eager" (also "0"), "1", "2" (the default), "3" or "tiered".
+  const char* level;        ///< "eager" (also "0"), "1", "2" (default), "3", "auto" or "tiered".
   const char* target;       ///< "cpu" by default.
   int32_t replicas;         ///< From 1, the default, to 256.
   int32_t no_cache;         ///< Unless zero, no stored result is used.
-  double deadline_seconds;  ///< For the whole call, retries included.
+  double deadline_seconds;  ///< It limits the whole call, retries included.
 
   const char* label;  ///< What `hloc jobs` and the progress display call it.
   /// Unless zero, progress is shown on standard error as hloc shows it.
@@ -97,41 +97,44 @@ typedef struct hlod_compile_options {
   /// Above zero, a miss is refused and not compiled. Below zero, HLOD_STRICT is ignored.
   int32_t strict;
 
-  /// For failures that can pass. A full queue uses up no try, unless there is only 1.
+  /// How often to try after transient failures. A full queue uses up no try, unless this is 1.
   int32_t tries;
-  double first_pause_seconds;  ///< Each is twice the last, less a random part of up to half.
+  /// Each pause between tries is twice the last, less a random part of up to half.
+  double first_pause_seconds;
   double longest_pause_seconds;
 
-  /// These are called on the calling thread, with `context`. What they are given lasts for the
-  /// call. A compile that is answered within 50 ms calls neither of the first two.
+  /// These are called on the calling thread, with `context`. Their arguments are valid only until
+  /// they return. A compile that is answered within 50 ms calls neither of the first two.
   void* context;
   /// Called a few times a second.
   void (*on_progress)(const hlod_progress* progress, void* context);
-  /// Asked some 20 times a second. True ends the call with HLOD_CANCELLED, and frees the worker.
+  /// Polled about 20 times a second. True ends the call with HLOD_CANCELLED, and frees the worker.
   bool (*interrupted)(void* context);
   /// Takes the warnings that would go to standard error.
   void (*on_warning)(const char* message, void* context);
 } hlod_compile_options;
 
-/// Compiles a serialized HloModuleProto or HLO text. `options` may be null. HLOD_ENDPOINT and
-/// HLOD_CACHE_DIR choose the daemon, which is started if none answers.
+/// Compiles a module: HLO as a serialized HloModuleProto or as text, or StableHLO as bytecode or as
+/// text. `options` may be null. HLOD_ENDPOINT and HLOD_CACHE_DIR choose the daemon, which is
+/// started if none answers.
 hlod_error* hlod_compile(const void* module, size_t bytes, const hlod_compile_options* options,
                          hlod_executable** executable);
 
 /// At the level "tiered" an executable starts at level 2 if the cache has that, and otherwise at
-/// eager. Once it proves hot, level 2 is compiled in the background and later runs take that. This
-/// moves it there now, and waits. It does nothing at other levels. Of `options`, which may be null,
-/// it takes the deadline and what concerns progress and interruption.
+/// eager. Once it has run enough, level 2 is compiled in the background, and later runs use that.
+/// This function compiles level 2 at once, and waits. It does nothing at other levels. From
+/// `options`, which may be null, it uses only the deadline and the fields for progress and
+/// interruption.
 hlod_error* hlod_promote(const hlod_executable* executable, const hlod_compile_options* options);
 
 /// Writes a .hlox file. Whatever happens, `path` holds either its old contents or all of the new.
 hlod_error* hlod_save(const hlod_executable* executable, const char* path);
 
-/// Loads a .hlox file, which is code: load only what you trust. It takes no daemon, unless the file
-/// is from a release with another kernel interface and has to be compiled again.
+/// Loads a .hlox file, which is code: load only what you trust. It needs no daemon, unless the file
+/// was compiled for another release's runtime and has to be compiled again.
 hlod_error* hlod_load(const char* path, hlod_executable** executable);
 
-/// Accepts null. The results of its runs stay valid.
+/// Accepts null. The results of the executable's runs stay valid.
 void hlod_executable_free(hlod_executable* executable);
 
 /// What is known of an executable. Later releases add fields only at the end.
@@ -149,7 +152,8 @@ typedef struct hlod_description {
   size_t result_count;
 } hlod_description;
 
-/// Valid until the executable is freed. Ask again to see whether a tiered one has moved on.
+/// The result is valid until the executable is freed. Call again to see whether a tiered executable
+/// has reached level 2.
 const hlod_description* hlod_describe(const hlod_executable* executable);
 
 // Running
@@ -157,8 +161,8 @@ const hlod_description* hlod_describe(const hlod_executable* executable);
 typedef struct hlod_argument {
   hlod_array_type type;
   const void* data;  ///< Aligned to an element, or to one part of a complex one.
-  /// Lets the run overwrite `data` and leave a result in it, where the module asks for that. A run
-  /// that fails before it starts, for a refused argument or for lack of memory, overwrites nothing.
+  /// Lets the run overwrite `data` and leave a result of the same type in it. A run that
+  /// fails before it starts, for a refused argument or for lack of memory, overwrites nothing.
   bool donated;
 } hlod_argument;
 
@@ -171,10 +175,10 @@ typedef struct hlod_result {
   int32_t donor;        ///< The donated argument that holds `data`, or -1.
 } hlod_result;
 
-/// Filled in as hlod_compile_options is, and grows likewise.
+/// As with hlod_compile_options, set `size` and leave zero what should take its default.
 typedef struct hlod_run_options {
   size_t size;
-  /// Decides what the stateful rng op gives. If it and `has_seed` are both zero, every run draws
+  /// Seeds the stateful rng op. If it and `has_seed` are both zero, every run draws
   /// new numbers.
   uint64_t seed;
   /// Unless zero, the arguments are in the GPU's memory, at multiples of 16 bytes, and the results
@@ -183,8 +187,8 @@ typedef struct hlod_run_options {
   int64_t has_seed;  ///< Unless zero, `seed` counts even if it is zero.
 } hlod_run_options;
 
-/// Runs an executable of one replica to the end, on this thread and the library's own.
-/// `result_count` is the description's. `options` may be null.
+/// Runs an executable of one replica to the end, on this thread and the library's thread pool.
+/// `result_count` must equal the description's. `options` may be null.
 hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arguments,
                      size_t argument_count, hlod_result* results, size_t result_count,
                      const hlod_run_options* options);

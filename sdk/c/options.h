@@ -1,3 +1,4 @@
+// Converts the option structs of the C API to the client's types.
 #pragma once
 
 #include <algorithm>
@@ -8,10 +9,10 @@
 #include "sdk/c/hlod.h"
 #include "support/error.h"
 
-// From the C API's option structs to the client's.
 namespace hlod::sdk {
 
-/// Takes the struct of an earlier release, and that of a later one if it sets nothing new.
+/// Copies the caller's struct, which may be shorter or longer than ours if the caller was built
+/// against another release. A longer one is refused if it sets a field that we do not know.
 template <class Options>
 Options known_part_of(const Options* given) {
   Options known{};
@@ -27,7 +28,8 @@ Options known_part_of(const Options* given) {
   return known;
 }
 
-/// One call that compiles. What it gives out calls back into it, until the call returns.
+/// The options of one call that compiles. The settings and options that it returns hold callbacks
+/// which refer to it, so it must outlive them.
 class Call {
  public:
   explicit Call(const hlod_compile_options* given);

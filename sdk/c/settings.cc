@@ -15,7 +15,8 @@ std::string own_program_dir() {
          "bin";
 }
 
-// Found as the library loads, since its path may be relative to a directory that the caller leaves.
+// This is resolved when the library is loaded, because the library's path may be relative, and the
+// program may change its working directory later.
 const std::string kProgramDir = own_program_dir();
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 
 namespace transport = gloo::transport;
 
-struct GlooTransfer final : Wires::Transfer {
+struct GlooTransfer final : Transport::Transfer {
   GlooTransfer(transport::Context& context, void* data, size_t bytes, bool sends)
       : buffer(context.createUnboundBuffer(data, bytes)), sends(sends) {}
 
@@ -23,7 +23,7 @@ struct GlooTransfer final : Wires::Transfer {
   bool sends;
 };
 
-/// "HOST PORT", or "" for what is no internet address.
+/// Returns "HOST PORT", or "" if the address is neither IPv4 nor IPv6.
 std::string name_of(const sockaddr_storage& address) {
   char host[NI_MAXHOST];
   char port[NI_MAXSERV];
@@ -44,9 +44,9 @@ std::string name_of(int socket, decltype(&::getsockname) get_name) {
                                                                              : "";
 }
 
-class GlooWires final : public Wires {
+class GlooTransport final : public Transport {
  public:
-  explicit GlooWires(const Options& options) {
+  explicit GlooTransport(const Options& options) {
     transport::tcp::attr place;
     place.hostname = options.host;
     place.iface = options.interface;
@@ -90,7 +90,7 @@ class GlooWires final : public Wires {
     return transfer;
   }
 
-  void cut() override {
+  void close() override {
     for (int peer = 0; peer < context_->size; ++peer) {
       if (peer != context_->rank) context_->getPair(peer)->close();
     }
@@ -102,6 +102,8 @@ class GlooWires final : public Wires {
 
 }  // namespace
 
-Wires* hlod_open_wires(const Wires::Options& options) { return new GlooWires(options); }
+Transport* hlod_open_transport(const Transport::Options& options) {
+  return new GlooTransport(options);
+}
 
 }  // namespace hlod::collectives

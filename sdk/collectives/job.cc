@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <cmath>
 #include <filesystem>
@@ -18,6 +17,7 @@
 #include "sdk/collectives/transport.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/numbers.h"
 #include "support/sha256.h"
 #include "support/text.h"
 
@@ -26,8 +26,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Beside the library that this code is part of. Found as that loads, since its path may be
-/// relative to a directory that the caller leaves.
+/// The module lies beside libhlod. Its path is resolved when libhlod is loaded, because libhlod's
+/// own path may be relative, and the program may change its working directory later.
 const std::filesystem::path kGlooModule = [] {
   Dl_info library{};
   ::dladdr(reinterpret_cast<void*>(&join_job), &library);
@@ -36,22 +36,23 @@ const std::filesystem::path kGlooModule = [] {
          "lib/libhlod_gloo.so";
 }();
 
-std::unique_ptr<Wires> open_wires(const Wires::Options& options) {
+std::unique_ptr<Transport> open_transport(const Transport::Options& options) {
   // libtorch exports another release of Gloo, which ours must not call. Deep binding also hides a
   // preloaded allocator, so it is used only if those names have been made global.
-  const bool has_rival = ::dlsym(RTLD_DEFAULT, "_ZTVN4gloo9transport3tcp4PairE") != nullptr;
-  void* module = ::dlopen(kGlooModule.c_str(), RTLD_NOW | (has_rival ? RTLD_DEEPBIND : 0));
-  void* open = module ? ::dlsym(module, "hlod_open_wires") : nullptr;
+  const bool has_other_gloo = ::dlsym(RTLD_DEFAULT, "_ZTVN4gloo9transport3tcp4PairE") != nullptr;
+  void* module = ::dlopen(kGlooModule.c_str(), RTLD_NOW | (has_other_gloo ? RTLD_DEEPBIND : 0));
+  void* open = module ? ::dlsym(module, "hlod_open_transport") : nullptr;
   if (!open) fail(Fault::environment, "several processes need Gloo: {}", ::dlerror());
   try {
-    return std::unique_ptr<Wires>(reinterpret_cast<decltype(&hlod_open_wires)>(open)(options));
+    return std::unique_ptr<Transport>(
+        reinterpret_cast<decltype(&hlod_open_transport)>(open)(options));
   } catch (const std::exception& error) {
     fail(Fault::environment, "rank {} cannot listen on {}{}: {}", options.rank, options.host,
          options.interface, error.what());
   }
 }
 
-/// Equal in processes that have one loopback interface.
+/// Returns a text that is equal in processes that share a loopback interface.
 std::string network_identity() {
   struct stat network{};
   ::stat("/proc/self/ns/net", &network);
@@ -68,14 +69,14 @@ void check_own(const std::vector<std::string>& all, int rank, const std::string&
   if (all.at(rank) != own) fail(Fault::environment, "another process claims to be rank {}", rank);
 }
 
-/// What the ranks learn of each other before they connect. `share` may be open to strangers, but a
-/// lie here only makes this rank ask for a proof that the liar cannot give.
+/// What the ranks learn of each other before they connect. `all_gather` may be open to other
+/// users, but a false entry only makes this rank ask for a proof that its author cannot give.
 struct Roster {
-  Roster(int rank, int ranks, const Share& share) {
+  Roster(int rank, int ranks, const AllGather& all_gather) {
     const std::string network = sha256_hex(network_identity());
     const std::string user = fmt::format("{} {} ", network, ::geteuid());
     const std::string own = user + make_nonce();
-    const std::vector<std::string> all = share(own);
+    const std::vector<std::string> all = all_gather(own);
     check_own(all, rank, own);
     const auto starting_with = [&](const std::string& start) {
       return std::ranges::count_if(all, [&](const auto& text) { return text.starts_with(start); });
@@ -85,20 +86,20 @@ struct Roster {
     session = digest_of(all);
   }
 
-  int neighbours = 0;  ///< The ranks on this host, with this one.
+  int neighbours = 0;  ///< How many ranks are on this host, this one included.
   bool is_one_user_on_one_host = false;
-  std::string session;  ///< Covers a nonce from every rank, so no earlier proof fits this job.
+  std::string session;  ///< It covers a nonce from every rank, so an old proof cannot be replayed.
 };
 
 /// On one host the kernel says which user is at a socket, so rank 0 can hand out a new secret.
 Secret secret_for(int rank, int ranks, const Roster& roster) {
   if (!roster.is_one_user_on_one_host) return Secret::of_job();
-  const Share privately = meet_at("@hlod-job-" + roster.session, rank, ranks);
+  const AllGather privately = meet_at("@hlod-job-" + roster.session, rank, ranks);
   return {privately(make_nonce()).front(), "another process may have connected in its place"};
 }
 
-Wires::Options where_to_listen(int rank, int ranks, const Roster& roster) {
-  Wires::Options options{.rank = rank, .ranks = ranks, .timeout = timeout()};
+Transport::Options where_to_listen(int rank, int ranks, const Roster& roster) {
+  Transport::Options options{.rank = rank, .ranks = ranks, .timeout = timeout()};
   if (roster.neighbours == ranks) {
     options.host = "127.0.0.1";
   } else if (options.interface = environment_variable("GLOO_SOCKET_IFNAME");
@@ -112,13 +113,13 @@ Wires::Options where_to_listen(int rank, int ranks, const Roster& roster) {
 
 class Job final : public Peers {
  public:
-  Job(int rank, int ranks, const Share& share) : rank_(rank) {
-    const Roster roster(rank, ranks, share);
+  Job(int rank, int ranks, const AllGather& all_gather) : rank_(rank) {
+    const Roster roster(rank, ranks, all_gather);
     share_processors(roster.neighbours);
     const Secret secret = secret_for(rank, ranks, roster);
-    wires_ = open_wires(where_to_listen(rank, ranks, roster));
-    // The proofs cover the addresses too, in case a stranger has changed one on its way.
-    const std::string addresses = digest_of(connect(ranks, share));
+    transport_ = open_transport(where_to_listen(rank, ranks, roster));
+    // The proofs cover the addresses too, in case an attacker has changed one in transit.
+    const std::string addresses = digest_of(connect(ranks, all_gather));
     // A relay may be visible from one end only. A rank sends its second proofs only after it has
     // accepted the first ones, so they tell the other end that both have checked.
     for (const char* round : {"first", "second"})
@@ -127,7 +128,7 @@ class Job final : public Peers {
 
   ~Job() override {
     // Gloo would wait for its thread, which a forked child does not have.
-    if (is_forked()) std::ignore = wires_.release();
+    if (is_forked()) std::ignore = transport_.release();
   }
 
   void exchange(int, const Handover& handover, const std::byte* operand,
@@ -143,36 +144,37 @@ class Job final : public Peers {
       }
       finish(round, handover);
     } catch (...) {
-      // The ranks are out of step for good. The others learn that now, and not by a time-out.
+      // The ranks can never be in step again. Closing tells the others before they time out.
       failure_ = std::current_exception();
-      wires_->cut();
+      transport_->close();
       throw;
     }
   }
 
  private:
-  /// Each end of a route first says which collective it is in. Chunks travel under that signature,
-  /// so they cannot land in another collective while the greeting is still on its way.
-  static constexpr uint64_t kGreetingTag = UINT64_MAX;
+  /// Two ranks begin an exchange by sending each other a header, which holds the signature of the
+  /// collective that the sender is in. The data is tagged with that signature too, so it cannot be
+  /// received by a different collective before the headers have been compared.
+  static constexpr uint64_t kHeaderTag = UINT64_MAX;
   static constexpr uint64_t kProofTag = UINT64_MAX - 1;
 
   struct Pending {
     int peer;
-    std::unique_ptr<Wires::Transfer> transfer;
+    std::unique_ptr<Transport::Transfer> transfer;
   };
   struct Round {
     std::map<int, uint64_t> signatures;  ///< By peer.
-    std::vector<Pending> greetings, rest;
+    std::vector<Pending> headers, rest;
   };
 
   /// Returns the addresses that each rank has announced.
-  std::vector<std::string> connect(int ranks, const Share& share) {
+  std::vector<std::string> connect(int ranks, const AllGather& all_gather) {
     // A rank has an address for each other rank, and all are of one length.
     std::string own;
     for (int peer = 0; peer < ranks; ++peer) {
-      if (peer != rank_) own += wires_->address_for(peer);
+      if (peer != rank_) own += transport_->address_for(peer);
     }
-    std::vector<std::string> all = share(own);
+    std::vector<std::string> all = all_gather(own);
     check_own(all, rank_, own);
     const size_t length = own.size() / std::max(ranks - 1, 1);
     for (int peer = 0; peer < ranks; ++peer) {
@@ -181,7 +183,7 @@ class Job final : public Peers {
         fail(Fault::environment, "ranks {} and {} have different releases of Gloo", rank_, peer);
       }
       with(peer, [&] {
-        wires_->connect(peer, all[peer].substr((rank_ - (rank_ > peer)) * length, length));
+        transport_->connect(peer, all[peer].substr((rank_ - (rank_ > peer)) * length, length));
       });
     }
     return all;
@@ -191,10 +193,10 @@ class Job final : public Peers {
   /// moves. A proof covers the address that it is sent from, and so fails if somebody relays it.
   void authenticate(int ranks, const std::string& session, const Secret& secret) {
     struct Handshake {
-      Wires::Ends ends;
+      Transport::Ends ends;
       std::string own_proof;
       std::string their_proof = std::string(kTokenBytes, '\0');
-      std::unique_ptr<Wires::Transfer> sending, receiving;
+      std::unique_ptr<Transport::Transfer> sending, receiving;
     };
     const auto statement = [&](int from, const std::string& address, int to) {
       return fmt::format("{}: rank {} at {} to rank {}", session, from, address, to);
@@ -203,12 +205,13 @@ class Job final : public Peers {
     for (int peer = 0; peer < ranks; ++peer) {
       if (peer == rank_) continue;
       Handshake& with_peer = handshakes[peer];
-      with_peer.ends = wires_->ends_of(peer);
+      with_peer.ends = transport_->ends_of(peer);
       with_peer.own_proof = secret.prove(statement(rank_, with_peer.ends.here, peer));
       with(peer, [&] {
         with_peer.receiving =
-            wires_->receive(peer, kProofTag, with_peer.their_proof.data(), kTokenBytes);
-        with_peer.sending = wires_->send(peer, kProofTag, with_peer.own_proof.data(), kTokenBytes);
+            transport_->receive(peer, kProofTag, with_peer.their_proof.data(), kTokenBytes);
+        with_peer.sending =
+            transport_->send(peer, kProofTag, with_peer.own_proof.data(), kTokenBytes);
       });
     }
     for (int peer = 0; peer < ranks; ++peer) {
@@ -240,35 +243,35 @@ class Job final : public Peers {
       return route == routes.end() || bytes == 0 ? std::span<const Handover::Move>()
                                                  : route->second;
     };
-    for (auto& greeting : round.signatures) {
-      const int peer = greeting.first;
+    for (auto& header : round.signatures) {
+      const int peer = header.first;
       with(peer, [&] {
-        round.greetings.push_back(
-            {peer, wires_->receive(peer, kGreetingTag, &greeting.second, sizeof own)});
-        round.rest.push_back({peer, wires_->send(peer, kGreetingTag, &own, sizeof own)});
+        round.headers.push_back(
+            {peer, transport_->receive(peer, kHeaderTag, &header.second, sizeof own)});
+        round.rest.push_back({peer, transport_->send(peer, kHeaderTag, &own, sizeof own)});
         for (const Handover::Move& move : moves(handover.receives, peer)) {
-          round.rest.push_back({peer, wires_->receive(peer, own, result + move.to, bytes)});
+          round.rest.push_back({peer, transport_->receive(peer, own, result + move.to, bytes)});
         }
         for (const Handover::Move& move : moves(handover.sends, peer)) {
-          round.rest.push_back({peer, wires_->send(peer, own, operand + move.from, bytes)});
+          round.rest.push_back({peer, transport_->send(peer, own, operand + move.from, bytes)});
         }
       });
     }
   }
 
   void finish(const Round& round, const Handover& handover) {
-    for (const Pending& greeting : round.greetings) {
-      with(greeting.peer, [&] { greeting.transfer->wait(); });
-      if (round.signatures.at(greeting.peer) == handover.signature) continue;
+    for (const Pending& header : round.headers) {
+      with(header.peer, [&] { header.transfer->wait(); });
+      if (round.signatures.at(header.peer) == handover.signature) continue;
       refuse(
           "ranks {} and {} have reached different collectives; every rank must run the same "
           "ones, on the same shapes, in the same order",
-          rank_, greeting.peer);
+          rank_, header.peer);
     }
     for (const Pending& pending : round.rest) with(pending.peer, [&] { pending.transfer->wait(); });
   }
 
-  /// Says whose fault it is if Gloo fails.
+  /// Runs `step`, and turns an exception from Gloo into an error that names `peer`.
   template <class Step>
   void with(int peer, const Step& step) const {
     const Clock::time_point begun = Clock::now();
@@ -288,24 +291,22 @@ class Job final : public Peers {
 
   const int rank_;
   const pid_t process_ = ::getpid();
-  std::unique_ptr<Wires> wires_;
+  std::unique_ptr<Transport> transport_;
   std::mutex mutex_;
   std::exception_ptr failure_;
 };
 
 }  // namespace
 
-std::unique_ptr<Peers> join_job(int rank, int ranks, const Share& share) {
-  return std::make_unique<Job>(rank, ranks, share);
+std::unique_ptr<Peers> join_job(int rank, int ranks, const AllGather& all_gather) {
+  return std::make_unique<Job>(rank, ranks, all_gather);
 }
 
 std::chrono::milliseconds timeout() {
   const std::string text = environment_variable("HLOD_COLLECTIVE_TIMEOUT");
   if (text.empty()) return std::chrono::minutes(5);
-  double seconds = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, seconds).ptr != end ||
-      !(seconds >= 0.001 && seconds <= 1e6)) {
+  const double seconds = parse_number<double>(text).value_or(0);
+  if (!(seconds >= 0.001 && seconds <= 1e6)) {
     fail(Fault::usage, "HLOD_COLLECTIVE_TIMEOUT is '{}': give seconds, from 0.001 to 1000000",
          text);
   }

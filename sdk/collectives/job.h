@@ -1,3 +1,5 @@
+// Collectives between processes. A job is a fixed set of ranks, numbered from 0, each of which runs
+// one replica of a program and has a TCP connection to every other.
 #pragma once
 
 #include <chrono>
@@ -10,18 +12,19 @@
 
 namespace hlod::collectives {
 
-/// Gives this rank's text to all the ranks, and returns all of theirs in the order of rank.
-using Share = std::function<std::vector<std::string>(const std::string& own)>;
+/// Sends this rank's text to all the ranks, and returns all of theirs in the order of rank. The
+/// ranks use it to swap addresses before they have connections.
+using AllGather = std::function<std::vector<std::string>(const std::string& own)>;
 
-/// Connects this process to the other ranks of its job, each of which runs one replica, and waits
-/// for them. `share` need not be private or authenticated, since each connection is. After one
-/// exchange has failed, all later ones do, here and in the other ranks.
-std::unique_ptr<Peers> join_job(int rank, int ranks, const Share& share);
+/// Connects this rank to the others of its job, and waits for them. `all_gather` need not be
+/// private or authenticated, because the ranks authenticate each connection themselves. After one
+/// exchange has failed, all later ones fail too, here and in the other ranks.
+std::unique_ptr<Peers> join_job(int rank, int ranks, const AllGather& all_gather);
 
-/// How long a rank waits for another, from HLOD_COLLECTIVE_TIMEOUT.
+/// Returns how long a rank waits for another, which HLOD_COLLECTIVE_TIMEOUT sets.
 std::chrono::milliseconds timeout();
 
-/// "within 300 s (HLOD_COLLECTIVE_TIMEOUT)", for messages.
+/// Describes that limit for an error message: "within 300 s (HLOD_COLLECTIVE_TIMEOUT)".
 std::string within_timeout();
 
 }  // namespace hlod::collectives

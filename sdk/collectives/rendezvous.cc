@@ -1,7 +1,7 @@
-// Each rank connects to rank 0, which says `hello` with a nonce. The rank replies with a Ticket,
-// which gives its number and proves that it has the job's secret. Rank 0 answers `proceed` once all
-// have come, `drop` to a wrong proof, or else `failed`. To share, each rank says `done` with its
-// text, and is sent every rank's.
+// The protocol: each rank connects to rank 0, which sends the frame `hello` with a nonce. The rank
+// replies with its Credentials, which give its number and prove that it has the job's secret. Rank
+// 0 answers `proceed` once all ranks have connected, `drop` to a wrong proof, and otherwise
+// `failed`. In an all-gather, each rank sends `done` with its text, and gets back every rank's.
 
 #include "sdk/collectives/rendezvous.h"
 
@@ -25,12 +25,11 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kTick(20);
-/// Twice the ranks of the largest job. Beyond this, the connection that has waited longest is
-/// closed.
-constexpr size_t kMostApplicants = 512;
+/// This is twice the size of the largest job. Beyond it, the oldest newcomer is disconnected.
+constexpr size_t kMaxNewcomers = 512;
 
-/// All that rank 0 reads from a process that it does not know yet.
-struct Ticket {
+/// Rank 0 reads nothing but this from a process that it has not yet authenticated.
+struct Credentials {
   int32_t rank = 0;
   int32_t ranks = 0;
   std::array<char, kTokenBytes> proof{};
@@ -40,20 +39,20 @@ struct Ticket {
   }
 };
 
-/// A connection whose ticket has not arrived whole.
-struct Applicant {
-  explicit Applicant(Descriptor socket) : socket(socket.get()), channel(std::move(socket), kTick) {}
+/// A connection whose credentials have not all arrived.
+struct Newcomer {
+  explicit Newcomer(Descriptor socket) : socket(socket.get()), channel(std::move(socket), kTick) {}
 
   int socket;
   Channel channel;
   std::string nonce = make_nonce();
-  Ticket ticket;
+  Credentials credentials;
   size_t received = 0;
 };
 
-class Place {
+class Address {
  public:
-  explicit Place(const std::string& text) : text_(text) {
+  explicit Address(const std::string& text) : text_(text) {
     if (text.starts_with('@')) {
       const std::string name = Endpoint::parse(text).name();
       auto& local = reinterpret_cast<sockaddr_un&>(address_);
@@ -85,7 +84,7 @@ class Place {
     return socket;
   }
 
-  /// Empty if nobody listens yet.
+  /// Returns an empty descriptor if nobody listens yet.
   Descriptor connect() const {
     Descriptor socket = open();
     if (::connect(socket.get(), address(), size_) != 0) return {};
@@ -113,103 +112,104 @@ class Place {
   socklen_t size_ = 0;
 };
 
-class Meeting {
+class Rendezvous {
  public:
-  Meeting(const Place& place, int rank, int ranks)
-      : rank_(rank), ranks_(ranks), secret_(place.secret()) {
-    guarded([&] { rank == 0 ? gather(place) : attend(place); });
+  Rendezvous(const Address& address, int rank, int ranks)
+      : rank_(rank), ranks_(ranks), secret_(address.secret()) {
+    guarded([&] { rank == 0 ? admit_all(address) : join(address); });
   }
 
-  std::vector<std::string> share(const std::string& own) {
+  std::vector<std::string> all_gather(const std::string& own) {
     std::vector<std::string> all;
     guarded([&] {
       if (rank_ != 0) {
         channels_.at(0).send(Frame::done, {}, own);
-        while (std::ssize(all) < ranks_) all.push_back(hear(channels_.at(0)).body);
+        while (std::ssize(all) < ranks_) all.push_back(receive(channels_.at(0)).body);
         return;
       }
       all.push_back(own);
-      for (auto& [rank, channel] : channels_) all.push_back(hear(channel).body);
+      for (auto& [rank, channel] : channels_) all.push_back(receive(channel).body);
       for (const std::string& text : all) tell_all(Frame::done, text);
     });
     return all;
   }
 
  private:
-  /// Waits on no single connection, so a stranger who says nothing holds up nobody.
-  void gather(const Place& place) {
-    const Descriptor listener = place.listen();
+  /// Polls all connections together, so that one which sends nothing delays no other.
+  void admit_all(const Address& address) {
+    const Descriptor listener = address.listen();
     const Clock::time_point deadline = Clock::now() + timeout();
-    std::list<Applicant> applicants;
+    std::list<Newcomer> newcomers;
     while (std::ssize(channels_) + 1 < ranks_) {
-      if (Clock::now() > deadline) never_came(missing(), place);
+      if (Clock::now() > deadline) never_came(missing(), address);
       std::vector<pollfd> waits = {{.fd = listener.get(), .events = POLLIN}};
-      for (const Applicant& each : applicants)
-        waits.push_back({.fd = each.socket, .events = POLLIN});
+      for (const Newcomer& each : newcomers) waits.push_back({.fd = each.socket, .events = POLLIN});
       if (::poll(waits.data(), waits.size(), kTick.count()) <= 0) continue;
 
-      auto applicant = applicants.begin();
+      auto newcomer = newcomers.begin();
       for (const pollfd& wait : std::span(waits).subspan(1)) {
-        const bool is_settled = wait.revents != 0 && !read_ticket(*applicant, place);
-        applicant = is_settled ? applicants.erase(applicant) : std::next(applicant);
+        const bool is_settled = wait.revents != 0 && !read_credentials(*newcomer, address);
+        newcomer = is_settled ? newcomers.erase(newcomer) : std::next(newcomer);
       }
-      if (waits.front().revents != 0) accept(listener, place, applicants);
+      if (waits.front().revents != 0) accept(listener, address, newcomers);
     }
     tell_all(Frame::proceed, {});
   }
 
-  static void accept(const Descriptor& listener, const Place& place,
-                     std::list<Applicant>& applicants) {
+  static void accept(const Descriptor& listener, const Address& address,
+                     std::list<Newcomer>& newcomers) {
     Descriptor socket(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket || !place.admits(socket)) return;
-    if (applicants.size() == kMostApplicants) applicants.pop_front();
-    Applicant& applicant = applicants.emplace_back(std::move(socket));
-    tell(applicant.channel, Frame::hello, applicant.nonce);
+    if (!socket || !address.admits(socket)) return;
+    if (newcomers.size() == kMaxNewcomers) newcomers.pop_front();
+    Newcomer& newcomer = newcomers.emplace_back(std::move(socket));
+    tell(newcomer.channel, Frame::hello, newcomer.nonce);
   }
 
-  /// Takes what has arrived, and says whether more is to come.
-  bool read_ticket(Applicant& applicant, const Place& place) {
-    char* const rest = reinterpret_cast<char*>(&applicant.ticket) + applicant.received;
+  /// Reads the bytes that have arrived, and returns whether more are to come.
+  bool read_credentials(Newcomer& newcomer, const Address& address) {
+    char* const rest = reinterpret_cast<char*>(&newcomer.credentials) + newcomer.received;
     const ssize_t got =
-        ::recv(applicant.socket, rest, sizeof(Ticket) - applicant.received, MSG_DONTWAIT);
+        ::recv(newcomer.socket, rest, sizeof(Credentials) - newcomer.received, MSG_DONTWAIT);
     if (got <= 0) return got < 0 && (errno == EAGAIN || errno == EINTR);
-    applicant.received += got;
-    if (applicant.received < sizeof(Ticket)) return true;
-    admit(applicant, place);
+    newcomer.received += got;
+    if (newcomer.received < sizeof(Credentials)) return true;
+    admit(newcomer, address);
     return false;
   }
 
-  void admit(Applicant& applicant, const Place& place) {
-    const Ticket& ticket = applicant.ticket;
-    if (!secret_.accepts(ticket.statement(applicant.nonce), {ticket.proof.data(), kTokenBytes})) {
+  void admit(Newcomer& newcomer, const Address& address) {
+    const Credentials& credentials = newcomer.credentials;
+    if (!secret_.accepts(credentials.statement(newcomer.nonce),
+                         {credentials.proof.data(), kTokenBytes})) {
       ++refused_;
-      tell(applicant.channel, Frame::drop, {});
+      tell(newcomer.channel, Frame::drop, {});
       return;
     }
-    if (ticket.ranks == ranks_ && std::ranges::count(missing(), ticket.rank) > 0) {
-      channels_.emplace(ticket.rank, std::move(applicant.channel));
+    if (credentials.ranks == ranks_ && std::ranges::count(missing(), credentials.rank) > 0) {
+      channels_.emplace(credentials.rank, std::move(newcomer.channel));
       return;
     }
     fail(Fault::usage,
          "a job of {} ranks meets at {}, but a rank came twice or from a job of another size; give "
          "each job its own MASTER_PORT",
-         ranks_, place.text());
+         ranks_, address.text());
   }
 
-  void attend(const Place& place) {
+  void join(const Address& address) {
     const Clock::time_point deadline = Clock::now() + timeout();
     Descriptor socket;
-    while (!(socket = place.connect())) {
-      if (Clock::now() > deadline) never_came({0}, place);
+    while (!(socket = address.connect())) {
+      if (Clock::now() > deadline) never_came({0}, address);
       std::this_thread::sleep_for(kTick);
     }
     const int to_host = socket.get();
     Channel& host = channels_.try_emplace(0, std::move(socket), kTick).first->second;
-    Ticket ticket{.rank = rank_, .ranks = ranks_};
-    secret_.prove(ticket.statement(hear(host).body)).copy(ticket.proof.data(), kTokenBytes);
-    if (::send(to_host, &ticket, sizeof ticket, MSG_NOSIGNAL) != sizeof ticket)
+    Credentials credentials{.rank = rank_, .ranks = ranks_};
+    secret_.prove(credentials.statement(receive(host).body))
+        .copy(credentials.proof.data(), kTokenBytes);
+    if (::send(to_host, &credentials, sizeof credentials, MSG_NOSIGNAL) != sizeof credentials)
       throw Channel::Closed();
-    hear(host);
+    receive(host);
   }
 
   std::vector<int> missing() const {
@@ -220,18 +220,18 @@ class Meeting {
     return ranks;
   }
 
-  [[noreturn]] void never_came(const std::vector<int>& ranks, const Place& place) const {
+  [[noreturn]] void never_came(const std::vector<int>& ranks, const Address& address) const {
     const std::string refusals =
         refused_ == 0
             ? ""
             : fmt::format("; {} came without the job's secret: {}", refused_, secret_.advice());
     fail(Fault::environment, "rank{} {} of {} did not come to {} {}{}",
-         ranks.size() == 1 ? "" : "s", fmt::join(ranks, ", "), ranks_, place.text(),
+         ranks.size() == 1 ? "" : "s", fmt::join(ranks, ", "), ranks_, address.text(),
          within_timeout(), refusals);
   }
 
-  Frame hear(Channel& channel) const {
-    // Rank 0 knows who is to blame, so the others give it time to say.
+  Frame receive(Channel& channel) const {
+    // Only rank 0 knows which rank is missing, so the others wait longer, to get its message.
     const Clock::time_point deadline =
         Clock::now() + timeout() + std::chrono::seconds(rank_ == 0 ? 0 : 10);
     Frame frame = channel.receive([&] {
@@ -246,7 +246,7 @@ class Meeting {
     return frame;
   }
 
-  /// For when it does not matter whether the other end is still there.
+  /// Sends a frame, and ignores a connection that the other end has closed.
   static void tell(Channel& channel, Frame::Kind kind, std::string_view text) try {
     channel.send(kind, {}, text);
   } catch (const Channel::Closed&) {
@@ -278,9 +278,10 @@ class Meeting {
 
 }  // namespace
 
-Share meet_at(const std::string& address, int rank, int ranks) {
+AllGather meet_at(const std::string& address, int rank, int ranks) {
   if (rank < 0 || rank >= ranks) fail(Fault::usage, "a job of {} has no rank {}", ranks, rank);
-  return std::bind_front(&Meeting::share, std::make_shared<Meeting>(Place(address), rank, ranks));
+  return std::bind_front(&Rendezvous::all_gather,
+                         std::make_shared<Rendezvous>(Address(address), rank, ranks));
 }
 
 }  // namespace hlod::collectives

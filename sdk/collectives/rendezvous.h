@@ -1,3 +1,4 @@
+// How ranks find each other when their framework has no key-value store to lend.
 #pragma once
 
 #include <string>
@@ -6,9 +7,9 @@
 
 namespace hlod::collectives {
 
-/// Waits until all the ranks have come to `address`, where rank 0 listens until then. That is
-/// "@NAME" for the processes of one user on one host, or else rank 0's "HOST:PORT", which admits
-/// only those who have the job's secret.
-Share meet_at(const std::string& address, int rank, int ranks);
+/// Waits until all the ranks have connected to `address`, where rank 0 listens. The address is
+/// either "@NAME", an abstract socket for the processes of one user on one host, or rank 0's
+/// "HOST:PORT", which admits only processes that have the job's secret.
+AllGather meet_at(const std::string& address, int rank, int ranks);
 
 }  // namespace hlod::collectives

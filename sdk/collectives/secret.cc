@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Whoever sees a proof can try guesses at leisure, so a short secret is no secret.
+/// Whoever sees a proof can test guesses offline, so a short secret is refused.
 constexpr size_t kShortestSecret = 16;
 
 fs::path secret_file() {
@@ -30,18 +30,20 @@ fs::path secret_file() {
   return base / "hlod" / "job-secret";
 }
 
-/// Ranks on many hosts may try this at once. A link is atomic even on NFS, so all get the first.
+/// Ranks on many hosts may try this at once. A link is atomic even on NFS, so all of them
+/// read the file of whichever came first.
 void create_secret_file(const fs::path& file) {
   std::error_code reported_below;
   fs::create_directories(file.parent_path(), reported_below);
   const std::string text = sha256_hex(make_nonce()) + "\n";
-  std::string draft = file.string() + ".XXXXXX";
-  Descriptor output(::mkostemp(draft.data(), O_CLOEXEC));
-  const bool exists =
-      output && ::write(output.get(), text.data(), text.size()) == std::ssize(text) &&
-      ::fsync(output.get()) == 0 && (::link(draft.c_str(), file.c_str()) == 0 || errno == EEXIST);
+  std::string temporary = file.string() + ".XXXXXX";
+  Descriptor output(::mkostemp(temporary.data(), O_CLOEXEC));
+  const bool exists = output &&
+                      ::write(output.get(), text.data(), text.size()) == std::ssize(text) &&
+                      ::fsync(output.get()) == 0 &&
+                      (::link(temporary.c_str(), file.c_str()) == 0 || errno == EEXIST);
   const std::string reason = describe_errno();
-  if (output) ::unlink(draft.c_str());
+  if (output) ::unlink(temporary.c_str());
   if (!exists) {
     fail(Fault::environment,
          "ranks on several hosts need a secret, and {} cannot be made ({}): set HLOD_JOB_SECRET",
@@ -51,8 +53,8 @@ void create_secret_file(const fs::path& file) {
 
 std::string read_secret_file(const fs::path& file) {
   if (::access(file.c_str(), F_OK) != 0) create_secret_file(file);
-  struct stat facts{};
-  if (::stat(file.c_str(), &facts) == 0 && (facts.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+  struct stat status{};
+  if (::stat(file.c_str(), &status) == 0 && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
     fail(Fault::environment, "other users have access to the secret in {}: remove it, or chmod 600",
          file.string());
   }

@@ -9,20 +9,21 @@ namespace hlod::collectives {
 /// The length of a nonce and of a proof.
 inline constexpr size_t kTokenBytes = 32;
 
-/// Random bytes that nobody can predict.
+/// Returns random bytes that nobody can predict.
 std::string make_nonce();
 
 class Secret {
  public:
-  /// The secret that a job on several hosts shares. It is the first of HLOD_JOB_SECRET, the key
-  /// that Open MPI made for the job, and a file in the user's home, which is made if it is missing.
+  /// Finds the secret of a job on several hosts. It is HLOD_JOB_SECRET, or else the key that Open
+  /// MPI made for the job, or else a file in the user's home, which is created if it is missing.
   /// torchrun, Slurm and Kubernetes hand out only public names, which cannot serve.
   static Secret of_job();
 
   /// `advice` tells the user what to do if two ranks turn out to have different secrets.
   Secret(std::string key, std::string advice) : key_(std::move(key)), advice_(std::move(advice)) {}
 
-  /// The HMAC of `statement`, which must hold a nonce of the verifier's so that it is never reused.
+  /// Returns the HMAC of `statement`. The statement must hold a nonce that the verifier chose, so
+  /// that nobody can replay the proof.
   std::string prove(std::string_view statement) const;
   bool accepts(std::string_view statement, std::string_view proof) const;
 

@@ -1,3 +1,5 @@
+// The interface to Gloo, which carries a job's data. Gloo is linked into a shared module of its
+// own, libhlod_gloo.so, so that only jobs load it and it cannot clash with the copy in libtorch.
 #pragma once
 
 #include <chrono>
@@ -9,9 +11,8 @@
 
 namespace hlod::collectives {
 
-/// A rank's connections to the others. This is all that hlod asks of Gloo, which is kept in a
-/// module of its own. Failures are thrown as std::exception.
-class Wires {
+/// One rank's connections to the others. Failures are thrown as std::exception.
+class Transport {
  public:
   /// A send or a receive that is under way.
   class Transfer {
@@ -26,16 +27,16 @@ class Wires {
     std::chrono::milliseconds timeout;
   };
 
-  virtual ~Wires() = default;
+  virtual ~Transport() = default;
 
-  /// What `peer` passes to connect(), to reach this rank.
+  /// Returns the address that `peer` must pass to connect() to reach this rank.
   virtual std::string address_for(int peer) = 0;
   virtual void connect(int peer, const std::string& address) = 0;
 
   /// The addresses, with ports, at the two ends of the connection to `peer`.
   struct Ends {
     std::string here;
-    /// The kernel's word on who is connected to `here`. Connections may share a local address.
+    /// The kernel lists these as connected to `here`, which several connections may share.
     std::vector<std::string> there;
   };
   virtual Ends ends_of(int peer) = 0;
@@ -46,10 +47,11 @@ class Wires {
   virtual std::unique_ptr<Transfer> receive(int peer, uint64_t tag, void* data, size_t bytes) = 0;
 
   /// Ends every connection at once.
-  virtual void cut() = 0;
+  virtual void close() = 0;
 };
 
-/// The module's one symbol. The caller owns the result.
-extern "C" [[gnu::visibility("default")]] Wires* hlod_open_wires(const Wires::Options& options);
+/// This is the only symbol that the module exports. The caller owns the result.
+extern "C" [[gnu::visibility("default")]] Transport* hlod_open_transport(
+    const Transport::Options& options);
 
 }  // namespace hlod::collectives

@@ -33,7 +33,7 @@ auto side_by_side(size_t count, const Work& work) {
   return outcomes;
 }
 
-collectives::Share meet_in(const KeyValueStore& store, int rank, int ranks) {
+collectives::AllGather meet_in(const KeyValueStore& store, int rank, int ranks) {
   return [=, round = 0](const std::string& own) mutable {
     const auto key = [&](int owner) { return fmt::format("hlod/{}/{}", round, owner); };
     ++round;

@@ -36,7 +36,7 @@ def _socket_for(job: bytes) -> str:
 
 
 def _was_started_as_a_rank() -> bool:
-    """By torchrun, or by a launcher that sets the same variables."""
+    """Returns whether torchrun, or a launcher that sets its variables, started this process."""
     return "LOCAL_RANK" in os.environ and (
         "WORLD_SIZE" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
     )
@@ -73,7 +73,7 @@ def _check_masked_scatter(into: torch.Tensor, mask: torch.Tensor, source: torch.
 
 
 def _masked_scatter(into: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
-    """As a gather. torch_xla's own lowering has a dynamic dimension, which hlod refuses."""
+    """Uses a gather, since torch_xla's own lowering has a dynamic dimension, which hlod refuses."""
     into, mask = torch.broadcast_tensors(into, mask)
     _check_masked_scatter(into, mask, source)
     if mask.numel() == 0:
@@ -90,11 +90,11 @@ class Plugin(DevicePlugin):
         self._launched: _Place | None = None
         if runtime.device_type() != "HLOD":
             return
-        with warnings.catch_warnings(action="ignore"):  # That this replaces a kernel.
+        with warnings.catch_warnings(action="ignore"):  # PyTorch warns of replacing a kernel.
             torch.library.register_kernel("aten::masked_scatter", "xla", _masked_scatter)
         if _was_started_as_a_rank():
-            # Until init_process_group("xla://"), torch_xla takes a rank of torchrun's for the
-            # whole job, and silently skips its all-reduces.
+            # Until init_process_group("xla://"), torch_xla believes that the job has one rank,
+            # and silently skips its all-reduces.
             runtime._WORLD_SIZE = _place_from_environment().ranks
             os.environ.setdefault("PJRT_LOCAL_PROCESS_RANK", os.environ["LOCAL_RANK"])
             os.environ.setdefault(
@@ -103,13 +103,13 @@ class Plugin(DevicePlugin):
             )
 
     def library_path(self) -> str:
-        # Not at the top: torch_xla imports this module whichever device it is to use.
-        from hlod._paths import plugin_path
+        # This import is late because torch_xla loads this module even for other devices.
+        from hlod import plugin_path
 
         return plugin_path()
 
     def physical_chip_count(self) -> int:
-        """How many processes torch_xla.launch starts."""
+        """Returns how many processes torch_xla.launch starts."""
         return _number("HLOD_DEVICES", 1, 1, _MOST_RANKS)
 
     def configure_single_process(self) -> None:

@@ -1,5 +1,6 @@
-// hlod._native: the C API for the Python package, and the loop over a run's arrays, which has to be
-// quick. It sees arrays through the buffer protocol, so it is tied to no release of NumPy.
+// hlod._native: the Python package's binding of the C API. It also holds the loop over a run's
+// arrays, which would be too slow in Python. It reads arrays through the buffer protocol, so it
+// works with any release of NumPy.
 #define Py_LIMITED_API 0x030b0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -11,7 +12,7 @@ _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape is passe
 
 static const char kHandle[] = "hlod.Executable";
 
-// Set once, on import.
+// These are set once, when the module is imported.
 static PyObject* error_from_fault;
 static PyObject* recompile_warning;
 static PyObject* ndarray_type;
@@ -29,7 +30,7 @@ static PyObject* raise_error(hlod_error* error) {
   return NULL;
 }
 
-// Memory: the base of a result's array.
+// Memory: the object that owns a result's bytes, and is the base of its NumPy array.
 
 typedef struct {
   PyObject base;
@@ -116,7 +117,7 @@ static void begin_call(Call* call, PyObject* progress, hlod_compile_options* opt
   leave_python(call);
 }
 
-/// Returns false if there is an exception. A callback's goes before the library's error.
+/// Returns false if there is an exception. One from a callback hides the library's error.
 static bool end_call(Call* call, hlod_error* error) {
   if (!enter_python(call)) {
     hlod_error_free(error);
@@ -229,7 +230,7 @@ static PyObject* hlo_name(PyObject* Py_UNUSED(self), PyObject* args) {
 
 // Running
 
-/// A borrowed reference. Each is looked up on first use, since some need ml_dtypes.
+/// Returns a borrowed reference to a dtype. It is looked up on first use, as it may need ml_dtypes.
 static PyObject* dtype_of(hlod_element element) {
   static PyObject* dtypes[UINT8_MAX + 1];
   PyObject** dtype = &dtypes[(uint8_t)element];
@@ -267,7 +268,7 @@ static bool view_adapted(PyObject* adapt, Py_ssize_t index, PyObject* value, Py_
   return viewed;
 }
 
-/// An array in the buffer of `holder`, whose reference it takes.
+/// Makes an array over the buffer of `holder`, and steals the reference to `holder`.
 static PyObject* array_in(PyObject* holder, const hlod_array_type* type) {
   PyObject* shape = shape_of(type);
   PyObject* array = shape ? PyObject_CallFunctionObjArgs(ndarray_type, shape,
@@ -278,7 +279,7 @@ static PyObject* array_in(PyObject* holder, const hlod_array_type* type) {
   return array;
 }
 
-/// Takes the memory of every result, even if it fails.
+/// Takes ownership of every result's memory, even if it fails.
 static PyObject* wrap_results(const hlod_description* signature, const hlod_result* results,
                               const Py_buffer* views) {
   const size_t count = (size_t)signature->replicas * signature->result_count;

@@ -168,7 +168,7 @@ TEST_CASE("ranks on two hosts that meet in an open store must have one secret") 
   const auto join = [&](int rank) {
     return [=] {
       // Each is a user of its own, as far as the other can tell, and so stands for another host.
-      const Share store = meet_at(name, rank, 2);
+      const AllGather store = meet_at(name, rank, 2);
       if (rank == 1 && ::unshare(CLONE_NEWUSER) != 0) refuse("no user namespaces");
       join_job(rank, 2, store);
     };
@@ -207,7 +207,7 @@ Descriptor accept_from(const Descriptor& listener) {
 std::function<void()> joining_with(const std::string& name, int rank,
                                    const std::function<void(Texts&)>& meddle) {
   return [=] {
-    const Share store = meet_at(name, rank, 2);
+    const AllGather store = meet_at(name, rank, 2);
     int round = 0;
     join_job(rank, 2, [&](const std::string& own) {
       Texts all = store(own);

@@ -1,4 +1,4 @@
-"""Compiles XLA HLO modules through the hlod daemon, and runs them on NumPy arrays.
+"""Compiles HLO and StableHLO modules through the hlod daemon, and runs them on NumPy arrays.
 
 executable = hlod.compile(Path("model.hlo"))
 outputs = executable.run(*arrays)
@@ -9,6 +9,7 @@ from hlod._error import Error, RecompileWarning
 from hlod._executable import Executable, compile, load
 from hlod._gpu import GpuArray, to_gpu
 from hlod._options import Progress, Retry
+from hlod._paths import plugin_path
 from hlod._types import ArrayType
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Retry",
     "compile",
     "load",
+    "plugin_path",
     "to_gpu",
 ]
 __version__: str = _native.version

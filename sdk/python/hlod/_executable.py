@@ -18,6 +18,7 @@ from hlod._types import ArrayType, adapt
 
 Positions = Iterable[int] | int
 _INTEGERS = (int, np.integer)
+_SUFFIXES = (".hlo", ".pb", ".mlir", ".mlirbc")
 
 
 class Executable:
@@ -34,22 +35,22 @@ class Executable:
 
     @property
     def key(self) -> str:
-        """Its name in the cache."""
+        """The executable's name in the cache."""
         return _native.describe(self._handle)["key"]
 
     @property
     def cache(self) -> str | None:
-        """How the daemon came by it: "miss", "hit", "remote" or "joined". None if it was loaded."""
+        """Where the daemon got it: "miss", "hit", "remote" or "joined". None if it was loaded."""
         return self._description["cache"]
 
     @property
     def level(self) -> str:
-        """That of the next run: a tiered executable goes from "eager" to "2"."""
+        """The level of the next run. A tiered executable goes from "eager" to "2"."""
         return _native.describe(self._handle)["level"]
 
     @property
     def target(self) -> str:
-        """Resolved, such as "cpu:avx2"."""
+        """The target with its instruction set, such as "cpu:avx2"."""
         return self._description["target"]
 
     @property
@@ -170,12 +171,12 @@ class Executable:
         return adapt(f"{whose}argument {index}", value, self.parameters[index])
 
     def _mask(self, donate: Positions) -> bytes:
-        """One byte for each argument, set if it is donated."""
+        """Returns one byte for each argument, which is 1 if the argument is donated."""
         if type(donate) is tuple and not donate:
             return bytes(self._arity)
         mask = bytearray(self._arity)
         for index in (donate,) if isinstance(donate, _INTEGERS) else donate:
-            # Taken as positions, [True, False] would give away the array that it means to keep.
+            # Taken as positions, [True, False] would donate the array that it means to keep.
             if isinstance(index, bool | np.bool_):
                 raise Error("donate takes positions, such as [0, 2], and not booleans", "usage")
             if not 0 <= index < len(mask):
@@ -205,10 +206,11 @@ def compile(
     progress: Callable[[Progress], object] | bool | None = None,
     label: str | None = None,
 ) -> Executable:
-    """Compiles a serialized HloModuleProto, HLO text, or the file at a Path that holds either.
+    """Compiles a module, given as bytes, as text, or as the Path of a file.
 
+    It may be HLO (a serialized HloModuleProto, or text) or StableHLO (bytecode, or text).
     HLOD_ENDPOINT and HLOD_CACHE_DIR choose the daemon, which is started if none answers.
-    `level` is "eager" (also "0"), "1" to "3" or "tiered", and `replicas` is from 1 to 256.
+    `level` is "eager" (also "0"), "1" to "3", "auto" or "tiered", and `replicas` is from 1 to 256.
     With `cache=False`, no stored result is used. With `strict=True`, a miss is refused.
     `deadline` is in seconds, for the whole call. `label` is for `hloc jobs`, and is the path by
     default. `progress` is called a few times a second on this thread; True shows it as hloc does.
@@ -256,8 +258,8 @@ def _bytes_of(module: bytes | str | os.PathLike[str]) -> bytes:
             raise Error(f"cannot read {os.fspath(module)}: {error.strerror}") from error
     if not isinstance(module, str):
         return module
-    if "{" not in module and (os.path.isfile(module) or module.endswith((".hlo", ".pb"))):
-        raise Error(f"a str is HLO text; to name a file, pass Path({module!r})", "usage")
+    if "{" not in module and (os.path.isfile(module) or module.endswith(_SUFFIXES)):
+        raise Error(f"a str is a module's text; to name a file, pass Path({module!r})", "usage")
     return module.encode(errors="surrogateescape")
 
 

@@ -9,12 +9,12 @@ from hlod._error import Error
 
 
 class Progress(NamedTuple):
-    """How a compile is getting on."""
+    """The state of a compile that is under way."""
 
     phase: str
     """It is "waiting" until a daemon takes the compile, and then "queued", "read" and so on."""
     fraction: float
-    """Of the whole, estimated. It is 0 while that is unknown."""
+    """The estimated part that is done, or 0 while that is unknown."""
     elapsed: float
     """In seconds, since the call began."""
     job: int
@@ -22,7 +22,7 @@ class Progress(NamedTuple):
 
 
 class Retry(NamedTuple):
-    """How to meet failures that can pass. What is None comes from the environment or the default.
+    """How to retry after transient failures. The environment or a default fills in each None.
 
     Each pause, in seconds, is twice the last, less a random part of up to half. A full queue uses
     up no try, unless there is only one.

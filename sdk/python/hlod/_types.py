@@ -34,9 +34,9 @@ def adapt(name: str, value: ArrayLike, parameter: ArrayType) -> NDArray[Any]:
 
 
 def _respell(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Gives `array` the dtype, if its own is only another way to store that."""
+    """Gives `array` the dtype, if its own dtype is only another way to store the same numbers."""
     if array.dtype.name == dtype.name:
-        return array.astype(dtype)  # The other byte order.
+        return array.astype(dtype)  # It has the other byte order.
     if array.dtype == (np.void, dtype.itemsize) and dtype.type.__module__ != "numpy":
-        return array.view(dtype)  # What numpy.load gives for a type that NumPy lacks.
+        return array.view(dtype)  # numpy.load gives raw bytes for a type that NumPy lacks.
     return array
