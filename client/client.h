@@ -20,6 +20,9 @@ struct CompileOptions {
   std::string level = "2";
   std::string target = "cpu";
   int replicas = 1;  ///< Zero for as many as the module's collectives imply.
+  int partitions = 0;
+  std::vector<bool> open_results;
+  bool with_signature = false;
   bool use_cache = true;
   bool verify = false;
   double deadline_seconds = 0;  ///< For the whole call, retries included. Zero for the settings'.

@@ -17,6 +17,8 @@ target_link_libraries(hlod_cuda_proto PUBLIC hlod_executable_proto)
 hlod_add_proto(hlod_health_proto health)
 hlod_add_proto(hlod_hlo_proto hlo)
 hlod_add_proto(hlod_service_proto service)
+hlod_add_proto(hlod_signature_proto signature)
+target_link_libraries(hlod_signature_proto PUBLIC hlod_hlo_proto)
 hlod_add_proto(hlod_worker_proto worker)
 hlod_add_proto(hlod_why_proto why)
 
