@@ -1,0 +1,121 @@
+#include "compiler/read/jax_export/branches.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+namespace hlod::mlir {
+namespace {
+
+class Pruner {
+ public:
+  Pruner(std::vector<Operation>& ops, Context& context)
+      : ops_(ops), context_(context), indices_(context.value_count()) {
+    for (size_t i = 0; i + 1 < ops.size(); ++i) {
+      if (ops[i].name == "func.func") functions_[string_of(ops[i], "sym_name")].position = i;
+    }
+  }
+
+  void run() {
+    // Pruning a function appends the copies of its callees.
+    for (size_t i = ops_.size() - 1; i < ops_.size(); ++i) {
+      const std::span<const Region> pruned = prune(ops_[i].regions);
+      ops_[i].regions = pruned;
+    }
+  }
+
+ private:
+  using Index = std::optional<int32_t>;
+
+  struct Function {
+    size_t position = 0;
+    Index index;  ///< The first argument of its copy. There is one copy at most.
+    std::string_view copy_name;
+  };
+
+  bool is_index(Value value) const {
+    const Type& type = context_.type_of(value);
+    return type.dims.empty() && (type.name == "i32" || type.name == "i64");
+  }
+
+  Index first_index(const Operation& op) const {
+    return op.operands.empty() ? Index() : indices_[op.operands.front()];
+  }
+
+  static Index constant_index(const Operation& op) {
+    const Attribute* value = find(op.attributes, "value");
+    if (!value || value->kind != Attribute::Kind::dense || !value->type->dims.empty()) return {};
+    const auto numbers = as_integers(*value);
+    return numbers && std::in_range<int32_t>(numbers->front()) ? Index(numbers->front()) : Index();
+  }
+
+  void redirect_call(Operation& call, int32_t index) {
+    const auto found = functions_.find(string_of(call, "callee"));
+    if (found == functions_.end()) return;
+    Function& callee = found->second;
+    if (!callee.index) {
+      Operation copy = ops_[callee.position];
+      if (copy.regions.size() != 1 || copy.regions.front().arguments.size == 0) return;
+      indices_[copy.regions.front().arguments.first] = callee.index = index;
+      callee.copy_name = context_.copy_text(fmt::format("{}({})", found->first, index));
+      copy.attributes = with_string(copy.attributes, "sym_name", callee.copy_name, context_);
+      ops_.push_back(copy);
+    }
+    if (callee.index == index) {
+      call.attributes = with_string(call.attributes, "callee", callee.copy_name, context_);
+    }
+  }
+
+  void prune(Operation& op) {
+    const Index index = first_index(op);
+    const bool is_decided = op.name == "stablehlo.case" && index && !op.regions.empty();
+    // An index that is out of range selects the last branch, so a case with one always takes it.
+    if (is_decided) {
+      op.regions = op.regions.subspan(std::min<size_t>(*index, op.regions.size() - 1), 1);
+    }
+    op.regions = prune(op.regions);
+    if (op.name == "func.call" && index) redirect_call(op, *index);
+
+    if (op.results.size != 1 || !is_index(op.results.first)) return;
+    Index& result = indices_[op.results.first];
+    if (op.name == "stablehlo.constant") result = constant_index(op);
+    if (op.name == "stablehlo.convert") result = index;
+    if (is_decided && op.regions.front().operation_count > 0) {
+      result = first_index(op.regions.front().operations().back());
+    }
+  }
+
+  std::span<const Region> prune(std::span<const Region> regions) {
+    const std::span copies = context_.allocate<Region>(regions.size());
+    for (size_t i = 0; i < regions.size(); ++i) {
+      const std::span ops = context_.allocate<Operation>(regions[i].operation_count);
+      std::ranges::uninitialized_copy(regions[i].operations(), ops);
+      for (Operation& op : ops) prune(op);
+      copies[i] = {regions[i].arguments, ops.data(), ops.size()};
+    }
+    return copies;
+  }
+
+  std::vector<Operation>& ops_;
+  Context& context_;
+  std::vector<Index> indices_;  ///< For each value, the integer that it is known to be.
+  std::unordered_map<std::string_view, Function> functions_;
+};
+
+}  // namespace
+
+void prune_constant_branches(std::vector<Operation>& ops, Context& context) {
+  Pruner(ops, context).run();
+}
+
+NamedAttributes with_string(NamedAttributes attributes, std::string_view name,
+                            std::string_view text, Context& context) {
+  std::vector<NamedAttribute> changed(attributes.begin(), attributes.end());
+  std::erase_if(changed, [&](const NamedAttribute& each) { return each.name == name; });
+  changed.push_back({name, context.make(Attribute{.kind = Attribute::Kind::string, .text = text})});
+  return context.copy(changed);
+}
+
+}  // namespace hlod::mlir
