@@ -24,6 +24,7 @@ enum class Attr : uint8_t {
   direction,    ///< A Direction.
   total_order,  ///< 1 where floats compare by TOTALORDER.
   lhs_contracting, rhs_contracting, lhs_batch, rhs_batch,
+  lhs_ragged, rhs_group,  ///< ragged-dot
   input_dims,   ///< A convolution's (batch, spatial..., feature).
   kernel_dims,  ///< (spatial..., input feature, output feature)
   output_dims,  ///< (batch, spatial..., feature)
@@ -44,9 +45,9 @@ enum class Attr : uint8_t {
   distribution, algorithm,
   group_members, group_sizes,  ///< Group after group. With none, one group holds every replica.
   source_targets,     ///< collective-permute's pairs, one after another.
-  across_partitions,  ///< 1 where a collective has a channel. See partitions.h for what that means.
+  across_partitions,  ///< 1 where a collective has a channel. See IdKind for what that means.
   peers, chunks,      ///< An exchange's table, as in executable.proto.
-  device_ids,         ///< 1 where groups number devices. Only the readers ever see it.
+  device_ids,         ///< 1 where groups number devices. It is gone after passes/spmd.
 };
 // clang-format on
 

@@ -88,14 +88,21 @@ Ints parse_config(Config config, std::string_view text) {
 }
 
 Tiling tiling_of(const Instruction& call) {
-  const IntSpan config = call.attributes.list(Attr::config);
-  return {config.first(call.shape->rank()), config.subspan(call.shape->rank())};
+  const Ints& config = call.attributes.list(Attr::config);
+  const auto members = config.begin() + call.shape->rank();
+  return {{config.begin(), members}, {members, config.end()}};
 }
 
 bool is_host_call(const Instruction& instruction) {
   if (instruction.op != Op::custom_call) return false;
   const Target target = custom_call_of(instruction).target;
   return target == T::host_call || target == T::host_effect;
+}
+
+bool calls_host(const Module& module) {
+  return std::ranges::any_of(module.computations, [](const Computation& computation) {
+    return std::ranges::any_of(computation.instructions, is_host_call);
+  });
 }
 
 std::vector<Ids> find_effects(const Module& module) {

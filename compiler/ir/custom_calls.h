@@ -36,15 +36,11 @@ int64_t custom_call_number(Target target);
 /// Attr::config for a backend_config. It is empty if the text does not hold what it should.
 Ints parse_config(Config config, std::string_view text);
 
-/// How an array is cut among the replicas: the configuration of Target::shard and Target::assemble.
-struct Tiling {
-  IntSpan tiles;  ///< How many lie along each dimension.
-  /// Every replica, group after group. A group holds the array once, its tiles in row-major order.
-  IntSpan members;
-};
+/// The configuration of a call of Target::shard or Target::assemble.
 Tiling tiling_of(const Instruction& call);
 
 bool is_host_call(const Instruction& instruction);
+bool calls_host(const Module& module);
 
 /// For each computation, the instructions that must run even if their results are unused: those of
 /// Target::host_effect, and those that call one.

@@ -109,4 +109,16 @@ Groups groups_of(const Attributes& attributes) {
   return groups;
 }
 
+bool is_collective(Op op) {
+  return op == Op::all_reduce || op == Op::all_gather || op == Op::reduce_scatter ||
+         op == Op::all_to_all || op == Op::collective_permute || op == Op::collective_broadcast;
+}
+
+IdKind id_kind(Op op, const Attributes& attributes) {
+  if (attributes.number(Attr::device_ids) != 0) return IdKind::device;
+  if (attributes.number(Attr::across_partitions) == 0) return IdKind::replica;
+  const bool spans_both = op == Op::all_reduce || op == Op::all_gather || op == Op::reduce_scatter;
+  return spans_both ? IdKind::whole_replica : IdKind::partition;
+}
+
 }  // namespace hlod::hlo

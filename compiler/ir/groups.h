@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/ir/attributes.h"
+#include "compiler/ir/ops.h"
 
 // The ways in which modules spell a collective's groups. All become plain lists.
 namespace hlod::hlo {
@@ -35,5 +36,17 @@ struct MeshGroups {
 
 void set_groups(Attributes& attributes, const Groups& groups);
 Groups groups_of(const Attributes& attributes);
+
+bool is_collective(Op op);
+
+/// What the ids in a collective's groups or pairs name. That depends on its op and attributes:
+///
+///     op                           attributes             an id names
+///     any                          no channel             a replica, in each partition in turn
+///     all-to-all, collective-...   a channel              a partition, in each replica in turn
+///     all-reduce, all-gather,      a channel              a replica with all its partitions
+///     reduce-scatter               use_global_device_ids  a device
+enum class IdKind { replica, partition, whole_replica, device };
+IdKind id_kind(Op op, const Attributes& attributes);
 
 }  // namespace hlod::hlo

@@ -28,6 +28,7 @@ std::string in_quotes(std::string_view text) { return "'" + printable(text) + "'
 
 std::string describe(const Origin& origin) {
   std::string place = origin.text_line > 0 ? fmt::format("line {}", origin.text_line) : "";
+  if (place.empty() && origin.byte_offset > 0) place = fmt::format("byte {}", origin.byte_offset);
   if (!origin.source_file.empty()) {
     place += (place.empty() ? "from " : ", from ") + printable(origin.source_file);
     if (origin.source_line > 0) place += fmt::format(":{}", origin.source_line);

@@ -9,6 +9,7 @@
 #include "compiler/ir/attributes.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/shape.h"
+#include "compiler/ir/sharding.h"
 
 namespace hlod::hlo {
 
@@ -17,6 +18,7 @@ using Ids = std::vector<Id>;
 using ComputationId = int32_t;
 using LiteralId = int32_t;
 using OriginId = int32_t;
+using ShardingId = int32_t;
 
 inline constexpr int32_t kNone = -1;
 
@@ -29,6 +31,8 @@ struct Instruction {
   /// scatter. Otherwise the one computation that the op applies.
   std::vector<ComputationId> calls;
   OriginId origin = kNone;
+  /// Only a module for several partitions has shardings, and only passes/spmd reads them.
+  ShardingId sharding = kNone;
 };
 
 /// Of its op, shape and attributes. It depends on where shapes lie, and so must order nothing.
@@ -50,6 +54,7 @@ struct Origin {
   int text_line = 0;  ///< 0 in a proto.
   std::string source_file;
   int source_line = 0;
+  uint32_t byte_offset = 0;  ///< In MLIR bytecode.
 };
 
 /// The devices that a module is written for: each replica has this many partitions.
@@ -58,6 +63,12 @@ struct Grid {
   int64_t partitions = 1;
 
   int64_t devices() const { return replicas * partitions; }
+};
+
+/// A parameter that the caller gives up, or the member at `path` within its tuples.
+struct Donation {
+  int64_t parameter = 0;
+  Ints path;
 };
 
 /// A constant's elements, in row-major order. They never change, so copies share them.
@@ -81,7 +92,16 @@ struct Module {
   /// A constant is always an array: readers take a tuple constant apart.
   std::vector<Literal> literals;
   std::vector<Origin> origins;
-  Grid grid;  ///< Of a module whose partitions have become replicas: see partitions.h.
+  /// As the module or its caller states it. passes/spmd/partition.h turns each device into a
+  /// replica.
+  Grid grid;
+  std::vector<Shardings> shardings;
+  ShardingId result_sharding = kNone;  ///< If there is none, that of the entry's root holds.
+
+  // These are told to a framework, and are no part of a key.
+  std::vector<Donation> donations;
+  /// Whether this is one of JAX's own functions, such as jnp.mean, called outside any jit.
+  bool is_library_call = false;
 
   const Computation& entry() const { return computations.back(); }
   std::string_view literal(const Instruction& constant) const {

@@ -11,28 +11,15 @@
 namespace hlod::hlo {
 namespace {
 
-/// What the ids in a collective name. These are the rows of the table in the header.
-enum class IdKind { replica, partition, whole_replica, device };
-
 bool may_span_replicas_and_partitions(Op op) {
   return op == Op::all_reduce || op == Op::all_gather || op == Op::reduce_scatter;
-}
-
-bool is_collective_op(Op op) {
-  return may_span_replicas_and_partitions(op) || op == Op::all_to_all ||
-         op == Op::collective_permute || op == Op::collective_broadcast;
 }
 
 bool is_own_id(const Instruction& in) {
   return in.op == Op::replica_id || in.op == Op::partition_id;
 }
 
-IdKind id_kind(const Instruction& collective) {
-  if (collective.attributes.number(Attr::device_ids) != 0) return IdKind::device;
-  if (collective.attributes.number(Attr::across_partitions) == 0) return IdKind::replica;
-  return may_span_replicas_and_partitions(collective.op) ? IdKind::whole_replica
-                                                         : IdKind::partition;
-}
+IdKind id_kind(const Instruction& in) { return hlo::id_kind(in.op, in.attributes); }
 
 const Instruction* find_instruction(const Module& module, const auto& matches) {
   for (const Computation& computation : module.computations) {
@@ -69,7 +56,7 @@ class GridRewriter {
   void rewrite(Computation& computation) {
     const Id original_size = computation.size();
     for (Id id = 0; id < original_size; ++id) {
-      if (is_collective_op(computation[id].op)) renumber(computation.instructions[id]);
+      if (is_collective(computation[id].op)) renumber(computation.instructions[id]);
       if (is_own_id(computation[id])) derive_from_device(computation, id);
     }
     if (computation.size() == original_size) return;
@@ -180,7 +167,7 @@ void partitions_to_replicas(Module& module, std::optional<Grid> stated) {
 
   // A module that has yet to be partitioned computes on whole arrays, on any number of devices.
   const Instruction* per_device = find_instruction(
-      module, [](const Instruction& in) { return is_collective_op(in.op) || is_own_id(in); });
+      module, [](const Instruction& in) { return is_collective(in.op) || is_own_id(in); });
   if (!per_device) return;
   if (stated->replicas < 1 || stated->replicas > kMostReplicas / stated->partitions) {
     refuse(

@@ -8,6 +8,7 @@
 #include "compiler/ir/custom_calls.h"
 #include "compiler/ir/order.h"
 #include "compiler/ir/partitions.h"
+#include "compiler/ir/replicas.h"
 #include "compiler/ir/verifier.h"
 
 namespace hlod::hlo {
@@ -76,6 +77,13 @@ void StackFrames::locate(int64_t frame_id, Origin& origin) const {
   origin.source_line = static_cast<int>(location->line);
 }
 
+bool StackFrames::is_one_stack() const {
+  for (int64_t i = 0; i < std::ssize(frames); ++i) {
+    if (frames[i].caller_id != i) return false;
+  }
+  return true;
+}
+
 bool is_row_major(IntSpan dims, IntSpan minor_to_major) {
   int64_t previous = std::ssize(dims);
   for (const int64_t d : minor_to_major) {
@@ -85,6 +93,45 @@ bool is_row_major(IntSpan dims, IntSpan minor_to_major) {
     previous = d;
   }
   return true;
+}
+
+OriginId ModuleBuilder::add_origin(Origin origin) {
+  module_.origins.push_back(std::move(origin));
+  notes_.emplace_back();
+  return static_cast<OriginId>(notes_.size()) - 1;
+}
+
+LiteralId ModuleBuilder::add_literal(std::string elements) {
+  module_.literals.emplace_back(std::move(elements));
+  return static_cast<LiteralId>(module_.literals.size()) - 1;
+}
+
+void ModuleBuilder::note_only_stack(std::span<const std::string_view> functions) {
+  // JAX leaves its own frames out, so a call of its library has only the stack of that call. So has
+  // a user's function of one line, but that function is on the stack and gave the module its name.
+  constexpr std::string_view kPrefix = "jit_";
+  if (!module_.name.starts_with(kPrefix)) return;
+  const std::string_view name = std::string_view(module_.name).substr(kPrefix.size());
+  module_.is_library_call = std::ranges::none_of(functions, [&](std::string_view function) {
+    function.remove_prefix(function.rfind('.') + 1);
+    return name == (function == "<lambda>" ? "_lambda" : function);
+  });
+}
+
+bool ModuleBuilder::reads_shardings() const {
+  const int64_t stated = grid_.value_or(Grid()).partitions;
+  return asked_partitions_ > 1 || (stated > 1 && stated <= kMostReplicas);
+}
+
+ShardingId ModuleBuilder::add_shardings(const std::function<Shardings()>& read) {
+  Shardings shardings;
+  try {
+    shardings = read();
+  } catch (const Error& error) {
+    shardings = {{.kind = Sharding::Kind::unreadable, .problem = error.what()}};
+  }
+  module_.shardings.push_back(std::move(shardings));
+  return static_cast<ShardingId>(module_.shardings.size()) - 1;
 }
 
 void ModuleBuilder::note_unsupported(const std::string& what) {
@@ -184,8 +231,7 @@ Instruction ModuleBuilder::take_apart(const Shape* shape, std::span<std::string>
   }
   if (shape->is_array()) {
     result.op = Op::constant;
-    result.attributes.set(Attr::literal, {std::ssize(module_.literals)});
-    module_.literals.push_back(std::move(values.front()));
+    result.attributes.set(Attr::literal, {add_literal(std::move(values.front()))});
     values = values.subspan(1);
   }
   return result;
@@ -208,10 +254,24 @@ void ModuleBuilder::settle(Instruction& instruction) {
   attributes.set(Attr::across_partitions, has_channel ? Ints{1} : Ints{});
 }
 
+/// Shardy's edges are in the IR's form already. In XLA's older form, an edge into a manual region
+/// has the sharding of the array inside, and every axis that cuts the array outside becomes manual.
+void ModuleBuilder::settle_edge(Instruction& edge, const Instruction& operand) {
+  if (edge.attributes.number(Attr::target) == edge_target(edge_of(edge))) return;
+  const ShardingId outside = edge_of(edge) == Edge::enter ? operand.sharding : edge.sharding;
+  if (outside == kNone || module_.shardings[outside].size() != 1) return;
+  Sharding sharding = module_.shardings[outside].front();
+  for (const Sharding::Dimension& dim : sharding.dims) {
+    for (const AxisRef& ref : dim.axes) sharding.manual_axes.push_back(ref.axis);
+  }
+  edge.sharding = add_shardings([&] { return Shardings{sharding}; });
+}
+
 /// Settles what depends on an instruction's operands.
 void ModuleBuilder::normalize(Instruction& instruction, const Computation& computation) {
   if (instruction.operands.empty()) return;
   const Instruction& operand = computation[instruction.operands.front()];
+  if (edge_of(instruction) != Edge::none) settle_edge(instruction, operand);
   if (instruction.op == Op::compare && (instruction.attributes.number(Attr::total_order) != 1 ||
                                         !is_float(operand.shape->element))) {
     instruction.attributes.set(Attr::total_order, {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -24,13 +25,20 @@ struct StackFrames {
     int64_t caller_id = 0;
   };
   std::vector<std::string> files;
+  std::vector<std::string_view> functions;
   std::vector<Location> locations;
   std::vector<Frame> frames;
 
   /// Gives the innermost line that is the user's own, or else the innermost of an installed
   /// package. Real modules hold ids that lead nowhere. Those leave `origin` as it is.
   void locate(int64_t frame_id, Origin& origin) const;
+  /// Whether a proto's frames form a single call stack.
+  bool is_one_stack() const;
 };
+
+/// Named texts that a framework attaches to a module or an instruction. Shardy's shardings are
+/// some.
+using FrontendAttributes = std::map<std::string, std::string, std::less<>>;
 
 /// Whether a layout keeps an array's elements in row-major order. An empty one does.
 bool is_row_major(IntSpan dims, IntSpan minor_to_major);
@@ -41,12 +49,13 @@ bool is_row_major(IntSpan dims, IntSpan minor_to_major);
 /// finish() then refuses all of it at once.
 class ModuleBuilder {
  public:
+  /// If the caller gives more than one partition, that overrides what the module states.
+  explicit ModuleBuilder(int partitions = 0) : asked_partitions_(partitions) {}
+
   /// Calls `read` to make one instruction, and names that instruction in any refusal.
   template <class Read>
   Instruction instruction(std::string_view name, int text_line, Read read) {
-    const auto id = static_cast<OriginId>(module_.origins.size());
-    module_.origins.push_back({std::string(name), text_line});
-    notes_.emplace_back();
+    const OriginId id = add_origin({std::string(name), text_line});
     try {
       Instruction result = read();
       result.origin = id;
@@ -59,6 +68,17 @@ class ModuleBuilder {
 
   void name_module(std::string_view name) { module_.name = name; }
   void state_grid(std::optional<Grid> grid) { grid_ = grid; }
+  void donate(Donation donation) { module_.donations.push_back(std::move(donation)); }
+  /// Says that all source locations lie on one call stack, which has these functions. Call it after
+  /// name_module().
+  void note_only_stack(std::span<const std::string_view> functions);
+
+  /// Shardings matter only among several partitions, so readers skip them unless this holds. It
+  /// depends on state_grid().
+  bool reads_shardings() const;
+  /// Keeps what `read` gives. If that refuses, an unreadable sharding is kept in its place.
+  ShardingId add_shardings(const std::function<Shardings()>& read);
+  void set_result_sharding(ShardingId id) { module_.result_sharding = id; }
 
   std::string describe(const Instruction& read) const { return hlo::describe(module_, read); }
 
@@ -87,6 +107,15 @@ class ModuleBuilder {
   Instruction constant(const Shape* shape, std::vector<std::string> values,
                        Computation& computation);
 
+  // These serve a reader that makes several instructions of one op.
+  const Module& module() const { return module_; }
+  OriginId add_origin(Origin origin);
+  LiteralId add_literal(std::string elements);
+  void note_unsupported(const std::string& what, OriginId origin);
+  bool has_unsupported() const { return !unsupported_.empty(); }
+  /// Lists all that has been noted as unsupported.
+  void refuse_unsupported() const;
+
   /// Takes instructions in any order, with `parameters` yet to be filled in.
   void add(Computation computation);
   /// Returns the verified module. Computations are numbered in the order they were added.
@@ -110,11 +139,11 @@ class ModuleBuilder {
   Instruction take_apart(const Shape* shape, std::span<std::string>& values,
                          Computation& computation);
   void settle(Instruction& instruction);
+  void settle_edge(Instruction& edge, const Instruction& operand);
   void normalize(Instruction& instruction, const Computation& computation);
-  void note_unsupported(const std::string& what, OriginId origin);
-  void refuse_unsupported() const;
 
   Module module_;
+  int asked_partitions_;
   std::optional<Grid> grid_;
   std::string config_;
   std::vector<Notes> notes_;  ///< By OriginId.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "compiler/ir/bounds.h"
 #include "compiler/ir/shape_rules/check.h"
 
 namespace hlod::hlo::rules {
@@ -23,7 +24,10 @@ int64_t group_size(const Check& c) {
   const Ints& sizes = c.list(Attr::group_sizes);
   c.require(std::ranges::adjacent_find(sizes, std::not_equal_to{}) == sizes.end(),
             "the groups must be of one size");
-  return c.number(Attr::group_sizes);
+  const bool names_replicas =
+      id_kind(c.instruction.op, c.instruction.attributes) == IdKind::whole_replica;
+  const int64_t each = names_replicas ? std::min(c.module.grid.partitions, kMaxGroupMembers) : 1;
+  return c.number(Attr::group_sizes) * each;
 }
 
 /// The result for operand `i`: the whole for a lone operand, or a member of a tuple.

@@ -44,8 +44,8 @@ void body_edge(const Check& c) {
     for (const Shape* leaf : leaves(&c.operand(i))) arrays.push_back(leaf);
   }
   c.require(arrays == leaves(&c.result()),
-            "a module that is split across devices is not supported: the results must have the "
-            "operands' shapes");
+            "a module that is split across devices must say how many partitions it has. With "
+            "one, the results must have the operands' shapes");
 }
 
 void top_k_call(const Check& c) {
@@ -93,7 +93,7 @@ void tile_move(const Check& c) {
   c.require(std::ssize(c.list(Attr::config)) > whole.rank(),
             "backend_config should be a count of tiles for each dimension, and then the replicas");
   const auto [tiles, members] = tiling_of(c.instruction);
-  Ints sorted(members.begin(), members.end());
+  Ints sorted = members;
   std::ranges::sort(sorted);
   c.require(sorted == counting(std::ssize(members)), "backend_config must name each replica once");
   int64_t groups = std::ssize(members);

@@ -352,7 +352,7 @@ std::optional<Id> expand_with(Builder& b, const Instruction& in) {
   return (Collective(b, in).*kExpand)();
 }
 
-/// See hlo/partitions.h: no other partition is left.
+/// Any other partitions have become replicas: see partition.h.
 std::optional<Id> only_partition(Builder& b, const Instruction& in) {
   return b.splat(in.shape->element, {}, 0);
 }

@@ -1,5 +1,5 @@
-// The two moves between an array that every replica holds whole and the tiles that each holds of
-// it.
+// Expands hlod.Shard, by which a replica takes its tile of an array that it holds whole, and
+// hlod.Assemble, by which the replicas put their tiles together again.
 
 #include <algorithm>
 
@@ -44,7 +44,8 @@ Id expand_assemble(Builder& b, const Instruction& in) {
   const int64_t count = product(tiles);
   Ints peers(members.size() * count);
   for (int64_t i = 0; i < std::ssize(members); ++i) {
-    std::ranges::copy(members.subspan(i - i % count, count), peers.begin() + members[i] * count);
+    std::ranges::copy(IntSpan(members).subspan(i - i % count, count),
+                      peers.begin() + members[i] * count);
   }
   const Id all = b.add({Op::exchange,
                         b.array(in.shape->element, joined({{count}, dims})),
@@ -55,7 +56,7 @@ Id expand_assemble(Builder& b, const Instruction& in) {
   for (int64_t d = 0; d < std::ssize(dims); ++d) {
     interleaved.insert(interleaved.end(), {d, d + std::ssize(dims)});
   }
-  const Id grid = b.reshape(all, joined({{tiles.begin(), tiles.end()}, dims}));
+  const Id grid = b.reshape(all, joined({tiles, dims}));
   return b.reshape(b.transpose(grid, interleaved), in.shape->dims);
 }
 

@@ -33,6 +33,7 @@ void read_frames(std::string_view message, StackFrames& frames) {
   read_fields(message, [&](const wire::Field& field) {
     switch (field.tag) {
       case bytes_tag(Schema::kFilesFieldNumber): frames.files.emplace_back(field.bytes); break;
+      case bytes_tag(Schema::kFunctionsFieldNumber): frames.functions.push_back(field.bytes); break;
       case bytes_tag(Schema::kLocationsFieldNumber):
         frames.locations.push_back(read_pair<StackFrames::Location>(
             field.bytes, Schema::Location::kFileIdFieldNumber, Schema::Location::kLineFieldNumber));
@@ -115,6 +116,11 @@ ModuleOutline::ModuleOutline(std::string_view message) {
         computations.emplace_back(field.bytes);
         break;
       case bytes_tag(Schema::kStackFramesFieldNumber): read_frames(field.bytes, frames); break;
+      case bytes_tag(Schema::kAliasesFieldNumber): aliases = field.bytes; break;
+      case bytes_tag(Schema::kDonorsFieldNumber): donors = field.bytes; break;
+      case bytes_tag(Schema::kFrontendAttributesFieldNumber):
+        frontend_attributes = field.bytes;
+        break;
       case bytes_tag(Schema::kGridFieldNumber):
         grid = read_pair<Grid>(field.bytes, hlo_proto::Grid::kReplicasFieldNumber,
                                hlo_proto::Grid::kPartitionsFieldNumber);

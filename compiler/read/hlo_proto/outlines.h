@@ -43,6 +43,7 @@ struct ModuleOutline {
   std::vector<ComputationOutline> computations;
   StackFrames frames;
   std::optional<Grid> grid;
+  std::string_view aliases, donors, frontend_attributes;  ///< Serialized messages.
 };
 
 }  // namespace hlod::hlo

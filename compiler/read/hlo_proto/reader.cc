@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/read/hlo_proto/annotation_fields.h"
 #include "compiler/read/hlo_proto/fields.h"
 #include "compiler/read/hlo_proto/literals.h"
 #include "compiler/read/hlo_proto/outlines.h"
@@ -51,12 +52,16 @@ IntSpan as_span(const google::protobuf::RepeatedField<int64_t>& items) {
 
 class ProtoReader {
  public:
-  explicit ProtoReader(const ModuleOutline& module)
-      : module_(module), computations_(module.computations) {}
+  ProtoReader(const ModuleOutline& module, int partitions)
+      : module_(module), computations_(module.computations), builder_(partitions) {}
 
   Module read() && {
     builder_.name_module(module_.name);
     builder_.state_grid(module_.grid);
+    if (module_.frames.is_one_stack()) builder_.note_only_stack(module_.frames.functions);
+    for (Donation& each : read_donations(module_.aliases, module_.donors)) {
+      builder_.donate(std::move(each));
+    }
     const ComputationId entry = find_entry();
     for (const ComputationOutline& each : module_.computations) read_computation(each);
     return std::move(builder_).finish(entry);
@@ -131,7 +136,9 @@ class ProtoReader {
     auto [result, values, has_unusual_layout] = meaning_of(bytes);
     if (has_unusual_layout) builder_.note_unusual_layout();
     if (result.op == Op::constant && builder_.is_supported()) {
-      return builder_.constant(result.shape, std::move(values), computation);
+      Instruction constant = builder_.constant(result.shape, std::move(values), computation);
+      constant.sharding = result.sharding;
+      return constant;
     }
     for (const int64_t id : outline_.callee_ids) {
       const std::optional<Id> callee = computations_.find(id);
@@ -177,7 +184,13 @@ class ProtoReader {
     } else {
       result.attributes = read_attributes(result.op, message_, builder_);
     }
+    if (builder_.reads_shardings()) result.sharding = read_sharding();
     return meaning;
+  }
+
+  ShardingId read_sharding() {
+    if (!message_.has_sharding()) return kNone;
+    return builder_.add_shardings([&] { return read_shardings(message_.sharding()); });
   }
 
   const Shape* read_shape(const pb::Shape& message, int depth) {
@@ -220,10 +233,10 @@ std::string_view unwrapped(std::string_view bytes) {
 
 }  // namespace
 
-Module read_proto(std::string_view bytes) {
+Module read_proto(std::string_view bytes, int partitions) {
   if (bytes.size() > INT_MAX) refuse("the module is larger than a proto's limit of 2 GiB");
   const ModuleOutline module(unwrapped(bytes));
-  return ProtoReader(module).read();
+  return ProtoReader(module, partitions).read();
 }
 
 }  // namespace hlod::hlo

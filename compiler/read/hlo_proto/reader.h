@@ -7,6 +7,6 @@
 namespace hlod::hlo {
 
 /// read_module(), for what is known to be binary.
-Module read_proto(std::string_view bytes);
+Module read_proto(std::string_view bytes, int partitions = 0);
 
 }  // namespace hlod::hlo

@@ -242,7 +242,9 @@ void parse_attribute(Scanner& scanner, const Spelling& spelling, ModuleBuilder& 
       return attributes.set(attr, {builder.word(spelling, word)});
     }
     case Syntax::config:
-      return scanner.peek() == '"' ? builder.note_config(scanner.string()) : scanner.skip_value();
+      if (scanner.peek() == '"') return builder.note_config(scanner.string());
+      scanner.skip_value();
+      return;
     case Syntax::pairs: return attributes.set(attr, parse_pairs(scanner));
     case Syntax::groups: return set_groups(attributes, parse_groups(scanner));
     case Syntax::slice: return parse_slice(scanner, attributes);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/read/hlo_text/annotation_syntax.h"
 #include "compiler/read/hlo_text/attribute_syntax.h"
 #include "compiler/read/hlo_text/literal_syntax.h"
 #include "compiler/read/hlo_text/scanner.h"
@@ -42,7 +43,7 @@ struct Scope {
 
 class TextReader {
  public:
-  explicit TextReader(std::string_view text) : scanner_(text) {}
+  TextReader(std::string_view text, int partitions) : scanner_(text), builder_(partitions) {}
 
   Module read() && {
     if (scanner_.eat_keyword("HloModule")) {
@@ -75,6 +76,8 @@ class TextReader {
       if (read_field(key, "replica_count", grid.replicas) ||
           read_field(key, "num_partitions", grid.partitions)) {
         builder_.state_grid(grid);
+      } else if (key == "input_output_alias" || key == "buffer_donor") {
+        for (Donation& each : parse_donations(scanner_)) builder_.donate(std::move(each));
       } else {
         scanner_.skip_value();
       }
@@ -307,6 +310,9 @@ class TextReader {
     const auto callees = callee_keys(op);
     if (key == "metadata") {
       read_metadata();
+    } else if (key == "sharding" && builder_.reads_shardings()) {
+      const std::string_view text = scanner_.skip_value();
+      instruction.sharding = builder_.add_shardings([&] { return parse_shardings(text); });
     } else if (const auto row = std::ranges::find(rows, key, &Spelling::key); row != rows.end()) {
       parse_attribute(scanner_, *row, builder_, instruction.attributes);
     } else if (op == Op::conditional && key == kBranchesKey) {
@@ -356,6 +362,8 @@ class TextReader {
 
 }  // namespace
 
-Module read_text(std::string_view text) { return TextReader(text).read(); }
+Module read_text(std::string_view text, int partitions) {
+  return TextReader(text, partitions).read();
+}
 
 }  // namespace hlod::hlo

@@ -7,6 +7,6 @@
 namespace hlod::hlo {
 
 /// read_module(), for what is known to be text.
-Module read_text(std::string_view text);
+Module read_text(std::string_view text, int partitions = 0);
 
 }  // namespace hlod::hlo

@@ -131,7 +131,9 @@ void Scanner::skip_to_closing_bracket() {
   }
 }
 
-void Scanner::skip_value() {
+std::string_view Scanner::skip_value() {
+  peek();
+  const size_t start = at_;
   // Blanks end a value, unless braces follow them, as in "f32[2] {1, 2}".
   do {
     for (char c = peek(); c != '\0' && c != ',' && !closes(c) && !is(c, kBlank);
@@ -144,6 +146,7 @@ void Scanner::skip_value() {
       }
     }
   } while (peek() == '{');
+  return text_.substr(start, at_ - start);
 }
 
 int Scanner::line() {

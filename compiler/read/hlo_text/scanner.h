@@ -58,8 +58,8 @@ class Scanner {
 
   /// Skips everything up to and including the bracket that closes one already eaten.
   void skip_to_closing_bracket();
-  /// Skips an attribute's value, whatever its syntax.
-  void skip_value();
+  /// Skips an attribute's value, whatever its syntax, and gives its text.
+  std::string_view skip_value();
 
   /// The line of the next token.
   int line();
