@@ -65,7 +65,7 @@ void StackFrames::locate(int64_t frame_id, Origin& origin) const {
     const Location* at = by_id(locations, frame->location_id);
     const std::string* in = at ? by_id(files, at->file_id) : nullptr;
     if (!in) break;
-    const bool is_own = in->find("-packages/") == in->npos;  // Python's site- or dist-packages.
+    const bool is_own = is_users_file(*in);
     if (is_own || !file) std::tie(location, file) = std::pair(at, in);
     if (is_own) break;
     // Text counts callers from one higher than protos do. The first frame, which has none, tells.

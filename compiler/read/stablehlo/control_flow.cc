@@ -1,0 +1,159 @@
+// Calls, loops, branches, tuples and tokens.
+
+#include "compiler/read/stablehlo/importer.h"
+#include "compiler/read/stablehlo/rows.h"
+
+namespace hlod::stablehlo {
+namespace {
+
+/// HLO passes one tuple to each computation of a loop or branch. It holds the op's operands, and
+/// then each value that a region captures.
+class State {
+ public:
+  State(OpImport& in, Ids operands)
+      : in_(in), operand_count_(operands.size()), members_(std::move(operands)) {}
+
+  /// Imports a region. Its captures join the state.
+  Body open(size_t region) {
+    Importer& importer = in_.importer();
+    Body body = importer.open_body();
+    Emitter emit = emitter(body);
+    const Id whole = importer.add_argument(body, nullptr, in_.origin());  // close() sets its shape.
+    Ids arguments(operand_count_);
+    for (size_t i = 0; i < operand_count_; ++i) arguments[i] = member(emit, whole, i);
+    body.results = importer.inline_region(body, in_.region(region), arguments, in_.origin());
+
+    for (const auto [value, inside] : body.captures) {
+      const auto [place, is_new] = places_.try_emplace(value, members_.size());
+      if (is_new) members_.push_back(importer.value(in_.body(), value));
+      hlo::Instruction& capture = emit.instruction(inside);
+      capture.op = Op::get_tuple_element;
+      capture.operands = {whole};
+      capture.attributes.set(Attr::index, {static_cast<int64_t>(place->second)});
+    }
+    return body;
+  }
+
+  /// Makes a loop's body return the next state, in which the captures are unchanged.
+  void return_state(Body& body) {
+    Emitter emit = emitter(body);
+    if (body.results.size() != operand_count_)
+      refuse("its body should return {} values", operand_count_);
+    for (size_t i = operand_count_; i < members_.size(); ++i) {
+      body.results.push_back(member(emit, body.arguments[0], i));
+    }
+    body.results = {emit.tuple(std::move(body.results))};
+  }
+
+  /// The state outside the op. No region may be opened after this.
+  Id tuple() { return in_.tuple(members_); }
+
+  ComputationId close(Body body, Id tuple) {
+    body.computation.instructions[body.arguments[0]].shape = &in_.shape(tuple);
+    return in_.importer().finish(std::move(body), in_.origin());
+  }
+
+ private:
+  Emitter emitter(Body& body) const { return {in_.builder(), body.computation, in_.origin()}; }
+
+  Id member(Emitter& emit, Id whole, size_t index) const {
+    return emit.add(Op::get_tuple_element, &in_.shape(members_[index]), {whole},
+                    {{Attr::index, {static_cast<int64_t>(index)}}});
+  }
+
+  OpImport& in_;
+  size_t operand_count_;
+  Ids members_;
+  std::unordered_map<mlir::Value, size_t> places_;
+};
+
+Ids import_while(OpImport& in) {
+  State state(in, in.operands());
+  Body condition = state.open(0);
+  Body body = state.open(1);
+  state.return_state(body);
+  const Id start = state.tuple();
+  const Id loop =
+      in.add(Op::while_loop, &in.shape(start), {start}, {},
+             {state.close(std::move(condition), start), state.close(std::move(body), start)});
+  Ids results(in.operands().size());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = in.member(loop, i);
+  return results;
+}
+
+/// Serves both `if` and `case`, which differ only in their selector's type.
+Ids import_branches(OpImport& in) {
+  in.expect_operands(1);
+  Ids operands = in.operands();
+  std::vector<ComputationId> branches;
+  for (size_t i = 0; i < in.op().regions.size(); ++i) {
+    State state(in, {});
+    Body branch = state.open(i);
+    branches.push_back(state.close(std::move(branch), operands.emplace_back(state.tuple())));
+  }
+  return in.results(
+      in.add(Op::conditional, in.result_shape(), std::move(operands), {}, std::move(branches)));
+}
+
+Ids call_function(OpImport& in, std::string_view attribute) {
+  const ComputationId callee = in.importer().function(in.text(attribute));
+  return in.results(in.add(Op::call, in.result_shape(), in.operands(), {}, {callee}));
+}
+
+Ids import_call(OpImport& in) { return call_function(in, "callee"); }
+
+Ids import_composite(OpImport& in) {
+  if (std::optional<Ids> results = import_known_composite(in)) return std::move(*results);
+  return call_function(in, "decomposition");
+}
+
+Ids import_inline(OpImport& in) { return in.inline_region(0, in.operands()); }
+
+/// An asynchronous op runs where it starts. One future may hold several values.
+Ids import_async_start(OpImport& in) {
+  // The region either declares the operands as its arguments, or uses them directly.
+  Ids values = in.inline_region(0, in.region(0).arguments.size == 0 ? Ids{} : in.operands());
+  return std::ssize(values) == in.result_count() ? values : Ids{in.tuple(std::move(values))};
+}
+
+Ids import_async_done(OpImport& in) {
+  return std::ssize(in.operands()) == in.result_count() ? in.operands() : in.members(in.operand(0));
+}
+
+Ids import_barrier(OpImport& in) {
+  if (in.operands().size() == 1) return {in.apply(Op::opt_barrier, in.operands())};
+  return in.members(in.apply(Op::opt_barrier, {in.tuple(in.operands())}));
+}
+
+}  // namespace
+
+std::span<const Row> control_flow_rows() {
+  using enum Field::Form;
+  // clang-format off
+  static const Row rows[] = {
+      {"func.call",                      import_call},
+      {"stablehlo.composite",            import_composite},
+      {"stablehlo.while",                import_while},
+      {"stablehlo.if",                   import_branches},
+      {"stablehlo.case",                 import_branches},
+      {"stablehlo.async_start",          import_async_start},
+      {"stablehlo.async_done",           import_async_done},
+      {"stablehlo.optimization_barrier", import_barrier},
+      {"stablehlo.tuple",                import_directly, Op::tuple},
+      {"stablehlo.get_tuple_element",    import_directly, Op::get_tuple_element, {{"index", Attr::index, number}}},
+      {"stablehlo.after_all",            import_directly, Op::after_all},
+      {"stablehlo.create_token",         import_directly, Op::after_all},
+
+      {"mhlo.fusion",                    import_inline},
+      {"mhlo.copy",                      import_identity},
+      {"mhlo.domain",                    import_identity},
+      {"mhlo.add_dependency",            import_directly, Op::add_dependency},
+      // Bytecode that mixes VHLO with other dialects casts between their equal types.
+      {"builtin.unrealized_conversion_cast", import_identity},
+      {"tensor.cast",                    import_identity},
+  };
+  // clang-format on
+  return rows;
+}
+
+}  // namespace hlod::stablehlo

@@ -1,0 +1,57 @@
+#include "compiler/read/stablehlo/locations.h"
+
+#include <climits>
+
+#include "compiler/read/module_builder.h"
+
+namespace hlod::stablehlo {
+namespace {
+
+/// Every instruction gets a copy of its path and its name.
+constexpr size_t kLongestText = 200;
+
+/// Visits locations depth first, so a callee comes before its caller, until `accepts` takes one.
+const mlir::Location* search(const mlir::Location& location, int& budget, const auto& accepts) {
+  if (accepts(location)) return &location;
+  for (const mlir::Location* child : location.children) {
+    if (--budget < 0) break;
+    if (const mlir::Location* found = search(*child, budget, accepts)) return found;
+  }
+  return nullptr;
+}
+
+const mlir::Location* search(const mlir::Location* location, const auto& accepts) {
+  int budget = 128;  // A stack frame takes three, so this is about as deep as HLO's readers look.
+  return location ? search(*location, budget, accepts) : nullptr;
+}
+
+}  // namespace
+
+void locate_source(const mlir::Location* location, hlo::Origin& origin) {
+  const mlir::Location* innermost = nullptr;
+  const mlir::Location* own = search(location, [&](const mlir::Location& each) {
+    if (each.kind != mlir::Location::Kind::file) return false;
+    if (!innermost) innermost = &each;
+    return hlo::is_users_file(each.text.substr(0, PATH_MAX));
+  });
+  const mlir::Location* chosen = own ? own : innermost;
+  if (!chosen) return;
+  const std::string_view path = chosen->text;
+  origin.source_file = path.substr(path.size() - std::min(path.size(), kLongestText));
+  origin.source_line = chosen->line;
+}
+
+std::string argument_name(const mlir::Region& region, int32_t index) {
+  const mlir::Location* location =
+      index < std::ssize(region.argument_locations) ? region.argument_locations[index] : nullptr;
+  // A name that wraps a location is a stack frame, and no argument's name.
+  const mlir::Location* named = search(location, [](const mlir::Location& each) {
+    return each.kind != mlir::Location::Kind::fused;
+  });
+  const bool is_name =
+      named && named->kind == mlir::Location::Kind::name &&
+      (named->children.empty() || named->children[0]->kind == mlir::Location::Kind::unknown);
+  return is_name ? std::string(named->text.substr(0, kLongestText)) : "arg" + std::to_string(index);
+}
+
+}  // namespace hlod::stablehlo
