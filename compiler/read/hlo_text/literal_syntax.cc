@@ -1,36 +1,22 @@
 #include "compiler/read/hlo_text/literal_syntax.h"
 
 #include <algorithm>
-#include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 
 #include "compiler/ir/module.h"
+#include "compiler/read/element_bits.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace hlod::hlo {
 namespace {
 
-uint64_t low_bits(int count) { return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
-
-uint64_t encode_float(ElementType element, double value) {
-  if (element == ElementType::f64) return std::bit_cast<uint64_t>(value);
-  if (element == ElementType::f32) return std::bit_cast<uint32_t>(static_cast<float>(value));
-  return encode_small_float(element, value);
-}
-
-double decode_float(ElementType element, uint64_t bits) {
-  if (element == ElementType::f64) return std::bit_cast<double>(bits);
-  if (element == ElementType::f32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
-  return decode_small_float(element, static_cast<uint16_t>(bits));
-}
-
+/// HLO text may put a plus sign before a number.
 template <class T, class... Base>
-bool parse_whole(std::string_view text, T& value, Base... base) {
+std::optional<T> parse_signed(std::string_view text, Base... base) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base...);
-  return error == std::errc() && end == text.data() + text.size();
+  return parse_number<T>(text, base...);
 }
 
 [[noreturn]] void refuse_value(std::string_view text, ElementType element) {
@@ -46,20 +32,20 @@ uint64_t parse_pred(std::string_view text) {
 uint64_t parse_integer(std::string_view text, ElementType element) {
   const uint64_t mask = low_bits(info(element).bits);
   if (is_unsigned(element)) {
-    if (uint64_t value = 0; parse_whole(text, value) && value <= mask) return value;
+    if (const auto value = parse_signed<uint64_t>(text); value && *value <= mask) return *value;
   } else {
     const auto most = static_cast<int64_t>(mask >> 1);
-    if (int64_t value = 0; parse_whole(text, value) && value <= most && value >= -most - 1) {
-      return value & mask;
-    }
+    const auto value = parse_signed<int64_t>(text);
+    if (value && *value <= most && *value >= -most - 1) return *value & mask;
   }
   refuse_value(text, element);
 }
 
 uint64_t parse_float(Scanner& scanner, ElementType element) {
   const std::string_view text = scanner.numeral();
-  double value = 0;
-  if (!parse_whole(text, value)) refuse_value(text, element);
+  const std::optional<double> parsed = parse_signed<double>(text);
+  if (!parsed) refuse_value(text, element);
+  const double value = *parsed;
   const uint64_t bits = encode_float(element, value);
   if (std::isfinite(value) && !std::isfinite(decode_float(element, bits))) {
     refuse_value(text, element);
@@ -68,8 +54,8 @@ uint64_t parse_float(Scanner& scanner, ElementType element) {
 
   const uint64_t mantissa = low_bits(info(element).mantissa_bits);
   const std::string_view digits = scanner.alphanumerics();
-  uint64_t payload = 0;
-  if (!parse_whole(digits, payload, 16) || payload == 0 || payload > mantissa) {
+  const uint64_t payload = parse_number<uint64_t>(digits, 16).value_or(0);
+  if (payload == 0 || payload > mantissa) {
     refuse("{} is not the payload of a NaN of type {}", in_quotes(digits), info(element).name);
   }
   scanner.expect(')');
