@@ -12,21 +12,6 @@ namespace {
 /// Builtin attributes that no StableHLO op needs. They are skipped, and kept as opaque.
 constexpr std::string_view kSkippedAttributes[] = {"affine_map", "affine_set", "sparse", "strided"};
 
-/// Reads what follows the keyword `array`: `<i64: 1, 2>` or `<i64>`.
-const Attribute* parse_dense_array(Parser& parser) {
-  Scanner& scanner = parser.scanner;
-  scanner.expect('<');
-  const bool holds_floats = parse_type(parser)->name.find('f') != std::string_view::npos;
-  if (scanner.eat('>')) return make_integers(parser, {});
-  if (holds_floats) {
-    scanner.list(':', '>', [&] { scanner.numeral(); });
-    return make_opaque(parser, "an array of floats");
-  }
-  std::vector<int64_t> values;
-  scanner.list(':', '>', [&] { values.push_back(parse_integer_or_boolean(parser)); });
-  return make_integers(parser, values);
-}
-
 /// Reads `@name`, or `@outer::@inner`, which nothing that hlod compiles refers to.
 const Attribute* parse_symbol_reference(Parser& parser) {
   const Attribute* reference = make_string(parser, parse_symbol(parser));

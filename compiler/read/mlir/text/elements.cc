@@ -36,7 +36,7 @@ std::optional<NumberFormat> number_format(std::string_view name) {
   format.is_complex = !complex_part(name).empty();
   if (format.is_complex) name = complex_part(name);
   format.name = name;
-  if (name == "index") return format;
+  if (name == "index" && !format.is_complex) return format;
   if (name.starts_with('i') || name.starts_with("si") || name.starts_with("ui")) {
     format.kind = name[0] == 'i' ? signless : name[0] == 's' ? signed_int : unsigned_int;
     format.bits = parse_number<int>(name.substr(name.find('i') + 1)).value_or(0);
@@ -80,6 +80,19 @@ uint64_t encode(const Numeral& numeral, const NumberFormat& format) {
             format.name);
 }
 
+uint64_t read_bits(Scanner& scanner, const NumberFormat& format) {
+  if (format.bits == 1 && scanner.eat("true")) return 1;
+  if (format.bits == 1 && scanner.eat("false")) return 0;
+  return encode(scanner.numeral(), format);
+}
+
+/// Extends an integer's bits to 64. An i1 is a boolean, and so has no sign.
+int64_t widen(uint64_t bits, const NumberFormat& format) {
+  const bool has_sign = format.kind != NumberFormat::Kind::unsigned_int && format.bits > 1;
+  const int unused = has_sign ? 64 - format.bits : 0;
+  return static_cast<int64_t>(bits << unused) >> unused;
+}
+
 /// Reads the nested lists of a `dense<...>`, and writes their elements in order.
 struct ElementReader {
   Scanner scanner;
@@ -87,15 +100,8 @@ struct ElementReader {
   NumberFormat format;
   char* next;
 
-  bool read_boolean() {
-    if (scanner.eat("true")) return true;
-    if (!scanner.eat("false")) scanner.expected("'true' or 'false'");
-    return false;
-  }
-
   void read_number() {
-    const bool is_word = format.bits == 1 && scanner.at_keyword();
-    const uint64_t bits = is_word ? read_boolean() : encode(scanner.numeral(), format);
+    const uint64_t bits = read_bits(scanner, format);
     std::memcpy(next, &bits, format.bytes());
     next += format.bytes();
   }
@@ -248,10 +254,35 @@ const Attribute* parse_number_attribute(Parser& parser) {
   } else if (name == "i1") {
     return make_boolean(parser, bits != 0);
   } else {
-    const int unused = format->kind == NumberFormat::Kind::unsigned_int ? 0 : 64 - format->bits;
-    attribute.integer = static_cast<int64_t>(bits << unused) >> unused;
+    attribute.integer = widen(bits, *format);
   }
   return parser.context.make(attribute);
+}
+
+const Attribute* parse_dense_array(Parser& parser) {
+  Scanner& scanner = parser.scanner;
+  scanner.expect('<');
+  Scanner start = scanner;
+  const Type* element = parse_type(parser);
+  const std::optional<NumberFormat> format = number_format(element->name);
+  if (element->kind != Type::Kind::scalar || !format || format->is_complex) {
+    start.expected("an integer or floating-point type");
+  }
+  std::vector<int64_t> values;
+  if (!scanner.eat('>')) {
+    scanner.list(':', '>', [&] { values.push_back(widen(read_bits(scanner, *format), *format)); });
+  }
+  if (format->kind != NumberFormat::Kind::floating) return make_integers(parser, values);
+
+  // Only a dense attribute can hold a list of floats exactly.
+  const std::span<char> bytes = parser.context.allocate<char>(values.size() * format->bytes());
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::memcpy(&bytes[i * format->bytes()], &values[i], format->bytes());
+  }
+  const std::array<int64_t, 1> dims = {std::ssize(values)};
+  return parser.context.make(Attribute{.kind = Attribute::Kind::dense,
+                                       .type = make_tensor_type(parser, element->name, dims),
+                                       .text = {bytes.data(), bytes.size()}});
 }
 
 const Attribute* parse_dense(Parser& parser) {

@@ -146,6 +146,8 @@ inline const Attribute* parse_array(Parser& parser, char open, char close,
 
 /// Reads a number, and its type if one follows: `1`, `2.5 : f32`.
 const Attribute* parse_number_attribute(Parser& parser);
+/// Reads what follows the keyword `array`: `<i64: 1, 2>` or `<i64>`.
+const Attribute* parse_dense_array(Parser& parser);
 /// Reads what follows the keyword `dense`.
 const Attribute* parse_dense(Parser& parser);
 /// Reads what follows the keyword `dense_resource`.
