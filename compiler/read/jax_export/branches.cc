@@ -94,7 +94,8 @@ class Pruner {
       const std::span ops = context_.allocate<Operation>(regions[i].operation_count);
       std::ranges::uninitialized_copy(regions[i].operations(), ops);
       for (Operation& op : ops) prune(op);
-      copies[i] = {regions[i].arguments, ops.data(), ops.size()};
+      copies[i] = regions[i];
+      copies[i].first_operation = ops.data();
     }
     return copies;
   }

@@ -101,77 +101,108 @@ Operation platform_constant(const Type& type, int64_t index, Context& context) {
 /// Makes a function that takes the caller's arguments, and calls `inner` with those that it needs.
 /// `inner` takes the platform's index if there is one, then a token for each ordered effect, and
 /// then the kept arguments.
-Operation wrap(const Operation& inner, const FlatTable& exported, Context& context) {
-  using Kind = Attribute::Kind;
-  const Attribute* signature = find(inner.attributes, "function_type");
-  const Arguments arguments(exported);
-  const size_t kept = exported.size(kKeptArguments);
-  const bool takes_platform = exported.size(kPlatforms) > 1;
-  if (!signature || signature->kind != Kind::type ||
-      signature->type->members.size() < kept + takes_platform) {
-    refuse("the jax.export payload is damaged: its module's main function lacks arguments");
-  }
-  const std::span inner_types = signature->type->members;
-  const Attribute* inner_attributes = find(inner.attributes, "arg_attrs");
-  const Attribute* no_attributes = context.make(Attribute{.kind = Kind::dictionary});
-
-  std::vector<const Type*> types;
-  std::vector<const Attribute*> attributes;
-  std::vector<Value> operands(takes_platform);
-  const Value first_argument = context.value_count();
-  const auto add = [&](const Type* type, const Attribute* annotations) {
-    types.push_back(type);
-    attributes.push_back(annotations);
-    return context.add_value(type);
-  };
-  const auto forward_next = [&] {
-    const size_t i = operands.size();
-    const bool is_annotated = inner_attributes && i < inner_attributes->items.size();
-    operands.push_back(
-        add(inner_types[i], is_annotated ? inner_attributes->items[i] : no_attributes));
-  };
-  while (operands.size() + kept < inner_types.size()) forward_next();
-  size_t next_kept = 0;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (next_kept < kept && exported.number<uint16_t>(kKeptArguments, next_kept) == uint16_t(i)) {
-      forward_next();
-      ++next_kept;
-    } else {
-      add(arguments.type(i, context), no_attributes);
+class Wrapper {
+ public:
+  Wrapper(const Operation& inner, const FlatTable& exported, Context& context)
+      : inner_(inner), exported_(exported), context_(context) {
+    const Attribute* signature = find(inner.attributes, "function_type");
+    if (!signature || signature->kind != Kind::type || inner.regions.size() != 1 ||
+        signature->type->members.size() < exported.size(kKeptArguments) + takes_platform()) {
+      refuse("the jax.export payload is damaged: its module's main function lacks arguments");
     }
+    signature_ = signature->type;
+    if (const Attribute* found = find(inner.attributes, "arg_attrs")) annotations_ = found->items;
   }
-  if (next_kept < kept) refuse("the jax.export payload is damaged: it keeps an unknown argument");
 
-  std::vector<Operation> body;
-  if (takes_platform) {
-    body.push_back(platform_constant(*inner_types.front(), choose_platform(exported), context));
-    operands.front() = body.back().results.first;
-  }
-  std::vector<Value> results;
-  const Value first_result = context.value_count();
-  for (const Type* type : signature->type->results) results.push_back(context.add_value(type));
-  body.push_back({.name = "func.call",
-                  .operands = context.copy(operands),
-                  .results = {first_result, static_cast<int32_t>(results.size())},
-                  .attributes = with_string({}, "callee", string_of(inner, "sym_name"), context)});
-  body.push_back({.name = "func.return", .operands = context.copy(results)});
+  Operation make() {
+    std::vector<Operation> body;
+    if (takes_platform()) {
+      body.push_back(
+          platform_constant(*signature_->members[0], choose_platform(exported_), context_));
+      operands_.push_back(body.back().results.first);
+    }
+    const ValueRange arguments = add_arguments();
+    const Value first_result = context_.value_count();
+    std::vector<Value> results;
+    for (const Type* type : signature_->results) results.push_back(context_.add_value(type));
+    body.push_back(
+        {.name = "func.call",
+         .operands = context_.copy(operands_),
+         .results = {first_result, static_cast<int32_t>(results.size())},
+         .attributes = with_string({}, "callee", string_of(inner_, "sym_name"), context_)});
+    body.push_back({.name = "func.return", .operands = context_.copy(results)});
 
-  Type type = *signature->type;
-  type.members = context.copy(types);
-  std::vector<NamedAttribute> declared{
-      {"function_type", context.make(Attribute{.kind = Kind::type, .type = context.make(type)})},
-      {"arg_attrs",
-       context.make(Attribute{.kind = Kind::array, .items = context.copy(attributes)})}};
-  if (const Attribute* found = find(inner.attributes, "res_attrs")) {
-    declared.push_back({"res_attrs", found});
+    Operation outer = inner_;
+    outer.attributes = function_attributes();
+    outer.regions = context_.copy(std::array{
+        Region{arguments, context_.copy(body).data(), body.size(), context_.copy(locations_)}});
+    return outer;
   }
-  const Region region{
-      {first_argument, static_cast<int32_t>(types.size())}, context.copy(body).data(), body.size()};
-  Operation outer = inner;
-  outer.attributes = with_string(declared, "sym_name", "main", context);
-  outer.regions = {context.make(region), 1};
-  return outer;
-}
+
+ private:
+  using Kind = Attribute::Kind;
+
+  bool takes_platform() const { return exported_.size(kPlatforms) > 1; }
+
+  ValueRange add_arguments() {
+    const Value first = context_.value_count();
+    const Arguments arguments(exported_);
+    const size_t kept = exported_.size(kKeptArguments);
+    while (operands_.size() + kept < signature_->members.size()) forward_argument();
+    size_t next = 0;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (next < kept && exported_.number<uint16_t>(kKeptArguments, next) == i) {
+        forward_argument();
+        ++next;
+      } else {
+        add_argument(arguments.type(i, context_), nullptr, nullptr);
+      }
+    }
+    if (next < kept) refuse("the jax.export payload is damaged: it keeps an unknown argument");
+    return {first, context_.value_count() - first};
+  }
+
+  /// Adds the next argument of `inner`, with its name, its sharding and whether it is donated.
+  void forward_argument() {
+    const size_t i = operands_.size();
+    const std::span locations = inner_.regions.front().argument_locations;
+    operands_.push_back(add_argument(signature_->members[i],
+                                     i < annotations_.size() ? annotations_[i] : nullptr,
+                                     i < locations.size() ? locations[i] : nullptr));
+  }
+
+  Value add_argument(const Type* type, const Attribute* annotations, const Location* location) {
+    static constexpr Attribute kNoAnnotations{.kind = Kind::dictionary};
+    types_.push_back(type);
+    arg_attrs_.push_back(annotations ? annotations : &kNoAnnotations);
+    locations_.push_back(location);
+    return context_.add_value(type);
+  }
+
+  NamedAttributes function_attributes() const {
+    Type* type = context_.make(*signature_);
+    type->members = context_.copy(types_);
+    std::vector<NamedAttribute> list{
+        {"function_type", context_.make(Attribute{.kind = Kind::type, .type = type})},
+        {"arg_attrs",
+         context_.make(Attribute{.kind = Kind::array, .items = context_.copy(arg_attrs_)})}};
+    if (const Attribute* found = find(inner_.attributes, "res_attrs")) {
+      list.push_back({"res_attrs", found});
+    }
+    return with_string(list, "sym_name", "main", context_);
+  }
+
+  const Operation& inner_;
+  const FlatTable& exported_;
+  Context& context_;
+  const Type* signature_;                          ///< Of `inner`.
+  std::span<const Attribute* const> annotations_;  ///< Of `inner`'s arguments.
+  std::vector<Value> operands_;                    ///< Of the call.
+  // These three have an item for each argument of the new function.
+  std::vector<const Type*> types_;
+  std::vector<const Attribute*> arg_attrs_;
+  std::vector<const Location*> locations_;
+};
 
 }  // namespace
 
@@ -201,7 +232,7 @@ const Operation& read_jax_export(std::string_view bytes, Context& context) {
   });
   if (inner == ops.end()) refuse("the jax.export payload's module has no main function");
   inner->attributes = with_string(inner->attributes, "sym_name", "exported main", context);
-  ops.push_back(wrap(*inner, exported, context));
+  ops.push_back(Wrapper(*inner, exported, context).make());
   if (may_branch) prune_constant_branches(ops, context);
 
   Operation* module = context.make(stored);

@@ -7,6 +7,7 @@
 #include "compiler/ir/module.h"
 #include "compiler/read/mlir/bytecode/numbers.h"
 #include "compiler/read/mlir/bytecode/properties.h"
+#include "compiler/read/mlir/text/reader.h"
 
 namespace hlod::mlir::bytecode {
 namespace {
@@ -15,8 +16,15 @@ namespace {
 /// largest is a function's list of shardings, which takes several bytes for each argument.
 constexpr uint64_t kNodesPerByte = 64;
 
-/// Many constants can share a type, so its size needs a limit. The importer has a much lower one.
+/// Many constants can share a type, and each of them reads its name and its dimensions. These two
+/// limits keep that linear. The importer's own limit on the rank is much lower.
+constexpr size_t kLongestTypeName = 200;
 constexpr size_t kMostDimensions = 256;
+
+void check_rank(size_t rank, const Cursor& in) {
+  if (rank > kMostDimensions)
+    in.refuse(fmt::format("a tensor has rank {}, which is too high", rank));
+}
 
 std::string_view nth_keyword(std::string_view keywords, Cursor& in) {
   const uint64_t number = in.varint();
@@ -24,12 +32,6 @@ std::string_view nth_keyword(std::string_view keywords, Cursor& in) {
   for (uint64_t skipped = 0; skipped < number && !rest.empty(); ++skipped) take_word(rest);
   if (rest.empty()) in.damaged("{} is not the number of one of {}", number, keywords);
   return take_word(rest);
-}
-
-/// An entry in text ends with a NUL.
-std::string_view text_of(const Entry& entry) {
-  const std::string_view text = entry.bytes.rest();
-  return text.substr(0, text.find('\0'));
 }
 
 }  // namespace
@@ -87,7 +89,9 @@ void Decoder::append(std::vector<NamedAttribute>& list, std::string_view name,
   using enum Attribute::Kind;
   // VHLO has no optional attributes. It writes the type `none` for one that is absent.
   if (!value || (value->kind == type && value->type->name == "none")) return;
-  if (value->kind == dictionary && value->text == kFlattened) {
+  // Dimension numbers that were stored as text, such as CHLO's, are known by their name.
+  if (value->kind == dictionary &&
+      (value->text == kFlattened || name.ends_with("dimension_numbers"))) {
     list.insert(list.end(), value->entries.begin(), value->entries.end());
   } else {
     list.push_back({name, value});
@@ -102,8 +106,37 @@ std::string_view Decoder::unknown(const Entry& entry, std::string_view what, uin
   return context_.copy_text(name);
 }
 
+std::string_view Decoder::text_of(const Entry& entry) {
+  const std::string_view text = entry.bytes.rest().substr(0, entry.bytes.rest().find('\0'));
+  tree_.nodes += text.size();
+  return text;
+}
+
+// Text that does not parse is an error only if an op needs it, and the importer then reports it.
+const Attribute* Decoder::attribute_from_text(const Entry& entry) {
+  const std::string_view text = text_of(entry);
+  try {
+    return &read_attribute(text, context_);
+  } catch (const Error&) {
+    return context_.make(Attribute{.text = text});
+  }
+}
+
+const Type* Decoder::type_from_text(const Entry& entry) {
+  const std::string_view text = text_of(entry);
+  Type type{.name = text};
+  try {
+    type = read_type(text, context_);
+  } catch (const Error&) {
+    // It stays a type of kind `other`.
+  }
+  check_rank(type.dims.size(), entry.bytes);
+  type.name = type.name.substr(0, kLongestTypeName);
+  return context_.make(type);
+}
+
 const Attribute* Decoder::decode_attribute(const Entry& entry) {
-  if (entry.is_text) return context_.make(Attribute{.text = text_of(entry)});
+  if (entry.is_text) return attribute_from_text(entry);
   Cursor in = entry.bytes;
   const uint64_t code = in.varint();
   const AttributeEncoding* row = attribute_encoding(file_.dialects[entry.dialect].dialect, code);
@@ -186,7 +219,7 @@ std::span<const Type* const> Decoder::types(Cursor& in) {
 
 Type Decoder::tensor(Cursor& in) {
   const std::span dims = context_.allocate<int64_t>(in.count());
-  if (dims.size() > kMostDimensions) in.refuse(fmt::format("a tensor has rank {}", dims.size()));
+  check_rank(dims.size(), in);
   for (int64_t& size : dims) {
     size = in.signed_varint();
     if (size == std::numeric_limits<int64_t>::min()) {
@@ -202,7 +235,7 @@ Type Decoder::tensor(Cursor& in) {
 
 const Type* Decoder::decode_type(const Entry& entry) {
   using Kind = Type::Kind;
-  if (entry.is_text) return context_.make(Type{.name = text_of(entry)});
+  if (entry.is_text) return type_from_text(entry);
   Cursor in = entry.bytes;
   const uint64_t code = in.varint();
   const TypeEncoding* row = type_encoding(file_.dialects[entry.dialect].dialect, code);

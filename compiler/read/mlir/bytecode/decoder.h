@@ -52,6 +52,10 @@ class Decoder {
                        const T* (Decoder::*decode)(const Entry&));
   const Attribute* decode_attribute(const Entry& entry);
   const Type* decode_type(const Entry& entry);
+  /// A dialect stores what it has no encoding for as MLIR's text.
+  std::string_view text_of(const Entry& entry);
+  const Attribute* attribute_from_text(const Entry& entry);
+  const Type* type_from_text(const Entry& entry);
   std::span<const int64_t> integers(Cursor& in);
   std::span<const Type* const> types(Cursor& in);
   Type tensor(Cursor& in);

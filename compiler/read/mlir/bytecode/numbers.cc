@@ -53,7 +53,7 @@ uint64_t element_count(const Type& tensor, const Cursor& in) {
 Attribute checked_dense(const Type& tensor, std::string_view data, const Cursor& in) {
   const uint64_t count = element_count(tensor, in);
   const size_t size = element_size(tensor.name);
-  if (size == 0) return {.text = tensor.name};
+  if (size == 0) return {.type = &tensor, .text = tensor.name};
   if (data.size() != size && (data.size() % size != 0 || data.size() / size != count)) {
     in.damaged("a constant of {} elements of {} bytes each has {} bytes", count, size, data.size());
   }
@@ -72,7 +72,7 @@ Attribute read_number(const Type& type, Cursor& in) {
     const std::optional<ElementType> format = type_named(name);
     if (format && is_float(*format)) return read_float(type, *format, in);
   }
-  return {.text = type.name};
+  return {.type = &type, .text = type.name};
 }
 
 Attribute read_dense(const Type& tensor, Cursor& in, Context& context) {

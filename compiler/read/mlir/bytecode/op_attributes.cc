@@ -127,8 +127,9 @@ void OpAttributes::append_dictionary(Cursor& in) {
     in.damaged("an op's attributes are not a dictionary");
   }
   for (const auto& [name, value] : dictionary.entries) {
-    spend(1 + (value->text == kFlattened ? value->entries.size() : 0), in);
+    const size_t before = list_.size();
     Decoder::append(list_, name, value);
+    spend(std::max<size_t>(list_.size() - before, 1), in);
   }
 }
 

@@ -88,25 +88,27 @@ class Reader {
     return slots_[scope_.first + index];
   }
 
-  ValueRange read_arguments(Cursor& in) {
-    const ValueRange arguments{context_.value_count(), static_cast<int32_t>(in.count())};
-    for (int32_t i = 0; i < arguments.size; ++i) {
+  void read_arguments(Region& region, Cursor& in) {
+    const std::span locations = context_.allocate<const Location*>(in.count());
+    region.arguments = {context_.value_count(), static_cast<int32_t>(locations.size())};
+    region.argument_locations = locations;
+    for (const Location*& location : locations) {
       const auto [type, has_location] =
           file_.version >= kOptionalArgumentLocations ? in.flagged() : Flagged{in.varint(), true};
       context_.add_value(&decoder_.type(in, type));
-      if (has_location) in.varint();
+      location = has_location ? locations_.read(in) : nullptr;
     }
-    define(arguments, in);
-    if (file_.version >= kUseListOrders && in.byte()) skip_use_list_orders(arguments.size, in);
-    return arguments;
+    define(region.arguments, in);
+    if (file_.version >= kUseListOrders && in.byte()) skip_use_list_orders(locations.size(), in);
   }
 
   Region read_block(Cursor& in) {
     const auto [count, has_arguments] = in.flagged();
     const std::span operations = context_.allocate<Operation>(claim(count, in));
-    const ValueRange arguments = has_arguments ? read_arguments(in) : ValueRange{};
+    Region region{.first_operation = operations.data(), .operation_count = operations.size()};
+    if (has_arguments) read_arguments(region, in);
     for (Operation& operation : operations) read_operation(*std::construct_at(&operation), in);
-    return {arguments, operations.data(), operations.size()};
+    return region;
   }
 
   Region read_region(bool is_isolated, Cursor& in) {

@@ -3,16 +3,6 @@
 #include "compiler/read/mlir/text/op_parser.h"
 
 namespace hlod::mlir {
-namespace {
-
-const Attribute* parse_only_attribute(text::Parser& parser) {
-  const Attribute* attribute = parse_attribute(parser);
-  if (!parser.scanner.at_end()) parser.scanner.expected("the end of the attribute");
-  resolve_resources(parser);
-  return attribute;
-}
-
-}  // namespace
 
 const Operation& read_text(std::string_view text, Context& context) {
   text::OpParser parser(text, context);
@@ -41,13 +31,10 @@ const Operation& read_text(std::string_view text, Context& context) {
 
 const Attribute& read_attribute(std::string_view text, Context& context) {
   text::Parser parser(text, context);
-  return *parse_only_attribute(parser);
-}
-
-void read_attribute(std::string_view name, std::string_view text, Context& context,
-                    std::vector<NamedAttribute>& list) {
-  text::Parser parser(text, context);
-  add_flattened(parser, list, {name, parse_only_attribute(parser)});
+  const Attribute* attribute = parse_attribute(parser);
+  if (!parser.scanner.at_end()) parser.scanner.expected("the end of the attribute");
+  resolve_resources(parser);
+  return *attribute;
 }
 
 const Type& read_type(std::string_view text, Context& context) {

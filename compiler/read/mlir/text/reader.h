@@ -6,7 +6,6 @@
 // op_formats.cc may also be in their pretty form, which MLIR calls custom assembly.
 
 #include <string_view>
-#include <vector>
 
 #include "compiler/read/mlir/operation.h"
 
@@ -18,11 +17,6 @@ const Operation& read_text(std::string_view text, Context& context);
 /// Reads a text that holds exactly one attribute, such as `#sdy.sharding<@mesh, [{"x"}]>`. The
 /// result holds views of `text`, which must outlive it.
 const Attribute& read_attribute(std::string_view text, Context& context);
-
-/// Reads one attribute, and adds it to an op's `list` as `name`. If it is one of the structured
-/// attributes that operation.h says are flattened, its fields are added instead.
-void read_attribute(std::string_view name, std::string_view text, Context& context,
-                    std::vector<NamedAttribute>& list);
 
 /// Reads a text that holds exactly one type.
 const Type& read_type(std::string_view text, Context& context);
