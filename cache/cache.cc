@@ -262,9 +262,9 @@ void Cache::set_problem(const std::string& problem) {
 /// Makes, upgrades or mends the index, and collects what an earlier process left.
 void Cache::prepare() {
   try {
-    doubt_ = check_file_system(directory_);
-    if (!doubt_.empty()) warn_(doubt_);
-    set_problem(doubt_);
+    file_system_warning_ = check_file_system(directory_);
+    if (!file_system_warning_.empty()) warn_(file_system_warning_);
+    set_problem(file_system_warning_);
     salvage_entries();
   } catch (const std::exception&) {
     // Writing meets the same fault, and reports it.
@@ -321,12 +321,12 @@ void Cache::write(const Changes& changes) {
       if (!evict_from_full_disk()) throw;
       attempt();
     }
-    if (!changes.adds_nothing()) set_problem(doubt_);
+    if (!changes.adds_nothing()) set_problem(file_system_warning_);
   } catch (const std::exception& error) {
-    const std::string trouble = fmt::format("cannot write to the cache: {}", error.what());
+    const std::string message = fmt::format("cannot write to the cache: {}", error.what());
     // A read-only cache cannot count its hits, which is not worth a warning each time.
-    if (!changes.adds_nothing() || trouble != problem()) warn_(trouble);
-    set_problem(trouble);
+    if (!changes.adds_nothing() || message != problem()) warn_(message);
+    set_problem(message);
     writer_.reset();
     // Readers that were opened on a full disk hold its locks read-only, for the whole process.
     const std::lock_guard lock(mutex_);

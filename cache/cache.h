@@ -85,7 +85,7 @@ class Cache {
 
   // These belong to the background thread.
   std::optional<Writer> writer_;
-  std::string doubt_;  // About the file system.
+  std::string file_system_warning_;  // About the file system.
   std::chrono::steady_clock::time_point next_full_disk_eviction_;
 
   std::mutex mutex_;

@@ -29,7 +29,7 @@ std::optional<Response> ask_running(const Settings& settings, std::string_view m
     return call_daemon(settings, endpoint, {method, request.SerializeAsString()}, retry, response)
         .has_value();
   };
-  if (!retry.run([&] { return Finder(settings).ask_running(ask); })) return std::nullopt;
+  if (!retry.run([&] { return DaemonLocator(settings).ask_running(ask); })) return std::nullopt;
   return response;
 }
 
@@ -88,14 +88,14 @@ std::vector<v1::EntriesResponse::Entry> Client::entries(std::string_view level) 
   std::vector<v1::EntriesResponse::Entry> entries;
   v1::EntriesRequest request;
   request.set_level(as_utf8(level));
-  for (Finder finder(settings_);; request.set_after_key(entries.back().key())) {
+  for (DaemonLocator locator(settings_);; request.set_after_key(entries.back().key())) {
     Retry retry = control_retry(settings_);
     v1::EntriesResponse page;
     const auto ask = [&](const Endpoint& endpoint) {
       return call_daemon(settings_, endpoint, {"Entries", request.SerializeAsString()}, retry, page)
           .has_value();
     };
-    retry.run([&] { finder.ask_or_start(ask, retry); });
+    retry.run([&] { locator.ask_or_start(ask, retry); });
     if (page.entries().empty()) return entries;
     entries.insert(entries.end(), page.entries().begin(), page.entries().end());
   }
@@ -129,7 +129,7 @@ std::optional<std::string> Client::stop() const {
     call_daemon(settings_, endpoint, {"Stop"}, retry, response);
     return true;
   };
-  retry.run([&] { return Finder(settings_).ask_running(ask); });
+  retry.run([&] { return DaemonLocator(settings_).ask_running(ask); });
   await_exit(process, retry);
   return stopped;
 }

@@ -31,7 +31,7 @@ Compilation::Compilation(const Settings& settings, const CompileOptions& options
     : settings_(settings),
       options_(options),
       module_(module),
-      finder_(settings),
+      locator_(settings),
       retry_(deadline_of(options, settings), settings.retry, [this] { on_wait(); }),
       ticket_(options.on_progress ? new_ticket() : ""),
       next_report_(kFirstReport) {}
@@ -39,7 +39,7 @@ Compilation::Compilation(const Settings& settings, const CompileOptions& options
 v1::CompileResponse Compilation::ask(v1::CompileRequest request) {
   request.set_ticket(ticket_);
   v1::CompileResponse response;
-  const Finder::Ask ask_at = [&](const Endpoint& endpoint) {
+  const DaemonLocator::Ask ask_at = [&](const Endpoint& endpoint) {
     if (options_.on_progress) asked_ = endpoint;
     if (const auto left = retry_.time_left()) request.set_deadline_seconds(left->count());
     const std::string head = protocol::serialize_up_to_field(
@@ -47,7 +47,7 @@ v1::CompileResponse Compilation::ask(v1::CompileRequest request) {
     return call_daemon(settings_, endpoint, {"Compile", head, module_}, retry_, response)
         .has_value();
   };
-  retry_.run([&] { finder_.ask_or_start(ask_at, retry_); });
+  retry_.run([&] { locator_.ask_or_start(ask_at, retry_); });
   return response;
 }
 

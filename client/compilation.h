@@ -25,7 +25,7 @@ class Compilation {
   const Settings& settings_;
   const CompileOptions& options_;
   std::string_view module_;
-  Finder finder_;
+  DaemonLocator locator_;
   Retry retry_;
   std::string ticket_;
   std::optional<Endpoint> asked_;  ///< The last, if there is a listener.

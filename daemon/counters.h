@@ -26,7 +26,7 @@ struct Counters {
   Count cache_errors;
   Count refused_peers;
   Count forwarded;
-  Count pool_fallbacks;
+  Count fleet_fallbacks;
 
   Histogram request_seconds;
   Histogram compile_seconds;
@@ -54,7 +54,7 @@ inline constexpr auto kCounterRows = std::to_array<CounterRow>({
     {"cache_errors", &Counters::cache_errors, "Reads and writes of the cache that failed"},
     {"refused_peers", &Counters::refused_peers, "Connections from users who are not served"},
     {"forwarded", &Counters::forwarded, "Misses that the pool answered"},
-    {"pool_fallbacks", &Counters::pool_fallbacks, "Misses that the pool did not answer"},
+    {"pool_fallbacks", &Counters::fleet_fallbacks, "Misses that the pool did not answer"},
 });
 
 }  // namespace hlod::daemon

@@ -38,7 +38,7 @@ Descriptor open_log(const fs::path& cache_dir) try {
 
 }  // namespace
 
-Detachment::Detachment() {
+Daemonizer::Daemonizer() {
   std::array<int, 2> ends = {-1, -1};
   ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data());
   const Descriptor from_child(ends[0]);
@@ -51,7 +51,7 @@ Detachment::Detachment() {
   }
 }
 
-void Detachment::report(std::string_view failure) {
+void Daemonizer::report(std::string_view failure) {
   const std::string line = fmt::format("{}\n", failure);
   if (to_parent_) ::send(to_parent_.get(), line.data(), line.size(), MSG_NOSIGNAL);
   to_parent_ = {};

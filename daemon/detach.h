@@ -9,10 +9,10 @@ namespace hlod::daemon {
 
 /// Puts a daemon that a client started into the background, so that it is nobody's child.
 /// The process that the client waits for stays until the daemon has reported.
-class Detachment {
+class Daemonizer {
  public:
   /// Forks, and returns only in the child. Call it before any thread starts.
-  Detachment();
+  Daemonizer();
 
   /// Makes the parent exit: with 0, or after printing `failure`. Only the first report counts.
   void report(std::string_view failure = {});

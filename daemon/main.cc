@@ -86,7 +86,7 @@ std::string_view await_stop(const sigset_t& signals, const Config& config, const
   }
 }
 
-void run(Config config, std::optional<Detachment>& detachment) {
+void run(Config config, std::optional<Daemonizer>& daemonizer) {
   Systemd systemd(config.on_demand);
   prepare_process();
   const sigset_t signals = hold_stop_signals();
@@ -95,12 +95,12 @@ void run(Config config, std::optional<Detachment>& detachment) {
   Descriptor socket = systemd.take_socket(config.endpoint);
   if (!socket) socket = listen_at(Endpoint::parse(config.endpoint));
   if (!socket) {
-    if (detachment) return detachment->report();
+    if (daemonizer) return daemonizer->report();
     fail(Fault::environment, "{} is in use: stop that daemon, or choose another --endpoint",
          config.endpoint);
   }
 
-  if (detachment) redirect_log_into(config.cache_dir);
+  if (daemonizer) redirect_log_into(config.cache_dir);
   start_logging(config.log_level);
   Service service(config, [] { ::kill(::getpid(), SIGTERM); });
   const auto listener =
@@ -108,9 +108,9 @@ void run(Config config, std::optional<Detachment>& detachment) {
   Server server(std::move(socket), config, service);
   std::optional<Monitor> monitor;
   if (const auto& address = config.fleet.monitor) {
-    monitor.emplace(*address, service, server.door(), listener.get());
+    monitor.emplace(*address, service, server.connections(), listener.get());
   }
-  if (detachment) detachment->report();
+  if (daemonizer) daemonizer->report();
   systemd.ready(config.endpoint);
   log(Severity::info, "version {} listens at {}, with {} workers and its cache in {}", HLOD_VERSION,
       config.endpoint, config.workers, config.cache_dir.string());
@@ -128,16 +128,16 @@ void run(Config config, std::optional<Detachment>& detachment) {
 
 int main(int argc, char** argv) {
   using namespace hlod::daemon;
-  std::optional<Detachment> detachment;
+  std::optional<Daemonizer> daemonizer;
   try {
     if (const auto config = read_config(argc, argv)) {
-      if (config->on_demand) detachment.emplace();
-      run(*config, detachment);
+      if (config->on_demand) daemonizer.emplace();
+      run(*config, daemonizer);
     }
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hlod: %s\n", error.what());
-    if (detachment) detachment->report(error.what());
+    if (daemonizer) daemonizer->report(error.what());
     return hlod::exit_code(error);
   }
 }

@@ -10,7 +10,7 @@ struct Peer {
   pid_t pid = 0;
 
   /// Whether it may stop the daemon, and see and cancel every user's jobs.
-  bool is_in_charge() const { return uid == ::geteuid() || uid == 0; }
+  bool is_admin() const { return uid == ::geteuid() || uid == 0; }
 };
 
 }  // namespace hlod::daemon

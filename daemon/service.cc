@@ -40,9 +40,9 @@ void add_remote(const cache::Remote::State& state, v1::StatusResponse& status) {
                                      {"remote_skipped", state.skipped}});
 }
 
-void add_fleet(const FleetConfig& config, PoolLink* link, v1::StatusResponse::Fleet& fleet) {
+void add_fleet(const FleetConfig& config, FleetLink* link, v1::StatusResponse::Fleet& fleet) {
   if (config.listen) fleet.set_listen(config.listen->text());
-  if (config.pool) fleet.set_pool(config.pool->text());
+  if (config.forward_to) fleet.set_pool(config.forward_to->text());
   if (link) fleet.set_pool_problem(link->problem());
   fleet.set_certificate_seconds_left(config.certificate_seconds_left());
 }
@@ -82,26 +82,27 @@ Service::Service(const Config& config, std::function<void()> request_stop)
       remote_(open_remote(config.remote_cache)),
       targets_(config.targets),
       scheduler_(config.workers, config.queue_limit),
-      pool_(config.worker_program, config.workers),
+      workers_(config.worker_program, config.workers),
       runners_(config.worker_program, config.targets.empty() ? 0 : 1, Role::runner),
-      link_(config.fleet.pool ? std::make_unique<PoolLink>(config.fleet, pool_.compiler().identity)
-                              : nullptr) {
+      fleet_link_(config.fleet.forward_to
+                      ? std::make_unique<FleetLink>(config.fleet, workers_.compiler().identity)
+                      : nullptr) {
   last_active_ = Clock::now();
 }
 
-Answer Service::compile(v1::CompileRequest&& request, const Connection& connection) {
+Answer Service::compile(v1::CompileRequest&& request, const CallContext& context) {
   const Activity activity(*this);
   ++counters_.requests;
   try {
-    const Terms terms(request, connection.peer, targets_, pool_.compiler());
+    const ResolvedOptions resolved(request, context.peer, targets_, workers_.compiler());
     Answer found =
         request.module().empty() && !request.alias().empty() && request.stored_key().empty()
-            ? find_alias(request, terms)
-            : find_or_compile(request, terms, connection);
+            ? find_alias(request, resolved)
+            : find_or_compile(request, resolved, context);
     if (!found.artifact && request.on_miss() == v1::CompileRequest::FAIL) {
-      refuse_strictly(found.remarks);
+      refuse_strictly(found.details);
     }
-    for (const std::string& flag : terms.ignored_flags()) found.remarks.add_ignored_flags(flag);
+    for (const std::string& flag : resolved.ignored_flags()) found.details.add_ignored_flags(flag);
 
     if (found.source == Answer::hit) ++counters_.hits;
     if (found.source == Answer::remote) ++counters_.remote_hits;
@@ -125,40 +126,43 @@ Answer Service::compile(v1::CompileRequest&& request, const Connection& connecti
   }
 }
 
-Answer Service::find_alias(const v1::CompileRequest& request, const Terms& terms) {
+Answer Service::find_alias(const v1::CompileRequest& request, const ResolvedOptions& resolved) {
   if (request.no_cache()) return {Answer::absent};
-  auto shortcut = cache_.find_shortcut(terms.digest_of_alias(request.alias()));
+  auto shortcut = cache_.find_shortcut(resolved.digest_of_alias(request.alias()));
   Answer found{Answer::hit, shortcut ? cache_.find_key(shortcut->key) : nullptr};
   if (!found.artifact) return {Answer::absent};
-  found.remarks.set_alias_note(std::move(shortcut->note));
+  found.details.set_alias_note(std::move(shortcut->note));
   return found;
 }
 
-Answer Service::find_or_compile(v1::CompileRequest& request, const Terms& terms,
-                                const Connection& connection) {
+Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
+                                const CallContext& context) {
   const bool may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
   std::string module = request.stored_key().empty()
                            ? std::move(*request.mutable_module())
-                           : module_of_entry(request.stored_key(), connection.peer);
+                           : module_of_entry(request.stored_key(), context.peer);
   if (request.no_cache()) {
     if (!may_compile) return {Answer::absent};
-    return await(std::make_shared<Job>(workshop_, terms.order(std::move(module), std::nullopt)),
-                 request, connection);
+    return await(
+        std::make_shared<Job>(job_context_, resolved.job_spec(std::move(module), std::nullopt)),
+        request, context);
   }
 
-  const std::string digest = digests_.of(module, std::bind_front(&Terms::digest_of_module, &terms));
+  const std::string digest =
+      digests_.of(module, std::bind_front(&ResolvedOptions::digest_of_module, &resolved));
   Answer found{Answer::hit, cache_.find_request(digest)};
   if (!found.artifact) {
     if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);
-    const auto make_order = [&] { return terms.order(std::move(module), digest); };
-    std::shared_ptr<Job> job = Job::share(workshop_, digest, may_compile, make_order);
+    const auto make_spec = [&] { return resolved.job_spec(std::move(module), digest); };
+    std::shared_ptr<Job> job = Job::share(job_context_, digest, may_compile, make_spec);
     std::string().swap(module);  // A job that was under way has a copy of its own.
-    found = await(std::move(job), request, connection);
+    found = await(std::move(job), request, context);
   }
   if (found.artifact && !request.alias().empty()) {
-    cache_.put_shortcut(terms.digest_of_alias(request.alias()), {.key = found.artifact->summary.key,
-                                                                 .owner = connection.peer.uid,
-                                                                 .note = request.alias_note()});
+    cache_.put_shortcut(resolved.digest_of_alias(request.alias()),
+                        {.key = found.artifact->summary.key,
+                         .owner = context.peer.uid,
+                         .note = request.alias_note()});
   }
   return found;
 }
@@ -176,26 +180,27 @@ std::string Service::module_of_entry(const std::string& key, const Peer& peer) {
 }
 
 Answer Service::await(std::shared_ptr<Job> job, const v1::CompileRequest& request,
-                      const Connection& connection) {
-  const WaitingRoom::Seat seat(waiting_room_, std::move(job), request, connection.peer);
+                      const CallContext& context) {
+  const WaiterList::Waiter waiter(waiters_, std::move(job), request, context.peer);
   Clock::time_point next_report;
   const Caller caller(request.deadline_seconds(), [&] {
-    if (seat.is_cancelled()) throw GaveUp(fmt::format("job {} was cancelled", seat.job().id()));
-    if (interrupted_ || connection.has_left()) throw GaveUp("the caller left");
-    if (connection.on_progress && Clock::now() >= next_report) {
+    if (waiter.is_cancelled())
+      throw CallerGaveUp(fmt::format("job {} was cancelled", waiter.job().id()));
+    if (interrupted_ || context.has_left()) throw CallerGaveUp("the caller left");
+    if (context.on_progress && Clock::now() >= next_report) {
       next_report = Clock::now() + kProgressInterval;
-      connection.on_progress(seat.report());
+      context.on_progress(waiter.report());
     }
   });
-  return seat.job().await(caller);
+  return waiter.job().await(caller);
 }
 
 v1::JobsResponse Service::jobs(const v1::JobsRequest& request, const Peer& peer) {
-  return waiting_room_.jobs(peer, request.ticket());
+  return waiters_.jobs(peer, request.ticket());
 }
 
 v1::CancelResponse Service::cancel(const v1::CancelRequest& request, const Peer& peer) {
-  if (!waiting_room_.cancel(peer, request.id())) {
+  if (!waiters_.cancel(peer, request.id())) {
     refuse("you have no job {}: it may have ended; see hloc jobs", request.id());
   }
   ++counters_.cancelled;
@@ -221,15 +226,15 @@ v1::StatusResponse Service::status(const v1::StatusRequest& /*request*/, const P
   response.set_uid(::geteuid());
   response.set_version(HLOD_VERSION);
   response.set_revision(protocol::kRevision);
-  response.set_compiler(pool_.compiler().identity);
-  response.add_targets(pool_.compiler().host_target);
+  response.set_compiler(workers_.compiler().identity);
+  response.add_targets(workers_.compiler().host_target);
   for (const std::string& target : targets_.names()) response.add_targets(target);
   response.set_endpoint(as_utf8(config_.endpoint));
   response.set_cache_dir(as_utf8(config_.cache_dir.native()));
   response.set_uptime_seconds(std::chrono::duration<double>(Clock::now() - started_).count());
   response.set_cache_problem(as_utf8(cache_.problem()));
   response.set_queued(scheduler_.queued());
-  std::vector<WorkerPool::WorkerState> workers = pool_.workers();
+  std::vector<WorkerPool::WorkerState> workers = workers_.workers();
   std::ranges::copy_if(runners_.workers(), std::back_inserter(workers),
                        &WorkerPool::WorkerState::busy);
   for (const auto [pid, ready, busy] : workers) {
@@ -242,13 +247,13 @@ v1::StatusResponse Service::status(const v1::StatusRequest& /*request*/, const P
     (*response.mutable_counters())[std::string(row.name)] = counters_.*row.count;
   }
   if (remote_) add_remote(remote_->state(), response);
-  if (link_ || config_.fleet.listen)
-    add_fleet(config_.fleet, link_.get(), *response.mutable_fleet());
+  if (fleet_link_ || config_.fleet.listen)
+    add_fleet(config_.fleet, fleet_link_.get(), *response.mutable_fleet());
   return response;
 }
 
 v1::StopResponse Service::stop(const v1::StopRequest& /*request*/, const Peer& peer) {
-  if (!peer.is_in_charge()) {
+  if (!peer.is_admin()) {
     throw protocol::Forbidden(
         fmt::format("only the daemon's owner (uid {}) or root may stop it", ::geteuid()));
   }

@@ -10,7 +10,7 @@
 namespace hlod::daemon {
 
 /// What a transport knows of a caller. Both functions are called on the caller's thread.
-struct Connection {
+struct CallContext {
   Peer peer;
   std::function<bool()> has_left;
   std::function<void(const v1::Job&)> on_progress;  ///< May be empty.
@@ -24,7 +24,7 @@ class Service {
   Service(const Config& config, std::function<void()> request_stop);
 
   /// Takes the module out of `request`, so that it is held once and freed early.
-  Answer compile(v1::CompileRequest&& request, const Connection& connection);
+  Answer compile(v1::CompileRequest&& request, const CallContext& context);
   v1::JobsResponse jobs(const v1::JobsRequest& request, const Peer& peer);
   v1::CancelResponse cancel(const v1::CancelRequest& request, const Peer& peer);
   v1::EntriesResponse entries(const v1::EntriesRequest& request, const Peer& peer);
@@ -32,7 +32,7 @@ class Service {
   v1::StopResponse stop(const v1::StopRequest& request, const Peer& peer);
 
   Counters& counters() { return counters_; }
-  bool can_compile() { return pool_.is_working(); }
+  bool can_compile() { return workers_.is_working(); }
 
   /// For how long no compile request has been under way.
   std::chrono::duration<double> idle_time() const;
@@ -46,12 +46,12 @@ class Service {
 
   static constexpr size_t kRecentModuleBytes = 8 << 20;
 
-  Answer find_alias(const v1::CompileRequest& request, const Terms& terms);
-  Answer find_or_compile(v1::CompileRequest& request, const Terms& terms,
-                         const Connection& connection);
+  Answer find_alias(const v1::CompileRequest& request, const ResolvedOptions& resolved);
+  Answer find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
+                         const CallContext& context);
   std::string module_of_entry(const std::string& key, const Peer& peer);
   Answer await(std::shared_ptr<Job> job, const v1::CompileRequest& request,
-               const Connection& connection);
+               const CallContext& context);
 
   const Config config_;
   const std::function<void()> request_stop_;
@@ -62,18 +62,19 @@ class Service {
 
   Counters counters_;
   cache::Cache cache_;
-  Precedents precedents_{cache_};
+  NearestEntries nearest_entries_{cache_};
   RecentDigests digests_{kRecentModuleBytes};
   const std::unique_ptr<cache::Remote> remote_;
   Targets targets_;
   Scheduler scheduler_;
-  WorkerPool pool_;
+  WorkerPool workers_;
   WorkerPool runners_;
-  const std::unique_ptr<PoolLink> link_;
-  JobBoard board_;
-  WaitingRoom waiting_room_;
-  const Workshop workshop_{config_,    counters_, cache_,   precedents_, remote_.get(), link_.get(),
-                           scheduler_, pool_,     runners_, targets_,    board_};
+  const std::unique_ptr<FleetLink> fleet_link_;
+  JobTable job_table_;
+  WaiterList waiters_;
+  const JobContext job_context_{config_,       counters_,         cache_,     nearest_entries_,
+                                remote_.get(), fleet_link_.get(), scheduler_, workers_,
+                                runners_,      targets_,          job_table_};
 };
 
 }  // namespace hlod::daemon

@@ -85,7 +85,7 @@ std::array<Descriptor, 2> worker_sockets() {
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
-std::string describe_ending(int status) {
+std::string describe_exit(int status) {
   if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
   const char* name = ::sigabbrev_np(WTERMSIG(status));
   return fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status), name ? name : "RT");

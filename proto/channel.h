@@ -110,6 +110,6 @@ inline constexpr std::string_view kRunnerFlag = "--runner";
 std::array<Descriptor, 2> worker_sockets();
 
 /// How a worker with this wait status ended: "was killed by signal 11 (SIGSEGV)".
-std::string describe_ending(int status);
+std::string describe_exit(int status);
 
 }  // namespace hlod

@@ -7,10 +7,10 @@
 
 #include "support/error.h"
 
-namespace hlod::daemon {
+namespace hlod {
 
 /// Names go round the slots, so that one is whole before a reader is sent to it.
-struct Gauge::Page {
+struct ProgressPage::Page {
   using Name = std::array<std::atomic<char>, 24>;
 
   std::array<Name, 64> slots;
@@ -18,15 +18,15 @@ struct Gauge::Page {
   std::atomic<double> fraction;
 };
 
-Descriptor Gauge::make_file() {
-  Descriptor file(::memfd_create("hlod-gauge", MFD_CLOEXEC));
+Descriptor ProgressPage::make_file() {
+  Descriptor file(::memfd_create("hlod-progress", MFD_CLOEXEC));
   if (!file || ::ftruncate(file.get(), sizeof(Page)) != 0) {
     fail(Fault::environment, "cannot make a worker's shared memory: {}", describe_errno());
   }
   return file;
 }
 
-Gauge::Gauge(const Descriptor& file)
+ProgressPage::ProgressPage(const Descriptor& file)
     : page_(nullptr, [](Page* page) { ::munmap(page, sizeof(Page)); }) {
   void* mapped = ::mmap(nullptr, sizeof(Page), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (mapped == MAP_FAILED) {
@@ -35,7 +35,7 @@ Gauge::Gauge(const Descriptor& file)
   page_.reset(static_cast<Page*>(mapped));
 }
 
-void Gauge::set(std::string_view phase, double fraction) {
+void ProgressPage::set(std::string_view phase, double fraction) {
   const size_t next = (page_->current + 1) % page_->slots.size();
   Page::Name& name = page_->slots[next];
   for (size_t i = 0; i < name.size(); ++i) {
@@ -45,8 +45,8 @@ void Gauge::set(std::string_view phase, double fraction) {
   page_->current = next;
 }
 
-Progress Gauge::read() const {
-  Progress progress{.fraction = page_->fraction};
+WorkerProgress ProgressPage::read() const {
+  WorkerProgress progress{.fraction = page_->fraction};
   // A worker that crashes may write anything here first.
   for (const char letter : page_->slots[page_->current % page_->slots.size()]) {
     if (letter >= ' ' && letter <= '~') progress.phase += letter;
@@ -54,4 +54,4 @@ Progress Gauge::read() const {
   return progress;
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod

@@ -19,21 +19,21 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kLongestLog = 256 << 10;
-constexpr size_t kLongestLastWords = 2000;  // A gRPC status holds 8 KiB, once escaped.
+constexpr size_t kLongestLogTail = 2000;  // A gRPC status holds 8 KiB, once escaped.
 
 /// Kills a process group if this process dies while it holds the leash.
 ///
 /// A killed process cannot clean up, so the kernel does: a pipe signals its reader's owner when the
 /// last writer closes. Here the only writer is this process, the owner is the group, and the signal
 /// is SIGKILL.
-class Leash {
+class ParentDeathGuard {
  public:
-  ~Leash() { ::fcntl(end(), F_SETFL, 0); }
+  ~ParentDeathGuard() { ::fcntl(end(), F_SETFL, 0); }
 
   /// For the group to inherit.
   int end() const { return pipe_.reader.get(); }
 
-  void tie(pid_t group) const {
+  void attach(pid_t group) const {
     ::fcntl(end(), F_SETOWN, -group);
     ::fcntl(end(), F_SETSIG, SIGKILL);
     ::fcntl(end(), F_SETFL, O_ASYNC);
@@ -70,19 +70,19 @@ void read_some(Descriptor& pipe, std::string& log) {
 
 }  // namespace
 
-std::string Captured::last_words() const {
+std::string Captured::log_tail() const {
   const std::string_view words(log.data(), log.find_last_not_of(" \r\n") + 1);
-  return words.empty() ? ", and printed nothing" : ":\n" + tail(words, kLongestLastWords);
+  return words.empty() ? ", and printed nothing" : ":\n" + tail(words, kLongestLogTail);
 }
 
 Captured capture(Command command, std::optional<std::chrono::seconds> limit) {
   Pipe output;
-  const Leash leash;
-  command.descriptors = {kDevNull, output.writer.get(), output.writer.get(), leash.end()};
+  const ParentDeathGuard guard;
+  command.descriptors = {kDevNull, output.writer.get(), output.writer.get(), guard.end()};
   // As early as the group is known, since a death before then leaves the program running.
-  if (!command.own_session) leash.tie(::getpid());
+  if (!command.own_session) guard.attach(::getpid());
   const pid_t pid = spawn(command);
-  if (command.own_session) leash.tie(pid);
+  if (command.own_session) guard.attach(pid);
   output.writer = Descriptor();
 
   // The pipe's end says nothing: a child may hold it open, or the program close it early.

@@ -16,7 +16,7 @@ struct Captured {
   std::string log;  ///< Both outputs, in UTF-8. Of a long one, only the last 256 KiB.
 
   /// The log's last lines, as the end of a message.
-  std::string last_words() const;
+  std::string log_tail() const;
 };
 
 /// The program's input is empty, and its children are not waited for. Its process group is killed

@@ -95,12 +95,13 @@ void write_file_atomically(const fs::path& path, std::string_view bytes) {
 
   const fs::path target = past_links(path);
   std::random_device random;
-  const fs::path draft = target.parent_path() / fmt::format(".hlod-{:x}{:x}", random(), random());
+  const fs::path temporary =
+      target.parent_path() / fmt::format(".hlod-{:x}{:x}", random(), random());
 
-  if (!create_file(draft, bytes, exists ? &existing : nullptr) ||
-      ::rename(draft.c_str(), target.c_str()) != 0) {
+  if (!create_file(temporary, bytes, exists ? &existing : nullptr) ||
+      ::rename(temporary.c_str(), target.c_str()) != 0) {
     const int cause = errno;
-    ::unlink(draft.c_str());
+    ::unlink(temporary.c_str());
     errno = cause;
     cannot("write", path, Fault::environment);
   }

@@ -7,20 +7,20 @@
 #include "support/descriptor.h"
 #include "support/error.h"
 
-namespace hlod::daemon {
+namespace hlod {
 
 /// A private folder for another vendor's program, which is removed with all that it holds.
-class ScratchFolder {
+class TemporaryDirectory {
  public:
-  ScratchFolder()
+  TemporaryDirectory()
       : path_(std::filesystem::absolute(std::filesystem::temp_directory_path()) / "hlod-XXXXXX") {
     if (!::mkdtemp(path_.data())) {
       fail(Fault::environment, "cannot make a folder like {}: {}", path_, describe_errno());
     }
   }
-  ScratchFolder(const ScratchFolder&) = delete;
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
 
-  ~ScratchFolder() {
+  ~TemporaryDirectory() {
     // A program that is being killed may yet make one more file.
     std::error_code error;
     for (int tries = 0; tries < 3; ++tries) std::filesystem::remove_all(path_, error);
@@ -32,4 +32,4 @@ class ScratchFolder {
   std::string path_;
 };
 
-}  // namespace hlod::daemon
+}  // namespace hlod

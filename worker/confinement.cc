@@ -12,7 +12,7 @@
 #include "support/descriptor.h"
 #include "support/error.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 namespace {
 
 struct Rule {
@@ -115,4 +115,4 @@ void confine(int parent) {
   require_success(::seccomp_load(filter.get()));
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 /// Leaves all threads of this process, for good, only the system calls that a compile needs:
 /// memory, threads, clocks, messages on the socket `parent`, and writes to standard error. Any
@@ -17,4 +17,4 @@ inline constexpr bool kCanConfine = false;
 inline constexpr bool kCanConfine = true;
 #endif
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

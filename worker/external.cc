@@ -16,7 +16,7 @@
 #include "support/capture.h"
 #include "support/files.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 namespace {
 
 namespace fs = std::filesystem;
@@ -63,7 +63,7 @@ void kill_descendants() {
   }
 }
 
-Captured run_compiler(std::vector<std::string> arguments, const worker::ExternalJob& job) {
+Captured run_compiler(std::vector<std::string> arguments, const ExternalJob& job) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   Captured run = capture({.program = find_program(arguments.at(0)),
                           .arguments = std::move(arguments),
@@ -77,7 +77,7 @@ Captured run_compiler(std::vector<std::string> arguments, const worker::External
 
 }  // namespace
 
-ExternalResult run_external(const worker::ExternalJob& job, std::string_view module) {
+ExternalResult run_external(const ExternalJob& job, std::string_view module) {
   const auto& command = job.command();
   const std::string_view level = job.level();
   const fs::path scratch = job.folder();
@@ -102,13 +102,13 @@ ExternalResult run_external(const worker::ExternalJob& job, std::string_view mod
     // 126 and above are how a wrapper script tells of a missing program or a signal.
     const bool gave_up = WIFEXITED(run.status) && WEXITSTATUS(run.status) < 126;
     fail(gave_up ? Fault::refused : Fault::environment, "{} {}{}", command[0],
-         describe_ending(run.status), run.last_words());
+         describe_exit(run.status), run.log_tail());
   }
   std::error_code no_file;
   const uintmax_t size = fs::file_size(output, no_file);
   if (no_file || size == 0) {
     fail(Fault::environment, "{} reported success but wrote no {{output}}{}", command[0],
-         run.last_words());
+         run.log_tail());
   }
   if (size > protocol::kLargestExecutable) {
     refuse("{} wrote {} bytes, and the limit is {} MiB", command[0], size,
@@ -117,4 +117,4 @@ ExternalResult run_external(const worker::ExternalJob& job, std::string_view mod
   return {.output = read_file(output), .log = std::move(run.log)};
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

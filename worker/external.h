@@ -5,7 +5,7 @@
 
 #include "proto/worker.pb.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 struct ExternalResult {
   std::string output;
@@ -15,6 +15,6 @@ struct ExternalResult {
 /// Compiles `module` with an external target's command, in the job's empty folder. The command
 /// runs in this process's group, which this process must lead: the whole group is killed if it dies
 /// meanwhile. No child of this process outlives the call.
-ExternalResult run_external(const worker::ExternalJob& job, std::string_view module);
+ExternalResult run_external(const ExternalJob& job, std::string_view module);
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

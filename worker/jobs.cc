@@ -15,7 +15,7 @@
 #include "worker/parent_kernels.h"
 #include "worker/report.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -57,13 +57,14 @@ v1::CompileResponse describe(const compiler::Compilation& compilation) {
   return response;
 }
 
-worker::Identity identity_of(const compiler::Compilation& compilation, const Origin& origin) {
-  worker::Identity identity;
+Identity identity_of(const compiler::Compilation& compilation,
+                     const why::Fingerprint& fingerprint) {
+  Identity identity;
   identity.set_key(compilation.key());
   identity.set_target(compilation.options().target);
-  identity.set_name(origin.name);
-  identity.set_family(origin.family);
-  identity.set_note(origin.note);
+  identity.set_name(fingerprint.name);
+  identity.set_family(fingerprint.family);
+  identity.set_note(fingerprint.note);
   return identity;
 }
 
@@ -79,7 +80,7 @@ void send_executable(Channel& parent, v1::CompileResponse response, std::string_
 
 void run_external_job(Channel& parent, const Frame& frame) {
   const auto start = Clock::now();
-  worker::ExternalJob job;
+  ExternalJob job;
   job.ParseFromString(frame.head);
   const ExternalResult result = run_external(job, frame.body);
 
@@ -98,7 +99,7 @@ void send_compiled(Channel& parent, v1::CompileResponse response,
 }
 
 /// Starts `work` on another thread if `now`, and one is to be had. Otherwise it is done on demand.
-auto aside(bool now, auto work) {
+auto run_concurrently_if(bool now, auto work) {
   return std::async(now ? std::launch::async | std::launch::deferred : std::launch::deferred, work);
 }
 
@@ -115,34 +116,36 @@ void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
       request.on_miss() == v1::CompileRequest::COMPILE && job.body.size() <= kLargestBegunAhead;
   discard_body(job);
 
-  auto packing = aside(goes_ahead && !is_trivial, [&] { compilation.pack_module(); });
-  const Origin origin = origin_of(compilation);
-  parent.send(Frame::key, identity_of(compilation, origin).SerializeAsString());
+  auto packing = run_concurrently_if(goes_ahead && !is_trivial, [&] { compilation.pack_module(); });
+  const why::Fingerprint fingerprint = why::fingerprint_of(compilation);
+  parent.send(Frame::key, identity_of(compilation, fingerprint).SerializeAsString());
   ParentKernels kernels(parent);
-  auto outcome = aside(false, [&] {
+  auto outcome = run_concurrently_if(false, [&] {
     packing.get();
     return compilation.finish(on_phase, {}, &kernels);
   });
   if (goes_ahead && is_trivial) outcome.wait();
 
-  const Frame verdict = parent.receive();
-  if (verdict.kind == Frame::drop) return;
-  auto why = aside(!is_trivial && !verdict.body.empty(),
-                   [&] { return explain_miss(origin, verdict.body); });
-  if (verdict.kind == Frame::proceed) outcome.wait();
+  const Frame decision = parent.receive();
+  if (decision.kind == Frame::drop) return;
+  auto explanation = run_concurrently_if(!is_trivial && !decision.body.empty(), [&] {
+    return why::explain_miss(fingerprint, decision.body);
+  });
+  if (decision.kind == Frame::proceed) outcome.wait();
 
   v1::CompileResponse response = describe(compilation);
-  if (v1::Recompile recompile = why.get(); !recompile.reason().empty()) {
+  if (v1::Recompile recompile = explanation.get(); !recompile.reason().empty()) {
     *response.mutable_recompile() = std::move(recompile);
   }
-  if (verdict.kind == Frame::explain) return parent.send(Frame::done, response.SerializeAsString());
+  if (decision.kind == Frame::explain)
+    return parent.send(Frame::done, response.SerializeAsString());
   send_compiled(parent, std::move(response), outcome.get(), start);
 }
 
 void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phase) {
   ParentAssembler assembler(parent);
   if (job.kind == Frame::why) {
-    return parent.send(Frame::inspected, {}, answer_why(job.head, job.body, &assembler));
+    return parent.send(Frame::inspected, {}, why::answer_why(job.head, job.body, &assembler));
   }
   if (job.kind == Frame::identify) return run_cached_job(parent, job, assembler, on_phase);
   const auto start = Clock::now();
@@ -182,4 +185,4 @@ void serve_external_job(Channel& parent, Frame job) {
   discard_body(job);
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

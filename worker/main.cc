@@ -16,7 +16,7 @@
 #include "worker/confinement.h"
 #include "worker/jobs.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 namespace {
 
 /// A worker that cannot be confined answers every job with the reason, and so never returns.
@@ -58,20 +58,20 @@ void serve(std::string_view flag) {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   while (flag == kRunnerFlag) serve_external_job(parent, parent.receive());
 
-  Gauge gauge{Descriptor(Gauge::kWorkerDescriptor)};
+  ProgressPage progress_page{Descriptor(ProgressPage::kWorkerDescriptor)};
   confine_or_refuse_jobs(parent, socket);
   compiler::warm_up();
   for (;;) {
     serve_job(parent, parent.receive(),
-              [&](std::string_view phase, double done) { gauge.set(phase, done); });
+              [&](std::string_view phase, double done) { progress_page.set(phase, done); });
   }
 }
 
 }  // namespace
-}  // namespace hlod::daemon
+}  // namespace hlod::worker
 
 int main(int argc, char** argv) try {
-  hlod::daemon::serve(argc > 1 ? argv[1] : "");
+  hlod::worker::serve(argc > 1 ? argv[1] : "");
 } catch (const hlod::Channel::Closed&) {
   return 0;
 } catch (const std::exception& error) {

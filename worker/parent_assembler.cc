@@ -3,7 +3,7 @@
 #include "proto/worker.pb.h"
 #include "runtime/cpu/thread_pool.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 const std::string& ParentAssembler::version() {
   if (!version_) {
@@ -22,10 +22,10 @@ void ParentAssembler::assemble(std::vector<std::string> ptx, int architecture,
   parent_.send(Frame::assemble, request.SerializeAsString());
 
   for (int left = request.ptx_size(); left > 0; --left) {
-    worker::Cubin cubin;
+    Cubin cubin;
     cubin.ParseFromString(parent_.receive().head);
     on_cubin(cubin.index(), std::move(*cubin.mutable_code()));
   }
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

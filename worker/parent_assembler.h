@@ -5,7 +5,7 @@
 #include "compiler/backend/cuda/assembler.h"
 #include "proto/channel.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 /// The parent's ptxas, as a worker reaches it. It serves one job, since the next may find another
 /// version installed.
@@ -21,4 +21,4 @@ class ParentAssembler final : public cuda::Assembler {
   std::optional<std::string> version_;
 };
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

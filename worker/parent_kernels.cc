@@ -4,10 +4,10 @@
 
 #include "proto/worker.pb.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 std::vector<std::string> ParentKernels::find(std::span<const std::string> digests) {
-  worker::Kernels kernels;
+  Kernels kernels;
   kernels.mutable_digests()->Add(digests.begin(), digests.end());
   parent_.send(Frame::find_kernels, kernels.SerializeAsString());
   kernels.ParseFromString(parent_.receive().head);
@@ -20,7 +20,7 @@ std::vector<std::string> ParentKernels::find(std::span<const std::string> digest
 }
 
 void ParentKernels::keep(std::vector<Entry> entries) {
-  worker::Kernels kernels;
+  Kernels kernels;
   for (Entry& entry : entries) {
     kernels.add_digests(std::move(entry.digest));
     kernels.add_codes(std::move(entry.code));
@@ -28,4 +28,4 @@ void ParentKernels::keep(std::vector<Entry> entries) {
   parent_.send(Frame::keep_kernels, kernels.SerializeAsString());
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

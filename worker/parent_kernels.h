@@ -3,7 +3,7 @@
 #include "compiler/backend/kernel_store.h"
 #include "proto/channel.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 /// The daemon's kernels, as a worker reaches them in the middle of a job.
 class ParentKernels final : public compiler::KernelStore {
@@ -18,4 +18,4 @@ class ParentKernels final : public compiler::KernelStore {
   Channel& parent_;
 };
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

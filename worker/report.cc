@@ -4,7 +4,7 @@
 
 #include "support/text.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 std::string inspect_as_json(compiler::Compilation& compilation) {
   using Json = nlohmann::ordered_json;
@@ -38,4 +38,4 @@ std::string inspect_as_json(compiler::Compilation& compilation) {
       .dump();
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

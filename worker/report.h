@@ -4,9 +4,9 @@
 
 #include "compiler/compiler.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 
 /// Compiles, and gives the report of `hloc inspect --json`. Its fields are a public format.
 std::string inspect_as_json(compiler::Compilation& compilation);
 
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

@@ -42,13 +42,13 @@ class Output {
       file_.reset(std::fopen(name.c_str(), "w"));
     } else {
       target_ = fs::weakly_canonical(name, absent);
-      draft_ = fmt::format("{}.{}.part", target_.string(), ::getpid());
-      file_ = create_draft();
+      temporary_ = fmt::format("{}.{}.part", target_.string(), ::getpid());
+      file_ = create_temporary();
     }
     require(file_ != nullptr);
   }
   Output(const Output&) = delete;
-  ~Output() { ::unlink(draft_.c_str()); }
+  ~Output() { ::unlink(temporary_.c_str()); }
 
   void write(std::string_view bytes) {
     require(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
@@ -61,17 +61,17 @@ class Output {
   /// Returns the size.
   int64_t finish() {
     require(std::fclose(file_.release()) == 0);
-    require(draft_.empty() || std::rename(draft_.c_str(), target_.c_str()) == 0);
+    require(temporary_.empty() || std::rename(temporary_.c_str(), target_.c_str()) == 0);
     return size_;
   }
 
  private:
   /// A bundle that replaces a file keeps that file's mode, and a new one follows the umask.
-  File create_draft() const {
+  File create_temporary() const {
     struct stat replaced{};
     const bool replaces = ::stat(target_.c_str(), &replaced) == 0;
     const mode_t mode = replaces ? replaced.st_mode & 0777 : 0666;
-    const int file = ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    const int file = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (file < 0) return nullptr;
     if (replaces) ::fchmod(file, mode);
     return File(::fdopen(file, "w"));
@@ -83,7 +83,7 @@ class Output {
 
   std::string name_;
   fs::path target_;
-  std::string draft_;
+  std::string temporary_;
   File file_;
   int64_t size_ = 0;
 };
@@ -120,8 +120,8 @@ class Input {
         std::string object(number, '\0');
         if (std::fread(object.data(), 1, number, file_.get()) != object.size()) cannot_read();
         visit(remote::unpack(object, word, no_keys()));
-      } catch (const remote::Trouble& trouble) {
-        damaged(fmt::format("{}: {}", place, trouble.what()));
+      } catch (const remote::RemoteError& error) {
+        damaged(fmt::format("{}: {}", place, error.what()));
       }
     }
   }

@@ -183,24 +183,24 @@ Outcome export_entries(const Arguments& arguments) {
 
 Outcome verify(const Arguments& arguments) {
   if (arguments.repair) require_owner(arguments, "repair");
-  Verdict verdict;
+  VerifyResult result;
   try {
-    if (arguments.repair) verdict.salvaged = salvage(arguments.directory);
+    if (arguments.repair) result.salvaged = salvage(arguments.directory);
     if (auto store = open(arguments)) {
-      verdict.findings = store->verify();
-      if (arguments.repair) Writer(arguments.directory).repair(verdict.findings);
+      result.findings = store->verify();
+      if (arguments.repair) Writer(arguments.directory).repair(result.findings);
     }
   } catch (const sqlite::Corrupt& corrupt) {
-    verdict.index_problem = corrupt.what();
+    result.index_problem = corrupt.what();
     if (arguments.repair) {
       set_index_aside(arguments.directory, corrupt);
-      verdict.salvaged = salvage(arguments.directory);
+      result.salvaged = salvage(arguments.directory);
       Writer(arguments.directory).remove_stray_files();
     }
   }
-  verdict.repaired = arguments.repair && !verdict.is_clean();
-  return {report(verdict, arguments.format()),
-          verdict.is_clean() || verdict.repaired ? 0 : kFoundDamage};
+  result.repaired = arguments.repair && !result.is_clean();
+  return {report(result, arguments.format()),
+          result.is_clean() || result.repaired ? 0 : kFoundDamage};
 }
 
 Outcome collect(const Arguments& arguments) {

@@ -174,12 +174,12 @@ std::string report(const Statistics& statistics, Format format) {
                      size_text(kernels.bytes), render(table));
 }
 
-std::string report(const Verdict& verdict, Format format) {
-  const auto& [findings, index_problem, salvaged, repaired] = verdict;
+std::string report(const VerifyResult& result, Format format) {
+  const auto& [findings, index_problem, salvaged, repaired] = result;
   const int64_t requests = std::ssize(findings.damaged_shortcuts) + findings.damaged_failures;
   const int64_t kernels = std::ssize(findings.damaged_kernels);
   if (format == Format::json) {
-    return render(Json{{"intact", verdict.is_clean()},
+    return render(Json{{"intact", result.is_clean()},
                        {"entries", findings.entries},
                        {"damaged", findings.damaged_keys},
                        {"damaged_requests", requests},
@@ -199,7 +199,7 @@ std::string report(const Verdict& verdict, Format format) {
   }
   if (kernels > 0) text += fmt::format("damaged: {}\n", counted(kernels, "kernel", "kernels"));
   if (salvaged) text += fmt::format("rebuilt the index, with {}\n", counted(*salvaged));
-  return text + (verdict.is_clean() ? "all is intact\n"
+  return text + (result.is_clean() ? "all is intact\n"
                  : repaired ? "repaired: what was damaged is compiled again when it is needed\n"
                             : "`hlocache verify --repair` removes the damage\n");
 }

@@ -26,7 +26,7 @@ struct Statistics {
   int64_t disk_bytes = 0;
 };
 
-struct Verdict {
+struct VerifyResult {
   Findings findings;
   std::string index_problem;
   std::optional<int64_t> salvaged;
@@ -50,7 +50,7 @@ struct Extraction {
 std::string report(const std::vector<Entry>& entries, Format format);
 std::string report(const Inspection& inspection, Format format);
 std::string report(const Statistics& statistics, Format format);
-std::string report(const Verdict& verdict, Format format);
+std::string report(const VerifyResult& result, Format format);
 std::string report(const Removal& removal, Format format);
 std::string report(const Extraction& extraction, Format format);
 std::string report(const Exported& exported, Format format);

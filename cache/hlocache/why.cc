@@ -69,7 +69,8 @@ std::vector<DatedShortcut> requests_for(Store& store, const std::string& key) {
 }
 
 /// `module` is the subject's, or empty to take it from the store.
-why::Verdict judge(Store& store, const why::Subject& subject, std::string_view module) {
+why::Explanation compare_with_nearest(Store& store, const why::Subject& subject,
+                                      std::string_view module) {
   const std::vector<DatedShortcut> requests = requests_for(store, subject.key());
   const int64_t before = requests.empty() ? INT64_MAX : requests.back().made;
   const why::Sketch sketch = why::read_note(subject.note()).value().sketch();
@@ -83,37 +84,37 @@ why::Verdict judge(Store& store, const why::Subject& subject, std::string_view m
   if (ranking.empty()) return {};
 
   why::Question question;
-  question.set_is_lineup(true);
-  why::Lineup lineup;
-  *lineup.mutable_subject() = subject;
+  question.set_has_candidates(true);
+  why::Candidates candidates;
+  *candidates.mutable_subject() = subject;
   for (why::Subject& earlier : std::move(ranking).nearest(kComparisons)) {
-    *lineup.add_earlier() = std::move(earlier);
+    *candidates.add_earlier() = std::move(earlier);
   }
-  auto verdict = ask_worker<why::Verdict>(question, lineup.SerializeAsString());
+  auto explanation = ask_worker<why::Explanation>(question, candidates.SerializeAsString());
 
   // A note has only the digest of a large constant, so ask again with the two modules.
-  if (std::ranges::none_of(verdict.differences(), [](const why::Difference& difference) {
+  if (std::ranges::none_of(explanation.differences(), [](const why::Difference& difference) {
         return difference.kind() == "constant" && difference.now().empty();
       })) {
-    return verdict;
+    return explanation;
   }
   why::Subject nearest =
-      *std::ranges::find(lineup.earlier(), verdict.earlier_key(), &why::Subject::key);
+      *std::ranges::find(candidates.earlier(), explanation.earlier_key(), &why::Subject::key);
   nearest.set_module(module_if_at_hand(store, nearest.key()));
-  lineup.clear_earlier();
-  *lineup.add_earlier() = std::move(nearest);
-  lineup.mutable_subject()->set_module(module.empty() ? module_if_at_hand(store, subject.key())
-                                                      : std::string(module));
-  return ask_worker<why::Verdict>(question, lineup.SerializeAsString());
+  candidates.clear_earlier();
+  *candidates.add_earlier() = std::move(nearest);
+  candidates.mutable_subject()->set_module(module.empty() ? module_if_at_hand(store, subject.key())
+                                                          : std::string(module));
+  return ask_worker<why::Explanation>(question, candidates.SerializeAsString());
 }
 
-std::string as_json(const why::Verdict& verdict) {
+std::string as_json(const why::Explanation& explanation) {
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = true;
   options.always_print_primitive_fields = true;
   options.preserve_proto_field_names = true;
   std::string text;
-  if (!google::protobuf::util::MessageToJsonString(verdict, &text, options).ok()) {
+  if (!google::protobuf::util::MessageToJsonString(explanation, &text, options).ok()) {
     fail(Fault::internal, "cannot write the report as JSON");
   }
   return text;
@@ -123,41 +124,41 @@ std::string title(const std::string& key, const std::string& program) {
   return program.empty() ? key.substr(0, 12) : fmt::format("{:.12} ({})", key, program);
 }
 
-std::string as_text(const why::Verdict& verdict, bool is_module) {
-  const std::string subject = title(verdict.key(), verdict.program());
-  const bool is_past = verdict.cached();
+std::string as_text(const why::Explanation& explanation, bool is_module) {
+  const std::string subject = title(explanation.key(), explanation.program());
+  const bool is_past = explanation.cached();
   std::string text;
   if (is_module && is_past)
     text = fmt::format("This module would hit: it is the entry {}.\n", subject);
-  if (verdict.earlier_key().empty()) {
+  if (explanation.earlier_key().empty()) {
     return text + fmt::format("{} {}: nothing similar {} been compiled before.\n", subject,
                               is_past ? "missed" : "would miss", is_past ? "had" : "has");
   }
   text += fmt::format("{} {}. It differs from the nearest earlier entry, {}:\n\n", subject,
                       is_past ? "missed" : "would miss",
-                      title(verdict.earlier_key(), verdict.earlier_program()));
+                      title(explanation.earlier_key(), explanation.earlier_program()));
   std::string remedies;
   std::set<std::string> kinds;
-  for (const why::Difference& difference : verdict.differences()) {
+  for (const why::Difference& difference : explanation.differences()) {
     text += fmt::format("  {}\n", difference.text());
     if (difference.remedy().empty() || !kinds.insert(difference.kind()).second) continue;
     remedies += fmt::format("Remedy: {}.\n", difference.remedy());
   }
-  if (verdict.more_differences() > 0)
-    text += fmt::format("  and {} more\n", verdict.more_differences());
-  if (const uint32_t count = verdict.consequences(); count > 0) {
+  if (explanation.more_differences() > 0)
+    text += fmt::format("  and {} more\n", explanation.more_differences());
+  if (const uint32_t count = explanation.consequences(); count > 0) {
     text += fmt::format("\n{} other {} as a result.\n", count,
                         count == 1 ? "instruction differs" : "instructions differ");
   }
   return remedies.empty() ? text : text + "\n" + remedies;
 }
 
-std::string tell(why::Verdict verdict, const why::Subject& subject, bool is_cached, bool is_module,
-                 bool json) {
-  verdict.set_key(subject.key());
-  verdict.set_program(subject.name());
-  verdict.set_cached(is_cached);
-  return json ? as_json(verdict) : as_text(verdict, is_module);
+std::string format_explanation(why::Explanation explanation, const why::Subject& subject,
+                               bool is_cached, bool is_module, bool json) {
+  explanation.set_key(subject.key());
+  explanation.set_program(subject.name());
+  explanation.set_cached(is_cached);
+  return json ? as_json(explanation) : as_text(explanation, is_module);
 }
 
 /// With the names of the user's latest request for it. An imported entry has none.
@@ -188,9 +189,9 @@ std::string explain_module(std::optional<Store>& store, const Arguments& argumen
   const std::string level = arguments.query.level == "tiered" ? "2" : arguments.query.level;
   const why::Subject subject =
       identify(module, {level, arguments.target, arguments.replicas.value_or(1)});
-  if (!store) return tell({}, subject, false, true, arguments.json);
-  return tell(judge(*store, subject, module), subject, store->entry(subject.key()).has_value(),
-              true, arguments.json);
+  if (!store) return format_explanation({}, subject, false, true, arguments.json);
+  return format_explanation(compare_with_nearest(*store, subject, module), subject,
+                            store->entry(subject.key()).has_value(), true, arguments.json);
 }
 
 }  // namespace
@@ -214,7 +215,8 @@ Outcome explain(const Arguments& arguments) {
   }
   if (!entry) entry = entry_named(store, word, arguments);
   const why::Subject subject = subject_of(*store, entry->summary);
-  return {tell(judge(*store, subject, {}), subject, true, false, arguments.json)};
+  return {format_explanation(compare_with_nearest(*store, subject, {}), subject, true, false,
+                             arguments.json)};
 }
 
 }  // namespace hlod::cache

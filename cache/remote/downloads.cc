@@ -6,15 +6,15 @@
 namespace hlod::cache::remote {
 namespace {
 
-constexpr int kOutagesToOpen = 3;
+constexpr int kErrorsToOpen = 3;
 constexpr std::chrono::milliseconds kWaitForFirstOutcome{500};
 
 /// A lone dropped connection or busy server should not cost a compile.
 std::optional<std::string> get_twice(Backend& backend, const std::string& key, Progress& progress) {
   try {
     return backend.get(object_name(key), progress);
-  } catch (const Trouble& trouble) {
-    if (trouble.kind() != Trouble::outage) throw;
+  } catch (const RemoteError& error) {
+    if (error.kind() != RemoteError::transient) throw;
     return backend.get(object_name(key), progress);
   }
 }
@@ -28,11 +28,11 @@ bool has_only_local_keys(const Settings& settings) {
 
 }  // namespace
 
-Downloads::Downloads(SharedBackend backend, Errands& errands, Remote::Warn warn)
+Downloads::Downloads(SharedBackend backend, Watchdog& watchdog, Remote::Warn warn)
     : backend_(std::move(backend)),
-      errands_(errands),
+      watchdog_(watchdog),
       warn_(std::move(warn)),
-      prober_([this] { probe_while_troubled(); }) {}
+      prober_([this] { probe_while_failing(); }) {}
 
 Downloads::~Downloads() {
   {
@@ -43,47 +43,47 @@ Downloads::~Downloads() {
   prober_.join();
 }
 
-SharedArtifact Downloads::fetch(const std::string& key, const Errands::Tick& tick) {
+SharedArtifact Downloads::fetch(const std::string& key, const Watchdog::Tick& tick) {
   if (const std::lock_guard lock(mutex_); breaker_open_) {
     ++skipped_;
     return nullptr;
   }
   SharedArtifact artifact;
-  std::optional<Trouble> trouble;
+  std::optional<RemoteError> error;
   try {
     artifact = download(key, tick);
-  } catch (const Trouble& caught) {
-    trouble = caught;
+  } catch (const RemoteError& caught) {
+    error = caught;
   }
 
-  if (trouble &&
-      trouble->kind() == Trouble::bad_entry) {  // It says nothing of the remote's health.
-    warn_(fmt::format("rejected the entry {}: {}", key, trouble->what()));
+  if (error &&
+      error->kind() == RemoteError::bad_entry) {  // It says nothing of the remote's health.
+    warn_(fmt::format("rejected the entry {}: {}", key, error->what()));
     const std::lock_guard lock(mutex_);
     ++rejected_;
     return nullptr;
   }
   {
     const std::lock_guard lock(mutex_);
-    if (!trouble) probes_ = 0;
-    if (trouble && trouble->kind() != Trouble::unmade) ++errors_;
-    outages_ = trouble && trouble->may_pass() ? outages_ + 1 : 0;
+    if (!error) probes_ = 0;
+    if (error && error->kind() != RemoteError::not_created) ++errors_;
+    transient_errors_ = error && error->is_retryable() ? transient_errors_ + 1 : 0;
   }
-  record(trouble);
+  record(error);
   return artifact;
 }
 
-SharedArtifact Downloads::download(const std::string& key, const Errands::Tick& tick) {
-  return errands_.run(backend_->settings.timeout, tick,
-                      [backend = backend_, key](Progress& progress) -> SharedArtifact {
-                        const Keys keys(backend->settings);
-                        const auto object = get_twice(*backend, key, progress);
-                        if (!object) return nullptr;
-                        progress.stop_clock();
-                        auto artifact = std::make_shared<Artifact>(unpack(*object, key, keys));
-                        if (artifact->origin.empty()) artifact->origin = kUnsignedOrigin;
-                        return artifact;
-                      });
+SharedArtifact Downloads::download(const std::string& key, const Watchdog::Tick& tick) {
+  return watchdog_.run(backend_->settings.timeout, tick,
+                       [backend = backend_, key](Progress& progress) -> SharedArtifact {
+                         const Keys keys(backend->settings);
+                         const auto object = get_twice(*backend, key, progress);
+                         if (!object) return nullptr;
+                         progress.stop_clock();
+                         auto artifact = std::make_shared<Artifact>(unpack(*object, key, keys));
+                         if (artifact->origin.empty()) artifact->origin = kUnsignedOrigin;
+                         return artifact;
+                       });
 }
 
 bool Downloads::trusts(const std::string& origin) {
@@ -94,57 +94,58 @@ bool Downloads::trusts(const std::string& origin) {
     // so the keys are read on one only until they are known to be on a local disk.
     if (keys_are_local_) return Keys(settings).contain(origin);
     const auto [trusted, are_local] =
-        errands_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
+        watchdog_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
           return std::pair(Keys(backend->settings).contain(origin),
                            has_only_local_keys(backend->settings));
         });
     keys_are_local_ = are_local;
     return trusted;
-  } catch (const Trouble& trouble) {
-    record(trouble);
+  } catch (const RemoteError& error) {
+    record(error);
     return false;
   }
 }
 
-void Downloads::probe_while_troubled() {
+void Downloads::probe_while_failing() {
   for (;;) {
-    const std::optional<Trouble> trouble = probe();
+    const std::optional<RemoteError> error = probe();
     if (closing_) return;
-    record(trouble);
+    record(error);
 
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closing_ || trouble_; });
-    if (changed_.wait_for(lock, rest_after(++probes_), [&] { return closing_.load(); })) return;
+    changed_.wait(lock, [&] { return closing_ || last_error_; });
+    if (changed_.wait_for(lock, backoff_after(++probes_), [&] { return closing_.load(); })) return;
   }
 }
 
 /// Asks for an entry that nothing has, which takes all that a real fetch takes.
-std::optional<Trouble> Downloads::probe() {
+std::optional<RemoteError> Downloads::probe() {
   try {
     download(std::string(64, '0'), [&] {
-      if (closing_) throw Trouble(Trouble::stall, "closing");
+      if (closing_) throw RemoteError(RemoteError::timed_out, "closing");
     });
     return std::nullopt;
-  } catch (const Trouble& trouble) {
-    if (trouble.kind() != Trouble::bad_entry) return trouble;
-    return Trouble(Trouble::refusal, "it answers for entries that do not exist: is it a cache?");
+  } catch (const RemoteError& error) {
+    if (error.kind() != RemoteError::bad_entry) return error;
+    return RemoteError(RemoteError::permanent,
+                       "it answers for entries that do not exist: is it a cache?");
   }
 }
 
-void Downloads::record(const std::optional<Trouble>& trouble) {
-  if (trouble) warn_(trouble->what());
+void Downloads::record(const std::optional<RemoteError>& error) {
+  if (error) warn_(error->what());
   const std::lock_guard lock(mutex_);
-  breaker_open_ =
-      trouble && trouble->may_pass() &&
-      (breaker_open_ || trouble->kind() == Trouble::stall || outages_ >= kOutagesToOpen);
-  if (trouble || !has_outcome_) changed_.notify_all();
-  trouble_ = trouble;
+  breaker_open_ = error && error->is_retryable() &&
+                  (breaker_open_ || error->kind() == RemoteError::timed_out ||
+                   transient_errors_ >= kErrorsToOpen);
+  if (error || !has_outcome_) changed_.notify_all();
+  last_error_ = error;
   has_outcome_ = true;
 }
 
 void Downloads::note_upload() {
   const std::lock_guard lock(mutex_);
-  if (trouble_ && trouble_->kind() == Trouble::unmade) trouble_.reset();
+  if (last_error_ && last_error_->kind() == RemoteError::not_created) last_error_.reset();
 }
 
 void Downloads::add_to(Remote::State& state) {
@@ -152,7 +153,7 @@ void Downloads::add_to(Remote::State& state) {
   if (!changed_.wait_until(lock, start_ + kWaitForFirstOutcome, [&] { return has_outcome_; })) {
     state.problem = "no answer yet";
   }
-  if (trouble_) state.problem = trouble_->what();
+  if (last_error_) state.problem = last_error_->what();
   if (breaker_open_) state.problem += "; lookups are paused until it recovers";
   state.errors += errors_;
   state.rejected = rejected_;

@@ -13,10 +13,10 @@ namespace hlod::cache::remote {
 /// background probe closes it, so that no compile pays for finding out.
 class Downloads {
  public:
-  Downloads(SharedBackend backend, Errands& errands, Remote::Warn warn);
+  Downloads(SharedBackend backend, Watchdog& watchdog, Remote::Warn warn);
   ~Downloads();
 
-  SharedArtifact fetch(const std::string& key, const Errands::Tick& tick);
+  SharedArtifact fetch(const std::string& key, const Watchdog::Tick& tick);
   /// Whether an entry of this origin would be accepted if it were downloaded now.
   bool trusts(const std::string& origin);
   /// An upload has succeeded, so the remote exists.
@@ -24,23 +24,23 @@ class Downloads {
   void add_to(Remote::State& state);
 
  private:
-  SharedArtifact download(const std::string& key, const Errands::Tick& tick);
-  void probe_while_troubled();
-  std::optional<Trouble> probe();
-  void record(const std::optional<Trouble>& trouble);
+  SharedArtifact download(const std::string& key, const Watchdog::Tick& tick);
+  void probe_while_failing();
+  std::optional<RemoteError> probe();
+  void record(const std::optional<RemoteError>& error);
 
   const SharedBackend backend_;
-  Errands& errands_;
+  Watchdog& watchdog_;
   const Remote::Warn warn_;
   const Clock::time_point start_ = Clock::now();
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::optional<Trouble> trouble_;  // Of the latest fetch or probe.
+  std::optional<RemoteError> last_error_;  // Of the latest fetch or probe.
   bool has_outcome_ = false;
   bool breaker_open_ = false;
-  int outages_ = 0;  // Of fetches, in a row.
-  int probes_ = 0;   // Since a fetch last worked.
+  int transient_errors_ = 0;  // Of fetches, in a row.
+  int probes_ = 0;            // Since a fetch last worked.
   uint64_t errors_ = 0;
   uint64_t rejected_ = 0;
   uint64_t skipped_ = 0;

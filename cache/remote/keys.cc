@@ -39,8 +39,8 @@ std::vector<Key> parse_keys(const std::string& text, std::string_view setting,
                                                           BIO_free);
     Key key(read(input.get(), nullptr, never_prompt, nullptr), EVP_PKEY_free);
     if (!key || EVP_PKEY_id(key.get()) != EVP_PKEY_ED25519) {
-      throw Trouble(Trouble::refusal, "{}: key {} of {} is not an Ed25519 {}", setting,
-                    keys.size() + 1, path, kind);
+      throw RemoteError(RemoteError::permanent, "{}: key {} of {} is not an Ed25519 {}", setting,
+                        keys.size() + 1, path, kind);
     }
     keys.push_back(std::move(key));
     start = next;
@@ -75,7 +75,7 @@ std::string public_key_in_hex(const Key& key) {
   std::array<uint8_t, kPublicKeyBytes> raw{};
   size_t size = raw.size();
   if (EVP_PKEY_get_raw_public_key(key.get(), raw.data(), &size) != 1) {
-    throw Trouble(Trouble::refusal, "OpenSSL cannot read an Ed25519 public key");
+    throw RemoteError(RemoteError::permanent, "OpenSSL cannot read an Ed25519 public key");
   }
   return fmt::format("{:02x}", fmt::join(raw, ""));
 }
@@ -102,7 +102,7 @@ std::string Keys::sign(std::string_view message) const {
   size_t size = raw.size();
   if (!context || EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, own_.get()) != 1 ||
       EVP_DigestSign(context.get(), raw.data(), &size, bytes_of(message), message.size()) != 1) {
-    throw Trouble(Trouble::refusal, "OpenSSL cannot sign with Ed25519");
+    throw RemoteError(RemoteError::permanent, "OpenSSL cannot sign with Ed25519");
   }
   std::array<uint8_t, kSignatureLetters + 1> letters{};
   EVP_EncodeBlock(letters.data(), raw.data(), kSignatureBytes);
@@ -111,7 +111,7 @@ std::string Keys::sign(std::string_view message) const {
 
 std::string Keys::verify(std::string_view message, std::string_view signature) const {
   if (trusted_.empty()) return "";
-  if (signature.empty()) throw Trouble(Trouble::bad_entry, "it is not signed");
+  if (signature.empty()) throw RemoteError(RemoteError::bad_entry, "it is not signed");
 
   std::array<uint8_t, kSignatureLetters> raw{};
   const auto made_it = [&](const Key& key) {
@@ -125,7 +125,8 @@ std::string Keys::verify(std::string_view message, std::string_view signature) c
       signature.size() == kSignatureLetters &&
       EVP_DecodeBlock(raw.data(), bytes_of(signature), kSignatureLetters) >= 0;
   const auto signer = is_well_formed ? std::ranges::find_if(trusted_, made_it) : trusted_.end();
-  if (signer == trusted_.end()) throw Trouble(Trouble::bad_entry, "no trusted key signed it");
+  if (signer == trusted_.end())
+    throw RemoteError(RemoteError::bad_entry, "no trusted key signed it");
   return public_key_in_hex(*signer);
 }
 

@@ -15,14 +15,14 @@ namespace hlod::cache::remote {
 class Keys {
  public:
   /// Reads the files each time, so that a key can be replaced or withdrawn under a running daemon.
-  /// Throws Trouble unless every one of them is sound.
+  /// Throws RemoteError unless every one of them is sound.
   explicit Keys(const Settings& settings);
 
   /// Gives "" if there is no key to sign with.
   std::string sign(std::string_view message) const;
 
-  /// Gives the public key that made `signature`, in hex, or "" if there are no keys. Throws Trouble
-  /// if there are keys, and none of them made it.
+  /// Gives the public key that made `signature`, in hex, or "" if there are no keys. Throws
+  /// RemoteError if there are keys, and none of them made it.
   std::string verify(std::string_view message, std::string_view signature) const;
 
   /// Whether a signer that `verify` once named is among these keys.

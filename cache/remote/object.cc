@@ -33,7 +33,7 @@ struct Header {
 };
 
 void require(bool sound, std::string_view otherwise) {
-  if (!sound) throw Trouble(Trouble::bad_entry, "{}", otherwise);
+  if (!sound) throw RemoteError(RemoteError::bad_entry, "{}", otherwise);
 }
 
 constexpr std::string_view kDamagedHeader = "its header is damaged";
@@ -79,7 +79,8 @@ std::string decoded(const Header& header, std::string_view payload) {
 }  // namespace
 
 std::string object_name(const std::string& key) {
-  if (key.size() < 2 || !is_made_of(key, "")) throw Trouble(Trouble::refusal, "a key is malformed");
+  if (key.size() < 2 || !is_made_of(key, ""))
+    throw RemoteError(RemoteError::permanent, "a key is malformed");
   return key + ".v1";
 }
 
@@ -89,7 +90,7 @@ void check_object_size(uint64_t bytes) {
 
 std::string pack(const Artifact& artifact, const Keys& keys) {
   if (artifact.hlox.size() > kMostArtifactBytes) {
-    throw Trouble(Trouble::refusal, "an executable is over 2 GiB");
+    throw RemoteError(RemoteError::permanent, "an executable is over 2 GiB");
   }
   const std::string smaller = compressed(artifact.hlox);
   const std::string& payload = smaller.empty() ? artifact.hlox : smaller;

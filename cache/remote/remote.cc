@@ -48,11 +48,11 @@ class Warnings {
 struct Remote::Parts {
   Parts(const SharedBackend& backend, Warn warn)
       : warnings(backend->settings.address(), std::move(warn)),
-        downloads(backend, errands, std::ref(warnings)),
-        uploads(backend, errands, std::ref(warnings), [this] { downloads.note_upload(); }) {}
+        downloads(backend, watchdog, std::ref(warnings)),
+        uploads(backend, watchdog, std::ref(warnings), [this] { downloads.note_upload(); }) {}
 
   Warnings warnings;
-  Errands errands;
+  Watchdog watchdog;
   Downloads downloads;
   Uploads uploads;
 };

@@ -13,7 +13,7 @@ constexpr std::string_view kUnreserved = "-._~/";
 
 template <class... Args>
 [[noreturn]] void wrong(fmt::format_string<Args...> message, Args&&... args) {
-  throw Trouble(Trouble::refusal, message, std::forward<Args>(args)...);
+  throw RemoteError(RemoteError::permanent, message, std::forward<Args>(args)...);
 }
 
 std::string unescaped(std::string_view text) {

@@ -29,7 +29,7 @@ struct Settings {
   std::string region;
   std::string profile;
 
-  /// Reads no file. Throws Trouble.
+  /// Reads no file. Throws RemoteError.
   static Settings parse(std::string_view url);
 
   /// Whether an entry is used only if a trusted key has signed it.

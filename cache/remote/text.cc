@@ -12,7 +12,8 @@ std::string read_setting(std::string_view setting, const std::string& path) {
   constexpr size_t kMostBytes = 4 << 20;
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const auto unreadable = [&](std::string_view reason) {
-    return Trouble(Trouble::refusal, "cannot read the file that {} names: {}", setting, reason);
+    return RemoteError(RemoteError::permanent, "cannot read the file that {} names: {}", setting,
+                       reason);
   };
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);

@@ -13,10 +13,10 @@ constexpr int kTriesWhileClosing = 3;
 
 }  // namespace
 
-Uploads::Uploads(SharedBackend backend, Errands& errands, Remote::Warn warn,
+Uploads::Uploads(SharedBackend backend, Watchdog& watchdog, Remote::Warn warn,
                  std::function<void()> on_success)
     : backend_(std::move(backend)),
-      errands_(errands),
+      watchdog_(watchdog),
       warn_(std::move(warn)),
       on_success_(std::move(on_success)) {
   if (backend_->settings.read_only) return;
@@ -56,23 +56,23 @@ void Uploads::add(SharedArtifact artifact) {
 
 void Uploads::send_until_closed() {
   while (std::optional<Upload> upload = next()) {
-    const std::optional<Trouble> trouble = send(upload->artifact);
-    if (trouble) {
-      warn_(fmt::format("cannot upload: {}", trouble->what()));
+    const std::optional<RemoteError> error = send(upload->artifact);
+    if (error) {
+      warn_(fmt::format("cannot upload: {}", error->what()));
     } else {
       on_success_();
     }
-    settle(std::move(*upload), trouble);
+    settle(std::move(*upload), error);
   }
 }
 
 std::optional<Uploads::Upload> Uploads::next() {
   std::unique_lock lock(mutex_);
-  while (!closing_ && (queue_.empty() || Clock::now() < resting_until_)) {
+  while (!closing_ && (queue_.empty() || Clock::now() < backoff_until_)) {
     if (queue_.empty()) {
       changed_.wait(lock);
     } else {
-      changed_.wait_for(lock, resting_until_ - Clock::now());
+      changed_.wait_for(lock, backoff_until_ - Clock::now());
     }
   }
   if (queue_.empty() || Clock::now() > give_up_at_.load()) return std::nullopt;
@@ -82,54 +82,55 @@ std::optional<Uploads::Upload> Uploads::next() {
   return upload;
 }
 
-std::optional<Trouble> Uploads::send(const SharedArtifact& artifact) {
+std::optional<RemoteError> Uploads::send(const SharedArtifact& artifact) {
   // Nobody waits for an upload, and servers take longer to write than to read.
-  const auto patience = 2 * backend_->settings.timeout;
+  const auto timeout = 2 * backend_->settings.timeout;
   const auto tick = [&] {
-    if (Clock::now() > give_up_at_.load()) throw Trouble(Trouble::stall, "the daemon is stopping");
+    if (Clock::now() > give_up_at_.load())
+      throw RemoteError(RemoteError::timed_out, "the daemon is stopping");
   };
   try {
     std::string object =
-        errands_.run(patience, tick, [backend = backend_, artifact](auto& progress) {
+        watchdog_.run(timeout, tick, [backend = backend_, artifact](auto& progress) {
           const Keys keys(backend->settings);
           progress.stop_clock();
           return pack(*artifact, keys);
         });
-    errands_.run(patience, tick,
-                 [backend = backend_, name = object_name(artifact->summary.key),
-                  object = std::move(object)](Progress& progress) {
-                   backend->put(name, object, progress);
-                   return true;
-                 });
+    watchdog_.run(timeout, tick,
+                  [backend = backend_, name = object_name(artifact->summary.key),
+                   object = std::move(object)](Progress& progress) {
+                    backend->put(name, object, progress);
+                    return true;
+                  });
     return std::nullopt;
-  } catch (const Trouble& trouble) {
-    return trouble;
+  } catch (const RemoteError& error) {
+    return error;
   }
 }
 
-void Uploads::settle(Upload upload, const std::optional<Trouble>& trouble) {
+void Uploads::settle(Upload upload, const std::optional<RemoteError>& error) {
   const std::lock_guard lock(mutex_);
-  const bool may_pass = trouble && trouble->may_pass();
-  problem_ = trouble ? trouble->what() : "";
-  if (trouble) ++errors_;
-  if (!may_pass) {
+  const bool is_retryable = error && error->is_retryable();
+  problem_ = error ? error->what() : "";
+  if (error) ++errors_;
+  if (!is_retryable) {
     failures_ = 0;
-    resting_until_ = {};
-  } else if (Clock::now() >= resting_until_) {  // Senders that fail together count once.
-    resting_until_ = Clock::now() + rest_after(failures_++);
+    backoff_until_ = {};
+  } else if (Clock::now() >= backoff_until_) {  // Senders that fail together count once.
+    backoff_until_ = Clock::now() + backoff_after(failures_++);
   }
   if (closing_) {
     upload.tries_left = std::min(upload.tries_left, kTriesWhileClosing);
     const bool is_silent =
-        trouble && trouble->kind() == Trouble::stall && sent_ == upload.sent_before;
+        error && error->kind() == RemoteError::timed_out && sent_ == upload.sent_before;
     if (is_silent) give_up_at_ = Clock::now();
   }
 
-  if (may_pass && --upload.tries_left > 0) {
+  if (is_retryable && --upload.tries_left > 0) {
     queue_.push_back(std::move(upload));
     return;
   }
-  ++(trouble ? dropped_ : sent_);
+  ++(error ? dropped_ : sent_);
   --pending_;
   pending_bytes_ -= upload.artifact->hlox.size();
 }

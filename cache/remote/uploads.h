@@ -13,7 +13,7 @@ namespace hlod::cache::remote {
 /// It ignores the circuit breaker, as a remote too slow to wait for may still be worth filling.
 class Uploads {
  public:
-  Uploads(SharedBackend backend, Errands& errands, Remote::Warn warn,
+  Uploads(SharedBackend backend, Watchdog& watchdog, Remote::Warn warn,
           std::function<void()> on_success);
   /// Sends what is queued, until the remote falls silent or the flush timeout passes.
   ~Uploads();
@@ -30,11 +30,11 @@ class Uploads {
 
   void send_until_closed();
   std::optional<Upload> next();
-  std::optional<Trouble> send(const SharedArtifact& artifact);
-  void settle(Upload upload, const std::optional<Trouble>& trouble);
+  std::optional<RemoteError> send(const SharedArtifact& artifact);
+  void settle(Upload upload, const std::optional<RemoteError>& error);
 
   const SharedBackend backend_;
-  Errands& errands_;
+  Watchdog& watchdog_;
   const Remote::Warn warn_;
   const std::function<void()> on_success_;
 
@@ -44,7 +44,7 @@ class Uploads {
   uint32_t pending_ = 0;  // Queued or being sent.
   uint64_t pending_bytes_ = 0;
   int failures_ = 0;  // In a row.
-  Clock::time_point resting_until_;
+  Clock::time_point backoff_until_;
   std::string problem_;  // Of the latest attempt.
   uint64_t sent_ = 0;
   uint64_t dropped_ = 0;

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 constexpr size_t kSmallestCompressed = 1024;
 /// Negative levels leave out Huffman coding, which is most of the time that decoding takes.
 constexpr int kLevel = -1;
-constexpr const char* kDrafts = "drafts";
+constexpr const char* kTemporaryFolder = "drafts";
 
 }  // namespace
 
@@ -55,7 +55,8 @@ bool is_digest(std::string_view text) {
 
 fs::path BlobFiles::path_of(std::string_view digest) const {
   // A damaged row must not lead out of the cache.
-  return is_digest(digest) ? root_ / digest.substr(0, 2) / digest : root_ / kDrafts / "none";
+  return is_digest(digest) ? root_ / digest.substr(0, 2) / digest
+                           : root_ / kTemporaryFolder / "none";
 }
 
 std::vector<fs::path> BlobFiles::list() const {
@@ -78,13 +79,13 @@ std::string BlobFiles::read(std::string_view digest) const {
 }
 
 void BlobFiles::write(const Blob& blob) const {
-  const fs::path draft = root_ / kDrafts / blob.digest();
+  const fs::path temporary = root_ / kTemporaryFolder / blob.digest();
   const fs::path file = path_of(blob.digest());
   std::error_code error;
-  fs::create_directories(draft.parent_path(), error);
-  write_file_atomically(draft, blob.stored());
+  fs::create_directories(temporary.parent_path(), error);
+  write_file_atomically(temporary, blob.stored());
   fs::create_directory(file.parent_path(), error);
-  if (!error) fs::rename(draft, file, error);
+  if (!error) fs::rename(temporary, file, error);
   if (error) fail(Fault::environment, "cannot write {}: {}", file.string(), error.message());
 }
 
@@ -94,9 +95,9 @@ void BlobFiles::remove(const fs::path& file) {
   fs::remove(file.parent_path(), absent_or_not_empty);
 }
 
-void BlobFiles::remove_drafts() const {
+void BlobFiles::remove_temporaries() const {
   std::error_code absent;
-  fs::remove_all(root_ / kDrafts, absent);
+  fs::remove_all(root_ / kTemporaryFolder, absent);
 }
 
 }  // namespace hlod::cache

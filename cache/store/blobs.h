@@ -50,7 +50,7 @@ class BlobFiles {
   void write(const Blob& blob) const;
   static void remove(const std::filesystem::path& file);
   /// Removes what a killed `write` left.
-  void remove_drafts() const;
+  void remove_temporaries() const;
 
  private:
   std::filesystem::path root_;

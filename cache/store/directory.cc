@@ -85,7 +85,7 @@ fs::path salvage_file(const fs::path& directory) { return directory / "index.db.
 
 fs::path damaged_file(const fs::path& directory) { return directory / "index.db.damaged"; }
 
-fs::path draft_file(const fs::path& directory) { return directory / "index.db.draft"; }
+fs::path replacement_file(const fs::path& directory) { return directory / "index.db.draft"; }
 
 fs::path crash_folder(const fs::path& directory) { return directory / "crashes"; }
 

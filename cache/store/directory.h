@@ -27,7 +27,7 @@ std::filesystem::path index_file(const std::filesystem::path& directory);
 std::filesystem::path salvage_file(const std::filesystem::path& directory);
 std::filesystem::path damaged_file(const std::filesystem::path& directory);
 /// An index that is being written, to replace the current one.
-std::filesystem::path draft_file(const std::filesystem::path& directory);
+std::filesystem::path replacement_file(const std::filesystem::path& directory);
 /// Holds the modules that crashed a worker.
 std::filesystem::path crash_folder(const std::filesystem::path& directory);
 /// SQLite's write-ahead log, and the file in which its connections share their locks.

@@ -39,15 +39,15 @@ void remove_blob_files(const fs::path& directory) {
     fs::remove(file);
     fs::remove(file.parent_path(), not_empty);
   }
-  files.remove_drafts();
+  files.remove_temporaries();
 }
 
 void remove_crashed_modules(const fs::path& directory) {
   std::error_code absent_or_not_empty;
   const fs::path folder = crash_folder(directory);
   for (const fs::path& file : fs::directory_iterator(folder, absent_or_not_empty)) {
-    const bool is_draft = file.filename().native().starts_with(".hlod-");
-    if (is_draft || file.extension() == ".module") fs::remove(file);
+    const bool is_temporary = file.filename().native().starts_with(".hlod-");
+    if (is_temporary || file.extension() == ".module") fs::remove(file);
   }
   fs::remove(folder, absent_or_not_empty);
 }
@@ -70,15 +70,16 @@ class IndexReplacement {
       write_lock_.reset();
     }
   }
-  ~IndexReplacement() { ::unlink(draft_file(directory_).c_str()); }
+  ~IndexReplacement() { ::unlink(replacement_file(directory_).c_str()); }
 
   bool had_index() const { return had_index_; }
 
   /// Writes `index` beside the old one, and says whether there was room for all of it.
-  bool write_draft(Database& index) const {
-    const fs::path draft = draft_file(directory_);
-    fs::remove(draft);
-    if (const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  bool write_replacement(Database& index) const {
+    const fs::path temporary = replacement_file(directory_);
+    fs::remove(temporary);
+    if (const Descriptor file(
+            ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
         file) {
       // Root may prune another user's cache, which must stay that user's.
       std::ignore = ::fchown(file.get(), old_index_.st_uid, old_index_.st_gid);
@@ -86,10 +87,10 @@ class IndexReplacement {
     } else if (errno == ENOSPC || errno == EDQUOT) {
       return false;
     } else {
-      fail(Fault::environment, "cannot write {}: {}", draft.string(), describe_errno());
+      fail(Fault::environment, "cannot write {}: {}", temporary.string(), describe_errno());
     }
     try {
-      Database copy(draft, Database::Access::create);
+      Database copy(temporary, Database::Access::create);
       copy.run_script("PRAGMA journal_mode = OFF");
       index.copy_to(copy);
       return true;
@@ -105,7 +106,9 @@ class IndexReplacement {
     fs::remove(shared_memory_of(index));  // Other processes have it mapped, so it keeps its size.
   }
 
-  void install_draft() const { fs::rename(draft_file(directory_), index_file(directory_)); }
+  void install_replacement() const {
+    fs::rename(replacement_file(directory_), index_file(directory_));
+  }
 
  private:
   fs::path directory_;
@@ -136,22 +139,23 @@ int64_t remove_in_memory(const fs::path& directory, int64_t size_limit, const Re
 
   const fs::path index = index_file(directory);
   if (removed == 0 && writer.index_bytes() >= size_of(index) + size_of(log_of(index))) return left;
-  const bool fits_beside_old = replacement.write_draft(writer.index());
+  const bool fits_beside_old = replacement.write_replacement(writer.index());
   // If removing files made no room, as under a quota that is far exceeded, then neither would
   // removing the old index, and the remaining entries would be lost with it.
-  if (!fits_beside_old && writer.blob_files() < files_before && !size_of(draft_file(directory))) {
+  if (!fits_beside_old && writer.blob_files() < files_before &&
+      !size_of(replacement_file(directory))) {
     throw DiskFull(fmt::format(
         "{} has no room to write, even though files were removed: free more of its disk, or run "
         "`hlocache rm --all`",
         directory.string()));
   }
   replacement.discard_old();
-  if (!fits_beside_old && !replacement.write_draft(writer.index())) {
+  if (!fits_beside_old && !replacement.write_replacement(writer.index())) {
     remove_blob_files(directory);
     throw DiskFull(fmt::format("the cache in {} was emptied: its disk had no room for a new index",
                                directory.string()));
   }
-  replacement.install_draft();
+  replacement.install_replacement();
   return left;
 }
 
@@ -193,8 +197,8 @@ int64_t remove_everything(const fs::path& directory) {
   // A directory with no index is an empty cache too, so a disk that stays full is no failure.
   MemoryWriter writer(directory, new_index_in_memory(), 0);
   writer.raise_counts_to(totals);
-  if (replacement.had_index() && replacement.write_draft(writer.index())) {
-    replacement.install_draft();
+  if (replacement.had_index() && replacement.write_replacement(writer.index())) {
+    replacement.install_replacement();
   }
   return entries_in(totals);
 }

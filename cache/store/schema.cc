@@ -236,7 +236,8 @@ Database open_index_for_writing(const fs::path& directory) {
     // Whoever still has a deleted index open must share no memory with the new one.
     ::unlink(shared_memory_of(index_file(directory)).c_str());
   }
-  ::unlink(draft_file(directory).c_str());  // Whoever wrote it was killed, or would hold the lock.
+  ::unlink(
+      replacement_file(directory).c_str());  // Whoever wrote it was killed, or would hold the lock.
 
   Database index(index_file(directory), Database::Access::create);
   if (version_of(index, directory) == 0) index.run_script(kPageLayout);

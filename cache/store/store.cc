@@ -249,8 +249,8 @@ int64_t Store::disk_bytes() {
 
 Findings Store::verify() {
   if (auto row = index_.query("PRAGMA integrity_check(1)"); row.next()) {
-    const std::string_view verdict = row.bytes();
-    if (verdict != "ok") index_.throw_corrupt(verdict.substr(verdict.rfind('\n') + 1));
+    const std::string_view result = row.bytes();
+    if (result != "ok") index_.throw_corrupt(result.substr(result.rfind('\n') + 1));
   }
   bytes_without_log();
 

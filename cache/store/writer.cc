@@ -61,7 +61,7 @@ void Writer::apply(const Changes& changes) {
       return true;
     } catch (const Error&) {
       unwritten = std::current_exception();
-      files_.remove_drafts();
+      files_.remove_temporaries();
       return false;
     }
   };
@@ -187,7 +187,7 @@ void Writer::release_blob(int64_t row) {
 void Writer::settle_files() {
   if (!index_.integer("SELECT 1 FROM loose_files")) return;
   transaction([&] {
-    files_.remove_drafts();
+    files_.remove_temporaries();
     if (fs::exists(salvage_file(directory_))) return;  // That index may name the files.
     auto rows = index_.query(
         "SELECT digest FROM loose_files WHERE digest NOT IN (SELECT digest FROM blobs)");

@@ -66,7 +66,7 @@ Exchange exchange(const Settings& settings, const Endpoint& endpoint, const Call
 
 /// Tells a daemon that does not serve this user from one that forbids one request, or has died.
 /// A dying one may yet take one more connection, but not two.
-bool serves_us_not(const Settings& settings, const Endpoint& endpoint, Retry& retry) {
+bool refuses_this_user(const Settings& settings, const Endpoint& endpoint, Retry& retry) {
   for (int probe = 0; probe < 2; ++probe) {
     if (!exchange(settings, endpoint, {"Status"}, retry).was_turned_away()) return false;
   }
@@ -103,8 +103,8 @@ bool parse_answer(std::string& body, google::protobuf::MessageLite& response) {
   return compiled ? parse_compiled(body, *compiled) : response.ParseFromString(body);
 }
 
-[[noreturn]] void raise_stranger(const Endpoint& endpoint, const Exchange& made) {
-  throw Stranger(fmt::format(
+[[noreturn]] void raise_foreign_endpoint(const Endpoint& endpoint, const Exchange& made) {
+  throw ForeignEndpoint(fmt::format(
       "{} is held by uid {}, {} uid {}: choose another endpoint", endpoint.text(), made.daemon.uid,
       made.trusted ? "who does not serve" : "who is not trusted by", ::geteuid()));
 }
@@ -118,8 +118,8 @@ std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpo
   HttpAnswer& answer = made.answer;
   if (made.daemon.uid == kNobody) return std::nullopt;
   if (!made.trusted || (made.was_turned_away() && made.daemon.uid != ::geteuid() &&
-                        serves_us_not(settings, endpoint, retry))) {
-    raise_stranger(endpoint, made);
+                        refuses_this_user(settings, endpoint, retry))) {
+    raise_foreign_endpoint(endpoint, made);
   }
   if (answer.ending == HttpAnswer::hung_up) {
     throw protocol::Unavailable(

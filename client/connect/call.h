@@ -10,8 +10,8 @@
 namespace hlod::client {
 
 /// The endpoint belongs to another user, who is not to be trusted or will not serve this one.
-struct Stranger : Error {
-  explicit Stranger(const std::string& message) : Error(Fault::environment, message) {}
+struct ForeignEndpoint : Error {
+  explicit ForeignEndpoint(const std::string& message) : Error(Fault::environment, message) {}
 };
 
 struct Call {
@@ -21,8 +21,8 @@ struct Call {
 };
 
 /// Makes one attempt. Returns the listener as the kernel tells it, or nothing if nobody listens.
-/// Throws the daemon's failure; or Stranger, before a byte is sent to one who is not trusted; or
-/// protocol::Unavailable for a lost connection.
+/// Throws the daemon's failure; or ForeignEndpoint, before a byte is sent to one who is not
+/// trusted; or protocol::Unavailable for a lost connection.
 std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpoint,
                                  const Call& call, Retry& retry,
                                  google::protobuf::MessageLite& response);

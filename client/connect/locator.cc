@@ -19,7 +19,7 @@ constexpr size_t kStartsPerName = 3;
 constexpr std::chrono::seconds kRefusalLasts{10};
 
 /// What this process last saw of a service. It only saves connections, so it needs no lock.
-struct Sighting {
+struct ServiceState {
   std::atomic<bool> answered;
   std::atomic<Clock::time_point> refused_until;
 };
@@ -33,13 +33,13 @@ Endpoint user_service(const Settings& settings) {
   return Endpoint::parse(fmt::format("@hlod-user-{}", ::geteuid()));
 }
 
-bool ask_service(const Endpoint& service, Sighting& last, const Finder::Ask& ask) {
+bool ask_service(const Endpoint& service, ServiceState& last, const DaemonLocator::Ask& ask) {
   if (!last.answered && (Clock::now() < last.refused_until.load() || !service.has_listener())) {
     return false;
   }
   try {
     return last.answered = ask(service);
-  } catch (const Stranger&) {
+  } catch (const ForeignEndpoint&) {
     last.refused_until = Clock::now() + kRefusalLasts;
     return last.answered = false;
   }
@@ -65,16 +65,16 @@ Endpoint own_endpoint(const Settings& settings) {
                                settings.remote_cache);
 }
 
-bool Finder::ask_running(const Ask& ask) {
+bool DaemonLocator::ask_running(const Ask& ask) {
   if (settings_.endpoint.empty()) return ask_services(ask) || ask_private(ask);
   return ask(own_endpoint(settings_));
 }
 
-void Finder::ask_or_start(const Ask& ask, Retry& retry) {
+void DaemonLocator::ask_or_start(const Ask& ask, Retry& retry) {
   if (ask_running(ask)) return;
   Endpoint endpoint = own_endpoint(settings_);
   if (!vacant_.empty()) {
-    const size_t choice = vain_starts_ / kStartsPerName;
+    const size_t choice = failed_starts_ / kStartsPerName;
     endpoint = choice < std::min<size_t>(vacant_.size(), 2) ? vacant_[choice] : vacant_.back();
   }
   if (endpoint.name() == system_service(settings_).name() ||
@@ -84,12 +84,12 @@ void Finder::ask_or_start(const Ask& ask, Retry& retry) {
   }
   launch_daemon(settings_, endpoint, retry);
   if (ask_running(ask)) return;
-  ++vain_starts_;
+  ++failed_starts_;
   throw protocol::Unavailable(fmt::format("no daemon answers at {}", endpoint.text()));
 }
 
-bool Finder::ask_services(const Ask& ask) const {
-  static Sighting system, user;
+bool DaemonLocator::ask_services(const Ask& ask) const {
+  static ServiceState system, user;
   if (!settings_.cache_dir.empty() || !settings_.remote_cache.empty() ||
       environment_configures_daemon()) {
     return false;
@@ -98,7 +98,7 @@ bool Finder::ask_services(const Ask& ask) const {
          ask_service(user_service(settings_), user, ask);
 }
 
-bool Finder::ask_private(const Ask& ask) {
+bool DaemonLocator::ask_private(const Ask& ask) {
   const Endpoint first = own_endpoint(settings_);
   vacant_.clear();
   for (int number = 0; number <= kSpareNames; ++number) {
@@ -106,7 +106,7 @@ bool Finder::ask_private(const Ask& ask) {
     try {
       if ((number == 0 || endpoint.has_listener()) && ask(endpoint)) return true;
       vacant_.push_back(endpoint);
-    } catch (const Stranger&) {
+    } catch (const ForeignEndpoint&) {
       if (number == kSpareNames) throw;
     }
   }

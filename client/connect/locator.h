@@ -15,12 +15,12 @@ Endpoint own_endpoint(const Settings& settings);
 /// Finds the daemon for one call. That is the one at the settings' endpoint, if they name one.
 /// Otherwise it is the first that will serve this user of: the system's service, the user's
 /// service, and the private daemon, which takes a spare name if a stranger holds its own.
-class Finder {
+class DaemonLocator {
  public:
-  /// Makes the call, or returns false if nobody listens. It may throw Stranger.
+  /// Makes the call, or returns false if nobody listens. It may throw ForeignEndpoint.
   using Ask = std::function<bool(const Endpoint&)>;
 
-  explicit Finder(const Settings& settings) : settings_(settings) {}
+  explicit DaemonLocator(const Settings& settings) : settings_(settings) {}
 
   /// Returns false if no daemon runs.
   bool ask_running(const Ask& ask);
@@ -35,7 +35,7 @@ class Finder {
 
   const Settings& settings_;
   std::vector<Endpoint> vacant_;  ///< The names at which nobody listened, the best first.
-  size_t vain_starts_ = 0;
+  size_t failed_starts_ = 0;
 };
 
 }  // namespace hlod::client

@@ -23,7 +23,7 @@ v1::CompileResponse compile_and_dump(const Flags& flags, std::string_view module
     last = path;
   };
   try {
-    return compile_alone(Frame::dump, module, flags.options, save);
+    return compile_one_shot(Frame::dump, module, flags.options, save);
   } catch (const Error& error) {
     if (last.empty()) throw;
     fail(error.fault(), "{}\nThe last dump is {}.", error.what(), last);
@@ -111,7 +111,7 @@ void compile(const Flags& flags) {
   const std::string module = read_file(flags.file);
   if (!flags.dump_dir.empty()) make_directory(flags.dump_dir);
   check_outputs(flags.outputs, flags.file);
-  const v1::CompileResponse compiled = blaming(flags.file, [&] {
+  const v1::CompileResponse compiled = with_path_in_errors(flags.file, [&] {
     return flags.dump_dir.empty() ? compile_with_progress(flags, module)
                                   : compile_and_dump(flags, module);
   });

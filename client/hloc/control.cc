@@ -151,21 +151,21 @@ void stop(const Flags& flags) {
 }
 
 void doctor(const Flags& flags) {
-  constexpr std::array kVerdicts = {"ok", "warning", "problem"};
-  const std::vector<Finding> findings = check_up();
-  const size_t problems = std::ranges::count(findings, Finding::problem, &Finding::verdict);
+  constexpr std::array kSeverityNames = {"ok", "warning", "problem"};
+  const std::vector<Check> results = run_checks();
+  const size_t problems = std::ranges::count(results, Check::problem, &Check::severity);
   if (flags.json) {
     Json checks = Json::array();
-    for (const auto& [subject, verdict, detail, advice] : findings) {
+    for (const auto& [subject, severity, detail, advice] : results) {
       checks.push_back({{"name", subject},
-                        {"status", kVerdicts[verdict]},
+                        {"status", kSeverityNames[severity]},
                         {"detail", detail},
                         {"advice", text_or_null(advice)}});
     }
     print_json({{"ok", problems == 0}, {"checks", checks}});
   } else {
-    for (const auto& [subject, verdict, detail, advice] : findings) {
-      fmt::print("{:<8} {:<9} {}\n", kVerdicts[verdict], subject, printable(detail));
+    for (const auto& [subject, severity, detail, advice] : results) {
+      fmt::print("{:<8} {:<9} {}\n", kSeverityNames[severity], subject, printable(detail));
       if (!advice.empty()) fmt::print("{:<18} {}\n", "", advice);
     }
   }

@@ -14,9 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using Daemon = std::optional<v1::StatusResponse>;
-using enum Finding::Verdict;
+using enum Check::Severity;
 
-constexpr double kPatienceSeconds = 30;
+constexpr double kDefaultDeadlineSeconds = 30;
 constexpr int64_t kLittleSpace = int64_t{1} << 30;
 constexpr const char* kRestart =
     "Run `hloc stop`, so that the next compile starts a daemon with this environment.";
@@ -27,7 +27,7 @@ ENTRY main {
 })";
 
 /// The look-up misses, and so makes the daemon try its remote.
-Finding check_endpoint(const client::Client& client, Daemon& daemon) try {
+Check check_endpoint(const client::Client& client, Daemon& daemon) try {
   daemon = client.status();
   const bool was_running = daemon.has_value();
   try {
@@ -47,7 +47,7 @@ Finding check_endpoint(const client::Client& client, Daemon& daemon) try {
               : "Correct HLOD_ENDPOINT, or unset it to get a private daemon."};
 }
 
-Finding check_versions(const v1::StatusResponse& daemon) {
+Check check_versions(const v1::StatusResponse& daemon) {
   const std::string both =
       fmt::format("hloc is {}, and the daemon is {}", client::version(), daemon.version());
   if (daemon.revision() < protocol::kRevision) {
@@ -61,7 +61,7 @@ Finding check_versions(const v1::StatusResponse& daemon) {
   return {"versions", warning, both, "Install one release for both, and restart the daemon."};
 }
 
-Finding check_compile(const client::Client& client) try {
+Check check_compile(const client::Client& client) try {
   v1::CompileResponse compiled =
       client.compile(kSample, client::for_this_process({.level = "1", .use_cache = false}));
   const Executable square = client::load_compiled(compiled);
@@ -76,7 +76,7 @@ Finding check_compile(const client::Client& client) try {
       "See `hloc jobs`, and the daemon's log: hlod.log in its cache directory, or the journal."};
 }
 
-Finding check_cache_directory(const fs::path& directory) {
+Check check_cache_directory(const fs::path& directory) {
   const FileSystem disk = file_system_of(directory);
   const std::string where = directory.string();
   if (disk.is_network) {
@@ -98,13 +98,13 @@ Finding check_cache_directory(const fs::path& directory) {
   return {"cache", warning, detail, "Free some space, as with `hlocache gc`."};
 }
 
-Finding check_cache(const client::Settings& settings, const Daemon& daemon) {
+Check check_cache(const client::Settings& settings, const Daemon& daemon) {
   const fs::path used = daemon ? daemon->cache_dir() : fs::absolute(settings.cache_dir).string();
   // Another user's daemon has other rights, and perhaps another view of the disks.
-  Finding finding = !daemon || daemon->uid() == ::geteuid()
-                        ? check_cache_directory(used)
-                        : Finding{"cache", ok, used.string() + " is the service's"};
-  if (!daemon || finding.verdict == problem) return finding;
+  Check check = !daemon || daemon->uid() == ::geteuid()
+                    ? check_cache_directory(used)
+                    : Check{"cache", ok, used.string() + " is the service's"};
+  if (!daemon || check.severity == problem) return check;
   if (!daemon->cache_problem().empty()) {
     return {"cache", problem, daemon->cache_problem(),
             "Mend that or set HLOD_CACHE_DIR to another directory, and run `hloc stop`."};
@@ -114,10 +114,10 @@ Finding check_cache(const client::Settings& settings, const Daemon& daemon) {
     return {"cache", warning,
             fmt::format("the daemon uses {}, and not HLOD_CACHE_DIR", used.string()), kRestart};
   }
-  return finding;
+  return check;
 }
 
-Finding check_remote(const client::Settings& settings, const v1::StatusResponse& daemon) {
+Check check_remote(const client::Settings& settings, const v1::StatusResponse& daemon) {
   if (!daemon.has_remote()) {
     if (settings.remote_cache.empty()) return {"remote", ok, "none is configured"};
     return {"remote", warning, "HLOD_REMOTE_CACHE is set, but the daemon was started without it",
@@ -131,7 +131,7 @@ Finding check_remote(const client::Settings& settings, const v1::StatusResponse&
           "Check HLOD_REMOTE_CACHE and its credentials. Until then, compiles stay local."};
 }
 
-Finding check_fleet(const v1::StatusResponse::Fleet& fleet) {
+Check check_fleet(const v1::StatusResponse::Fleet& fleet) {
   if (!fleet.pool_problem().empty()) {
     return {"fleet", problem, fmt::format("{}: {}", fleet.pool(), fleet.pool_problem()),
             "Check the pool, and the certificates at both ends. Until then, compiles stay local."};
@@ -144,7 +144,7 @@ Finding check_fleet(const v1::StatusResponse::Fleet& fleet) {
   return {"fleet", days > 0 ? warning : problem, detail, "Renew the certificate's file."};
 }
 
-Finding check_cpu() try {
+Check check_cpu() try {
   const std::string detail = fmt::format("this machine runs cpu:{}", name(host_isa()));
   if (const std::string cap = environment_variable("HLOD_MAX_ISA"); !cap.empty()) {
     return {"cpu", warning, fmt::format("{}, with HLOD_MAX_ISA={}", detail, cap),
@@ -159,7 +159,7 @@ Finding check_cpu() try {
 
 }  // namespace
 
-std::vector<Finding> check_up() {
+std::vector<Check> run_checks() {
   client::Settings settings;
   try {
     settings = client::Settings::from_environment();
@@ -169,17 +169,17 @@ std::vector<Finding> check_up() {
   }
   settings.strict = false;
   settings.recompiles_to_warn = 0;
-  if (settings.deadline_seconds == 0) settings.deadline_seconds = kPatienceSeconds;
+  if (settings.deadline_seconds == 0) settings.deadline_seconds = kDefaultDeadlineSeconds;
   const client::Client client(settings);
 
   Daemon daemon;
-  std::vector<Finding> findings = {check_endpoint(client, daemon)};
-  if (daemon) findings.insert(findings.end(), {check_versions(*daemon), check_compile(client)});
-  if (daemon || !settings.cache_dir.empty()) findings.push_back(check_cache(settings, daemon));
-  if (daemon) findings.push_back(check_remote(settings, *daemon));
-  if (daemon && daemon->has_fleet()) findings.push_back(check_fleet(daemon->fleet()));
-  findings.push_back(check_cpu());
-  return findings;
+  std::vector<Check> results = {check_endpoint(client, daemon)};
+  if (daemon) results.insert(results.end(), {check_versions(*daemon), check_compile(client)});
+  if (daemon || !settings.cache_dir.empty()) results.push_back(check_cache(settings, daemon));
+  if (daemon) results.push_back(check_remote(settings, *daemon));
+  if (daemon && daemon->has_fleet()) results.push_back(check_fleet(daemon->fleet()));
+  results.push_back(check_cpu());
+  return results;
 }
 
 }  // namespace hlod::hloc

@@ -6,16 +6,16 @@
 namespace hlod::hloc {
 
 /// What `hloc doctor` has to say of one thing.
-struct Finding {
-  enum Verdict { ok, warning, problem };
+struct Check {
+  enum Severity { ok, warning, problem };
 
   std::string subject;
-  Verdict verdict;
+  Severity severity;
   std::string detail;
   std::string advice;  ///< What to do, unless all is well.
 };
 
 /// Goes the way of a real compile, so it starts a daemon if none runs. It stores nothing.
-std::vector<Finding> check_up();
+std::vector<Check> run_checks();
 
 }  // namespace hlod::hloc

@@ -40,11 +40,11 @@ Json inspect_executable(std::string_view file) {
   client::CompileOptions options{.level = spec.level(),
                                  .target = spec.target(),
                                  .replicas = static_cast<int>(spec.replicas())};
-  Json report = Json::parse(inspect_alone(module, options));
+  Json report = Json::parse(inspect_one_shot(module, options));
   if (report["key"] != spec.key() && !stale) {
     // Only the key tells whether an executable was verified.
     options.verify = true;
-    report = Json::parse(inspect_alone(module, options));
+    report = Json::parse(inspect_one_shot(module, options));
   }
   report["kind"] = "executable";
   report["stale"] = stale;
@@ -157,9 +157,9 @@ void print_kernels(const Json& kernels, bool all) {
 
 void inspect(const Flags& flags) {
   const std::string file = read_file(flags.file);
-  const Json report = blaming(flags.file, [&] {
+  const Json report = with_path_in_errors(flags.file, [&] {
     return looks_like_hlox(file) ? inspect_executable(file)
-                                 : Json::parse(inspect_alone(file, flags.options));
+                                 : Json::parse(inspect_one_shot(file, flags.options));
   });
   if (report["kind"] == "executable" && (flags.has_compile_options || flags.has_replicas)) {
     warn(fmt::format("-O, --target and --replicas have no effect: {} is already compiled",

@@ -38,7 +38,7 @@ double parse_deadline(std::string_view text) {
 }
 
 /// What `hloc compile` would have been given.
-Flags flags_for(const protocol::NeuronCommand& command) {
+Flags flags_for(const neuron::NeuronCommand& command) {
   Flags flags;
   if (!command.inputs.empty()) flags.file = command.inputs[0];
   flags.outputs = {command.output};
@@ -87,16 +87,16 @@ void compile_as_neuron(std::span<const std::string> arguments) {
   if (has("--help") || has("-h")) return fmt::print("{}", kUsage);
   if (has("--version")) return fmt::print("hloc {}\n", client::version());
 
-  const protocol::NeuronCommand command = protocol::parse_neuron_command(arguments.subspan(1));
+  const neuron::NeuronCommand command = neuron::parse_neuron_command(arguments.subspan(1));
   refuse_to_recurse(command.target);
   const Flags flags = flags_for(command);
   check_outputs(flags.outputs, flags.file);
-  const v1::CompileResponse response = protocol::carry_out(command, [&](const std::string& module) {
-    return blaming(flags.file, [&] { return compile_with_progress(flags, module); });
+  const v1::CompileResponse response = neuron::run_command(command, [&](const std::string& module) {
+    return with_path_in_errors(flags.file, [&] { return compile_with_progress(flags, module); });
   });
 
   keep_reports_out_of(flags.outputs);
-  if (const std::string ignored = protocol::describe_ignored_flags(response); !ignored.empty()) {
+  if (const std::string ignored = neuron::describe_ignored_flags(response); !ignored.empty()) {
     warn(ignored);
   }
   if (flags.json) print_compile_json(response);

@@ -19,9 +19,9 @@ Frame ask(Frame::Kind job, std::string_view module, const client::CompileOptions
 
 }  // namespace
 
-v1::CompileResponse compile_alone(Frame::Kind job, std::string_view module,
-                                  const client::CompileOptions& options,
-                                  const DumpListener& on_dump) {
+v1::CompileResponse compile_one_shot(Frame::Kind job, std::string_view module,
+                                     const client::CompileOptions& options,
+                                     const DumpListener& on_dump) {
   Frame done = ask(job, module, options, on_dump);
   v1::CompileResponse response;
   response.ParseFromString(done.head);
@@ -30,7 +30,7 @@ v1::CompileResponse compile_alone(Frame::Kind job, std::string_view module,
   return response;
 }
 
-std::string inspect_alone(std::string_view module, const client::CompileOptions& options) {
+std::string inspect_one_shot(std::string_view module, const client::CompileOptions& options) {
   return ask(Frame::inspect, module, options, {}).body;
 }
 

@@ -13,11 +13,11 @@ namespace hlod::hloc {
 using DumpListener = std::function<void(const std::string& file_name, std::string_view text)>;
 
 /// `job` is Frame::check_nan, or Frame::dump with a listener.
-v1::CompileResponse compile_alone(Frame::Kind job, std::string_view module,
-                                  const client::CompileOptions& options,
-                                  const DumpListener& on_dump = {});
+v1::CompileResponse compile_one_shot(Frame::Kind job, std::string_view module,
+                                     const client::CompileOptions& options,
+                                     const DumpListener& on_dump = {});
 
 /// The worker's report, in JSON.
-std::string inspect_alone(std::string_view module, const client::CompileOptions& options);
+std::string inspect_one_shot(std::string_view module, const client::CompileOptions& options);
 
 }  // namespace hlod::hloc

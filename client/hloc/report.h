@@ -20,7 +20,7 @@ Json text_or_null(const std::string& text);
 void warn(std::string_view message);
 
 /// Returns `work()`, and names `path` in any refusal that comes of it.
-auto blaming(const std::string& path, const auto& work) {
+auto with_path_in_errors(const std::string& path, const auto& work) {
   try {
     return work();
   } catch (const Error& error) {

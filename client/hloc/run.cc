@@ -32,7 +32,7 @@ Executable compile_module(const Flags& flags, std::string_view module) {
   check_file_counts(flags, flags.options.replicas);
   // An executable that checks for NaN holds the module's names, which must stay out of the cache.
   v1::CompileResponse compiled = flags.check_nan
-                                     ? compile_alone(Frame::check_nan, module, flags.options)
+                                     ? compile_one_shot(Frame::check_nan, module, flags.options)
                                      : compile_with_progress(flags, module);
   return client::load_compiled(compiled);
 }
@@ -59,7 +59,7 @@ Executable load_executable(const Flags& flags, std::string hlox) {
 std::vector<Memory> read_inputs(const std::string& path, std::span<const ArrayType> parameters) {
   if (!path.empty()) {
     const std::string file = read_file(path);
-    return blaming(path, [&] { return read_npz(file, parameters); });
+    return with_path_in_errors(path, [&] { return read_npz(file, parameters); });
   }
   if (parameters.empty()) return {};
   constexpr size_t kMostListed = 8;
@@ -126,7 +126,7 @@ void print_as_text(std::span<const ArrayType> types, std::span<const std::vector
 void run(const Flags& flags) {
   std::string file = read_file(flags.file);
   check_outputs(flags.outputs, flags.file);
-  const Executable executable = blaming(flags.file, [&] {
+  const Executable executable = with_path_in_errors(flags.file, [&] {
     return looks_like_hlox(file) ? load_executable(flags, std::move(file))
                                  : compile_module(flags, std::exchange(file, {}));
   });
@@ -136,7 +136,8 @@ void run(const Flags& flags) {
     inputs.push_back(read_inputs(path, executable.parameters()));
   }
   if (inputs.empty()) inputs.push_back(read_inputs("", executable.parameters()));
-  const auto results = blaming(flags.file, [&] { return execute(executable, inputs, flags.seed); });
+  const auto results =
+      with_path_in_errors(flags.file, [&] { return execute(executable, inputs, flags.seed); });
 
   for (size_t replica = 0; replica < flags.outputs.size(); ++replica) {
     save_results(flags.outputs[replica], executable.results(), results[replica]);

@@ -8,7 +8,7 @@
 
 #include "support/error.h"
 
-namespace hlod::protocol {
+namespace hlod::neuron {
 namespace {
 
 namespace fs = std::filesystem;
@@ -102,4 +102,4 @@ NeuronCommand parse_neuron_command(std::span<const std::string> words, const fs:
   return command;
 }
 
-}  // namespace hlod::protocol
+}  // namespace hlod::neuron

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace hlod::protocol {
+namespace hlod::neuron {
 
 struct NeuronCommand {
   std::vector<std::string> inputs;
@@ -25,4 +25,4 @@ struct NeuronCommand {
 NeuronCommand parse_neuron_command(std::span<const std::string> words,
                                    const std::filesystem::path& directory = {});
 
-}  // namespace hlod::protocol
+}  // namespace hlod::neuron

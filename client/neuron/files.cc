@@ -3,7 +3,7 @@
 #include "proto/protocol.h"
 #include "support/files.h"
 
-namespace hlod::protocol {
+namespace hlod::neuron {
 namespace {
 
 namespace fs = std::filesystem;
@@ -28,7 +28,8 @@ void check_files(const NeuronCommand& command) {
 
 std::string read_module(const fs::path& path) {
   std::error_code no_size;
-  if (const uintmax_t size = fs::file_size(path, no_size); !no_size) check_module_size(size);
+  if (const uintmax_t size = fs::file_size(path, no_size); !no_size)
+    protocol::check_module_size(size);
   return read_file(path);
 }
 
@@ -45,7 +46,7 @@ std::string log_of(const NeuronCommand& command, const v1::CompileResponse& resp
 
 }  // namespace
 
-v1::CompileResponse carry_out(
+v1::CompileResponse run_command(
     const NeuronCommand& command,
     const std::function<v1::CompileResponse(std::string module)>& compile) {
   check_files(command);
@@ -75,4 +76,4 @@ std::string describe_ignored_flags(const v1::CompileResponse& response) {
   return fmt::format("these flags have no effect on target {}:{}", response.target(), names);
 }
 
-}  // namespace hlod::protocol
+}  // namespace hlod::neuron

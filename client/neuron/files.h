@@ -6,11 +6,11 @@
 #include "client/neuron/command.h"
 #include "proto/service.pb.h"
 
-namespace hlod::protocol {
+namespace hlod::neuron {
 
 /// Reads the command's module, has it compiled, and writes the output and the log. After a failure
 /// the output is as it was, and the log holds the message.
-v1::CompileResponse carry_out(
+v1::CompileResponse run_command(
     const NeuronCommand& command,
     const std::function<v1::CompileResponse(std::string module)>& compile);
 
@@ -18,4 +18,4 @@ v1::CompileResponse carry_out(
 /// their values, which may be secrets.
 std::string describe_ignored_flags(const v1::CompileResponse& response);
 
-}  // namespace hlod::protocol
+}  // namespace hlod::neuron

@@ -11,20 +11,18 @@
 #include "proto/why_note.h"
 #include "support/error.h"
 
-namespace hlod::daemon {
+namespace hlod::why {
 namespace {
 
 /// A subject's note, and its module if that is needed, opened for a comparison.
 class Opened {
  public:
   /// The subject must outlive this. Refuses a note that cannot be read.
-  explicit Opened(const why::Subject& subject)
-      : subject_(subject),
-        note_(why::read_note(subject.note()).value_or(why::Note())),
-        graph_(note_) {}
+  explicit Opened(const Subject& subject)
+      : subject_(subject), note_(read_note(subject.note()).value_or(Note())), graph_(note_) {}
 
-  const why::Subject& subject() const { return subject_; }
-  why::Version version() {
+  const Subject& subject() const { return subject_; }
+  Version version() {
     return {note_.sketch(), graph_, [this](std::string_view digest) { return constant(digest); }};
   }
 
@@ -33,7 +31,7 @@ class Opened {
     if (subject_.module().empty()) return {};
     if (constants_.empty()) {
       for (const hlo::Literal& literal : hlo::read_module(subject_.module()).literals) {
-        constants_.emplace(why::digest_of_constant(literal), literal);
+        constants_.emplace(digest_of_constant(literal), literal);
       }
     }
     const auto found = constants_.find(std::string(digest));
@@ -41,14 +39,13 @@ class Opened {
     return found->second;
   }
 
-  const why::Subject& subject_;
-  const why::Note note_;
-  const why::Graph graph_;
+  const Subject& subject_;
+  const Note note_;
+  const Graph graph_;
   std::map<std::string, hlo::Literal> constants_;  ///< By digest.
 };
 
-why::Subject identify(const why::Question& question, std::string_view module,
-                      cuda::Assembler* assembler) {
+Subject identify(const Question& question, std::string_view module, cuda::Assembler* assembler) {
   compiler::Options options{
       .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX)),
       .verify = question.verify(),
@@ -56,36 +53,35 @@ why::Subject identify(const why::Question& question, std::string_view module,
   if (!question.level().empty()) options.level = question.level();
   if (!question.target().empty()) options.target = question.target();
   const compiler::Compilation compilation(module, options);
-  Origin origin = origin_of(compilation);
-  why::Subject subject;
+  Fingerprint fingerprint = fingerprint_of(compilation);
+  Subject subject;
   subject.set_key(compilation.key());
-  subject.set_name(std::move(origin.name));
-  subject.set_family(std::move(origin.family));
-  subject.set_note(std::move(origin.note));
+  subject.set_name(std::move(fingerprint.name));
+  subject.set_family(std::move(fingerprint.family));
+  subject.set_note(std::move(fingerprint.note));
   return subject;
 }
 
 /// Any edit costs more than none. A changed argument costs more than the few edits that it may
 /// seem to explain.
-std::tuple<bool, int> cost_of(const why::Comparison& comparison) {
+std::tuple<bool, int> cost_of(const Comparison& comparison) {
   const int edits = comparison.edits;
   int cost = edits + 3 * comparison.report.count();
-  for (const why::Finding& finding : comparison.report.findings) {
-    if (edits > 0 && (finding.kind == why::Kind::shape || finding.kind == why::Kind::type))
-      cost += 8;
+  for (const Finding& finding : comparison.report.findings) {
+    if (edits > 0 && (finding.kind == Kind::shape || finding.kind == Kind::type)) cost += 8;
   }
   return {edits > 0, cost};
 }
 
 /// Of the similar modules, the one that takes the fewest words to explain.
-why::Verdict judge(const why::Lineup& lineup) {
-  Opened subject(lineup.subject());
-  why::Verdict best;
+Explanation compare_with_nearest(const Candidates& candidates) {
+  Opened subject(candidates.subject());
+  Explanation best;
   std::tuple least{true, INT32_MAX};
-  for (const why::Subject& candidate : lineup.earlier()) {
+  for (const Subject& candidate : candidates.earlier()) {
     try {
       Opened earlier(candidate);
-      const why::Comparison comparison = why::compare(earlier.version(), subject.version());
+      const Comparison comparison = compare(earlier.version(), subject.version());
       const std::tuple cost = cost_of(comparison);
       if (!comparison.is_similar || cost >= least) continue;
       least = cost;
@@ -103,48 +99,49 @@ why::Verdict judge(const why::Lineup& lineup) {
 
 }  // namespace
 
-Origin origin_of(const compiler::Compilation& compilation) {
+Fingerprint fingerprint_of(const compiler::Compilation& compilation) {
   static const std::string release = fmt::format("{} ({:.8})", HLOD_VERSION, compiler::identity());
-  why::Outlined outlined = why::outline(compilation.module());
-  why::Sketch& sketch = *outlined.note.mutable_sketch();
+  Outlined outlined = outline(compilation.module());
+  Sketch& sketch = *outlined.note.mutable_sketch();
   sketch.set_level(compilation.options().level);
   sketch.set_target(compilation.options().target);
   sketch.set_replicas(compilation.options().replicas);
   sketch.set_compiler(compilation.options().verify ? release + " with verification" : release);
-  return {hlo::printable(why::without_serial(compilation.module().name)),
-          std::move(outlined.family), outlined.note.SerializeAsString()};
+  return {hlo::printable(without_serial(compilation.module().name)), std::move(outlined.family),
+          outlined.note.SerializeAsString()};
 }
 
-v1::Recompile explain_miss(const Origin& origin, std::string_view precedent) try {
-  why::Subject earlier;
-  if (precedent.empty() ||
-      !earlier.ParseFromArray(precedent.data(), static_cast<int>(precedent.size())))
+v1::Recompile explain_miss(const Fingerprint& fingerprint, std::string_view nearest_entry) try {
+  Subject earlier;
+  if (nearest_entry.empty() ||
+      !earlier.ParseFromArray(nearest_entry.data(), static_cast<int>(nearest_entry.size())))
     return {};
-  why::Subject subject;
-  subject.set_note(origin.note);
+  Subject subject;
+  subject.set_note(fingerprint.note);
   Opened was(earlier), now(subject);
-  const why::Comparison comparison = why::compare(was.version(), now.version());
+  const Comparison comparison = compare(was.version(), now.version());
   if (!comparison.is_similar || comparison.report.count() == 0) return {};
 
   // What may happen again matters most: a level that the plugin chose, say, only follows a size.
-  const std::vector<why::Finding>& findings = comparison.report.findings;
-  const auto habit = std::ranges::find_if(findings, [&](const why::Finding& each) {
-    return comparison.report.needs_remedy && !each.habit.empty();
+  const std::vector<Finding>& findings = comparison.report.findings;
+  const auto recurring = std::ranges::find_if(findings, [&](const Finding& each) {
+    return comparison.report.needs_remedy && !each.recurrence_key.empty();
   });
-  const why::Finding& first = habit == findings.end() ? findings.front() : *habit;
+  const Finding& first = recurring == findings.end() ? findings.front() : *recurring;
   const int others = comparison.report.count() - 1;
   v1::Recompile recompile;
   recompile.set_earlier_key(earlier.key());
-  recompile.set_program(origin.name);
-  recompile.set_reason(
-      others == 0 ? first.text : first.text + "; and " + why::count_of(others, "other difference"));
-  if (comparison.report.needs_remedy) recompile.set_remedy(std::string(why::remedy(first.kind)));
+  recompile.set_program(fingerprint.name);
+  recompile.set_reason(others == 0 ? first.text
+                                   : first.text + "; and " + count_of(others, "other difference"));
+  if (comparison.report.needs_remedy) recompile.set_remedy(std::string(remedy(first.kind)));
   // One name can cover unrelated graphs, so a program is its name and its ops.
-  const bool grows = first.kind == why::Kind::growth;
-  if (!first.habit.empty() && earlier.name() == origin.name && (grows || comparison.edits == 0)) {
-    const std::string cause =
-        fmt::format("{} {} {}", origin.name, grows ? "" : origin.family, first.habit);
-    recompile.set_cause(fmt::format("{:016x}", why::hash_of(cause)));
+  const bool grows = first.kind == Kind::growth;
+  if (!first.recurrence_key.empty() && earlier.name() == fingerprint.name &&
+      (grows || comparison.edits == 0)) {
+    const std::string cause = fmt::format("{} {} {}", fingerprint.name,
+                                          grows ? "" : fingerprint.family, first.recurrence_key);
+    recompile.set_cause(fmt::format("{:016x}", hash_of(cause)));
   }
   return recompile;
 } catch (const Error&) {
@@ -152,12 +149,12 @@ v1::Recompile explain_miss(const Origin& origin, std::string_view precedent) try
 }
 
 std::string answer_why(std::string_view head, std::string_view body, cuda::Assembler* assembler) {
-  why::Question question;
+  Question question;
   question.ParseFromArray(head.data(), static_cast<int>(head.size()));
-  if (!question.is_lineup()) return identify(question, body, assembler).SerializeAsString();
-  why::Lineup lineup;
-  lineup.ParseFromArray(body.data(), static_cast<int>(body.size()));
-  return judge(lineup).SerializeAsString();
+  if (!question.has_candidates()) return identify(question, body, assembler).SerializeAsString();
+  Candidates candidates;
+  candidates.ParseFromArray(body.data(), static_cast<int>(body.size()));
+  return compare_with_nearest(candidates).SerializeAsString();
 }
 
-}  // namespace hlod::daemon
+}  // namespace hlod::why

@@ -29,7 +29,7 @@ std::string describe_files(std::vector<std::string> command) {
 
 std::string ask_version(const ExternalTarget& target) {
   const std::vector<std::string>& command = target.version_command;
-  const ScratchFolder folder;
+  const TemporaryDirectory folder;
   const Captured run = capture({.program = find_program(command.at(0)),
                                 .arguments = command,
                                 .environment = environment_of(target, folder.path()),
@@ -39,8 +39,8 @@ std::string ask_version(const ExternalTarget& target) {
   if (run.status == 0 && !run.log.empty()) return run.log;
   fail(Fault::environment, "the version command of target {} {}{}", target.name,
        run.timed_out ? fmt::format("did not end in {} s", kVersionTimeLimit.count())
-                     : describe_ending(run.status),
-       run.last_words());
+                     : describe_exit(run.status),
+       run.log_tail());
 }
 
 /// "--auto-cast=none" is named "auto-cast".

@@ -63,10 +63,10 @@ std::string Address::text() const {
 }
 
 void FleetConfig::check() const {
-  if (listen && pool) {
+  if (listen && forward_to) {
     fail(Fault::usage, "a member of a pool does not forward: set \"listen\" or \"pool\", not both");
   }
-  if (!listen && !pool) return;
+  if (!listen && !forward_to) return;
   // gRPC would take any file, and fail every handshake.
   const auto own = read_certificate("tls_certificate", certificate);
   const Owned<EVP_PKEY> secret(

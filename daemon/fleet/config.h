@@ -24,13 +24,13 @@ struct FleetConfig {
   /// Until the certificate expires, as its file now stands. Zero if that cannot be read.
   double certificate_seconds_left() const;
 
-  std::optional<Address> listen;   ///< Where a member of a pool serves other machines.
-  std::optional<Address> pool;     ///< Where misses go.
-  std::optional<Address> monitor;  ///< Where /healthz and /metrics are served in the clear.
+  std::optional<Address> listen;      ///< Where a member of a pool serves other machines.
+  std::optional<Address> forward_to;  ///< Where misses go.
+  std::optional<Address> monitor;     ///< Where /healthz and /metrics are served in the clear.
   std::filesystem::path certificate;
   std::filesystem::path key;
   std::filesystem::path authority;
-  double pool_timeout_seconds = 10;  ///< The longest silence.
+  double forward_timeout_seconds = 10;  ///< The longest silence.
 };
 
 }  // namespace hlod::daemon

@@ -38,7 +38,7 @@ std::string host_name() {
 }  // namespace
 
 /// One try. Until it has ended, exactly one operation is on its queue.
-class Errand::Call {
+class ForwardedCompile::Call {
  public:
   Call(const std::shared_ptr<grpc::Channel>& channel, const v1::CompileRequest& request)
       : stub_(channel) {
@@ -89,14 +89,15 @@ class Errand::Call {
   Clock::time_point last_heard_ = Clock::now();
 };
 
-Errand::Errand(PoolLink& link, const Order& order, const worker::Identity& identity)
-    : link_(link), order_(order), identity_(identity) {}
+ForwardedCompile::ForwardedCompile(FleetLink& link, const JobSpec& spec,
+                                   const worker::Identity& identity)
+    : link_(link), spec_(spec), identity_(identity) {}
 
-Errand::~Errand() = default;
+ForwardedCompile::~ForwardedCompile() = default;
 
-std::optional<Answer> Errand::await(const Caller& caller) {
-  const Seconds patience(link_.config().pool_timeout_seconds +
-                         static_cast<double>(order_.module.size()) / kSlowestBytesPerSecond);
+std::optional<Answer> ForwardedCompile::await(const Caller& caller) {
+  const Seconds timeout(link_.config().forward_timeout_seconds +
+                        static_cast<double>(spec_.module.size()) / kSlowestBytesPerSecond);
   for (;; caller.check()) {
     if (!call_ && Clock::now() < next_try_) {
       std::this_thread::sleep_for(Caller::kCheckInterval);
@@ -109,13 +110,13 @@ std::optional<Answer> Errand::await(const Caller& caller) {
     }
     call_->advance();
     fraction_ = call_->fraction;
-    if (!call_->has_ended && call_->silence() < patience) continue;
+    if (!call_->has_ended && call_->silence() < timeout) continue;
 
     const std::unique_ptr<Call> call = std::move(call_);
     if (call->result) return accept(std::move(*call->result));
     const std::string reason = call->has_ended
                                    ? call->status.error_message()
-                                   : fmt::format("it was silent for {:.1f} s", patience.count());
+                                   : fmt::format("it was silent for {:.1f} s", timeout.count());
     failures_ += call->has_ended ? 1 : kFailuresPerSilence;
     if (failures_ >= kMostFailures || is_final(call->status.error_code())) return give_up(reason);
     log(Severity::info, "asking the pool again for {:.12}: {:.500}", identity_.key(), reason);
@@ -123,10 +124,10 @@ std::optional<Answer> Errand::await(const Caller& caller) {
   }
 }
 
-v1::CompileRequest Errand::request() const {
-  v1::CompileRequest request = order_.options;
-  request.set_module(order_.module);
-  if (!order_.external) request.set_target(identity_.target());
+v1::CompileRequest ForwardedCompile::request() const {
+  v1::CompileRequest request = spec_.options;
+  request.set_module(spec_.module);
+  if (!spec_.external) request.set_target(identity_.target());
   request.set_expected_key(identity_.key());
   request.set_label(host_name());
   request.set_client_version(HLOD_VERSION);
@@ -134,7 +135,7 @@ v1::CompileRequest Errand::request() const {
   return request;
 }
 
-std::optional<Answer> Errand::accept(v1::CompileResponse response) {
+std::optional<Answer> ForwardedCompile::accept(v1::CompileResponse response) {
   if (response.key() != identity_.key()) return give_up("it answered with another key");
   const Answer::Source source = response.cache() == name(Answer::miss)     ? Answer::miss
                                 : response.cache() == name(Answer::joined) ? Answer::joined
@@ -146,10 +147,10 @@ std::optional<Answer> Errand::accept(v1::CompileResponse response) {
   return answer;
 }
 
-std::nullopt_t Errand::give_up(std::string_view reason) {
+std::nullopt_t ForwardedCompile::give_up(std::string_view reason) {
   log(Severity::warning, "compiling {:.12} here, since the pool did not: {:.500}", identity_.key(),
       reason);
-  link_.doubt();
+  link_.probe_soon();
   return std::nullopt;
 }
 

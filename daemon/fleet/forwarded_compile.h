@@ -14,15 +14,15 @@ namespace hlod::daemon {
 
 /// One miss on its way through the pool. If a member is lost, the balancer hands the next try to
 /// another. Like a job it has no thread, and its end withdraws the request.
-class Errand {
+class ForwardedCompile {
  public:
   /// The pool is asked for the key and the target in `identity`, and so compiles for this machine.
   /// All arguments must outlive the errand.
-  Errand(PoolLink& link, const Order& order, const worker::Identity& identity);
-  ~Errand();
+  ForwardedCompile(FleetLink& link, const JobSpec& spec, const worker::Identity& identity);
+  ~ForwardedCompile();
 
-  /// Gives nothing if the module has to be compiled here after all. After GaveUp, another caller
-  /// may carry on.
+  /// Gives nothing if the module has to be compiled here after all. After CallerGaveUp, another
+  /// caller may carry on.
   std::optional<Answer> await(const Caller& caller);
 
   /// Of the compile, as the member last told it. Safe on any thread.
@@ -36,8 +36,8 @@ class Errand {
   std::optional<Answer> accept(v1::CompileResponse response);
   std::nullopt_t give_up(std::string_view reason);
 
-  PoolLink& link_;
-  const Order& order_;
+  FleetLink& link_;
+  const JobSpec& spec_;
   const worker::Identity& identity_;
   std::unique_ptr<Call> call_;
   int failures_ = 0;

@@ -28,13 +28,13 @@ auto client_credentials(const FleetConfig& config) {
 
 }  // namespace
 
-PoolLink::PoolLink(const FleetConfig& config, std::string compiler)
+FleetLink::FleetLink(const FleetConfig& config, std::string compiler)
     : config_(config),
       compiler_(std::move(compiler)),
       channel_(open_channel()),
       thread_([this] { probe_until_closed(); }) {}
 
-PoolLink::~PoolLink() {
+FleetLink::~FleetLink() {
   {
     const std::lock_guard lock(mutex_);
     is_closing_ = true;
@@ -44,24 +44,24 @@ PoolLink::~PoolLink() {
   thread_.join();
 }
 
-std::shared_ptr<grpc::Channel> PoolLink::channel() {
+std::shared_ptr<grpc::Channel> FleetLink::channel() {
   const std::lock_guard lock(mutex_);
   return problem_.empty() ? channel_ : nullptr;
 }
 
-std::string PoolLink::problem() {
+std::string FleetLink::problem() {
   std::unique_lock lock(mutex_);
   changed_.wait_until(lock, opened_ + milliseconds(500), [&] { return has_probed_; });
   return problem_;
 }
 
-void PoolLink::doubt() {
+void FleetLink::probe_soon() {
   const std::lock_guard lock(mutex_);
-  is_doubted_ = problem_.empty();
+  probe_is_due_ = problem_.empty();
   changed_.notify_all();
 }
 
-std::shared_ptr<grpc::Channel> PoolLink::open_channel() const {
+std::shared_ptr<grpc::Channel> FleetLink::open_channel() const {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -69,18 +69,18 @@ std::shared_ptr<grpc::Channel> PoolLink::open_channel() const {
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kTimeToConnect.count());
   // Of the addresses that the name has, each of which is a balancer.
   arguments.SetLoadBalancingPolicyName("round_robin");
-  return grpc::CreateCustomChannel("dns:///" + config_.pool->text(), client_credentials(config_),
-                                   arguments);
+  return grpc::CreateCustomChannel("dns:///" + config_.forward_to->text(),
+                                   client_credentials(config_), arguments);
 }
 
-void PoolLink::probe_until_closed() {
+void FleetLink::probe_until_closed() {
   std::unique_lock lock(mutex_);
   for (milliseconds pause = kFirstProbePause; !is_closing_;) {
     // A channel that has failed backs off on a schedule of its own, so it is replaced.
     if (!problem_.empty()) channel_ = open_channel();
     grpc::ClientContext context;
     probing_ = &context;
-    is_doubted_ = false;
+    probe_is_due_ = false;
     lock.unlock();
     std::string problem = probe(channel_, context);
     lock.lock();
@@ -91,19 +91,19 @@ void PoolLink::probe_until_closed() {
       log(Severity::warning, "compiling here, since the pool is of no use: {}", problem);
       pause = kFirstProbePause;
     } else if (!problem_.empty() && problem.empty()) {
-      log(Severity::info, "the pool at {} is back", config_.pool->text());
+      log(Severity::info, "the pool at {} is back", config_.forward_to->text());
     }
     problem_ = std::move(problem);
     has_probed_ = true;
     changed_.notify_all();
     changed_.wait_for(lock, problem_.empty() ? kLongestPause : pause,
-                      [&] { return is_closing_ || is_doubted_; });
+                      [&] { return is_closing_ || probe_is_due_; });
     pause = std::min(2 * pause, kLongestPause);
   }
 }
 
-std::string PoolLink::probe(const std::shared_ptr<grpc::Channel>& channel,
-                            grpc::ClientContext& context) const {
+std::string FleetLink::probe(const std::shared_ptr<grpc::Channel>& channel,
+                             grpc::ClientContext& context) const {
   context.set_deadline(std::chrono::system_clock::now() + kTimeToConnect + milliseconds(1'000));
   v1::StatusResponse member;
   const grpc::Status status = v1::Daemon::NewStub(channel)->Status(&context, {}, &member);

@@ -17,11 +17,11 @@ namespace hlod::daemon {
 /// A daemon's connection to its pool, and whether that is of use now. Safe on any thread.
 ///
 /// A background probe alone decides that, so no request waits to learn whether a pool is back.
-class PoolLink {
+class FleetLink {
  public:
   /// Returns at once. `compiler` is the identity that the pool's compiler must have too.
-  PoolLink(const FleetConfig& config, std::string compiler);
-  ~PoolLink();
+  FleetLink(const FleetConfig& config, std::string compiler);
+  ~FleetLink();
 
   const FleetConfig& config() const { return config_; }
 
@@ -31,7 +31,7 @@ class PoolLink {
   std::string problem();
 
   /// Brings the next probe forward.
-  void doubt();
+  void probe_soon();
 
  private:
   std::shared_ptr<grpc::Channel> open_channel() const;
@@ -49,7 +49,7 @@ class PoolLink {
   grpc::ClientContext* probing_ = nullptr;
   std::string problem_;
   bool has_probed_ = false;
-  bool is_doubted_ = false;
+  bool probe_is_due_ = false;
   bool is_closing_ = false;
   std::thread thread_;
 };

@@ -10,7 +10,7 @@ namespace hlod::daemon {
 namespace {
 
 constexpr unsigned kMostConnections = 256;
-constexpr unsigned kLongestSilenceSeconds = 5;
+constexpr unsigned kIdleTimeoutSeconds = 5;
 
 Descriptor listen_on_tcp(const Address& address) {
   const addrinfo wanted{.ai_socktype = SOCK_STREAM};
@@ -34,9 +34,9 @@ Descriptor listen_on_tcp(const Address& address) {
 
 }  // namespace
 
-Monitor::Monitor(const Address& address, Service& service, const Door& door,
+Monitor::Monitor(const Address& address, Service& service, const ConnectionManager& connections,
                  const Listener* listener)
-    : service_(service), door_(door), listener_(listener) {
+    : service_(service), connections_(connections), listener_(listener) {
   const MHD_AccessHandlerCallback answer = [](void* self, MHD_Connection* connection,
                                               const char* path, const char* method, const char*,
                                               const char*, size_t*, void**) {
@@ -54,7 +54,7 @@ Monitor::Monitor(const Address& address, Service& service, const Door& door,
                              answer, this,                                                      //
                              MHD_OPTION_LISTEN_SOCKET, listen_on_tcp(address).release(),        //
                              MHD_OPTION_CONNECTION_LIMIT, kMostConnections,                     //
-                             MHD_OPTION_CONNECTION_TIMEOUT, kLongestSilenceSeconds, MHD_OPTION_END);
+                             MHD_OPTION_CONNECTION_TIMEOUT, kIdleTimeoutSeconds, MHD_OPTION_END);
   if (!server_) fail(Fault::environment, "libmicrohttpd did not start: {}", describe_errno());
 }
 
@@ -62,9 +62,10 @@ Monitor::~Monitor() { MHD_stop_daemon(server_); }
 
 Monitor::Page Monitor::page(std::string_view method, std::string_view path) try {
   const bool reads = method == "GET" || method == "HEAD";
-  if (reads && path == "/metrics") return {200, metrics_text(service_, door_)};
+  if (reads && path == "/metrics") return {200, metrics_text(service_, connections_)};
   if (!reads || path != "/healthz") return {404, "this port has GET /healthz and GET /metrics\n"};
-  if (is_healthy(service_, door_) && (!listener_ || listener_->is_open())) return {200, "ok\n"};
+  if (is_healthy(service_, connections_) && (!listener_ || listener_->is_open()))
+    return {200, "ok\n"};
   return {503, "the daemon is stopping, or cannot start workers\n"};
 } catch (const std::exception& error) {
   return {500, error.what()};

@@ -12,7 +12,8 @@ namespace hlod::daemon {
 class Monitor {
  public:
   /// `listener` may be null.
-  Monitor(const Address& address, Service& service, const Door& door, const Listener* listener);
+  Monitor(const Address& address, Service& service, const ConnectionManager& connections,
+          const Listener* listener);
   Monitor(const Monitor&) = delete;
   ~Monitor();
 
@@ -24,7 +25,7 @@ class Monitor {
   Page page(std::string_view method, std::string_view path);
 
   Service& service_;
-  const Door& door_;
+  const ConnectionManager& connections_;
   const Listener* listener_;
   MHD_Daemon* server_;
 };

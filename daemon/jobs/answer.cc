@@ -24,7 +24,7 @@ Answer answer_from(v1::CompileResponse response, std::string executable) {
 }
 
 v1::CompileResponse describe(const Answer& answer) {
-  v1::CompileResponse response = answer.remarks;
+  v1::CompileResponse response = answer.details;
   response.set_cache(std::string(name(answer.source)));
   response.set_daemon_version(HLOD_VERSION);
   if (!answer.artifact) return response;

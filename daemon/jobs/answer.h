@@ -10,7 +10,7 @@ struct Answer {
 
   Source source = miss;
   cache::SharedArtifact artifact;  ///< Null if it is absent.
-  v1::CompileResponse remarks;     ///< The fields that are for this caller, and not the artifact's.
+  v1::CompileResponse details;     ///< The fields that are for this caller, and not the artifact's.
 };
 
 std::string_view name(Answer::Source source);

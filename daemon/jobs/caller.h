@@ -10,8 +10,8 @@
 namespace hlod::daemon {
 
 /// One caller waits no longer. This says nothing of the job, which others may still want.
-struct GaveUp : Error {
-  explicit GaveUp(const std::string& reason) : Error(Fault::cancelled, reason) {}
+struct CallerGaveUp : Error {
+  explicit CallerGaveUp(const std::string& reason) : Error(Fault::cancelled, reason) {}
 };
 
 /// Whoever waits for an answer. Every wait on its behalf looks at it now and then.
@@ -19,17 +19,17 @@ class Caller {
  public:
   static constexpr std::chrono::milliseconds kCheckInterval{20};
 
-  /// May throw GaveUp. No lock is held while it runs.
+  /// May throw CallerGaveUp. No lock is held while it runs.
   using Tick = std::function<void()>;
 
   /// A deadline of zero is none.
   explicit Caller(double deadline_seconds, Tick tick = {})
       : deadline_(deadline_seconds), tick_(std::move(tick)) {}
 
-  /// Throws GaveUp if the caller waits no longer.
+  /// Throws CallerGaveUp if the caller waits no longer.
   void check() const {
     if (deadline_.count() > 0 && std::chrono::steady_clock::now() - start_ >= deadline_) {
-      throw GaveUp(fmt::format("the deadline of {:g} s passed", deadline_.count()));
+      throw CallerGaveUp(fmt::format("the deadline of {:g} s passed", deadline_.count()));
     }
     if (tick_) tick_();
   }

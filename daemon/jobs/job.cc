@@ -21,26 +21,26 @@ constexpr size_t kLargestSmallModule = 256 << 10;
 std::atomic<uint64_t> last_id;
 
 /// A job that only looks must neither wait for a compile nor be taken for one.
-std::string board_name(const std::string& name, bool may_compile) {
+std::string name_in_table(const std::string& name, bool may_compile) {
   return may_compile ? name : "look up " + name;
 }
 
-Scheduler::Size size_of(const Order& order) {
-  if (order.external) return Scheduler::Size::large;
-  if (order.module.size() <= kLargestSmallModule) return Scheduler::Size::small;
-  return order.options.level() == "eager" ? Scheduler::Size::large_but_eager
-                                          : Scheduler::Size::large;
+Scheduler::Size size_of(const JobSpec& spec) {
+  if (spec.external) return Scheduler::Size::large;
+  if (spec.module.size() <= kLargestSmallModule) return Scheduler::Size::small;
+  return spec.options.level() == "eager" ? Scheduler::Size::large_but_eager
+                                         : Scheduler::Size::large;
 }
 
 }  // namespace
 
-std::shared_ptr<Job> JobBoard::find(const std::string& name) {
+std::shared_ptr<Job> JobTable::find(const std::string& name) {
   const std::lock_guard lock(mutex_);
   const auto found = jobs_.find(name);
   return found == jobs_.end() ? nullptr : found->second.lock();
 }
 
-std::shared_ptr<Job> JobBoard::claim(const std::string& name, const std::shared_ptr<Job>& job) {
+std::shared_ptr<Job> JobTable::claim(const std::string& name, const std::shared_ptr<Job>& job) {
   const std::lock_guard lock(mutex_);
   std::weak_ptr<Job>& holder = jobs_[name];
   if (auto earlier = holder.lock()) return earlier;
@@ -48,27 +48,27 @@ std::shared_ptr<Job> JobBoard::claim(const std::string& name, const std::shared_
   return job;
 }
 
-void JobBoard::tidy(const std::string& name) {
+void JobTable::erase_if_ended(const std::string& name) {
   const std::lock_guard lock(mutex_);
   const auto found = jobs_.find(name);
   if (found != jobs_.end() && found->second.expired()) jobs_.erase(found);
 }
 
-std::shared_ptr<Job> Job::share(const Workshop& workshop, const std::string& digest,
-                                bool may_compile, const std::function<Order()>& make_order) {
-  const std::string name = board_name(digest, may_compile);
+std::shared_ptr<Job> Job::share(const JobContext& context, const std::string& digest,
+                                bool may_compile, const std::function<JobSpec()>& make_spec) {
+  const std::string name = name_in_table(digest, may_compile);
   // Making an order may mean hashing the module again, which those who join can do without.
-  if (auto earlier = workshop.board.find(name)) return earlier;
-  return workshop.board.claim(name, std::make_shared<Job>(workshop, make_order()));
+  if (auto earlier = context.job_table.find(name)) return earlier;
+  return context.job_table.claim(name, std::make_shared<Job>(context, make_spec()));
 }
 
-Job::Job(const Workshop& workshop, Order order)
-    : workshop_(workshop), order_(std::move(order)), id_(++last_id) {}
+Job::Job(const JobContext& context, JobSpec spec)
+    : context_(context), spec_(std::move(spec)), id_(++last_id) {}
 
 Job::~Job() {
-  if (!order_.digest) return;
-  workshop_.board.tidy(board_name(*order_.digest, order_.may_compile));
-  workshop_.board.tidy(board_name(identity_.key(), order_.may_compile));
+  if (!spec_.digest) return;
+  context_.job_table.erase_if_ended(name_in_table(*spec_.digest, spec_.may_compile));
+  context_.job_table.erase_if_ended(name_in_table(identity_.key(), spec_.may_compile));
 }
 
 Answer Job::await(const Caller& caller) {
@@ -95,7 +95,7 @@ Answer Job::await(const Caller& caller) {
   std::exception_ptr thrown;
   try {
     answer_ = drive(caller);
-  } catch (const GaveUp&) {
+  } catch (const CallerGaveUp&) {
     thrown = std::current_exception();
   } catch (const std::exception& error) {
     thrown = std::current_exception();
@@ -115,13 +115,13 @@ Answer Job::drive(const Caller& caller) {
   for (;;) {
     try {
       if (compiling_) return collect(caller);
-      const auto answer = stage_.leader     ? follow_leader(caller)
-                          : stage_.errand   ? await_pool(caller)
-                          : order_.external ? start_external(caller)
-                                            : start(caller);
+      const auto answer = stage_.leader      ? follow_leader(caller)
+                          : stage_.forwarded ? await_fleet(caller)
+                          : spec_.external   ? start_external(caller)
+                                             : start(caller);
       if (answer) return *answer;
     } catch (const Crash& crash) {
-      survive(crash);
+      handle_crash(crash);
     }
   }
 }
@@ -129,11 +129,11 @@ Answer Job::drive(const Caller& caller) {
 /// Ends with an answer, with a leader or an errand to wait for, or with a worker compiling.
 std::optional<Answer> Job::start(const Caller& caller) {
   take_worker(caller);
-  v1::CompileRequest options = order_.options;
-  if (!order_.may_compile) options.set_on_miss(v1::CompileRequest::REPORT);
-  session_->send(order_.digest ? Frame::identify : Frame::compile, options.SerializeAsString(),
-                 order_.module, caller);
-  if (order_.digest) {
+  v1::CompileRequest options = spec_.options;
+  if (!spec_.may_compile) options.set_on_miss(v1::CompileRequest::REPORT);
+  session_->send(spec_.digest ? Frame::identify : Frame::compile, options.SerializeAsString(),
+                 spec_.module, caller);
+  if (spec_.digest) {
     identity_.ParseFromString(await_worker(caller).head);
     auto found = look_up(caller);
     if (found || stage_.leader) {
@@ -146,10 +146,10 @@ std::optional<Answer> Job::start(const Caller& caller) {
       return found;
     }
     const bool forwards = decide_to_forward();
-    session_->send(order_.may_compile && !forwards ? Frame::proceed : Frame::explain, {},
-                   workshop_.precedents.find(shortcut()), caller);
+    session_->send(spec_.may_compile && !forwards ? Frame::proceed : Frame::explain, {},
+                   context_.nearest_entries.find(shortcut()), caller);
     if (forwards) {
-      remarks_.ParseFromString(session_->receive(caller).head);
+      details_.ParseFromString(session_->receive(caller).head);
       return forward();
     }
   }
@@ -159,24 +159,24 @@ std::optional<Answer> Job::start(const Caller& caller) {
 
 /// Likewise. The key is known without a worker.
 std::optional<Answer> Job::start_external(const Caller& caller) {
-  identity_.set_key(order_.external_key);
-  if (order_.digest) {
+  identity_.set_key(spec_.external_key);
+  if (spec_.digest) {
     if (auto found = look_up(caller); found || stage_.leader) return found;
   }
-  if (!order_.may_compile) return Answer{Answer::absent};
+  if (!spec_.may_compile) return Answer{Answer::absent};
   if (decide_to_forward()) return forward();
 
   worker::ExternalJob job;
-  job.mutable_command()->Add(order_.external->command.begin(), order_.external->command.end());
-  job.set_level(order_.options.level());
-  *job.mutable_flags() = order_.options.flags();
+  job.mutable_command()->Add(spec_.external->command.begin(), spec_.external->command.end());
+  job.set_level(spec_.options.level());
+  *job.mutable_flags() = spec_.options.flags();
   take_worker(caller);
   job.set_folder(session_->make_folder());
-  for (std::string& variable : environment_of(*order_.external, job.folder())) {
+  for (std::string& variable : environment_of(*spec_.external, job.folder())) {
     job.add_environment(std::move(variable));
   }
-  session_->worker()->gauge().set("external", 0);
-  session_->send(Frame::external, job.SerializeAsString(), order_.module, caller);
+  session_->worker()->progress_page().set("external", 0);
+  session_->send(Frame::external, job.SerializeAsString(), spec_.module, caller);
   compiling_ = true;
   return std::nullopt;
 }
@@ -184,26 +184,26 @@ std::optional<Answer> Job::start_external(const Caller& caller) {
 /// Finds the key in a cache, or a leader for it, or neither.
 std::optional<Answer> Job::look_up(const Caller& caller) {
   const std::string& key = identity_.key();
-  if (!order_.expected_key.empty() && order_.expected_key != key) {
+  if (!spec_.expected_key.empty() && spec_.expected_key != key) {
     fail(Fault::usage, "the module's key is {:.12} here, and not {:.12}: the compilers differ", key,
-         order_.expected_key);
+         spec_.expected_key);
   }
   // The board before the cache: a job enters the cache before it leaves the board.
-  auto first = workshop_.board.claim(board_name(key, order_.may_compile), shared_from_this());
+  auto first = context_.job_table.claim(name_in_table(key, spec_.may_compile), shared_from_this());
   if (first.get() != this && may_follow_) {
     enter({.key = key, .leader = std::move(first)});
     return std::nullopt;
   }
   enter({.key = key, .worker = stage_.worker});
-  if (auto stored = workshop_.cache.find_key(key)) return Answer{Answer::hit, std::move(stored)};
-  if (!workshop_.remote || remote_has_missed_) return std::nullopt;
+  if (auto stored = context_.cache.find_key(key)) return Answer{Answer::hit, std::move(stored)};
+  if (!context_.remote || remote_has_missed_) return std::nullopt;
 
   enter({.downloading = true, .key = key});
-  auto fetched = workshop_.remote->fetch(key, [&] { caller.check(); });
+  auto fetched = context_.remote->fetch(key, [&] { caller.check(); });
   enter({.key = key, .worker = session_ ? session_->worker() : nullptr});
   remote_has_missed_ = !fetched;
   if (!fetched) return std::nullopt;
-  workshop_.cache.put(fetched);
+  context_.cache.put(fetched);
   return Answer{Answer::remote, std::move(fetched)};
 }
 
@@ -213,7 +213,7 @@ std::optional<Answer> Job::follow_leader(const Caller& caller) {
   try {
     const Answer answer = stage_.leader->await(caller);
     if (answer.artifact) return Answer{answer.source, answer.artifact};
-  } catch (const GaveUp&) {
+  } catch (const CallerGaveUp&) {
     throw;
   } catch (const Error&) {
   }
@@ -233,15 +233,15 @@ Frame Job::await_worker(const Caller& caller) {
     }
     Frame frame = session_->receive(caller);
     switch (frame.kind) {
-      case Frame::keep_kernels: keep_kernels(workshop_.cache, frame.head); break;
+      case Frame::keep_kernels: keep_kernels(context_.cache, frame.head); break;
       case Frame::find_kernels:
         reply_to_worker(Frame::found_kernels,
-                        find_kernels(workshop_.cache, workshop_.counters, frame.head), caller);
+                        find_kernels(context_.cache, context_.counters, frame.head), caller);
         break;
       case Frame::find_assembler:
-        reply_to_worker(Frame::found_assembler, order_.ptxas.version, caller);
+        reply_to_worker(Frame::found_assembler, spec_.ptxas.version, caller);
         break;
-      case Frame::assemble: assembly_.emplace(order_.ptxas, frame.head); break;
+      case Frame::assemble: assembly_.emplace(spec_.ptxas, frame.head); break;
       default: return frame;
     }
   }
@@ -256,58 +256,58 @@ void Job::reply_to_worker(Frame::Kind kind, std::string_view head, const Caller&
 
 /// An eager compile takes less time than the way to the pool.
 bool Job::decide_to_forward() {
-  if (!workshop_.link || !may_forward_ || !order_.digest || !order_.may_compile) return false;
-  if (!order_.external && order_.options.level() == "eager") return false;
-  may_forward_ = workshop_.link->channel() != nullptr;
-  if (!may_forward_) ++workshop_.counters.pool_fallbacks;
+  if (!context_.fleet || !may_forward_ || !spec_.digest || !spec_.may_compile) return false;
+  if (!spec_.external && spec_.options.level() == "eager") return false;
+  may_forward_ = context_.fleet->channel() != nullptr;
+  if (!may_forward_) ++context_.counters.fleet_fallbacks;
   return may_forward_;
 }
 
 std::nullopt_t Job::forward() {
   release_worker();
   enter({.key = identity_.key(),
-         .errand = std::make_shared<Errand>(*workshop_.link, order_, identity_)});
+         .forwarded = std::make_shared<ForwardedCompile>(*context_.fleet, spec_, identity_)});
   return std::nullopt;
 }
 
-std::optional<Answer> Job::await_pool(const Caller& caller) {
-  std::optional<Answer> answer = stage_.errand->await(caller);
+std::optional<Answer> Job::await_fleet(const Caller& caller) {
+  std::optional<Answer> answer = stage_.forwarded->await(caller);
   may_forward_ = false;
   enter({.key = identity_.key()});
-  ++(answer ? workshop_.counters.forwarded : workshop_.counters.pool_fallbacks);
+  ++(answer ? context_.counters.forwarded : context_.counters.fleet_fallbacks);
   if (!answer) return std::nullopt;
-  answer->remarks.MergeFrom(remarks_);
-  workshop_.cache.put(answer->artifact);
+  answer->details.MergeFrom(details_);
+  context_.cache.put(answer->artifact);
   return answer;
 }
 
 Answer Job::collect(const Caller& caller) {
   Frame done = await_worker(caller);
   release_worker();
-  std::string().swap(order_.module);
+  std::string().swap(spec_.module);
   v1::CompileResponse response;
   response.ParseFromString(done.head);
-  if (!order_.may_compile) return {Answer::absent, nullptr, std::move(response)};
-  if (order_.external) {
-    if (workshop_.targets.version(*order_.external) != order_.external_version) {
+  if (!spec_.may_compile) return {Answer::absent, nullptr, std::move(response)};
+  if (spec_.external) {
+    if (context_.targets.version(*spec_.external) != spec_.external_version) {
       throw protocol::Unavailable(fmt::format(
-          "the compiler of target {} was replaced while it ran: try again", order_.external->name));
+          "the compiler of target {} was replaced while it ran: try again", spec_.external->name));
     }
-    response.set_key(order_.external_key);
-    response.set_target(order_.external->name);
-    response.set_replicas(order_.options.replicas());
+    response.set_key(spec_.external_key);
+    response.set_target(spec_.external->name);
+    response.set_replicas(spec_.options.replicas());
   }
-  workshop_.counters.compile_seconds.record(response.compile_ms() / 1e3);
+  context_.counters.compile_seconds.record(response.compile_ms() / 1e3);
   Answer answer = answer_from(std::move(response), std::move(done.body));
-  ++workshop_.counters.compiles;
-  if (order_.digest) workshop_.cache.put(answer.artifact);
-  if (order_.digest && workshop_.remote) workshop_.remote->upload(answer.artifact);
+  ++context_.counters.compiles;
+  if (spec_.digest) context_.cache.put(answer.artifact);
+  if (spec_.digest && context_.remote) context_.remote->upload(answer.artifact);
   return answer;
 }
 
 cache::Shortcut Job::shortcut() const {
   return {.key = identity_.key(),
-          .owner = order_.client.uid,
+          .owner = spec_.client.uid,
           .name = identity_.name(),
           .family = identity_.family(),
           .note = identity_.note()};
@@ -315,34 +315,34 @@ cache::Shortcut Job::shortcut() const {
 
 /// Of failures, only a refusal by hlod's own compiler is sure to happen again.
 void Job::remember() {
-  if (!order_.digest) return;
+  if (!spec_.digest) return;
   if (answer_ && answer_->artifact) {
     cache::Shortcut made = shortcut();
-    workshop_.precedents.add(made);
-    workshop_.cache.put_shortcut(*order_.digest, std::move(made));
-  } else if (failure_ && failure_->kind() == v1::Failure::REFUSED && !order_.external) {
-    workshop_.cache.put_failure(*order_.digest, failure_->message());
+    context_.nearest_entries.add(made);
+    context_.cache.put_shortcut(*spec_.digest, std::move(made));
+  } else if (failure_ && failure_->kind() == v1::Failure::REFUSED && !spec_.external) {
+    context_.cache.put_failure(*spec_.digest, failure_->message());
   }
 }
 
-void Job::survive(const Crash& crash) {
+void Job::handle_crash(const Crash& crash) {
   release_worker();
-  ++workshop_.counters.worker_crashes;
+  ++context_.counters.worker_crashes;
   log(Severity::warning, "job {}: {}", id_, crash.what());
   if (++crashes_ < (crash.was_killed ? kMostKills : kMostCrashes)) return;
   const char* cause = crash.was_killed
                           ? "The kernel does that when the machine or the cgroup is out of memory: "
                             "free some, or run fewer workers"
                           : "That is a bug in hlod; level eager may get round it";
-  const std::string saved = order_.digest
-                                ? save_crashed_module(workshop_.config.cache_dir, order_.module)
+  const std::string saved = spec_.digest
+                                ? save_crashed_module(context_.config.cache_dir, spec_.module)
                                 : "The module is not saved, since the request ruled out the cache";
   fail(Fault::environment, "{} (tried {} times). {}. {}", crash.what(), crashes_, cause, saved);
 }
 
 void Job::take_worker(const Caller& caller) {
-  session_.emplace(workshop_.scheduler, order_.external ? workshop_.runners : workshop_.pool,
-                   order_.client, size_of(order_), workshop_.config.worker_memory_bytes, caller);
+  session_.emplace(context_.scheduler, spec_.external ? context_.runners : context_.workers,
+                   spec_.client, size_of(spec_), context_.config.worker_memory_bytes, caller);
   enter({.key = identity_.key(), .worker = session_->worker()});
 }
 
@@ -367,11 +367,11 @@ v1::Job Job::report() const {
   v1::Job report;
   if (stage.leader) {
     report = stage.leader->report();
-  } else if (stage.errand) {
+  } else if (stage.forwarded) {
     report.set_phase("pool");
-    report.set_fraction(stage.errand->fraction());
+    report.set_fraction(stage.forwarded->fraction());
   } else if (stage.worker) {
-    const Progress progress = stage.worker->gauge().read();
+    const WorkerProgress progress = stage.worker->progress_page().read();
     report.set_phase(progress.phase);
     report.set_fraction(progress.fraction);
     report.set_worker_pid(stage.worker->pid());
@@ -381,9 +381,9 @@ v1::Job Job::report() const {
   }
   report.set_id(id_);
   report.set_key(stage.key);
-  report.set_level(order_.options.level());
-  report.set_target(order_.options.target());
-  report.set_uid(order_.client.uid);
+  report.set_level(spec_.options.level());
+  report.set_target(spec_.options.target());
+  report.set_uid(spec_.client.uid);
   report.set_elapsed_seconds(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - created_).count());
   return report;

@@ -19,13 +19,13 @@ namespace hlod::daemon {
 class Job;
 
 /// The jobs in flight, each under its request's digest and, once that is known, its key.
-class JobBoard {
+class JobTable {
  public:
   std::shared_ptr<Job> find(const std::string& name);
   /// Returns the job that holds `name`, which becomes `job` if none does.
   std::shared_ptr<Job> claim(const std::string& name, const std::shared_ptr<Job>& job);
   /// Forgets `name` if its job has ended.
-  void tidy(const std::string& name);
+  void erase_if_ended(const std::string& name);
 
  private:
   std::mutex mutex_;
@@ -33,18 +33,18 @@ class JobBoard {
 };
 
 /// What jobs work with.
-struct Workshop {
+struct JobContext {
   const Config& config;
   Counters& counters;
   cache::Cache& cache;
-  Precedents& precedents;
+  NearestEntries& nearest_entries;
   cache::Remote* remote;  ///< May be null.
-  PoolLink* link;         ///< To a pool of other daemons. May be null.
+  FleetLink* fleet;       ///< To a pool of other daemons. May be null.
   Scheduler& scheduler;
-  WorkerPool& pool;
+  WorkerPool& workers;
   WorkerPool& runners;
   Targets& targets;
-  JobBoard& board;
+  JobTable& job_table;
 };
 
 /// The work for one order, shared by all who send the same. If another job turns out to have the
@@ -54,11 +54,11 @@ struct Workshop {
 /// another carries on. When the last has gone the job is destroyed, which kills a busy worker.
 class Job : public std::enable_shared_from_this<Job> {
  public:
-  /// The job under way for this digest, or else a new one for what `make_order` gives.
-  static std::shared_ptr<Job> share(const Workshop& workshop, const std::string& digest,
-                                    bool may_compile, const std::function<Order()>& make_order);
+  /// The job under way for this digest, or else a new one for what `make_spec` gives.
+  static std::shared_ptr<Job> share(const JobContext& context, const std::string& digest,
+                                    bool may_compile, const std::function<JobSpec()>& make_spec);
 
-  Job(const Workshop& workshop, Order order);
+  Job(const JobContext& context, JobSpec spec);
   ~Job();
 
   uint64_t id() const { return id_; }
@@ -76,7 +76,7 @@ class Job : public std::enable_shared_from_this<Job> {
     std::string key;
     std::shared_ptr<WorkerProcess> worker;
     std::shared_ptr<Job> leader;  ///< The job that was first with the same key.
-    std::shared_ptr<Errand> errand;
+    std::shared_ptr<ForwardedCompile> forwarded;
   };
 
   Answer drive(const Caller& caller);
@@ -88,30 +88,30 @@ class Job : public std::enable_shared_from_this<Job> {
   void reply_to_worker(Frame::Kind kind, std::string_view head, const Caller& caller);
   bool decide_to_forward();
   std::nullopt_t forward();
-  std::optional<Answer> await_pool(const Caller& caller);
+  std::optional<Answer> await_fleet(const Caller& caller);
   Answer collect(const Caller& caller);
   cache::Shortcut shortcut() const;
   void remember();
-  void survive(const Crash& crash);
+  void handle_crash(const Crash& crash);
 
   void take_worker(const Caller& caller);
   void release_worker();
   void enter(Stage stage);
 
-  const Workshop workshop_;
-  Order order_;  // Only its module changes, which the driver frees once it is compiled.
+  const JobContext context_;
+  JobSpec spec_;  // Only its module changes, which the driver frees once it is compiled.
   const uint64_t id_;
   const std::chrono::steady_clock::time_point created_ = std::chrono::steady_clock::now();
 
   // These belong to the driver.
-  std::optional<Session> session_;
+  std::optional<WorkerSession> session_;
   std::optional<Assembly> assembly_;
   worker::Identity identity_;
   bool compiling_ = false;
   bool may_follow_ = true;
   bool remote_has_missed_ = false;
   bool may_forward_ = true;
-  v1::CompileResponse remarks_;  // The local worker's, on a miss that is forwarded.
+  v1::CompileResponse details_;  // The local worker's, on a miss that is forwarded.
   int crashes_ = 0;
 
   mutable std::mutex mutex_;

@@ -46,29 +46,29 @@ bool is_own(std::string_view target) {
 
 }  // namespace
 
-Terms::Terms(const v1::CompileRequest& request, const Peer& client, Targets& targets,
-             const WorkerPool::Compiler& own_compiler) {
+ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& client,
+                                 Targets& targets, const WorkerPool::Compiler& own_compiler) {
   check(request);
   const std::string& level = request.level();
-  v1::CompileRequest& options = blank_.options;
+  v1::CompileRequest& options = common_.options;
   options.set_level(level.empty() ? "2" : level == "0" ? "eager" : level);
   options.set_target(request.target().empty() ? "cpu" : request.target());
   options.set_replicas(request.replicas());
-  blank_.client = client;
-  blank_.expected_key = request.expected_key();
-  blank_.may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
-  blank_.external = targets.find(options.target());
+  common_.client = client;
+  common_.expected_key = request.expected_key();
+  common_.may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
+  common_.external = targets.find(options.target());
   ignored_flags_.assign(request.flags().begin(), request.flags().end());
 
-  if (!blank_.external) {
+  if (!common_.external) {
     // A worker would list only its own.
     if (!is_own(options.target()) && !targets.names().empty()) {
       fail(Fault::usage, "there is no target '{:.100}'; the targets are {}, {}", options.target(),
            fmt::join(kOwnTargets, ", "), fmt::join(targets.names(), ", "));
     }
     options.set_verify(request.verify());
-    if (options.target().starts_with("cuda")) blank_.ptxas = installed_ptxas();
-    compiler_ = own_compiler.identity + own_compiler.host_target + blank_.ptxas.version;
+    if (options.target().starts_with("cuda")) common_.ptxas = installed_ptxas();
+    compiler_ = own_compiler.identity + own_compiler.host_target + common_.ptxas.version;
     return;
   }
 
@@ -77,52 +77,52 @@ Terms::Terms(const v1::CompileRequest& request, const Peer& client, Targets& tar
          level);
   }
   options.set_replicas(std::max(request.replicas(), 1U));
-  SplitFlags flags = split_flags(*blank_.external, ignored_flags_);
+  SplitFlags flags = split_flags(*common_.external, ignored_flags_);
   options.mutable_flags()->Add(flags.allowed.begin(), flags.allowed.end());
   ignored_flags_ = std::move(flags.ignored);
   Sha256 compiler;
-  for (const std::string& word : blank_.external->command) compiler.field("word", word);
-  for (const std::string& variable : environment_of(*blank_.external, "{folder}")) {
+  for (const std::string& word : common_.external->command) compiler.field("word", word);
+  for (const std::string& variable : environment_of(*common_.external, "{folder}")) {
     compiler.field("variable", variable);
   }
-  blank_.external_version = targets.version(*blank_.external);
-  compiler_ = compiler.field("version", blank_.external_version).hex();
+  common_.external_version = targets.version(*common_.external);
+  compiler_ = compiler.field("version", common_.external_version).hex();
 }
 
-std::string Terms::digest_of_module(std::string_view module) const {
-  std::string plain = digest(module, blank_.client.uid);
+std::string ResolvedOptions::digest_of_module(std::string_view module) const {
+  std::string plain = digest(module, common_.client.uid);
   // A request that expects a wrong key must not fail those that expect the right one.
-  if (blank_.expected_key.empty()) return plain;
-  return Sha256().field("request", plain).field("expects", blank_.expected_key).hex();
+  if (common_.expected_key.empty()) return plain;
+  return Sha256().field("request", plain).field("expects", common_.expected_key).hex();
 }
 
-std::string Terms::digest_of_alias(std::string_view alias) const {
+std::string ResolvedOptions::digest_of_alias(std::string_view alias) const {
   Sha256 digest;
-  return add_compiler(digest, blank_.client.uid).field("alias", alias).hex();
+  return add_compiler(digest, common_.client.uid).field("alias", alias).hex();
 }
 
-Order Terms::order(std::string module, std::optional<std::string> digest) const {
-  Order order = blank_;
-  order.module = std::move(module);
-  order.digest = std::move(digest);
+JobSpec ResolvedOptions::job_spec(std::string module, std::optional<std::string> digest) const {
+  JobSpec spec = common_;
+  spec.module = std::move(module);
+  spec.digest = std::move(digest);
   // Another compiler may read what the canonical module drops, so its key covers every byte.
-  if (order.external) order.external_key = this->digest(order.module, kAnyUser);
-  return order;
+  if (spec.external) spec.external_key = this->digest(spec.module, kAnyUser);
+  return spec;
 }
 
-std::string Terms::digest(std::string_view module, int64_t user) const {
+std::string ResolvedOptions::digest(std::string_view module, int64_t user) const {
   Sha256 digest;
   return add_compiler(digest, user)
-      .field("level", blank_.options.level())
-      .field("replicas", blank_.options.replicas())
+      .field("level", common_.options.level())
+      .field("replicas", common_.options.replicas())
       .field("module", module)
       .hex();
 }
 
-Sha256& Terms::add_compiler(Sha256& digest, int64_t user) const {
-  digest.field("request to", compiler_).field("from", user).field("for", blank_.options.target());
-  digest.field("verify", int64_t{blank_.options.verify()});
-  for (const std::string& flag : blank_.options.flags()) digest.field("flag", flag);
+Sha256& ResolvedOptions::add_compiler(Sha256& digest, int64_t user) const {
+  digest.field("request to", compiler_).field("from", user).field("for", common_.options.target());
+  digest.field("verify", int64_t{common_.options.verify()});
+  for (const std::string& flag : common_.options.flags()) digest.field("flag", flag);
   return digest;
 }
 

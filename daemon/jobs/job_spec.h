@@ -13,7 +13,7 @@
 namespace hlod::daemon {
 
 /// All that a job needs to know of a request.
-struct Order {
+struct JobSpec {
   v1::CompileRequest options;  ///< Only the fields that shape the executable.
   std::string module;
   Peer client;
@@ -32,11 +32,11 @@ struct Order {
 };
 
 /// A request's options: checked, with their defaults, and with the compiler that they ask for.
-class Terms {
+class ResolvedOptions {
  public:
   /// Throws if they make no sense. Those of hlod's own compiler are checked by a worker.
-  Terms(const v1::CompileRequest& request, const Peer& client, Targets& targets,
-        const WorkerPool::Compiler& own_compiler);
+  ResolvedOptions(const v1::CompileRequest& request, const Peer& client, Targets& targets,
+                  const WorkerPool::Compiler& own_compiler);
 
   const std::vector<std::string>& ignored_flags() const { return ignored_flags_; }
 
@@ -44,13 +44,13 @@ class Terms {
   std::string digest_of_module(std::string_view module) const;
   std::string digest_of_alias(std::string_view alias) const;
 
-  Order order(std::string module, std::optional<std::string> digest) const;
+  JobSpec job_spec(std::string module, std::optional<std::string> digest) const;
 
  private:
   std::string digest(std::string_view module, int64_t user) const;
   Sha256& add_compiler(Sha256& digest, int64_t user) const;
 
-  Order blank_;
+  JobSpec common_;
   std::string compiler_;
   std::vector<std::string> ignored_flags_;
 };

@@ -19,7 +19,7 @@ bool is_small(const cache::Shortcut& shortcut) { return shortcut.note.size() <= 
 
 }  // namespace
 
-std::string Precedents::find(const cache::Shortcut& missed) {
+std::string NearestEntries::find(const cache::Shortcut& missed) {
   const std::optional<why::Note> note = why::read_note(missed.note);
   if (!note) return {};
   const why::Sketch& sketch = note->sketch();
@@ -36,7 +36,7 @@ std::string Precedents::find(const cache::Shortcut& missed) {
   return ranking.empty() ? "" : std::move(ranking).nearest(1).front().SerializeAsString();
 }
 
-void Precedents::add(const cache::Shortcut& shortcut) {
+void NearestEntries::add(const cache::Shortcut& shortcut) {
   const std::lock_guard lock(mutex_);
   const auto kept = families_.find({shortcut.owner, shortcut.family});
   if (kept == families_.end()) return;
@@ -49,7 +49,7 @@ void Precedents::add(const cache::Shortcut& shortcut) {
   members.insert(members.begin(), std::make_shared<cache::Shortcut>(shortcut));
 }
 
-Precedents::Members Precedents::family_of(const cache::Shortcut& missed) {
+NearestEntries::Members NearestEntries::family_of(const cache::Shortcut& missed) {
   const std::pair name(missed.owner, missed.family);
   const Clock::time_point now = Clock::now();
   std::unique_lock lock(mutex_);

@@ -15,9 +15,9 @@ namespace hlod::daemon {
 /// A program that recompiles does so in a loop, so its last version is among the last few of its
 /// family. Reading those from the cache takes longer than compiling a small module, so they are
 /// kept for a few seconds.
-class Precedents {
+class NearestEntries {
  public:
-  explicit Precedents(cache::Cache& cache) : cache_(cache) {}
+  explicit NearestEntries(cache::Cache& cache) : cache_(cache) {}
 
   /// What a worker needs to explain a miss: bytes about the owner's nearest earlier entry. They are
   /// empty if there is none, or if the module compiles too quickly to be worth the search.

@@ -13,14 +13,14 @@ constexpr double kRetryAfterSeconds = 0.25;
 
 }  // namespace
 
-Scheduler::Turn::Turn(Scheduler& scheduler, const Peer& client, Size size, const Caller& caller)
+Scheduler::Slot::Slot(Scheduler& scheduler, const Peer& client, Size size, const Caller& caller)
     : scheduler_(scheduler), client_(client), size_(size) {
   std::unique_lock lock(scheduler.mutex_);
   scheduler.enter(*this);
   try {
     caller.wait(decided_, lock, [&] {
       // No event says that the running jobs have become long.
-      if (state_ == State::waiting && size_ != Size::large) scheduler.hand_out_turns();
+      if (state_ == State::waiting && size_ != Size::large) scheduler.hand_out_slots();
       return state_ != State::waiting;
     });
   } catch (...) {
@@ -34,7 +34,7 @@ Scheduler::Turn::Turn(Scheduler& scheduler, const Peer& client, Size size, const
   }
 }
 
-Scheduler::Turn::~Turn() {
+Scheduler::Slot::~Slot() {
   const std::lock_guard lock(scheduler_.mutex_);
   scheduler_.leave(*this);
 }
@@ -44,74 +44,74 @@ int Scheduler::queued() {
   return static_cast<int>(waiting_.size());
 }
 
-void Scheduler::enter(Turn& turn) {
-  for (Share* share : {&user_of(turn), &process_of(turn)}) {
+void Scheduler::enter(Slot& slot) {
+  for (Share* share : {&user_of(slot), &process_of(slot)}) {
     if (share->place == 0) share->place = ++last_place_;
     ++share->waiting;
   }
-  waiting_.push_back(&turn);
-  hand_out_turns();
+  waiting_.push_back(&slot);
+  hand_out_slots();
   if (std::ssize(waiting_) > queue_limit_) refuse_from_longest_line();
 }
 
-void Scheduler::leave(Turn& turn) {
-  const bool was_waiting = turn.state_ == Turn::State::waiting;
-  (was_waiting ? waiting_ : running_).remove(&turn);
-  if (turn.state_ == Turn::State::held_as_extra) --extras_;
-  for (const pid_t pid : {kAllProcesses, turn.client_.pid}) {
-    const auto found = shares_.find({turn.client_.uid, pid});
+void Scheduler::leave(Slot& slot) {
+  const bool was_waiting = slot.state_ == Slot::State::waiting;
+  (was_waiting ? waiting_ : running_).remove(&slot);
+  if (slot.state_ == Slot::State::held_as_extra) --extras_;
+  for (const pid_t pid : {kAllProcesses, slot.client_.pid}) {
+    const auto found = shares_.find({slot.client_.uid, pid});
     Share& share = found->second;
     --(was_waiting ? share.waiting : share.running);
     if (share.waiting + share.running == 0) shares_.erase(found);
   }
-  hand_out_turns();
+  hand_out_slots();
 }
 
-void Scheduler::hand_out_turns() {
-  while (!waiting_.empty() && std::ssize(running_) - extras_ < turns_) {
-    grant(*next_in_line(0), Turn::State::held);
+void Scheduler::hand_out_slots() {
+  while (!waiting_.empty() && std::ssize(running_) - extras_ < slots_) {
+    grant(*next_in_line(0), Slot::State::held);
   }
   // While any job is young, a turn is likely to come free sooner than another worker starts.
   if (waiting_.empty() || extras_ == static_cast<int>(Size::small) ||
       Clock::now() - running_.back()->granted_ < long_job_) {
     return;
   }
-  if (Turn* quick = next_in_line(extras_ + 1)) grant(*quick, Turn::State::held_as_extra);
+  if (Slot* quick = next_in_line(extras_ + 1)) grant(*quick, Slot::State::held_as_extra);
 }
 
-Scheduler::Turn* Scheduler::next_in_line(int least_extras) {
-  auto eligible = waiting_ | std::views::filter([&](const Turn* turn) {
-                    return static_cast<int>(turn->size_) >= least_extras;
+Scheduler::Slot* Scheduler::next_in_line(int least_extras) {
+  auto eligible = waiting_ | std::views::filter([&](const Slot* slot) {
+                    return static_cast<int>(slot->size_) >= least_extras;
                   });
-  const auto first = std::ranges::min_element(eligible, {}, [&](const Turn* turn) {
-    const Share& user = user_of(*turn);
-    const Share& process = process_of(*turn);
+  const auto first = std::ranges::min_element(eligible, {}, [&](const Slot* slot) {
+    const Share& user = user_of(*slot);
+    const Share& process = process_of(*slot);
     return std::tuple(user.running, user.place, process.running, process.place,
-                      turn->size_ == Size::large);
+                      slot->size_ == Size::large);
   });
   return first == eligible.end() ? nullptr : *first;
 }
 
-void Scheduler::grant(Turn& turn, Turn::State state) {
-  running_.splice(running_.end(), waiting_, std::ranges::find(waiting_, &turn));
-  if (state == Turn::State::held_as_extra) ++extras_;
-  for (Share* share : {&user_of(turn), &process_of(turn)}) {
+void Scheduler::grant(Slot& slot, Slot::State state) {
+  running_.splice(running_.end(), waiting_, std::ranges::find(waiting_, &slot));
+  if (state == Slot::State::held_as_extra) ++extras_;
+  for (Share* share : {&user_of(slot), &process_of(slot)}) {
     --share->waiting;
     ++share->running;
     share->place = ++last_place_;
   }
-  turn.state_ = state;
-  turn.granted_ = Clock::now();
-  turn.decided_.notify_one();
+  slot.state_ = state;
+  slot.granted_ = Clock::now();
+  slot.decided_.notify_one();
 }
 
 /// So a client that fills the queue holds up nobody but itself.
 void Scheduler::refuse_from_longest_line() {
-  Turn& last = *std::ranges::max(waiting_ | std::views::reverse, {}, [&](const Turn* turn) {
-    return std::pair(user_of(*turn).waiting, process_of(*turn).waiting);
+  Slot& last = *std::ranges::max(waiting_ | std::views::reverse, {}, [&](const Slot* slot) {
+    return std::pair(user_of(*slot).waiting, process_of(*slot).waiting);
   });
   leave(last);
-  last.state_ = Turn::State::refused;
+  last.state_ = Slot::State::refused;
   last.decided_.notify_one();
 }
 

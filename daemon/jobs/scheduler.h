@@ -21,12 +21,12 @@ class Scheduler {
   enum class Size { large = 0, large_but_eager = 2, small = 4 };
 
   /// The right to a worker, until it is destroyed.
-  class Turn {
+  class Slot {
    public:
     /// Waits for it. Throws protocol::Busy if the queue has no room.
-    Turn(Scheduler& scheduler, const Peer& client, Size size, const Caller& caller);
-    Turn(const Turn&) = delete;
-    ~Turn();
+    Slot(Scheduler& scheduler, const Peer& client, Size size, const Caller& caller);
+    Slot(const Slot&) = delete;
+    ~Slot();
 
    private:
     friend Scheduler;
@@ -41,8 +41,8 @@ class Scheduler {
   };
 
   /// A job counts as long once it has had its turn for `long_job`.
-  Scheduler(int turns, int queue_limit, Clock::duration long_job = std::chrono::milliseconds(50))
-      : turns_(turns), queue_limit_(queue_limit), long_job_(long_job) {}
+  Scheduler(int slots, int queue_limit, Clock::duration long_job = std::chrono::milliseconds(50))
+      : slots_(slots), queue_limit_(queue_limit), long_job_(long_job) {}
 
   int queued();
 
@@ -55,23 +55,23 @@ class Scheduler {
   };
   static constexpr pid_t kAllProcesses = -1;
 
-  Share& user_of(const Turn& turn) { return shares_[{turn.client_.uid, kAllProcesses}]; }
-  Share& process_of(const Turn& turn) { return shares_[{turn.client_.uid, turn.client_.pid}]; }
+  Share& user_of(const Slot& slot) { return shares_[{slot.client_.uid, kAllProcesses}]; }
+  Share& process_of(const Slot& slot) { return shares_[{slot.client_.uid, slot.client_.pid}]; }
 
-  void enter(Turn& turn);
-  void leave(Turn& turn);
-  void hand_out_turns();
-  Turn* next_in_line(int least_extras);
-  void grant(Turn& turn, Turn::State state);
+  void enter(Slot& slot);
+  void leave(Slot& slot);
+  void hand_out_slots();
+  Slot* next_in_line(int least_extras);
+  void grant(Slot& slot, Slot::State state);
   void refuse_from_longest_line();
 
-  const int turns_;
+  const int slots_;
   const int queue_limit_;
   const Clock::duration long_job_;
 
   std::mutex mutex_;
-  std::list<Turn*> waiting_;  // Both in order of entry.
-  std::list<Turn*> running_;
+  std::list<Slot*> waiting_;  // Both in order of entry.
+  std::list<Slot*> running_;
   int extras_ = 0;
   std::map<std::pair<uid_t, pid_t>, Share> shares_;
   uint64_t last_place_ = 0;

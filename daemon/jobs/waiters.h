@@ -9,29 +9,29 @@ namespace hlod::daemon {
 
 /// Who waits for which job: what users see of the jobs, and how they cancel them. Safe on any
 /// thread.
-class WaitingRoom {
+class WaiterList {
  public:
   /// One request's stay.
-  class Seat {
+  class Waiter {
    public:
-    Seat(WaitingRoom& room, std::shared_ptr<Job> job, const v1::CompileRequest& request,
-         const Peer& client);
-    Seat(const Seat&) = delete;
-    ~Seat();
+    Waiter(WaiterList& list, std::shared_ptr<Job> job, const v1::CompileRequest& request,
+           const Peer& client);
+    Waiter(const Waiter&) = delete;
+    ~Waiter();
 
     Job& job() const { return *job_; }
     bool is_cancelled() const { return cancelled_; }
     v1::Job report() const;
 
    private:
-    friend WaitingRoom;
+    friend WaiterList;
 
-    WaitingRoom& room_;
+    WaiterList& list_;
     const std::shared_ptr<Job> job_;
     const v1::CompileRequest& request_;
     const Peer client_;
     std::atomic<bool> cancelled_ = false;
-    std::list<Seat*>::iterator place_;
+    std::list<Waiter*>::iterator place_;
   };
 
   /// With a ticket, only the job of the request that has it.
@@ -43,7 +43,7 @@ class WaitingRoom {
 
  private:
   std::mutex mutex_;
-  std::list<Seat*> seats_;
+  std::list<Waiter*> waiters_;
 };
 
 }  // namespace hlod::daemon

@@ -9,9 +9,9 @@
 namespace hlod::daemon {
 namespace {
 
-constexpr int kMostStrangers = 32;
-constexpr std::chrono::seconds kStrangersTime{5};
-constexpr std::chrono::seconds kLongestSilenceInACrowd{1};
+constexpr int kMostUnauthorized = 32;
+constexpr std::chrono::seconds kUnauthorizedTimeout{5};
+constexpr std::chrono::seconds kIdleTimeoutUnderLoad{1};
 
 /// A connection takes two descriptors, and a third of them are left to the workers and the cache.
 int most_connections() {
@@ -31,77 +31,78 @@ std::vector<gid_t> groups_of(int socket) {
 
 }  // namespace
 
-Door::Door(const Config& config, Counters& counters)
+ConnectionManager::ConnectionManager(const Config& config, Counters& counters)
     : config_(config), counters_(counters), capacity_(most_connections()) {}
 
-bool Door::serves(int socket, uid_t uid, gid_t gid) const {
-  if (Peer{uid}.is_in_charge() || std::ranges::count(config_.users, uid) > 0) return true;
+bool ConnectionManager::serves(int socket, uid_t uid, gid_t gid) const {
+  if (Peer{uid}.is_admin() || std::ranges::count(config_.users, uid) > 0) return true;
   const std::optional<gid_t> group = config_.group;
   return group && (gid == group || std::ranges::count(groups_of(socket), *group) > 0);
 }
 
-Visit::Visit(Door& door, int socket) : door_(door) {
+ClientConnection::ClientConnection(ConnectionManager& manager, int socket) : manager_(manager) {
   const ucred peer = peer_of(socket);
   peer_ = {.uid = peer.uid, .pid = peer.pid};
-  is_stranger_ = !door_.serves(socket, peer.uid, peer.gid);
-  if (is_stranger_) {
+  is_unauthorized_ = !manager_.serves(socket, peer.uid, peer.gid);
+  if (is_unauthorized_) {
     // Anybody can connect, and must not be able to fill the log.
-    log(++door_.counters_.refused_peers <= 100 ? Severity::warning : Severity::debug,
+    log(++manager_.counters_.refused_peers <= 100 ? Severity::warning : Severity::debug,
         "refused process {} of uid {}", peer.pid, peer.uid);
-    is_one_too_many_ = ++door_.strangers_ > kMostStrangers;
+    should_drop_at_once_ = ++manager_.unauthorized_count_ > kMostUnauthorized;
   }
-  ++door_.connections_;
+  ++manager_.count_;
 }
 
-Visit::~Visit() {
-  --door_.connections_;
-  if (is_stranger_) --door_.strangers_;
+ClientConnection::~ClientConnection() {
+  --manager_.count_;
+  if (is_unauthorized_) --manager_.unauthorized_count_;
 }
 
-protocol::Forbidden Visit::refusal() const {
-  const std::optional<gid_t> group = door_.config_.group;
+protocol::Forbidden ClientConnection::refusal() const {
+  const std::optional<gid_t> group = manager_.config_.group;
   return protocol::Forbidden(fmt::format(
       "the daemon at {} does not serve uid {}: {}, or unset HLOD_ENDPOINT for a daemon of your own",
-      door_.config_.endpoint, peer_.uid,
+      manager_.config_.endpoint, peer_.uid,
       group ? fmt::format("join the group with gid {} and log in again", *group)
             : "ask its owner to add you to its \"users\""));
 }
 
-Visit::Clock::duration Visit::quiet_time() const {
-  return requests_ > 0 ? Clock::duration() : Clock::now() - quiet_since_.load();
+ClientConnection::Clock::duration ClientConnection::idle_time() const {
+  return requests_ > 0 ? Clock::duration() : Clock::now() - idle_since_.load();
 }
 
-bool Visit::is_over() const {
-  if (door_.intake == Intake::closed) return true;
+bool ClientConnection::should_close() const {
+  if (manager_.serving_state == ServingState::closed) return true;
   if (requests_ > 0) return false;
   // A client that has just connected gets a moment to speak, even from a daemon that is stopping.
-  if (door_.intake == Intake::draining)
-    return quiet_time() >= std::chrono::milliseconds(kTickMilliseconds);
-  if (is_stranger_) return quiet_time() > kStrangersTime;
-  const bool is_crowded = door_.is_jammed || door_.connections_ > door_.capacity_ / 2;
-  return is_crowded && quiet_time() > kLongestSilenceInACrowd;
+  if (manager_.serving_state == ServingState::draining)
+    return idle_time() >= std::chrono::milliseconds(kTickMilliseconds);
+  if (is_unauthorized_) return idle_time() > kUnauthorizedTimeout;
+  const bool is_under_load = manager_.is_saturated || manager_.count_ > manager_.capacity_ / 2;
+  return is_under_load && idle_time() > kIdleTimeoutUnderLoad;
 }
 
-Visit::Request::Request(Visit& visit) : visit_(visit) {
-  if (visit.is_stranger_) throw visit.refusal();
-  if (visit.has_asked_.exchange(true) && visit.door_.intake != Intake::open) {
+ClientConnection::Request::Request(ClientConnection& client) : client_(client) {
+  if (client.is_unauthorized_) throw client.refusal();
+  if (client.has_sent_request_.exchange(true) &&
+      client.manager_.serving_state != ServingState::open) {
     throw protocol::Unavailable("the daemon is stopping");
   }
-  const std::lock_guard lock(visit.door_.mutex_);
-  int& under_way = visit.door_.requests_[visit.peer_.uid];
-  if (under_way >= visit.door_.capacity_ / 2) {
+  const std::lock_guard lock(client.manager_.mutex_);
+  int& under_way = client.manager_.requests_[client.peer_.uid];
+  if (under_way >= client.manager_.capacity_ / 2) {
     throw protocol::Busy(
         fmt::format("this user has {} requests under way, which is the limit", under_way), 1);
   }
   ++under_way;
-  ++visit.requests_;
+  ++client.requests_;
 }
 
-Visit::Request::~Request() {
-  visit_.quiet_since_ = Clock::now();
-  --visit_.requests_;
-  const std::lock_guard lock(visit_.door_.mutex_);
-  --visit_.door_.requests_[visit_.peer_.uid];
+ClientConnection::Request::~Request() {
+  client_.idle_since_ = Clock::now();
+  --client_.requests_;
+  const std::lock_guard lock(client_.manager_.mutex_);
+  --client_.manager_.requests_[client_.peer_.uid];
 }
 
 }  // namespace hlod::daemon

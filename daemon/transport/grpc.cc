@@ -25,7 +25,8 @@ constexpr std::chrono::seconds kTimeToSendLastAnswers{2};
 
 class Methods final : public v1::Daemon::Service {
  public:
-  Methods(daemon::Service& service, Visit& visit) : service_(service), visit_(visit) {}
+  Methods(daemon::Service& service, ClientConnection& client)
+      : service_(service), client_(client) {}
 
   grpc::Status Compile(Context* context, const v1::CompileRequest* request,
                        v1::CompileResponse* response) override {
@@ -58,32 +59,32 @@ class Methods final : public v1::Daemon::Service {
 
   grpc::Status Jobs(Context* context, const v1::JobsRequest* request,
                     v1::JobsResponse* response) override {
-    return call(context, [&] { *response = service_.jobs(*request, visit_.peer()); });
+    return call(context, [&] { *response = service_.jobs(*request, client_.peer()); });
   }
 
   grpc::Status Cancel(Context* context, const v1::CancelRequest* request,
                       v1::CancelResponse* response) override {
-    return call(context, [&] { *response = service_.cancel(*request, visit_.peer()); });
+    return call(context, [&] { *response = service_.cancel(*request, client_.peer()); });
   }
 
   grpc::Status Entries(Context* context, const v1::EntriesRequest* request,
                        v1::EntriesResponse* response) override {
-    return call(context, [&] { *response = service_.entries(*request, visit_.peer()); });
+    return call(context, [&] { *response = service_.entries(*request, client_.peer()); });
   }
 
   grpc::Status Status(Context* context, const v1::StatusRequest* request,
                       v1::StatusResponse* response) override {
-    return call(context, [&] { *response = service_.status(*request, visit_.peer()); });
+    return call(context, [&] { *response = service_.status(*request, client_.peer()); });
   }
 
   grpc::Status Stop(Context* context, const v1::StopRequest* request,
                     v1::StopResponse* response) override {
-    return call(context, [&] { *response = service_.stop(*request, visit_.peer()); });
+    return call(context, [&] { *response = service_.stop(*request, client_.peer()); });
   }
 
  private:
   grpc::Status call(Context* context, const std::function<void()>& work) try {
-    const Visit::Request under_way(visit_);
+    const ClientConnection::Request under_way(client_);
     work();
     return grpc::Status::OK;
   } catch (const std::exception& error) {
@@ -100,14 +101,14 @@ class Methods final : public v1::Daemon::Service {
                               std::function<void(const v1::Job&)> on_progress) {
     const Answer answer = service_.compile(
         take_request(request),
-        {visit_.peer(), [&] { return context->IsCancelled(); }, std::move(on_progress)});
+        {client_.peer(), [&] { return context->IsCancelled(); }, std::move(on_progress)});
     v1::CompileResponse response = describe(answer);
     if (answer.artifact) response.set_executable(answer.artifact->hlox);
     return response;
   }
 
   daemon::Service& service_;
-  Visit& visit_;
+  ClientConnection& client_;
 };
 
 class Health final : public grpc::health::v1::Health::Service {
@@ -115,7 +116,7 @@ class Health final : public grpc::health::v1::Health::Service {
   using Request = grpc::health::v1::HealthCheckRequest;
   using Response = grpc::health::v1::HealthCheckResponse;
 
-  Health(daemon::Service& service, Visit& visit) : service_(service), visit_(visit) {}
+  Health(daemon::Service& service, ClientConnection& client) : service_(service), client_(client) {}
 
   grpc::Status Check(Context*, const Request* request, Response* response) override {
     response->set_status(state_of(request->service()));
@@ -126,7 +127,7 @@ class Health final : public grpc::health::v1::Health::Service {
   grpc::Status Watch(Context* context, const Request* request,
                      grpc::ServerWriter<Response>* changes) override {
     for (Response last; !context->IsCancelled();) {
-      const bool is_stopping = visit_.door().intake != Intake::open;
+      const bool is_stopping = client_.manager().serving_state != ServingState::open;
       if (const auto state = state_of(request->service()); state != last.status()) {
         last.set_status(state);
         changes->Write(last);
@@ -140,29 +141,29 @@ class Health final : public grpc::health::v1::Health::Service {
  private:
   Response::ServingStatus state_of(const std::string& name) {
     if (!name.empty() && name != v1::Daemon::service_full_name()) return Response::SERVICE_UNKNOWN;
-    return is_healthy(service_, visit_.door()) ? Response::SERVING : Response::NOT_SERVING;
+    return is_healthy(service_, client_.manager()) ? Response::SERVING : Response::NOT_SERVING;
   }
 
   daemon::Service& service_;
-  Visit& visit_;
+  ClientConnection& client_;
 };
 
 /// Answers every call without reading its request, which could be large.
 class Refusal final : public grpc::CallbackGenericService {
  public:
-  explicit Refusal(Visit& visit) : visit_(visit) {}
+  explicit Refusal(ClientConnection& client) : client_(client) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
     struct Reactor final : grpc::ServerGenericBidiReactor {
       void OnDone() override { delete this; }
     };
     auto* reactor = new Reactor;
-    reactor->Finish(status_of(protocol::failure_from(visit_.refusal())));
+    reactor->Finish(status_of(protocol::failure_from(client_.refusal())));
     return reactor;
   }
 
  private:
-  Visit& visit_;
+  ClientConnection& client_;
 };
 
 /// For good: it would otherwise start and stop its threads with every connection.
@@ -176,20 +177,20 @@ void start_library() {
 
 }  // namespace
 
-void serve_grpc(const Descriptor& connection, Visit& visit, Service& service) {
+void serve_grpc(const Descriptor& connection, ClientConnection& client, Service& service) {
   start_library();
-  Methods methods(service, visit);
-  Health health(service, visit);
-  Refusal refusal(visit);
+  Methods methods(service, client);
+  Health health(service, client);
+  Refusal refusal(client);
   grpc::ServerBuilder builder;
-  if (visit.is_stranger()) {
+  if (client.is_unauthorized()) {
     builder.RegisterCallbackGenericService(&refusal);
   } else {
     builder.RegisterService(&methods).RegisterService(&health);
     builder.SetMaxReceiveMessageSize(protocol::kLargestRequest);
   }
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS,
-                             static_cast<int>(std::chrono::milliseconds(kLongestSilence).count()));
+                             static_cast<int>(std::chrono::milliseconds(kIdleTimeout).count()));
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
 
   // gRPC gets a copy of the socket, and this one shows when either end has hung up.
@@ -197,7 +198,7 @@ void serve_grpc(const Descriptor& connection, Visit& visit, Service& service) {
   if (!server || !copy) fail(Fault::environment, "gRPC did not start: {}", describe_errno());
   grpc::AddInsecureChannelFromFd(server.get(), copy.release());
   pollfd hang_up{.fd = connection.get()};
-  while (::poll(&hang_up, 1, kTickMilliseconds) <= 0 && !visit.is_over()) {
+  while (::poll(&hang_up, 1, kTickMilliseconds) <= 0 && !client.should_close()) {
   }
   server->Shutdown(std::chrono::system_clock::now() + kTimeToSendLastAnswers);
 }

@@ -10,6 +10,6 @@ namespace hlod::daemon {
 ///
 /// gRPC does not tell a call who its peer is. So each connection has a server of its own, which
 /// knows. A daemon with no gRPC clients never starts the library.
-void serve_grpc(const Descriptor& connection, Visit& visit, Service& service);
+void serve_grpc(const Descriptor& connection, ClientConnection& client, Service& service);
 
 }  // namespace hlod::daemon

@@ -75,9 +75,9 @@ class HttpServer::Engine {
  public:
   explicit Engine(Service& service) : service_(service) {
     daemon_ = MHD_start_daemon(MHD_USE_NO_LISTEN_SOCKET | MHD_USE_EPOLL | MHD_USE_TURBO, 0, nullptr,
-                               nullptr, on_request, this,                                         //
-                               MHD_OPTION_NOTIFY_COMPLETED, on_completed, this,                   //
-                               MHD_OPTION_CONNECTION_TIMEOUT, unsigned{kLongestSilence.count()},  //
+                               nullptr, on_request, this,                                      //
+                               MHD_OPTION_NOTIFY_COMPLETED, on_completed, this,                //
+                               MHD_OPTION_CONNECTION_TIMEOUT, unsigned{kIdleTimeout.count()},  //
                                MHD_OPTION_NOTIFY_CONNECTION, on_connection, this, MHD_OPTION_END);
     if (!daemon_) fail(Fault::environment, "libmicrohttpd did not start: {}", describe_errno());
   }
@@ -85,14 +85,14 @@ class HttpServer::Engine {
   ~Engine() { MHD_stop_daemon(daemon_); }
 
   /// Returns false if it left the connection open.
-  bool serve(Descriptor connection, Visit& visit) {
-    visit_ = &visit;
+  bool serve(Descriptor connection, ClientConnection& client) {
+    client_ = &client;
     const sockaddr_un unnamed{.sun_family = AF_UNIX};
     socket_ = connection.release();
     connected_ = MHD_add_connection(daemon_, socket_, reinterpret_cast<const sockaddr*>(&unnamed),
                                     sizeof unnamed) == MHD_YES;
     while (connected_ && MHD_run_wait(daemon_, kTickMilliseconds) == MHD_YES) {
-      if (connected_ && visit.is_over()) break;
+      if (connected_ && client.should_close()) break;
     }
     return !connected_;
   }
@@ -101,7 +101,7 @@ class HttpServer::Engine {
   /// Lives from a request's headers until its answer has been sent.
   struct Exchange {
     HttpRequest request;
-    std::optional<Visit::Request> under_way;
+    std::optional<ClientConnection::Request> under_way;
     std::optional<HttpResponse> refusal;  ///< Once there is one, the body is thrown away.
   };
 
@@ -133,13 +133,13 @@ class HttpServer::Engine {
                .path = path,
                .query = query_of(connection),
                .content_type = std::string(header(connection, MHD_HTTP_HEADER_CONTENT_TYPE)),
-               .connection = {visit_->peer(), [socket = socket_] { return has_hung_up(socket); }},
-               .door = &visit_->door()};
+               .context = {client_->peer(), [socket = socket_] { return has_hung_up(socket); }},
+               .connections = &client_->manager()};
     const size_t announced =
         std::strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH).data(), nullptr, 10);
     if (announced > largest_body(request)) return send(connection, refuse_as_too_large(request));
     try {
-      under_way.emplace(*visit_);
+      under_way.emplace(*client_);
       request.body.reserve(announced);
     } catch (const std::exception& error) {
       refusal = failure_response(request, error);
@@ -168,7 +168,7 @@ class HttpServer::Engine {
 
   Service& service_;
   MHD_Daemon* daemon_;
-  Visit* visit_ = nullptr;
+  ClientConnection* client_ = nullptr;
   int socket_ = -1;
   bool connected_ = false;
   std::optional<Exchange> exchange_;
@@ -178,9 +178,9 @@ HttpServer::HttpServer(Service& service) : service_(service) {}
 
 HttpServer::~HttpServer() = default;
 
-void HttpServer::serve(Descriptor connection, Visit& visit) {
+void HttpServer::serve(Descriptor connection, ClientConnection& client) {
   if (!engine_) engine_ = std::make_unique<Engine>(service_);
-  if (!engine_->serve(std::move(connection), visit)) engine_.reset();
+  if (!engine_->serve(std::move(connection), client)) engine_.reset();
 }
 
 }  // namespace hlod::daemon

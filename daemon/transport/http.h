@@ -15,7 +15,7 @@ class HttpServer {
   ~HttpServer();
 
   /// Returns when the connection has ended. The socket must not block.
-  void serve(Descriptor connection, Visit& visit);
+  void serve(Descriptor connection, ClientConnection& client);
 
  private:
   class Engine;

@@ -39,14 +39,14 @@ struct Page {
 
 }  // namespace
 
-bool is_healthy(Service& service, const Door& door) {
+bool is_healthy(Service& service, const ConnectionManager& connections) {
   // Only for their locks.
   service.jobs({}, Peer());
   service.status({}, Peer());
-  return service.can_compile() && door.intake == Intake::open;
+  return service.can_compile() && connections.serving_state == ServingState::open;
 }
 
-std::string metrics_text(Service& service, const Door& door) {
+std::string metrics_text(Service& service, const ConnectionManager& connections) {
   using Worker = v1::StatusResponse::Worker;
   const v1::StatusResponse now = service.status({}, Peer());
   Page page;
@@ -61,7 +61,7 @@ std::string metrics_text(Service& service, const Door& door) {
   page.histogram("compile_seconds", "Time that a compile took", service.counters().compile_seconds);
 
   page.gauge("uptime_seconds", "Time since the daemon started", now.uptime_seconds());
-  page.gauge("connections", "Open connections", door.connections());
+  page.gauge("connections", "Open connections", connections.count());
   page.gauge("workers", "Worker processes", now.workers_size());
   page.gauge("busy_workers", "Workers in a job",
              std::ranges::count_if(now.workers(), &Worker::busy));

@@ -42,7 +42,7 @@ void check_path(const fs::path& path) {
   }
 }
 
-protocol::NeuronCommand command_of(const HttpRequest& request) {
+neuron::NeuronCommand command_of(const HttpRequest& request) {
   if (request.body.size() > kLongestArguments) {
     fail(Fault::usage, "the arguments are longer than the limit of {} bytes", kLongestArguments);
   }
@@ -50,15 +50,14 @@ protocol::NeuronCommand command_of(const HttpRequest& request) {
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);  // A byte order mark.
   std::vector<std::string> words = split_shell_words(line);
   if (!words.empty() && fs::path(words[0]).filename() == "neuronx-cc") words.erase(words.begin());
-  protocol::NeuronCommand command =
-      protocol::parse_neuron_command(words, working_directory(request));
+  neuron::NeuronCommand command = neuron::parse_neuron_command(words, working_directory(request));
   for (const std::string& input : command.inputs) check_path(input);
   check_path(command.output);
   check_path(command.logfile);
   return command;
 }
 
-v1::CompileRequest request_for(const protocol::NeuronCommand& command, std::string module) {
+v1::CompileRequest request_for(const neuron::NeuronCommand& command, std::string module) {
   v1::CompileRequest request;
   request.set_module(std::move(module));
   request.set_level(as_utf8(command.level));
@@ -81,20 +80,20 @@ void warn_once(const std::string& warning) {
 }  // namespace
 
 HttpResponse compile_as_neuron(Service& service, HttpRequest& request) {
-  if (request.connection.peer.uid != ::geteuid()) {
+  if (request.context.peer.uid != ::geteuid()) {
     throw protocol::Forbidden(
         "POST /compile names files, so it is for the daemon's own user: use hloc or /v1/Compile");
   }
   try {
-    const protocol::NeuronCommand command = command_of(request);
+    const neuron::NeuronCommand command = command_of(request);
     const auto compile = [&](std::string module) {
       const Answer answer =
-          service.compile(request_for(command, std::move(module)), request.connection);
+          service.compile(request_for(command, std::move(module)), request.context);
       v1::CompileResponse response = describe(answer);
       response.set_executable(answer.artifact->hlox);
       return response;
     };
-    warn_once(protocol::describe_ignored_flags(protocol::carry_out(command, compile)));
+    warn_once(neuron::describe_ignored_flags(neuron::run_command(command, compile)));
     return {};
   } catch (const protocol::Unavailable&) {
     throw;

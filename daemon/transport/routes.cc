@@ -69,7 +69,7 @@ unsigned status_of(v1::Failure::Kind kind) {
 }
 
 HttpResponse compile(Service& service, HttpRequest& request) {
-  const Answer answer = service.compile(decode<v1::CompileRequest>(request), request.connection);
+  const Answer answer = service.compile(decode<v1::CompileRequest>(request), request.context);
   v1::CompileResponse response = describe(answer);
   if (!answer.artifact) return encode(request, response);
   const std::string& executable = answer.artifact->hlox;
@@ -85,17 +85,17 @@ HttpResponse compile(Service& service, HttpRequest& request) {
 
 template <class Request, auto method>
 HttpResponse call(Service& service, HttpRequest& request) {
-  return encode(request, (service.*method)(decode<Request>(request), request.connection.peer));
+  return encode(request, (service.*method)(decode<Request>(request), request.context.peer));
 }
 
 HttpResponse health(Service& service, HttpRequest& request) {
-  if (is_healthy(service, *request.door)) return {.body = "ok\n"};
+  if (is_healthy(service, *request.connections)) return {.body = "ok\n"};
   throw protocol::Unavailable("the daemon is stopping, or cannot start workers");
 }
 
 HttpResponse metrics(Service& service, HttpRequest& request) {
   return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = metrics_text(service, *request.door)};
+          .body = metrics_text(service, *request.connections)};
 }
 
 struct Route {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/service.h"
-#include "daemon/transport/connection.h"
+#include "daemon/transport/context.h"
 
 namespace hlod::daemon {
 
@@ -15,8 +15,8 @@ struct HttpRequest {
   std::vector<std::pair<std::string, std::string>> query;  ///< Decoded, and in order.
   std::string content_type;
   std::string body;
-  Connection connection;
-  const Door* door = nullptr;
+  CallContext context;
+  const ConnectionManager* connections = nullptr;
 };
 
 struct HttpResponse {

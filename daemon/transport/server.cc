@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kMostSpareThreads = 4;
 constexpr std::chrono::milliseconds kPause{10};
-constexpr std::chrono::seconds kTimeToSayGoodbye{1};
+constexpr std::chrono::seconds kTimeToSendErrors{1};
 
 /// Wakes a thread in accept. Shutting the socket down would too, but also for systemd.
 constexpr int kWakeUp = SIGURG;
@@ -22,13 +22,13 @@ constexpr int kWakeUp = SIGURG;
 enum class Protocol { none, http, grpc };
 
 /// HTTP/2 opens with "PRI", and no method that is served over HTTP/1.1 starts with "PR".
-Protocol protocol_of(int connection, const Visit& visit) {
+Protocol protocol_of(int connection, const ClientConnection& client) {
   for (;;) {
     std::array<char, 2> first{};
     const ssize_t seen = ::recv(connection, first.data(), first.size(), MSG_PEEK);
     if (seen == 2) return first == std::array{'P', 'R'} ? Protocol::grpc : Protocol::http;
     if (seen == 0 || (seen < 0 && errno != EAGAIN)) break;
-    if (visit.is_over() || visit.quiet_time() > kLongestSilence) break;
+    if (client.should_close() || client.idle_time() > kIdleTimeout) break;
     // A lone byte keeps the socket readable, so then only a hang-up can be waited for.
     pollfd event{.fd = connection, .events = static_cast<short>(seen < 0 ? POLLIN : POLLRDHUP)};
     if (::poll(&event, 1, kTickMilliseconds) > 0 && seen == 1) break;
@@ -50,7 +50,7 @@ Descriptor listen_at(const Endpoint& endpoint) {
 }
 
 Server::Server(Descriptor socket, const Config& config, Service& service)
-    : socket_(std::move(socket)), service_(service), door_(config, service.counters()) {
+    : socket_(std::move(socket)), service_(service), connections_(config, service.counters()) {
   struct sigaction interrupt{};
   interrupt.sa_handler = [](int) {};
   ::sigaction(kWakeUp, &interrupt, nullptr);
@@ -68,15 +68,15 @@ Server::~Server() {
 }
 
 bool Server::is_serving() {
-  if (!is_healthy(service_, door_)) return false;
+  if (!is_healthy(service_, connections_)) return false;
   const std::lock_guard lock(mutex_);
-  return std::exchange(has_accepted_, false) || !door_.is_jammed;
+  return std::exchange(has_accepted_, false) || !connections_.is_saturated;
 }
 
 void Server::drain(std::chrono::duration<double> grace) {
   const auto all_ended = [&] { return threads_ == 0; };
   std::unique_lock lock(mutex_);
-  door_.intake = Intake::draining;
+  connections_.serving_state = ServingState::draining;
   // A signal is lost on a thread that is just about to block, so it is sent until all have left.
   do {
     for (const pthread_t thread : accepting_) ::pthread_kill(thread, kWakeUp);
@@ -85,8 +85,8 @@ void Server::drain(std::chrono::duration<double> grace) {
 
   changed_.wait_for(lock, grace, all_ended);
   service_.interrupt();
-  changed_.wait_for(lock, kTimeToSayGoodbye, all_ended);
-  door_.intake = Intake::closed;
+  changed_.wait_for(lock, kTimeToSendErrors, all_ended);
+  connections_.serving_state = ServingState::closed;
   changed_.wait(lock, all_ended);
 }
 
@@ -107,9 +107,10 @@ void Server::accept_and_serve() {
       log(Severity::error, "cannot serve a connection: {}", error.what());
     }
     lock.lock();
-    if (door_.intake != Intake::open || accepting_.size() >= kMostSpareThreads) break;
+    if (connections_.serving_state != ServingState::open || accepting_.size() >= kMostSpareThreads)
+      break;
     accepting_.push_back(::pthread_self());
-    door_.is_jammed = false;
+    connections_.is_saturated = false;
     lock.unlock();
   }
   --threads_;
@@ -119,36 +120,37 @@ void Server::accept_and_serve() {
 /// Gives nothing once the server drains. Leaves another thread accepting, if it can.
 Descriptor Server::accept() {
   Descriptor connection;
-  while (!connection && door_.intake == Intake::open) {
+  while (!connection && connections_.serving_state == ServingState::open) {
     connection =
         Descriptor(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (connection || errno == EINTR) continue;
-    door_.is_jammed = true;  // Most likely out of descriptors, until some connection ends.
+    connections_.is_saturated =
+        true;  // Most likely out of descriptors, until some connection ends.
     std::this_thread::sleep_for(kPause);
   }
   const std::lock_guard lock(mutex_);
   std::erase(accepting_, ::pthread_self());
   has_accepted_ = true;
-  if (door_.intake != Intake::open) {
+  if (connections_.serving_state != ServingState::open) {
     changed_.notify_all();
-  } else if (accepting_.empty() && threads_ < door_.capacity()) {
+  } else if (accepting_.empty() && threads_ < connections_.capacity()) {
     try {
       add_thread();
     } catch (const std::system_error& error) {
       log(Severity::warning, "connections must wait, for want of a thread: {}", error.what());
     }
   }
-  door_.is_jammed = accepting_.empty();
+  connections_.is_saturated = accepting_.empty();
   return connection;
 }
 
 void Server::serve(Descriptor connection, HttpServer& http) {
   if (!connection) return;
-  Visit visit(door_, connection.get());
-  if (visit.is_one_too_many()) return;
-  switch (protocol_of(connection.get(), visit)) {
-    case Protocol::http: return http.serve(std::move(connection), visit);
-    case Protocol::grpc: return serve_grpc(connection, visit, service_);
+  ClientConnection client(connections_, connection.get());
+  if (client.should_drop_at_once()) return;
+  switch (protocol_of(connection.get(), client)) {
+    case Protocol::http: return http.serve(std::move(connection), client);
+    case Protocol::grpc: return serve_grpc(connection, client, service_);
     case Protocol::none: return;
   }
 }

@@ -27,7 +27,7 @@ class Server {
   Server(Descriptor socket, const Config& config, Service& service);
   ~Server();
 
-  const Door& door() const { return door_; }
+  const ConnectionManager& connections() const { return connections_; }
 
   /// Whether the daemon is healthy, and has let clients in since the last call, or would now.
   bool is_serving();
@@ -44,7 +44,7 @@ class Server {
 
   Descriptor socket_;
   Service& service_;
-  Door door_;
+  ConnectionManager connections_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

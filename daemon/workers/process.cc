@@ -12,8 +12,8 @@ namespace hlod::daemon {
 WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
   auto [ours, theirs] = worker_sockets();
   channel_.emplace(std::move(ours), Caller::kCheckInterval);
-  const Descriptor page = Gauge::make_file();
-  gauge_.emplace(page);
+  const Descriptor page = ProgressPage::make_file();
+  progress_page_.emplace(page);
   std::vector<std::string> arguments = {"hlod-worker"};
   if (role == Role::runner) arguments.emplace_back(kRunnerFlag);
   pid_ = spawn(
@@ -27,7 +27,7 @@ WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
 
 void WorkerProcess::kill() {
   const std::lock_guard lock(mutex_);
-  if (!ending_) ::killpg(pid_, SIGKILL);
+  if (!wait_status_) ::killpg(pid_, SIGKILL);
 }
 
 bool WorkerProcess::has_ended() const {
@@ -42,14 +42,14 @@ void WorkerProcess::reap() {
   }
   kill();
   const std::lock_guard lock(mutex_);
-  ::waitpid(pid_, &ending_.emplace(0), 0);
+  ::waitpid(pid_, &wait_status_.emplace(0), 0);
   ended_.notify_all();
 }
 
-int WorkerProcess::ending() {
+int WorkerProcess::wait_status() {
   std::unique_lock lock(mutex_);
-  ended_.wait(lock, [&] { return ending_.has_value(); });
-  return *ending_;
+  ended_.wait(lock, [&] { return wait_status_.has_value(); });
+  return *wait_status_;
 }
 
 }  // namespace hlod::daemon

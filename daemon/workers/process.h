@@ -23,7 +23,7 @@ class WorkerProcess {
   pid_t pid() const { return pid_; }
   /// For one thread at a time. All else here is for any.
   Channel& channel() { return *channel_; }
-  Gauge& gauge() { return *gauge_; }
+  ProgressPage& progress_page() { return *progress_page_; }
 
   /// Also kills what the worker has started.
   void kill();
@@ -31,16 +31,16 @@ class WorkerProcess {
   /// Waits for the process to end. Call it once.
   void reap();
   /// Waits for `reap`, and gives the wait status.
-  int ending();
+  int wait_status();
 
  private:
   std::optional<Channel> channel_;
-  std::optional<Gauge> gauge_;
+  std::optional<ProgressPage> progress_page_;
   pid_t pid_ = 0;
 
   std::mutex mutex_;
   std::condition_variable ended_;
-  std::optional<int> ending_;
+  std::optional<int> wait_status_;
 };
 
 }  // namespace hlod::daemon

@@ -17,23 +17,23 @@ double in_mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 2
 
 }  // namespace
 
-Session::Session(Scheduler& scheduler, WorkerPool& pool, const Peer& client, Scheduler::Size size,
-                 int64_t memory_limit, const Caller& caller)
-    : turn_(scheduler, client, size, caller),
+WorkerSession::WorkerSession(Scheduler& scheduler, WorkerPool& pool, const Peer& client,
+                             Scheduler::Size size, int64_t memory_limit, const Caller& caller)
+    : slot_(scheduler, client, size, caller),
       lease_(pool.acquire(caller)),
       memory_limit_(memory_limit) {
-  worker()->gauge().set("read", 0);
+  worker()->progress_page().set("read", 0);
 }
 
-Session::~Session() {
+WorkerSession::~WorkerSession() {
   if (worker_is_free_) lease_->release();
   lease_.reset();  // Before the folder goes, so that nothing still writes to it.
 }
 
-const std::string& Session::make_folder() { return folder_.emplace().path(); }
+const std::string& WorkerSession::make_folder() { return folder_.emplace().path(); }
 
-void Session::send(Frame::Kind kind, std::string_view head, std::string_view body,
-                   const Caller& caller) try {
+void WorkerSession::send(Frame::Kind kind, std::string_view head, std::string_view body,
+                         const Caller& caller) try {
   worker_is_free_ = false;
   worker()->channel().send(kind, head, body, [&] { check(caller); });
   worker_is_free_ = kind == Frame::drop;
@@ -41,7 +41,7 @@ void Session::send(Frame::Kind kind, std::string_view head, std::string_view bod
   report_crash();
 }
 
-Frame Session::receive(const Caller& caller) try {
+Frame WorkerSession::receive(const Caller& caller) try {
   Frame frame = worker()->channel().receive([&] { check(caller); });
   worker_is_free_ = frame.kind == Frame::done || frame.kind == Frame::failed;
   if (frame.kind == Frame::failed) protocol::raise_serialized(frame.head);
@@ -50,7 +50,7 @@ Frame Session::receive(const Caller& caller) try {
   report_crash();
 }
 
-void Session::check(const Caller& caller) {
+void WorkerSession::check(const Caller& caller) {
   caller.check();
   const bool is_external = folder_.has_value();
   if (memory_limit_ == 0 || (is_external && ++checks_ % kChecksPerGroupMeasure != 0)) return;
@@ -61,15 +61,15 @@ void Session::check(const Caller& caller) {
         "the compile was stopped in phase '{}': it took {:.0f} MiB, and a worker's memory limit is "
         "{:.0f} MiB. To raise it, restart the daemon with a larger worker_memory in its config, "
         "--worker-memory or HLOD_WORKER_MEMORY",
-        worker()->gauge().read().phase, in_mebibytes(used), in_mebibytes(memory_limit_));
+        worker()->progress_page().read().phase, in_mebibytes(used), in_mebibytes(memory_limit_));
   }
 }
 
-void Session::report_crash() {
+void WorkerSession::report_crash() {
   worker()->kill();
-  const int status = worker()->ending();
-  throw Crash(fmt::format("worker {} {} in phase '{}'", worker()->pid(), describe_ending(status),
-                          worker()->gauge().read().phase),
+  const int status = worker()->wait_status();
+  throw Crash(fmt::format("worker {} {} in phase '{}'", worker()->pid(), describe_exit(status),
+                          worker()->progress_page().read().phase),
               WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 

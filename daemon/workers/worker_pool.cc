@@ -50,7 +50,7 @@ void WorkerPool::Lease::release() {
 WorkerPool::WorkerPool(const std::filesystem::path& program, int size, Role role)
     : program_(open_program(program)), size_(size), role_(role) {
   try {
-    for (int i = 0; i < size; ++i) add_keeper();
+    for (int i = 0; i < size; ++i) add_supervisor();
     if (role == Role::runner) return;
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return compiler_ || cannot_start_workers(); });
@@ -71,8 +71,8 @@ void WorkerPool::close() {
     closing_ = true;
     for (const Member& member : members_) member.process->kill();
   }
-  keepers_wanted_.notify_all();
-  for (std::thread& keeper : keepers_) keeper.join();
+  supervisors_wanted_.notify_all();
+  for (std::thread& supervisor : supervisors_) supervisor.join();
 }
 
 std::vector<WorkerPool::WorkerState> WorkerPool::workers() {
@@ -94,8 +94,8 @@ bool WorkerPool::is_working() {
 WorkerPool::Lease WorkerPool::acquire(const Caller& caller) {
   std::unique_lock lock(mutex_);
   try {
-    if (++demand_ > std::ssize(keepers_)) add_keeper();
-    if (demand_ > size_) keepers_wanted_.notify_all();
+    if (++demand_ > std::ssize(supervisors_)) add_supervisor();
+    if (demand_ > size_) supervisors_wanted_.notify_all();
     caller.wait(changed_, lock, [&] { return !idle_.empty() || cannot_start_workers(); });
     if (idle_.empty()) fail(Fault::environment, "no worker can be started: {}", start_failure_);
   } catch (...) {
@@ -118,14 +118,14 @@ bool WorkerPool::cannot_start_workers() const {
   return failed_starts_ >= kMostFailedStarts && std::ranges::none_of(members_, &Member::ready);
 }
 
-void WorkerPool::add_keeper() {
-  keepers_.emplace_back(&WorkerPool::keep_one_alive, this, static_cast<int>(keepers_.size()));
+void WorkerPool::add_supervisor() {
+  supervisors_.emplace_back(&WorkerPool::supervise, this, static_cast<int>(supervisors_.size()));
 }
 
-void WorkerPool::keep_one_alive(int number) {
+void WorkerPool::supervise(int number) {
   std::unique_lock lock(mutex_);
   for (;;) {
-    keepers_wanted_.wait(lock, [&] { return closing_ || number < std::max(size_, demand_); });
+    supervisors_wanted_.wait(lock, [&] { return closing_ || number < std::max(size_, demand_); });
     if (closing_) return;
     const auto started = std::chrono::steady_clock::now();
     lock.unlock();
@@ -141,7 +141,7 @@ void WorkerPool::keep_one_alive(int number) {
       changed_.notify_all();
     }
     const auto interval = kLeastTimeBetweenStarts * std::clamp(failed_starts_, 1, 50);
-    keepers_wanted_.wait_until(lock, started + interval, [&] { return closing_; });
+    supervisors_wanted_.wait_until(lock, started + interval, [&] { return closing_; });
   }
 }
 
@@ -166,7 +166,7 @@ void WorkerPool::run_worker(bool spare) {
   const std::lock_guard lock(mutex_);
   members_.erase(std::ranges::find(members_, worker, &Member::process));
   std::erase(idle_, worker);
-  const std::string ending = describe_ending(worker->ending());
+  const std::string ending = describe_exit(worker->wait_status());
   if (!greeting) fail(Fault::environment, "it {}", ending);
   if (!closing_ && !spare) log(Severity::info, "worker {} {}", worker->pid(), ending);
 }
@@ -179,7 +179,7 @@ void WorkerPool::retire_when_idle(const std::shared_ptr<WorkerProcess>& worker) 
     if (std::chrono::steady_clock::now() - since > kLongestIdleSpare && std::erase(idle_, worker)) {
       return worker->kill();
     }
-    keepers_wanted_.wait_for(lock, kSpareCheckInterval);
+    supervisors_wanted_.wait_for(lock, kSpareCheckInterval);
   }
 }
 

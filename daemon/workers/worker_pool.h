@@ -64,8 +64,8 @@ class WorkerPool {
     std::chrono::steady_clock::time_point idle_since;
   };
 
-  void add_keeper();
-  void keep_one_alive(int number);
+  void add_supervisor();
+  void supervise(int number);
   void run_worker(bool spare);
   void retire_when_idle(const std::shared_ptr<WorkerProcess>& worker);
   void make_idle(Member& member);
@@ -77,7 +77,7 @@ class WorkerPool {
   const Role role_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::condition_variable keepers_wanted_;
+  std::condition_variable supervisors_wanted_;
   std::optional<Compiler> compiler_;
   std::vector<Member> members_;
   std::vector<std::shared_ptr<WorkerProcess>> idle_;  // The last is the warmest.
@@ -85,7 +85,7 @@ class WorkerPool {
   int demand_ = 0;                                    // Leases, and waits for one.
   std::string start_failure_;
   bool closing_ = false;
-  std::vector<std::thread> keepers_;
+  std::vector<std::thread> supervisors_;
 };
 
 }  // namespace hlod::daemon

@@ -27,24 +27,26 @@ double least_microseconds(int runs, Work work) {
   return least;
 }
 
-void measure(const compiler::Options& options, const char* path, std::string& precedent) {
+void measure(const compiler::Options& options, const char* path, std::string& nearest_entry) {
   const std::string module = read_file(path);
   const compiler::Compilation compilation(module, options);
-  daemon::Origin origin;
+  why::Fingerprint fingerprint;
   v1::Recompile recompile;
-  const double noting = least_microseconds(5, [&] { origin = daemon::origin_of(compilation); });
+  const double noting =
+      least_microseconds(5, [&] { fingerprint = why::fingerprint_of(compilation); });
   const double explaining =
-      least_microseconds(5, [&] { recompile = daemon::explain_miss(origin, precedent); });
-  if (!precedent.empty()) {
+      least_microseconds(5, [&] { recompile = why::explain_miss(fingerprint, nearest_entry); });
+  if (!nearest_entry.empty()) {
     const double compiling =
         least_microseconds(3, [&] { compiler::Compilation(module, options).finish(); });
     fmt::print(
         "{}: compile {:.0f} us, note {:.0f} us and {} bytes, explanation {:.0f} us, share {:.1f} "
         "%\n  {}\n",
-        path, compiling, noting, origin.note.size(), explaining,
+        path, compiling, noting, fingerprint.note.size(), explaining,
         100 * (noting + explaining) / compiling, recompile.reason());
   }
-  precedent = why::subject_from({.name = origin.name, .note = origin.note}).SerializeAsString();
+  nearest_entry =
+      why::subject_from({.name = fingerprint.name, .note = fingerprint.note}).SerializeAsString();
 }
 
 }  // namespace
@@ -52,8 +54,8 @@ void measure(const compiler::Options& options, const char* path, std::string& pr
 
 int main(int argc, char** argv) try {
   hlod::compiler::warm_up();
-  std::string precedent;
-  for (int i = 2; i < argc; ++i) hlod::measure({argv[1]}, argv[i], precedent);
+  std::string nearest_entry;
+  for (int i = 2; i < argc; ++i) hlod::measure({argv[1]}, argv[i], nearest_entry);
 } catch (const std::exception& error) {
   fmt::print(stderr, "why_cost: {}\n", error.what());
   return 1;

@@ -65,14 +65,14 @@ TEST_CASE("no object passes if it is cut, extended, changed in one bit or mispla
   const std::string object = pack(*artifact_of("abc", bytes), none);
   for (size_t at = 0; at < object.size(); ++at) {
     CAPTURE(at);
-    CHECK_THROWS_AS(unpack(object.substr(0, at), "abc", none), Trouble);
+    CHECK_THROWS_AS(unpack(object.substr(0, at), "abc", none), RemoteError);
     for (int bit = 0; bit < 8; ++bit) {
       std::string changed = object;
       changed[at] = static_cast<char>(changed[at] ^ (1 << bit));
-      CHECK_THROWS_AS(unpack(changed, "abc", none), Trouble);
+      CHECK_THROWS_AS(unpack(changed, "abc", none), RemoteError);
     }
   }
-  CHECK_THROWS_AS(unpack(object + "\n", "abc", none), Trouble);
+  CHECK_THROWS_AS(unpack(object + "\n", "abc", none), RemoteError);
   CHECK_THROWS_WITH(unpack(object, "abd", none), "it belongs to another key");
 }
 
@@ -118,7 +118,7 @@ TEST_CASE("a mistyped URL is explained, and its secrets are not repeated") {
       {"file:///mnt?timeout=nan", "file:///mnt...", "timeout takes seconds"},
   }));
   CAPTURE(url);
-  REQUIRE_THROWS_AS(Settings::parse(url), Trouble);  // So nothing is contacted.
+  REQUIRE_THROWS_AS(Settings::parse(url), RemoteError);  // So nothing is contacted.
   std::string warning;
   Remote remote(url, [&](std::string_view text) { warning += text; });
   CHECK(remote.state().url == shown);
@@ -269,7 +269,7 @@ TEST_CASE("a transfer that only trickles is given up") {
   const auto trickle = [](Progress& progress) -> int {
     for (uint64_t bytes = 0;; std::this_thread::sleep_for(1ms)) progress.moved(++bytes);
   };
-  CHECK_THROWS_AS(Errands().run(100ms, {}, trickle), Trouble);
+  CHECK_THROWS_AS(Watchdog().run(100ms, {}, trickle), RemoteError);
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 #include "cache/store/rebuild.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "tests/cache/fault_injection.h"
 #include "tests/cache/folder.h"
-#include "tests/cache/mishaps.h"
 #include "tests/catch.h"
 
 namespace hlod::cache {
@@ -72,12 +72,12 @@ struct Sweep : Folder {
     if (fs::exists(original)) fs::copy(original, path, fs::copy_options::recursive);
   }
 
-  /// Whether the mishap struck before another process had stored `added`.
-  bool store_all_with(const std::string& mishap, int step, const Artifacts& added,
+  /// Whether the fault struck before another process had stored `added`.
+  bool store_all_with(const std::string& fault, int step, const Artifacts& added,
                       const Artifacts& others) {
     const pid_t child = ::fork();
     if (child == 0) {
-      testing::plan_mishap(mishap, step, path);
+      testing::inject_fault(fault, step, path);
       const int wrong = [&] {
         Cache cache = open();
         put_all(cache, added);
@@ -88,7 +88,7 @@ struct Sweep : Folder {
     int status = -1;
     ::waitpid(child, &status, 0);
     const bool struck = fs::remove(path.string() + ".struck");
-    REQUIRE(status == (struck && mishap == "kill" ? SIGKILL : 0));
+    REQUIRE(status == (struck && fault == "kill" ? SIGKILL : 0));
     return struck;
   }
 
@@ -113,9 +113,9 @@ struct Sweep : Folder {
   }
 };
 
-TEST_CASE_METHOD(Sweep, "a mishap at any step of a write harms no other entry") {
+TEST_CASE_METHOD(Sweep, "a fault at any step of a write harms no other entry") {
   const std::string scene = GENERATE("no cache", "upgrade and eviction", "salvage");
-  const std::string mishap = GENERATE("kill", "io-error", "full-disk");
+  const std::string fault = GENERATE("kill", "io-error", "full-disk");
   const Artifacts added = {artifact("x", 5000), artifact("y", kInFile), artifact("a2", 100)};
   Artifacts kept;
   if (scene != "no cache") {
@@ -133,9 +133,9 @@ TEST_CASE_METHOD(Sweep, "a mishap at any step of a write harms no other entry") 
 
   int step = 1;
   for (bool struck = true; struck; step += stride(5)) {
-    CAPTURE(scene, mishap, step);
+    CAPTURE(scene, fault, step);
     restore();
-    struck = store_all_with(mishap, step, added, kept);
+    struck = store_all_with(fault, step, added, kept);
     {
       Cache cache = open();
       const Census others = census(cache, kept);

@@ -10,12 +10,12 @@ namespace hlod::daemon {
 namespace {
 
 using Size = Scheduler::Size;
-using Turn = Scheduler::Turn;
+using Slot = Scheduler::Slot;
 
 const Caller kPatient(60);
-const Caller kImpatient(0, [] { throw GaveUp("enough"); });
+const Caller kImpatient(0, [] { throw CallerGaveUp("enough"); });
 
-/// Jobs that queue up behind one that is running, and write their names as their turns come.
+/// Jobs that queue up behind one that is running, and write their names as their slots come.
 class Line {
  public:
   explicit Line(int queue_limit) : scheduler_(1, queue_limit) {}
@@ -25,7 +25,7 @@ class Line {
     const int before = decided();
     threads_.emplace_back([=, this] {
       try {
-        const Turn turn(scheduler_, client, Size::large, kPatient);
+        const Slot slot(scheduler_, client, Size::large, kPatient);
         served_ += name;
       } catch (const protocol::Busy&) {
         ++refused_;
@@ -42,13 +42,13 @@ class Line {
 
  private:
   Scheduler scheduler_;
-  std::optional<Turn> first_{std::in_place, scheduler_, Peer{9, 9}, Size::large, kPatient};
+  std::optional<Slot> first_{std::in_place, scheduler_, Peer{9, 9}, Size::large, kPatient};
   std::string served_;
   std::atomic<int> refused_ = 0;
   std::vector<std::jthread> threads_;
 };
 
-TEST_CASE("turns go round users, and within a user round its processes") {
+TEST_CASE("slots go round users, and within a user round its processes") {
   Line line(100);
   for (const char name : {'a', 'b', 'c'}) line.join(name, {1, 10});
   line.join('p', {1, 11});
@@ -63,28 +63,28 @@ TEST_CASE("a full queue refuses the client that has most of it") {
   CHECK(line.serve() == "apb");
 }
 
-TEST_CASE("quick jobs get a bounded number of extra turns") {
+TEST_CASE("quick jobs get a bounded number of extra slots") {
   Scheduler scheduler(1, 100, {});
-  std::list<Turn> turns;
+  std::list<Slot> slots;
   const auto take_all = [&](Size size) {
     try {
-      for (;;) turns.emplace_back(scheduler, Peer{}, size, kImpatient);
-    } catch (const GaveUp&) {
-      return turns.size();
+      for (;;) slots.emplace_back(scheduler, Peer{}, size, kImpatient);
+    } catch (const CallerGaveUp&) {
+      return slots.size();
     }
   };
   CHECK(take_all(Size::large) == 1);
   CHECK(take_all(Size::large_but_eager) == 3);
   CHECK(take_all(Size::small) == 5);
-  turns.pop_front();
+  slots.pop_front();
   CHECK(take_all(Size::large) == 5);
   CHECK(scheduler.queued() == 0);
 }
 
-TEST_CASE("there is no extra turn while a job is young") {
+TEST_CASE("there is no extra slot while a job is young") {
   Scheduler scheduler(1, 100, std::chrono::hours(1));
-  const Turn young(scheduler, {}, Size::small, kPatient);
-  CHECK_THROWS_AS(Turn(scheduler, {}, Size::small, kImpatient), GaveUp);
+  const Slot young(scheduler, {}, Size::small, kPatient);
+  CHECK_THROWS_AS(Slot(scheduler, {}, Size::small, kImpatient), CallerGaveUp);
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-hlod_add_test(support_test SOURCES support_test.cc LIBRARIES hlod_protocol)
+hlod_add_test(support_test SOURCES support_test.cc LIBRARIES hlod_support)

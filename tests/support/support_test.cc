@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include "proto/endpoint.h"
 #include "support/descriptor.h"
 #include "support/files.h"
 #include "support/sha256.h"
@@ -30,7 +29,7 @@ TEST_CASE("fields that differ only in their framing hash apart") {
   CHECK(Sha256().field("a", 0).hex() != Sha256().field("a", "").hex());
 }
 
-TEST_CASE("a file reads back as it was written, and no draft is left") {
+TEST_CASE("a file reads back as it was written, and no temporary file is left") {
   const Scratch folder;
   const std::string bytes(GENERATE(0, 1, 4095, 4096, 100'000), '\0');
   write_file_atomically(folder / "file", "older and of another length");
@@ -71,34 +70,6 @@ TEST_CASE("as_utf8 escapes only what is not UTF-8") {
       {"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80"},  // Past the last code point.
   }));
   CHECK(as_utf8(bytes) == text);
-}
-
-TEST_CASE("an endpoint is the same with or without a scheme") {
-  const std::string text = GENERATE("@a/b", "unix:@a/b", "unix-abstract:a/b");
-  CHECK(Endpoint::parse(text).text() == "@a/b");
-}
-
-TEST_CASE("anything else is shown what an endpoint is") {
-  const std::string text = GENERATE(as<std::string>(), "", "@", "name", "grpc://host:1", "@a\nb",
-                                    "@" + std::string(108, 'x'));
-  CHECK_THROWS_WITH(Endpoint::parse(text), ContainsSubstring("write @NAME"));
-}
-
-TEST_CASE("the private endpoint follows the build and the settings") {
-  const Scratch folder;
-  const auto name = [&](const char* cache, const char* remote = "") {
-    return Endpoint::private_for(folder / "hlod", cache, remote).text();
-  };
-  write_file_atomically(folder / "hlod", "1");
-  write_file_atomically(folder / "hlod-worker", "1");
-  const std::string first = name("/a");
-  CHECK(name("/a/") == first);
-  CHECK(name("/b/../a") == first);
-  CHECK(name("/b") != first);
-  CHECK(name("") != first);
-  CHECK(name("/a", "file:///r") != first);
-  write_file_atomically(folder / GENERATE("hlod", "hlod-worker"), "2");
-  CHECK(name("/a") != first);
 }
 
 TEST_CASE("a child gets only the descriptors and variables that it is given") {

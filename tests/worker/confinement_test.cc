@@ -19,7 +19,7 @@
 #include "tests/catch.h"
 #include "tests/scratch.h"
 
-namespace hlod::daemon {
+namespace hlod::worker {
 namespace {
 
 /// Runs `body` in a child process, and gives its wait status. It exits with what `body` returns.
@@ -132,4 +132,4 @@ TEST_CASE("a confined process still talks to its parent, and can still abort") {
 }
 
 }  // namespace
-}  // namespace hlod::daemon
+}  // namespace hlod::worker

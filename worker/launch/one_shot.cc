@@ -77,8 +77,7 @@ Frame ask_one_shot_worker(Frame::Kind job, std::string_view head, std::string_vi
       }
     }
   } catch (const Channel::Closed&) {
-    fail(Fault::environment, "hlod-worker {} before it had answered",
-         describe_ending(worker.end()));
+    fail(Fault::environment, "hlod-worker {} before it had answered", describe_exit(worker.end()));
   }
 }
 

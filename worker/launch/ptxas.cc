@@ -48,8 +48,7 @@ std::string search_for_ptxas() {
 std::string ask_ptxas_version(const std::string& program) {
   const Captured run = capture(ptxas_command(program, {"--version"}), kVersionTimeLimit);
   if (run.status == 0) return run.log;
-  fail(Fault::environment, "{} --version {}{}", program, describe_ending(run.status),
-       run.last_words());
+  fail(Fault::environment, "{} --version {}{}", program, describe_exit(run.status), run.log_tail());
 }
 
 bool is_recent_enough(const std::string& version) {
@@ -126,12 +125,12 @@ class Assembly::Run {
     return got != 0;
   }
 
-  worker::Cubin result(const std::string& program) {
+  Cubin result(const std::string& program) {
     if (const int status = reap(); status != 0) {
-      fail(Fault::environment, "{} {}: {}", program, describe_ending(status),
+      fail(Fault::environment, "{} {}: {}", program, describe_exit(status),
            as_utf8(complaint_.substr(0, kLongestComplaint)));
     }
-    worker::Cubin cubin;
+    Cubin cubin;
     cubin.set_index(index_);
     cubin.set_code(read_file(path_of(output_)));
     return cubin;

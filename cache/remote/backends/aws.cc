@@ -67,8 +67,8 @@ Sections parse_sections(std::string_view text, const std::string& path) {
         group_indent = indent;
       }
     } else {
-      throw Trouble(Trouble::refusal, "{}:{}: expected [profile], or name = value under one", path,
-                    number);
+      throw RemoteError(RemoteError::permanent,
+                        "{}:{}: expected [profile], or name = value under one", path, number);
     }
   }
   return sections;
@@ -77,7 +77,8 @@ Sections parse_sections(std::string_view text, const std::string& path) {
 Sections read_sections(const char* variable, const char* usual_path) {
   std::string path = first_of({environment_variable(variable), usual_path});
   if (path.starts_with("~/")) path.replace(0, 1, home());
-  if (!path.starts_with('/')) throw Trouble(Trouble::refusal, "{} is not absolute", variable);
+  if (!path.starts_with('/'))
+    throw RemoteError(RemoteError::permanent, "{} is not absolute", variable);
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent)) return {};
   return parse_sections(read_setting(variable, path), path);
@@ -90,7 +91,8 @@ Section read_profile(const Settings& settings) {
   Sections credentials = read_sections("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
   Sections config = read_sections("AWS_CONFIG_FILE", "~/.aws/config");
   if (name != "default" && !credentials.contains(name) && !config.contains("profile " + name)) {
-    throw Trouble(Trouble::refusal, "the AWS profile \"{}\" is in neither of the AWS files", name);
+    throw RemoteError(RemoteError::permanent,
+                      "the AWS profile \"{}\" is in neither of the AWS files", name);
   }
   Section profile = std::move(credentials[name]);
   profile.merge(config["profile " + name]);
@@ -106,10 +108,10 @@ void find_credentials(AwsAccess& access, const Settings& settings, Section& prof
   if (!settings.profile.empty() || (access.key_id.empty() && access.secret.empty())) {
     for (const char* way : {"role_arn", "sso_session", "sso_start_url", "credential_process"}) {
       if (profile.contains(way) && !profile.contains("aws_access_key_id")) {
-        throw Trouble(Trouble::refusal,
-                      "the AWS profile uses {}, but hlod takes only keys: see `aws configure "
-                      "export-credentials`",
-                      way);
+        throw RemoteError(RemoteError::permanent,
+                          "the AWS profile uses {}, but hlod takes only keys: see `aws configure "
+                          "export-credentials`",
+                          way);
       }
     }
     access.key_id = profile["aws_access_key_id"];
@@ -120,8 +122,8 @@ void find_credentials(AwsAccess& access, const Settings& settings, Section& prof
   access.secret = trimmed(access.secret);
   access.session_token = fit_for_header("the AWS session token", access.session_token);
   if (access.key_id.empty() != access.secret.empty()) {
-    throw Trouble(Trouble::refusal, "the AWS credentials lack their {}",
-                  access.secret.empty() ? "secret access key" : "access key id");
+    throw RemoteError(RemoteError::permanent, "the AWS credentials lack their {}",
+                      access.secret.empty() ? "secret access key" : "access key id");
   }
 }
 
@@ -130,10 +132,10 @@ std::string checked_endpoint(const std::string& url) {
   try {
     const Settings server = Settings::parse(url);
     if (server.scheme.starts_with("http") && server.user.empty()) return server.address();
-  } catch (const Trouble&) {  // NOLINT(bugprone-empty-catch): its advice is for a remote's URL.
+  } catch (const RemoteError&) {  // NOLINT(bugprone-empty-catch): its advice is for a remote's URL.
   }
-  throw Trouble(Trouble::refusal,
-                "the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
+  throw RemoteError(RemoteError::permanent,
+                    "the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
 }
 
 }  // namespace
@@ -146,7 +148,7 @@ AwsAccess AwsAccess::find(const Settings& settings) {
       first_of({settings.region, environment_variable("AWS_REGION"),
                 environment_variable("AWS_DEFAULT_REGION"), profile["region"], "us-east-1"});
   if (!is_made_of(access.region, "-_")) {
-    throw Trouble(Trouble::refusal, "the AWS region must be a name such as us-east-1");
+    throw RemoteError(RemoteError::permanent, "the AWS region must be a name such as us-east-1");
   }
   access.endpoint =
       checked_endpoint(first_of({settings.endpoint, environment_variable("AWS_ENDPOINT_URL_S3"),

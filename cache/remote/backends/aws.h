@@ -16,7 +16,7 @@ struct AwsAccess {
   std::string endpoint;  ///< Empty for Amazon's own.
   std::string ca;
 
-  /// Reads the files afresh, so that rotated credentials take effect. Throws Trouble.
+  /// Reads the files afresh, so that rotated credentials take effect. Throws RemoteError.
   static AwsAccess find(const Settings& settings);
 };
 

@@ -9,8 +9,8 @@
 
 namespace hlod::cache::remote {
 
-/// Where objects lie. It is safe on any thread and throws Trouble. Its calls may block for ever, so
-/// only errands make them; making one touches nothing.
+/// Where objects lie. It is safe on any thread and throws RemoteError. Its calls may block for
+/// ever, so only errands make them; making one touches nothing.
 class Backend {
  public:
   explicit Backend(Settings settings) : settings(std::move(settings)) {}

@@ -21,8 +21,8 @@ constexpr int kOpenFolder = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
   const int cause = errno;
   const bool lasting = cause == EACCES || cause == EPERM || cause == EROFS || cause == ENOENT ||
                        cause == ENOTDIR || cause == EISDIR || cause == ELOOP;
-  throw Trouble(lasting ? Trouble::refusal : Trouble::outage, "cannot {}: {}", action,
-                describe_errno(cause));
+  throw RemoteError(lasting ? RemoteError::permanent : RemoteError::transient, "cannot {}: {}",
+                    action, describe_errno(cause));
 }
 
 /// Whether the top folder was set up for its group: it is set-group-ID, as with mode 2775, or the
@@ -110,7 +110,8 @@ class FolderBackend : public Backend {
       if (errno == ENOENT) return std::nullopt;
       cannot("look for an entry");
     }
-    if (!S_ISREG(facts.st_mode)) throw Trouble(Trouble::bad_entry, "it is not a regular file");
+    if (!S_ISREG(facts.st_mode))
+      throw RemoteError(RemoteError::bad_entry, "it is not a regular file");
 
     const Descriptor file(::openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
     if (!file && errno == ENOENT) return std::nullopt;
@@ -128,15 +129,15 @@ class FolderBackend : public Backend {
     const Descriptor folder = open_subfolder(root, name.substr(0, 2), top.st_mode);
 
     std::random_device random;
-    const std::string draft = fmt::format(".draft-{:x}{:x}", random(), random());
-    Descriptor file = create_entry(folder, draft, top.st_mode);
+    const std::string temporary = fmt::format(".draft-{:x}{:x}", random(), random());
+    Descriptor file = create_entry(folder, temporary, top.st_mode);
     try {
       write_and_close(std::move(file), object, progress);
-      if (::renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) != 0) {
+      if (::renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) != 0) {
         cannot("put an entry in place");
       }
     } catch (...) {
-      ::unlinkat(folder.get(), draft.c_str(), 0);
+      ::unlinkat(folder.get(), temporary.c_str(), 0);
       throw;
     }
   }
@@ -148,9 +149,10 @@ class FolderBackend : public Backend {
     if (errno != ENOENT) cannot("open the folder");
     const auto parent = std::filesystem::path(settings.path).parent_path();
     if (settings.read_only || ::access(parent.c_str(), W_OK) != 0) {
-      throw Trouble(Trouble::refusal, "the folder does not exist");
+      throw RemoteError(RemoteError::permanent, "the folder does not exist");
     }
-    throw Trouble(Trouble::unmade, "the folder does not exist; the first upload will make it");
+    throw RemoteError(RemoteError::not_created,
+                      "the folder does not exist; the first upload will make it");
   }
 };
 

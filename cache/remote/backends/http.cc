@@ -21,27 +21,27 @@ class HttpBackend : public Backend {
   using Backend::Backend;
 
   std::optional<std::string> get(const std::string& name, Progress& progress) override {
-    WebRequest request = request_for(name);
+    HttpRequest request = request_for(name);
     request.follow_redirects = true;
-    WebAnswer answer = web_.send(request, progress);
-    if (answer.status == 404 || answer.status == 410) return std::nullopt;
-    if (!answer.succeeded()) throw answer.trouble(advice_on(answer.status));
-    return std::move(answer.body);
+    HttpResponse response = http_.send(request, progress);
+    if (response.status == 404 || response.status == 410) return std::nullopt;
+    if (!response.succeeded()) throw response.error(advice_on(response.status));
+    return std::move(response.body);
   }
 
   void put(const std::string& name, std::string_view object, Progress& progress) override {
-    WebRequest request = request_for(name);
+    HttpRequest request = request_for(name);
     request.upload = object;
-    const WebAnswer answer = web_.send(request, progress);
-    if (!answer.succeeded()) throw answer.trouble(advice_on(answer.status));
+    const HttpResponse response = http_.send(request, progress);
+    if (!response.succeeded()) throw response.error(advice_on(response.status));
   }
 
  private:
-  WebRequest request_for(const std::string& name) const {
-    WebRequest request{.url = settings.address() + "/" + name,
-                       .user = settings.user,
-                       .ca = settings.ca,
-                       .entries_are_signed = settings.checks_signatures()};
+  HttpRequest request_for(const std::string& name) const {
+    HttpRequest request{.url = settings.address() + "/" + name,
+                        .user = settings.user,
+                        .ca = settings.ca,
+                        .entries_are_signed = settings.checks_signatures()};
     if (const std::string bearer = fit_for_header("the token", token()); !bearer.empty()) {
       request.headers.push_back("Authorization: Bearer " + bearer);
     }
@@ -55,7 +55,7 @@ class HttpBackend : public Backend {
     return environment_variable("HLOD_REMOTE_TOKEN");
   }
 
-  Web web_;
+  HttpClient http_;
 };
 
 }  // namespace

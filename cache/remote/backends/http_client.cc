@@ -45,15 +45,15 @@ struct Server {
 };
 
 /// Whether anybody on the way to the server could replace the machine code that it sends.
-bool is_unprotected(const WebRequest& request) {
+bool is_unprotected(const HttpRequest& request) {
   return !request.entries_are_signed && Server(request.url).scheme != "https";
 }
 
-WebRequest redirected(WebRequest request, const std::string& url) {
+HttpRequest redirected(HttpRequest request, const std::string& url) {
   const Server from(request.url);
   const Server to(url);
   if (to.scheme != "https" && to.scheme != from.scheme) {
-    throw Trouble(Trouble::refusal, "the server redirects to a weaker scheme");
+    throw RemoteError(RemoteError::permanent, "the server redirects to a weaker scheme");
   }
   request.url = url;
   if (to != from) {
@@ -65,14 +65,14 @@ WebRequest redirected(WebRequest request, const std::string& url) {
 
 using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
-HeaderList header_list(const WebRequest& request) {
+HeaderList header_list(const HttpRequest& request) {
   curl_slist* list = nullptr;
   for (const std::string& line : request.headers) list = curl_slist_append(list, line.c_str());
   if (request.upload) list = curl_slist_append(list, "Content-Type: application/octet-stream");
   return {list, curl_slist_free_all};
 }
 
-void set_request(CURL* curl, const WebRequest& request) {
+void set_request(CURL* curl, const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -109,29 +109,31 @@ void set_download(CURL* curl, std::string* body) {
 }
 
 /// libcurl's detailed messages are not used, as some quote a proxy's URL with its password.
-Trouble trouble_of(CURL* curl, CURLcode code) {
+RemoteError error_of(CURL* curl, CURLcode code) {
   switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
-      return {Trouble::refusal,
+      return {RemoteError::permanent,
               "the server's certificate is expired, is for another name, or is from an unknown "
               "authority (name its file with ca=)"};
     case CURLE_SSL_CACERT_BADFILE:
-      return {Trouble::refusal, "cannot read the certificate authorities' file"};
-    case CURLE_UNSUPPORTED_PROTOCOL: return {Trouble::refusal, "the server does not speak HTTP"};
-    case CURLE_WRITE_ERROR: return {Trouble::outage, "out of memory for a download"};
+      return {RemoteError::permanent, "cannot read the certificate authorities' file"};
+    case CURLE_UNSUPPORTED_PROTOCOL:
+      return {RemoteError::permanent, "the server does not speak HTTP"};
+    case CURLE_WRITE_ERROR: return {RemoteError::transient, "out of memory for a download"};
     case CURLE_COULDNT_CONNECT: {
       long cause = 0;
       curl_easy_getinfo(curl, CURLINFO_OS_ERRNO, &cause);
-      return {Trouble::outage, "cannot connect: {}", describe_errno(static_cast<int>(cause))};
+      return {RemoteError::transient, "cannot connect: {}",
+              describe_errno(static_cast<int>(cause))};
     }
-    default: return {Trouble::outage, "{}", curl_easy_strerror(code)};
+    default: return {RemoteError::transient, "{}", curl_easy_strerror(code)};
   }
 }
 
 }  // namespace
 
 /// The multi handle keeps the socket, and lets an abandoned request end within one poll.
-struct Web::Connection {
+struct HttpClient::Connection {
   CURLM* const multi = curl_multi_init();
   CURL* const curl = curl_easy_init();
 
@@ -146,7 +148,8 @@ struct Web::Connection {
   /// If it throws, the connection must not be used again.
   void perform(const std::string& body, Progress& progress) const {
     const auto check = [](CURLMcode code) {
-      if (code != CURLM_OK) throw Trouble(Trouble::outage, "{}", curl_multi_strerror(code));
+      if (code != CURLM_OK)
+        throw RemoteError(RemoteError::transient, "{}", curl_multi_strerror(code));
     };
     progress.moved(0);
     check(curl_multi_add_handle(multi, curl));
@@ -162,35 +165,37 @@ struct Web::Connection {
     }
     int more = 0;
     const CURLcode code = curl_multi_info_read(multi, &more)->data.result;
-    if (code != CURLE_OK) throw trouble_of(curl, code);
+    if (code != CURLE_OK) throw error_of(curl, code);
     curl_multi_remove_handle(multi, curl);
   }
 };
 
-Web::Web() = default;
-Web::~Web() = default;
+HttpClient::HttpClient() = default;
+HttpClient::~HttpClient() = default;
 
 /// Follows redirects itself, so that each server is checked before it is contacted.
-WebAnswer Web::send(const WebRequest& first, Progress& progress) {
+HttpResponse HttpClient::send(const HttpRequest& first, Progress& progress) {
   [[maybe_unused]] static const CURLcode once = curl_global_init(CURL_GLOBAL_DEFAULT);
-  WebRequest request = first;
+  HttpRequest request = first;
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     if (is_unprotected(request) && !Server(request.url).is_loopback()) {
-      throw Trouble(Trouble::refusal,
-                    "{} plain http:// beyond loopback, where anybody on the network could replace "
-                    "its machine code: use https://, or sign the entries with sign-key= and trust=",
-                    redirects == 0 ? "it is reached over" : "the server redirects to");
+      throw RemoteError(
+          RemoteError::permanent,
+          "{} plain http:// beyond loopback, where anybody on the network could replace "
+          "its machine code: use https://, or sign the entries with sign-key= and trust=",
+          redirects == 0 ? "it is reached over" : "the server redirects to");
     }
-    WebAnswer answer = send_once(request, progress);
-    if (!request.follow_redirects || answer.redirect.empty()) return answer;
-    request = redirected(std::move(request), answer.redirect);
+    HttpResponse response = send_once(request, progress);
+    if (!request.follow_redirects || response.redirect.empty()) return response;
+    request = redirected(std::move(request), response.redirect);
   }
-  throw Trouble(Trouble::refusal, "the server redirects more than {} times", kMostRedirects);
+  throw RemoteError(RemoteError::permanent, "the server redirects more than {} times",
+                    kMostRedirects);
 }
 
-WebAnswer Web::send_once(const WebRequest& request, Progress& progress) {
+HttpResponse HttpClient::send_once(const HttpRequest& request, Progress& progress) {
   const HeaderList headers = header_list(request);
-  WebAnswer answer;
+  HttpResponse response;
 
   std::unique_ptr<Connection> connection;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {
@@ -203,29 +208,30 @@ WebAnswer Web::send_once(const WebRequest& request, Progress& progress) {
   set_request(curl, request);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   if (request.upload) set_upload(curl, *request.upload);
-  set_download(curl, &answer.body);
-  connection->perform(answer.body, progress);
+  set_download(curl, &response.body);
+  connection->perform(response.body, progress);
 
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &answer.status);
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
-  if (redirect) answer.redirect = redirect;
+  if (redirect) response.redirect = redirect;
   curl_easy_reset(curl);
   const std::lock_guard lock(mutex_);
   if (idle_.size() < kMostIdleConnections) idle_.push_back(std::move(connection));
-  return answer;
+  return response;
 }
 
-Trouble WebAnswer::trouble(std::string_view detail) const {
-  const bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 501);
-  return {may_pass ? Trouble::outage : Trouble::refusal, "the server answered {}{}", status,
-          detail};
+RemoteError HttpResponse::error(std::string_view detail) const {
+  const bool is_retryable = status == 408 || status == 429 || (status >= 500 && status != 501);
+  return {is_retryable ? RemoteError::transient : RemoteError::permanent,
+          "the server answered {}{}", status, detail};
 }
 
 std::string fit_for_header(std::string_view what, std::string_view secret) {
   secret = trimmed(secret);
   if (!std::ranges::all_of(secret, [](char c) { return c > ' ' && c <= '~'; })) {
-    throw Trouble(Trouble::refusal, "{} holds a space, a line break or something not ASCII", what);
+    throw RemoteError(RemoteError::permanent,
+                      "{} holds a space, a line break or something not ASCII", what);
   }
   return std::string(secret);
 }

@@ -10,7 +10,7 @@
 
 namespace hlod::cache::remote {
 
-struct WebRequest {
+struct HttpRequest {
   std::string url;
   std::optional<std::string_view> upload;  ///< Makes it a PUT.
   std::vector<std::string> headers;
@@ -23,35 +23,35 @@ struct WebRequest {
   bool entries_are_signed = false;
 };
 
-struct WebAnswer {
+struct HttpResponse {
   long status = 0;
   std::string body;
   std::string redirect;  ///< The URL that a 3xx answer names.
 
   bool succeeded() const { return status / 100 == 2; }
   /// The trouble that this status is, with `detail` after it.
-  Trouble trouble(std::string_view detail) const;
+  RemoteError error(std::string_view detail) const;
 };
 
 /// HTTP on libcurl, keeping connections open between requests. Safe on any thread.
-class Web {
+class HttpClient {
  public:
-  Web();
-  ~Web();
+  HttpClient();
+  ~HttpClient();
 
-  /// Throws Trouble unless a whole answer comes.
-  WebAnswer send(const WebRequest& first, Progress& progress);
+  /// Throws RemoteError unless a whole answer comes.
+  HttpResponse send(const HttpRequest& first, Progress& progress);
 
  private:
   struct Connection;
 
-  WebAnswer send_once(const WebRequest& request, Progress& progress);
+  HttpResponse send_once(const HttpRequest& request, Progress& progress);
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_;
 };
 
-/// Gives `secret` less the blanks around it. Throws Trouble if it could break out of a header.
+/// Gives `secret` less the blanks around it. Throws RemoteError if it could break out of a header.
 std::string fit_for_header(std::string_view what, std::string_view secret);
 
 }  // namespace hlod::cache::remote

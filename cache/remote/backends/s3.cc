@@ -9,29 +9,29 @@ namespace hlod::cache::remote {
 namespace {
 
 /// The word inside an element of S3's error document, or "". The rest may quote credentials.
-std::string_view word_in(const WebAnswer& answer, std::string_view tag) {
-  const size_t start = answer.body.find(tag);
+std::string_view word_in(const HttpResponse& response, std::string_view tag) {
+  const size_t start = response.body.find(tag);
   if (start == std::string::npos) return "";
-  std::string_view rest = std::string_view(answer.body).substr(start + tag.size());
+  std::string_view rest = std::string_view(response.body).substr(start + tag.size());
   const std::string_view word = take_until(rest, '<');
   return word.size() <= 40 && is_made_of(word, "-") ? word : "";
 }
 
-Trouble trouble_of(const WebAnswer& answer, const WebRequest& request) {
-  const std::string_view code = word_in(answer, "<Code>");
-  const std::string_view region = word_in(answer, "<Region>");
+RemoteError error_of(const HttpResponse& response, const HttpRequest& request) {
+  const std::string_view code = word_in(response, "<Code>");
+  const std::string_view region = word_in(response, "<Region>");
   std::string detail = code.empty() ? "" : fmt::format(" ({})", code);
   if (code == "AuthorizationHeaderMalformed" && !region.empty()) {
     detail += fmt::format(": try region={}", region);
-  } else if (answer.status / 100 == 3) {
+  } else if (response.status / 100 == 3) {
     detail += ": the bucket is in another region";
-  } else if (answer.status == 403 && request.user.empty()) {
+  } else if (response.status == 403 && request.user.empty()) {
     detail += ": no AWS credentials were found";
   } else if (code == "AccessDenied") {
     detail += request.upload ? ": allow s3:PutObject, or use mode=read-only"
                              : ": allow s3:GetObject and s3:ListBucket";
   }
-  return answer.trouble(detail);
+  return response.error(detail);
 }
 
 class S3Backend : public Backend {
@@ -39,28 +39,29 @@ class S3Backend : public Backend {
   using Backend::Backend;
 
   std::optional<std::string> get(const std::string& name, Progress& progress) override {
-    const WebRequest request = request_for(name, std::nullopt);
-    WebAnswer answer = web_.send(request, progress);
-    if (answer.succeeded()) return std::move(answer.body);
-    if (answer.status == 404 && word_in(answer, "<Code>") != "NoSuchBucket") return std::nullopt;
-    throw trouble_of(answer, request);
+    const HttpRequest request = request_for(name, std::nullopt);
+    HttpResponse response = http_.send(request, progress);
+    if (response.succeeded()) return std::move(response.body);
+    if (response.status == 404 && word_in(response, "<Code>") != "NoSuchBucket")
+      return std::nullopt;
+    throw error_of(response, request);
   }
 
   void put(const std::string& name, std::string_view object, Progress& progress) override {
-    const WebRequest request = request_for(name, object);
-    const WebAnswer answer = web_.send(request, progress);
-    if (!answer.succeeded()) throw trouble_of(answer, request);
+    const HttpRequest request = request_for(name, object);
+    const HttpResponse response = http_.send(request, progress);
+    if (!response.succeeded()) throw error_of(response, request);
   }
 
  private:
   /// libcurl 7.88 neither sends the hash that S3 requires nor escapes the path that it signs.
   /// It does sign with a hash that is given in the header, and a path that comes escaped.
-  WebRequest request_for(const std::string& name, std::optional<std::string_view> upload) const {
+  HttpRequest request_for(const std::string& name, std::optional<std::string_view> upload) const {
     const AwsAccess access = AwsAccess::find(settings);
-    WebRequest request{.url = address(access) + "/" + name,
-                       .upload = upload,
-                       .ca = access.ca,
-                       .entries_are_signed = settings.checks_signatures()};
+    HttpRequest request{.url = address(access) + "/" + name,
+                        .upload = upload,
+                        .ca = access.ca,
+                        .entries_are_signed = settings.checks_signatures()};
     if (access.key_id.empty()) return request;
 
     request.user = access.key_id + ":" + access.secret;
@@ -83,7 +84,7 @@ class S3Backend : public Backend {
                                    : fmt::format("https://{}/{}{}", host, bucket, prefix);
   }
 
-  Web web_;
+  HttpClient http_;
 };
 
 }  // namespace

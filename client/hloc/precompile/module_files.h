@@ -1,4 +1,4 @@
-// Finding the modules among other files, without parsing any.
+// Check the modules among other files, without parsing any.
 #pragma once
 
 #include <cstdint>

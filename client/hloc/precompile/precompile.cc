@@ -23,8 +23,8 @@ namespace fs = std::filesystem;
 constexpr uintmax_t kLargestFlagsFile = 1 << 20;
 
 /// A Neuron cache keeps a module's flags beside it, as a list or as one line.
-std::optional<protocol::NeuronCommand> flags_beside(const fs::path& module,
-                                                    const std::string& target) {
+std::optional<neuron::NeuronCommand> flags_beside(const fs::path& module,
+                                                  const std::string& target) {
   const fs::path file = module.parent_path() / "compile_flags.json";
   std::error_code absent;
   if (!fs::is_regular_file(file, absent)) return std::nullopt;
@@ -34,7 +34,7 @@ std::optional<protocol::NeuronCommand> flags_beside(const fs::path& module,
     auto words = flags.is_string() ? split_shell_words(flags.get<std::string>())
                                    : flags.get<std::vector<std::string>>();
     words.push_back("--target=" + target);
-    return protocol::parse_neuron_command(words);
+    return neuron::parse_neuron_command(words);
   } catch (const std::exception& error) {
     refuse("{}: {}", file.string(), error.what());
   }

@@ -78,9 +78,9 @@ class Groups {
 
 /// Goes through the changes from those that can only be causes, the arguments, to those that are
 /// most often consequences, the constants. Each is reported unless those before it explain it.
-class Detective {
+class CauseFinder {
  public:
-  Detective(const Version& was, const Version& now, Report& report)
+  CauseFinder(const Version& was, const Version& now, Report& report)
       : was_(was), now_(now), match_(match(was.graph, now.graph)), report_(report) {}
 
   Comparison run() {
@@ -119,19 +119,19 @@ class Detective {
     return used.file.empty() ? own : used;
   }
 
-  std::string habit_at(const Pair& pair) const {
+  std::string recurrence_key_at(const Pair& pair) const {
     const Place place = place_of(pair);
     return fmt::format("{} {}:{}", pair.now, place.file, place.file.empty() ? 0 : place.line);
   }
 
   Finding shape_finding(const Pair& pair, bool is_small) const {
     const Shape &was = before(pair).shape, &now = after(pair).shape;
-    const bool is_habit = !is_op_by_op() && looks_unbucketed(was, now, is_small);
+    const bool may_recur = !is_op_by_op() && looks_unbucketed(was, now, is_small);
     return {.kind = was.dims == now.dims ? Kind::type : Kind::shape,
             .was = to_string(was),
             .now = to_string(now),
             .place = place_of(pair),
-            .habit = is_habit ? habit_at(pair) : ""};
+            .recurrence_key = may_recur ? recurrence_key_at(pair) : ""};
   }
 
   void report_arguments() {
@@ -247,7 +247,7 @@ class Detective {
         return Finding{
             Kind::loop, fmt::format("the bound of the loop{} {}", at(place), change.text),
             change.was, change.now,
-            place,      habit_at(pair)};
+            place,      recurrence_key_at(pair)};
       });
       return true;
     });
@@ -264,14 +264,14 @@ class Detective {
         const std::string what =
             change.key.empty() || change.key == op ? op : change.key + " of " + op;
         // Small programs with other windows or dimensions are most often a model's other layers.
-        const bool is_habit =
+        const bool may_recur =
             !is_op_by_op() && (op == "slice" || op == "pad" || now_.sketch.work() >= kSmallProgram);
         return Finding{Kind::attribute,
                        fmt::format("{}{} was {}, now {}", what, at(place), change.was, change.now),
                        change.was,
                        change.now,
                        place,
-                       is_habit ? habit_at(pair) : ""};
+                       may_recur ? recurrence_key_at(pair) : ""};
       });
     }
   }
@@ -310,7 +310,8 @@ class Detective {
                         at(place), change.text);
         if (group.others > 0)
           text += "; " + count_of(group.others, "more constant") + " changed likewise";
-        return Finding{Kind::constant, text, change.was, change.now, place, habit_at(pair)};
+        return Finding{Kind::constant, text,  change.was,
+                       change.now,     place, recurrence_key_at(pair)};
       });
     }
   }
@@ -330,7 +331,7 @@ class Detective {
 Comparison compare(const Version& was, const Version& now) {
   Report report;
   report_options(was.sketch, now.sketch, report);
-  Comparison comparison = Detective(was, now, report).run();
+  Comparison comparison = CauseFinder(was, now, report).run();
   comparison.report = std::move(report);
   return comparison;
 }

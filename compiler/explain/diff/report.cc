@@ -48,9 +48,9 @@ void Report::blame_edits() {
   needs_remedy = false;
 }
 
-void Report::write(Verdict& verdict) const {
+void Report::write(Explanation& explanation) const {
   for (const Finding& finding : findings) {
-    Difference& difference = *verdict.add_differences();
+    Difference& difference = *explanation.add_differences();
     difference.set_kind(std::string(info(finding.kind).name));
     difference.set_text(finding.text);
     difference.set_was(finding.was);
@@ -59,8 +59,8 @@ void Report::write(Verdict& verdict) const {
     difference.set_line(finding.place.line);
     if (needs_remedy) difference.set_remedy(std::string(remedy(finding.kind)));
   }
-  verdict.set_more_differences(more);
-  verdict.set_consequences(consequences);
+  explanation.set_more_differences(more);
+  explanation.set_consequences(consequences);
 }
 
 std::string_view remedy(Kind kind) { return info(kind).remedy; }

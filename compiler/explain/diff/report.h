@@ -32,7 +32,7 @@ struct Finding {
   Place place;
   /// What stays the same if this happens again with other values. It is empty for what is no
   /// symptom, such as an edit, or a change between sizes that are buckets already.
-  std::string habit;
+  std::string recurrence_key;
 };
 
 /// The first findings, and a count of the others.
@@ -48,7 +48,7 @@ class Report {
   int count() const { return static_cast<int>(findings.size()) + more; }
   /// For another model rather than another input: its ops come first, and it needs no remedy.
   void blame_edits();
-  void write(Verdict& verdict) const;
+  void write(Explanation& explanation) const;
 
   std::vector<Finding> findings;
   int more = 0;

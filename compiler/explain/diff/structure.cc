@@ -236,7 +236,7 @@ Edits report_structure(const Match& match, bool arguments_changed, Report& repor
   if (repeated && first_added < report.findings.size()) {
     Finding& finding = report.findings[first_added];
     finding.kind = Kind::growth;
-    finding.habit = growth_at(finding.place);
+    finding.recurrence_key = growth_at(finding.place);
     finding.text += ", so the graph grew by repeating itself";
   }
   report_singles(match.was, std::move(gone), false, report);

@@ -92,15 +92,15 @@ std::string lookup(int changed) {
 }
 
 TEST_CASE("one size explains the shapes, bounds and divisors that follow from it") {
-  const Verdict verdict = verdict_on({subject_of(loss())}, subject_of(loss(129)));
-  REQUIRE(verdict.differences_size() == 1);
-  const Difference& only = verdict.differences(0);
+  const Explanation explanation = explanation_of({subject_of(loss())}, subject_of(loss(129)));
+  REQUIRE(explanation.differences_size() == 1);
+  const Difference& only = explanation.differences(0);
   CHECK(only.text() ==
         "parameter 1 was f32[32,128], now f32[32,129] (train.py:41); its name is 'batch'; "
         "1 more parameter changed likewise");
   CHECK(only.file() == "/home/ada/train.py");
   CHECK_THAT(only.remedy(), ContainsSubstring("bucket"));
-  CHECK(verdict.consequences() == 7);
+  CHECK(explanation.consequences() == 7);
 }
 
 TEST_CASE("a size does not explain away a constant that changed with it") {
@@ -219,8 +219,9 @@ TEST_CASE("unrelated graphs of one name are not compared") {
 
 TEST_CASE("the entry that takes the fewest words wins") {
   const Subject near = subject_of(loss(128, "0.5"));
-  CHECK(verdict_on({subject_of(loss(64, "0.5")), near, subject_of(steps(2))}, subject_of(loss()))
-            .earlier_key() == near.key());
+  CHECK(
+      explanation_of({subject_of(loss(64, "0.5")), near, subject_of(steps(2))}, subject_of(loss()))
+          .earlier_key() == near.key());
 }
 
 TEST_CASE("users' names and paths reach no terminal as they are") {

@@ -13,31 +13,32 @@ using Catch::Matchers::StartsWith;
 
 inline Subject subject_of(const std::string& module, const compiler::Options& options = {}) {
   const compiler::Compilation compilation(module, options);
-  const daemon::Origin origin = daemon::origin_of(compilation);
-  Subject subject = subject_from({compilation.key(), 0, origin.name, origin.family, origin.note});
+  const Fingerprint fingerprint = fingerprint_of(compilation);
+  Subject subject =
+      subject_from({compilation.key(), 0, fingerprint.name, fingerprint.family, fingerprint.note});
   subject.set_module(module);
   return subject;
 }
 
 /// What `hlocache why` learns from a worker.
-inline Verdict verdict_on(const std::vector<Subject>& earlier, const Subject& now) {
+inline Explanation explanation_of(const std::vector<Subject>& earlier, const Subject& now) {
   Question question;
-  question.set_is_lineup(true);
-  Lineup lineup;
-  lineup.mutable_earlier()->Add(earlier.begin(), earlier.end());
-  *lineup.mutable_subject() = now;
-  Verdict verdict;
-  verdict.ParseFromString(
-      daemon::answer_why(question.SerializeAsString(), lineup.SerializeAsString(), nullptr));
-  return verdict;
+  question.set_has_candidates(true);
+  Candidates candidates;
+  candidates.mutable_earlier()->Add(earlier.begin(), earlier.end());
+  *candidates.mutable_subject() = now;
+  Explanation explanation;
+  explanation.ParseFromString(
+      answer_why(question.SerializeAsString(), candidates.SerializeAsString(), nullptr));
+  return explanation;
 }
 
 /// A line for each difference.
 inline std::string differences(const Subject& was, const Subject& now) {
-  const Verdict verdict = verdict_on({was}, now);
-  if (verdict.earlier_key().empty()) return "nothing similar";
+  const Explanation explanation = explanation_of({was}, now);
+  if (explanation.earlier_key().empty()) return "nothing similar";
   std::string text;
-  for (const Difference& difference : verdict.differences()) {
+  for (const Difference& difference : explanation.differences()) {
     text += (text.empty() ? "" : "\n") + difference.text();
   }
   return text;
@@ -49,7 +50,7 @@ inline std::string differences(const std::string& was, const std::string& now) {
 
 /// What a daemon returns with a miss.
 inline v1::Recompile recompile(const Subject& was, const Subject& now) {
-  return daemon::explain_miss({now.name(), now.family(), now.note()}, was.SerializeAsString());
+  return explain_miss({now.name(), now.family(), now.note()}, was.SerializeAsString());
 }
 
 inline std::string from_line(int line) {

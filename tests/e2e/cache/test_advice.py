@@ -7,7 +7,7 @@ import pytest
 from daemon_tools import compile_text, counter, scaling
 
 
-def checkup(sandbox, code, **variables):
+def doctor_checks(sandbox, code, **variables):
     sandbox.env |= variables
     report = json.loads(sandbox.run("hloc", "doctor", "--json", code=code).stdout)
     assert report["ok"] == (code == 0)
@@ -16,7 +16,7 @@ def checkup(sandbox, code, **variables):
 
 
 def test_the_doctor_passes_a_sound_installation(sandbox):
-    checks = checkup(sandbox, 0)
+    checks = doctor_checks(sandbox, 0)
     assert list(checks) == ["endpoint", "versions", "compile", "cache", "remote", "cpu"]
     assert str(sandbox.cache_dir) in checks["cache"]["detail"]
     assert f"{sandbox.endpoint} answers" in sandbox.run("hloc", "doctor").stdout
@@ -33,7 +33,7 @@ def test_the_doctor_passes_a_sound_installation(sandbox):
     ],
 )
 def test_the_doctor_names_the_variable_to_mend(sandbox, name, value, subject):
-    check = checkup(sandbox, 3, **{name: value})[subject]
+    check = doctor_checks(sandbox, 3, **{name: value})[subject]
     assert check["status"] == "problem"
     assert name in check["detail"] + check["advice"]
     del sandbox.env[name]
@@ -43,7 +43,7 @@ def test_the_doctor_names_the_variable_to_mend(sandbox, name, value, subject):
 def test_the_doctor_warns_of_settings_that_the_daemon_missed(sandbox):
     compile_text(sandbox, scaling())
     other = str(sandbox.folder / "other")
-    checks = checkup(
+    checks = doctor_checks(
         sandbox, 0, HLOD_CACHE_DIR=other, HLOD_REMOTE_CACHE=other, HLOD_MAX_ISA="portable"
     )
     assert {checks[name]["status"] for name in ("cache", "remote", "cpu")} == {"warning"}

@@ -23,7 +23,7 @@ from cache_tools import (
     run_sql,
     sharing_the_cache,
     stored_keys,
-    with_mishap,
+    with_fault,
 )
 from daemon_tools import (
     NOBODY,
@@ -76,8 +76,8 @@ def is_up(sandbox):
         return status(sandbox)
 
 
-@pytest.mark.parametrize("mishap", ["kill", "io-error", "full-disk"])
-def test_a_mishap_at_any_step_of_a_write_harms_no_other_entry(sandbox, mishap):
+@pytest.mark.parametrize("fault", ["kill", "io-error", "full-disk"])
+def test_a_fault_at_any_step_of_a_write_harms_no_other_entry(sandbox, fault):
     kept = serve(sandbox, MODULES)
     original = shutil.copytree(sandbox.cache_dir, sandbox.folder / "original")
     right = [answer["executable"] for answer in serve(sandbox, NEW_MODULES)]
@@ -86,14 +86,14 @@ def test_a_mishap_at_any_step_of_a_write_harms_no_other_entry(sandbox, mishap):
     for step in itertools.count(STRIDE, STRIDE):
         shutil.rmtree(sandbox.cache_dir)
         shutil.copytree(original, sandbox.cache_dir)
-        env = with_mishap(sandbox, mishap, step)
+        env = with_fault(sandbox, fault, step)
         with background(sandbox, "hlod", "--workers=1", env=env) as daemon:
             eventually(lambda: daemon.poll() is not None or is_up(sandbox))
-            with contextlib.suppress(*[Exception] if mishap == "kill" else []):
+            with contextlib.suppress(*[Exception] if fault == "kill" else []):
                 answers = [request(sandbox, module) for module in NEW_MODULES]
             daemon.terminate()
             was_killed = daemon.wait(PATIENCE) == -signal.SIGKILL
-        assert was_killed == (mishap == "kill" and struck.exists())
+        assert was_killed == (fault == "kill" and struck.exists())
         assert was_killed or [answer["executable"] for answer in answers] == right
 
         answers = serve(sandbox, MODULES + NEW_MODULES)
@@ -225,7 +225,7 @@ def test_a_read_only_cache_gives_hits(sandbox):
 
 def test_a_cache_on_nfs_is_not_used_and_the_message_says_to_make_it_a_remote(sandbox):
     sandbox.cache_dir.mkdir()
-    env = with_mishap(sandbox, "nfs")
+    env = with_fault(sandbox, "nfs")
     advice = f"HLOD_REMOTE_CACHE=file://{sandbox.cache_dir}"
     with foreground_daemon(sandbox, "--workers=1", env=env) as daemon:
         assert request(sandbox, scaling())["cache"] == "miss"
@@ -239,7 +239,7 @@ def test_a_cache_on_nfs_is_not_used_and_the_message_says_to_make_it_a_remote(san
 
 def test_a_cache_on_fuse_is_used_with_a_warning(sandbox):
     sandbox.cache_dir.mkdir()
-    with foreground_daemon(sandbox, "--workers=1", env=with_mishap(sandbox, "fuse")):
+    with foreground_daemon(sandbox, "--workers=1", env=with_fault(sandbox, "fuse")):
         request(sandbox, scaling())
         eventually(lambda: stored_keys(sandbox))
         assert "may be on a network file system" in status(sandbox)["cache_problem"]
@@ -249,6 +249,6 @@ def test_a_cache_on_fuse_is_used_with_a_warning(sandbox):
 def test_the_default_cache_avoids_a_home_on_nfs(sandbox):
     del sandbox.env["HLOD_CACHE_DIR"]
     sandbox.env["XDG_CACHE_HOME"] = str(sandbox.folder)
-    env = with_mishap(sandbox, "nfs", folder=sandbox.folder)
+    env = with_fault(sandbox, "nfs", folder=sandbox.folder)
     command = on_a_small_disk(sandbox, "/var/tmp", "1m", "hlocache", "stats")
     assert sandbox.json(*command, env=env)["directory"] == "/var/tmp/hlod-0"

@@ -158,7 +158,7 @@ def test_a_call_outlives_its_daemon(sandbox, compiling, frozen):
 
 
 @contextlib.contextmanager
-def stranger_at(sandbox, endpoint):
+def other_user_at(sandbox, endpoint):
     """Another user's socket, which prints what its first visitor sends."""
     script = f"""
 import os, socket, sys
@@ -170,23 +170,23 @@ print("listening", flush=True)
 print(listener.accept()[0].recv(100), flush=True)
 sys.stdin.read()
 """
-    with background(sandbox, sys.executable, "-c", script, stdin=subprocess.PIPE) as stranger:
-        assert stranger.stdout.readline() == "listening\n"
-        yield stranger
+    with background(sandbox, sys.executable, "-c", script, stdin=subprocess.PIPE) as other:
+        assert other.stdout.readline() == "listening\n"
+        yield other
 
 
 @needs_root
 def test_another_users_daemon_is_told_nothing(sandbox):
-    with stranger_at(sandbox, sandbox.endpoint) as stranger:
+    with other_user_at(sandbox, sandbox.endpoint) as other:
         done = sandbox.run("hloc", "compile", sandbox.write("m.hlo", scaling()), code=3)
         assert f"held by uid {NOBODY}" in done.stderr
-        assert stranger.stdout.readline() == "b''\n"
+        assert other.stdout.readline() == "b''\n"
 
 
 @needs_root
-def test_a_stranger_on_the_private_name_is_passed_over(private):
+def test_another_user_on_the_private_name_is_passed_over(private):
     name = re.search(r"@\S+", private.run("hloc", "status", code=3).stderr)[0]
-    with stranger_at(private, name):
+    with other_user_at(private, name):
         try:
             assert compile_text(private, scaling())["cache"] == "miss"
             assert private.json("hloc", "status")["endpoint"] == f"{name}-1"

@@ -27,11 +27,11 @@ echo "cubin of {release} ${{PTXAS_KNOB-plain}} $(grep -c '^.target sm_90' "$4")"
 
 
 def install(sandbox, release, ending=""):
-    draft = sandbox.write(
-        "draft", PTXAS.format(release=release, folder=sandbox.folder, ending=ending)
+    temporary = sandbox.write(
+        "temporary", PTXAS.format(release=release, folder=sandbox.folder, ending=ending)
     )
-    draft.chmod(0o755)
-    sandbox.env["HLOD_PTXAS"] = str(draft.rename(sandbox.folder / "ptxas"))
+    temporary.chmod(0o755)
+    sandbox.env["HLOD_PTXAS"] = str(temporary.rename(sandbox.folder / "ptxas"))
 
 
 def compile_for_gpu(sandbox, *flags):

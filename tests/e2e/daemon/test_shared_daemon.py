@@ -28,7 +28,7 @@ GROUP = 54320
 ANN = {"user": 54321, "group": GROUP, "extra_groups": []}
 BOB = {"user": 54322, "group": 54322, "extra_groups": [*range(40000, 40100), GROUP]}
 LISTED = {"user": 54323, "group": 54323, "extra_groups": []}
-STRANGER = {"user": 54324, "group": 54324, "extra_groups": [GROUP + 1]}
+UNAUTHORIZED = {"user": 54324, "group": 54324, "extra_groups": [GROUP + 1]}
 
 # Like most clients, this reads nothing until it has sent everything.
 HTTP_CLIENT = """
@@ -99,10 +99,10 @@ def test_a_members_aliases_and_entries_are_their_own(start):
     assert "you have no entry" in answer(start(BOB, "Compile", by_key), REFUSED)
 
 
-def test_a_stranger_is_told_why_not(sandbox, start):
+def test_an_unauthorized_user_is_told_why_not(sandbox, start):
     for method, body in [("Status", "{}"), ("Compile", compile_request(chain(30_000)))]:
-        message = answer(start(STRANGER, method, body), FORBIDDEN)
-        assert f"does not serve uid {STRANGER['user']}" in message
+        message = answer(start(UNAUTHORIZED, method, body), FORBIDDEN)
+        assert f"does not serve uid {UNAUTHORIZED['user']}" in message
         assert str(GROUP) in message
     assert (counter(sandbox, "refused_peers"), counter(sandbox, "requests")) == (2, 0)
 

@@ -60,11 +60,11 @@ def sharing_the_cache(sandbox):
     return other
 
 
-def with_mishap(sandbox, kind, step=0, folder=None):
-    """An environment in which the cache's folder misbehaves: see tests/cache/mishaps.h."""
+def with_fault(sandbox, kind, step=0, folder=None):
+    """An environment in which the cache's folder misbehaves: see tests/cache/fault_injection.h."""
     return sandbox.env | {
-        "LD_PRELOAD": str(sandbox.bin.parent / "lib" / "libhlod_mishaps.so"),
-        "MISHAP": f"{kind} {step} {folder or sandbox.cache_dir}",
+        "LD_PRELOAD": str(sandbox.bin.parent / "lib" / "libhlod_fault_injection.so"),
+        "INJECT_FAULT": f"{kind} {step} {folder or sandbox.cache_dir}",
         "ASAN_OPTIONS": "verify_asan_link_order=0",
     }
 

@@ -1,5 +1,5 @@
 // A library that stands between a program and libc, and makes one folder misbehave. A test links
-// it, or preloads it into a real program with MISHAP="kill 17 /folder".
+// it, or preloads it into a real program with INJECT_FAULT="kill 17 /folder".
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ namespace hlod::testing {
 ///   full-disk  the call fails if it needs room, and so do all later ones that do
 ///
 /// With `nfs` or `fuse`, the folder only seems to lie on such a file system.
-/// As the mishap strikes, it makes the file `folder` + ".struck".
-void plan_mishap(const std::string& kind, int step, const std::string& folder);
+/// As the fault strikes, it makes the file `folder` + ".struck".
+void inject_fault(const std::string& kind, int step, const std::string& folder);
 
 }  // namespace hlod::testing

@@ -1,4 +1,4 @@
-#include "tests/cache/mishaps.h"
+#include "tests/cache/fault_injection.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -26,12 +26,12 @@ const Plan* plan = nullptr;  // Never freed, since libc is called until the very
 std::atomic<int> steps_taken = 0;
 
 [[gnu::constructor]] void plan_from_environment() {
-  const char* words = std::getenv("MISHAP");
+  const char* words = std::getenv("INJECT_FAULT");
   if (!words) return;
   Plan read;
   std::istringstream stream(words);
   std::getline(stream >> read.kind >> read.step >> std::ws, read.folder);
-  plan_mishap(read.kind, read.step, read.folder);
+  inject_fault(read.kind, read.step, read.folder);
 }
 
 template <class Result = int, class... Arguments>
@@ -68,7 +68,7 @@ bool fails(auto place, Need need, LastWords last_words = [] {}) {
 
 }  // namespace
 
-void plan_mishap(const std::string& kind, int step, const std::string& folder) {
+void inject_fault(const std::string& kind, int step, const std::string& folder) {
   plan = new Plan{kind, step, folder};
 }
 
