@@ -1,10 +1,8 @@
 #include "client/settings.h"
 
-#include <charconv>
-
+#include "support/environment.h"
 #include "support/error.h"
-#include "support/switches.h"
-#include "support/text.h"
+#include "support/numbers.h"
 
 namespace hlod::client {
 namespace {
@@ -14,8 +12,8 @@ void read_number(const char* name, Number least, Number& number) {
   constexpr Number kMost = 1'000'000'000;
   const std::string text = environment_variable(name);
   if (text.empty()) return;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || *end != '\0' || !(number >= least && number <= kMost)) {
+  number = parse_number<Number>(text).value_or(-1);
+  if (!(number >= least && number <= kMost)) {
     fail(Fault::usage, "{} takes a {} from {} to {}, not '{}'", name,
          std::is_integral_v<Number> ? "whole number" : "number of seconds", least, kMost, text);
   }

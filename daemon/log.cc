@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace hlod::daemon {
@@ -44,10 +45,7 @@ void log_line(Severity severity, std::string_view message) {
   // The journal adds the time and the process itself, and takes syslog's priority from a prefix.
   constexpr std::array kPriorities = {"<7>", "<6>", "<4>", "<3>"};
   std::string line = writes_to_journal() ? kPriorities[static_cast<size_t>(severity)] : "";
-  for (const char byte : as_utf8(message)) {
-    const bool control = (byte >= 0 && byte < ' ') || byte == '\x7f';
-    line += control ? fmt::format("\\x{:02x}", int{byte}) : std::string(1, byte);
-  }
+  line += escape_controls(message);
   logger().log(level_of(severity), spdlog::string_view_t(line));
 }
 

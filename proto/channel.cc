@@ -2,10 +2,8 @@
 
 #include <sys/socket.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "support/error.h"
 
@@ -83,12 +81,6 @@ std::array<Descriptor, 2> worker_sockets() {
     ::setsockopt(end, SOL_SOCKET, SO_SNDBUF, &kSendBuffer, sizeof kSendBuffer);
   }
   return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
-std::string describe_exit(int status) {
-  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  const char* name = ::sigabbrev_np(WTERMSIG(status));
-  return fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status), name ? name : "RT");
 }
 
 }  // namespace hlod

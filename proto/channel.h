@@ -109,7 +109,4 @@ inline constexpr std::string_view kRunnerFlag = "--runner";
 /// A connected pair of sockets. One becomes a worker's standard input.
 std::array<Descriptor, 2> worker_sockets();
 
-/// How a worker with this wait status ended: "was killed by signal 11 (SIGSEGV)".
-std::string describe_exit(int status);
-
 }  // namespace hlod

@@ -8,9 +8,9 @@
 #include <cstddef>
 
 #include "support/descriptor.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/sha256.h"
-#include "support/text.h"
 
 namespace hlod {
 namespace {

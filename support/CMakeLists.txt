@@ -1,2 +1,2 @@
-hlod_library(hlod_support .)
+hlod_library(hlod_support . process)
 target_link_libraries(hlod_support PUBLIC fmt::fmt PRIVATE OpenSSL::Crypto)

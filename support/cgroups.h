@@ -1,3 +1,4 @@
+// Finds the control groups whose limits apply to this process.
 #pragma once
 
 #include <fstream>
@@ -6,8 +7,9 @@
 
 namespace hlod {
 
-/// The folders in which limits of `controller` on this process may be set: those of its cgroup
-/// (version 1 or 2) and of the ancestors. `root` is prefixed to the paths under /proc and /sys.
+/// Returns the folders whose limits on `controller` apply to this process: that of its cgroup
+/// (version 1 or 2), and those of the ancestors. Tests set `root`, which is put in front of the
+/// paths under /proc and /sys.
 inline std::vector<std::string> cgroup_folders(const std::string& controller,
                                                const std::string& root = "") {
   std::vector<std::string> folders;

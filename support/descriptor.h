@@ -1,3 +1,4 @@
+// Ownership of file descriptors, and the text of system errors.
 #pragma once
 
 #include <unistd.h>
@@ -30,7 +31,7 @@ class Descriptor {
   int fd_ = -1;
 };
 
-/// What `strerror` says, on any thread.
+/// Like `strerror`, but safe on any thread.
 inline std::string describe_errno(int code = errno) {
   return std::generic_category().message(code);
 }

@@ -1,3 +1,4 @@
+// Tells whether a directory is on a network file system, and how much space is free there.
 #pragma once
 
 #include <linux/magic.h>

@@ -29,7 +29,7 @@ bool write_all(const Descriptor& file, std::string_view bytes) {
   return true;
 }
 
-/// Closing can be the first to report a full disk.
+/// close() can be the first call to report a full disk.
 bool closes_well(Descriptor file) { return ::close(file.release()) == 0; }
 
 /// Where the file system allows, the file gets its name only once it is whole, so that a process
@@ -50,7 +50,7 @@ bool create_file(const fs::path& path, std::string_view bytes, const struct stat
          closes_well(std::move(file));
 }
 
-/// The file that a chain of symbolic links ends at, which need not exist.
+/// Follows a chain of symbolic links to its end, which need not exist.
 fs::path past_links(fs::path path) {
   constexpr int kLongestChain = 40;
   std::error_code no_link;
@@ -110,6 +110,17 @@ void write_file_atomically(const fs::path& path, std::string_view bytes) {
 fs::path this_program() {
   std::error_code no_proc;
   return fs::read_symlink("/proc/self/exe", no_proc);
+}
+
+TemporaryDirectory::TemporaryDirectory()
+    : path_(fs::absolute(fs::temp_directory_path()) / "hlod-XXXXXX") {
+  if (!::mkdtemp(path_.data())) cannot("make a folder like", path_, Fault::environment);
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  // A program that is being killed may still create one more file.
+  std::error_code error;
+  for (int tries = 0; tries < 3; ++tries) fs::remove_all(path_, error);
 }
 
 }  // namespace hlod

@@ -1,3 +1,4 @@
+// Reading and writing whole files, and temporary directories.
 #pragma once
 
 #include <filesystem>
@@ -10,11 +11,25 @@ namespace hlod {
 /// Fault::environment. The message names the path.
 std::string read_file(const std::filesystem::path& path);
 
-/// Leaves either the old contents or the new at `path`, whenever the process dies. It does not wait
-/// for the disk. A symbolic link is followed, and a device or pipe is written in place.
+/// Writes a file so that it has either its old contents or the new ones, even if the process dies
+/// midway. It does not call fsync. A symbolic link is followed, and a device or pipe is written in
+/// place.
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
 
-/// The path of the running program.
+/// Returns the path of the running program.
 std::filesystem::path this_program();
+
+/// A new directory that only this user can enter. The destructor removes it and all that it holds.
+class TemporaryDirectory {
+ public:
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
 
 }  // namespace hlod

@@ -1,3 +1,4 @@
+// How much memory this process may use.
 #pragma once
 
 #include <sys/resource.h>
@@ -10,7 +11,7 @@
 
 namespace hlod {
 
-/// The machine's memory in bytes, or less where a cgroup says so.
+/// Returns the size of the machine's memory in bytes, or the cgroup's limit if that is lower.
 inline int64_t memory_limit() {
   int64_t least = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   for (const std::string& folder : cgroup_folders("memory")) {
@@ -21,8 +22,8 @@ inline int64_t memory_limit() {
   return least;
 }
 
-/// How many bytes an allocator that has mapped `held` bytes could hold in all. That is the least
-/// that the machine, this process's cgroups and its resource limits allow.
+/// Returns the most that an allocator could hold in total, given that it has mapped `held` bytes so
+/// far. That is the least of what the machine, the cgroups and the resource limits allow.
 inline size_t memory_room(size_t held) {
   size_t room = memory_limit();
   // Past memory.high a process is not killed, but it is slowed until it gives memory back.

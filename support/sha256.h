@@ -1,3 +1,4 @@
+// SHA-256, for cache keys and content digests.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,8 @@
 
 namespace hlod {
 
-/// SHA-256 over tagged fields. Each field is framed, so no two field lists hash alike.
+/// Hashes a list of tagged fields. Each field's length is hashed too, so that two different lists
+/// never give the same input to SHA-256.
 class Sha256 {
  public:
   Sha256();
@@ -22,7 +24,7 @@ class Sha256 {
   std::unique_ptr<State> state_;
 };
 
-/// The plain digest of `bytes`, as sha256sum prints it.
+/// Returns the digest of `bytes` alone, as sha256sum prints it.
 std::string sha256_hex(std::string_view bytes);
 
 }  // namespace hlod

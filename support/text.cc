@@ -4,8 +4,10 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
-#include <cstdlib>
+#include "support/error.h"
+#include "support/numbers.h"
 
 namespace hlod {
 namespace {
@@ -43,9 +45,59 @@ std::string as_utf8(std::string_view bytes) {
   return text;
 }
 
-std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
+std::string escape_controls(std::string_view text, std::string_view kept) {
+  std::string shown;
+  for (const char byte : as_utf8(text)) {
+    const auto code = static_cast<unsigned char>(byte);
+    const bool is_c1 = code < 0xA0 && shown.ends_with('\xC2');
+    if (is_c1) shown.pop_back();
+    if (is_c1 || ((code < ' ' || code == 0x7F) && kept.find(byte) == kept.npos)) {
+      shown += fmt::format("\\x{:02x}", code);
+    } else {
+      shown += byte;
+    }
+  }
+  return shown;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
+std::string count_of(int64_t count, std::string_view noun, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", noun);
+  return plural.empty() ? fmt::format("{} {}s", count, noun) : fmt::format("{} {}", count, plural);
+}
+
+std::string size_text(double bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  const char* prefix = "KMGTPEZY";
+  while ((bytes /= 1024) >= 1024 && prefix[1] != '\0') ++prefix;
+  return fmt::format("{:.1f} {}iB", bytes, *prefix);
+}
+
+int64_t parse_byte_size(std::string_view text) {
+  std::string_view rest = text;
+  const double amount = consume_number<double>(rest).value_or(-1);
+  std::string unit = lower_case(rest);
+  std::erase(unit, ' ');
+  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  if (power > 0) unit.erase(0, unit.substr(1) == "i" || unit.substr(1) == "ib" ? 2 : 1);
+  const double bytes = std::ldexp(amount, 10 * static_cast<int>(power));
+  if (!(unit.empty() || unit == "b") || !(bytes >= 0 && bytes < 0x1p62)) {
+    fail(Fault::usage, "'{:.40}' is not a size: write a number of bytes, or one like 512M or 8G",
+         text);
+  }
+  return static_cast<int64_t>(std::ceil(bytes));
 }
 
 }  // namespace hlod

@@ -13,8 +13,9 @@
 
 #include "proto/channel.h"
 #include "proto/protocol.h"
-#include "support/capture.h"
 #include "support/files.h"
+#include "support/process/capture.h"
+#include "support/process/program.h"
 
 namespace hlod::worker {
 namespace {
@@ -65,7 +66,7 @@ void kill_descendants() {
 
 Captured run_compiler(std::vector<std::string> arguments, const ExternalJob& job) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  Captured run = capture({.program = find_program(arguments.at(0)),
+  Captured run = capture({.program = find_on_path(arguments.at(0)),
                           .arguments = std::move(arguments),
                           .environment = {job.environment().begin(), job.environment().end()},
                           .directory = job.folder(),

@@ -12,6 +12,7 @@
 #include "cache/remote/text.h"
 #include "cache/store/writer.h"
 #include "support/descriptor.h"
+#include "support/numbers.h"
 
 namespace hlod::cache {
 namespace {
@@ -142,7 +143,7 @@ class Input {
     std::string_view line = buffer.data();
     line.remove_suffix(line.ends_with('\n'));
     const std::string word(remote::take_until(line, ' '));
-    return {word, remote::number_in<int64_t>(line).value_or(-1)};
+    return {word, parse_number<int64_t>(line).value_or(-1)};
   }
 
   void check_format() {

@@ -10,8 +10,8 @@
 #include "cache/store/rebuild.h"
 #include "cache/store/removal.h"
 #include "proto/hlox.h"
-#include "support/byte_size.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace hlod::cache {
 namespace {
@@ -21,11 +21,6 @@ constexpr int kFoundDamage = static_cast<int>(Fault::refused);
 
 std::optional<Store> open(const Arguments& arguments) {
   return Store::open_for_reading(arguments.directory);
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return text;
 }
 
 EntryQuery query_of(const Arguments& arguments) {

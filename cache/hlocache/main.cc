@@ -6,6 +6,7 @@
 
 #include "cache/hlocache/commands.h"
 #include "cache/store/directory.h"
+#include "support/text.h"
 
 namespace hlod::cache {
 namespace {
@@ -121,7 +122,7 @@ int main(int argc, char** argv) try {
   return hlod::cache::run(argc, argv);
 } catch (const std::exception& error) {
   const bool is_corrupt = dynamic_cast<const hlod::cache::sqlite::Corrupt*>(&error) != nullptr;
-  std::fprintf(stderr, "hlocache: %s%s\n", hlod::cache::printable(error.what()).c_str(),
+  std::fprintf(stderr, "hlocache: %s%s\n", hlod::escape_controls(error.what()).c_str(),
                is_corrupt ? "; `hlocache verify --repair` rebuilds it" : "");
   return hlod::exit_code(error);
 }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "support/size_text.h"
 #include "support/text.h"
 
 namespace hlod::cache {
@@ -25,7 +24,9 @@ std::string json_text(const Json& json, int indent) {
 std::string render(const Json& json) { return json_text(json, 2) + "\n"; }
 
 std::string render(Table table) {
-  for (auto& row : table) std::ranges::transform(row, row.begin(), printable);
+  for (auto& row : table) {
+    for (std::string& cell : row) cell = escape_controls(cell);
+  }
   std::vector<size_t> widths(table.front().size());
   for (const auto& row : table) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
@@ -52,10 +53,7 @@ std::string time_text(int64_t microseconds) {
   return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(seconds));
 }
 
-std::string counted(int64_t count, std::string_view one = "entry",
-                    std::string_view many = "entries") {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
+std::string count_of_entries(int64_t count) { return count_of(count, "entry", "entries"); }
 
 double hit_rate(const Totals& totals) {
   const auto hits = static_cast<double>(totals.hits);
@@ -169,8 +167,8 @@ std::string report(const Statistics& statistics, Format format) {
   };
   std::ranges::for_each(groups, add_row);
   add_row(all);
-  return fmt::format("{}: {} on disk, with {} in {}\n\n{}", printable(directory),
-                     size_text(disk_bytes), counted(kernels.count, "kernel", "kernels"),
+  return fmt::format("{}: {} on disk, with {} in {}\n\n{}", escape_controls(directory),
+                     size_text(disk_bytes), count_of(kernels.count, "kernel"),
                      size_text(kernels.bytes), render(table));
 }
 
@@ -188,17 +186,17 @@ std::string report(const VerifyResult& result, Format format) {
                        {"salvaged", salvaged ? Json(*salvaged) : Json()},
                        {"repaired", repaired}});
   }
-  std::string text = index_problem.empty() ? fmt::format("checked {}\n", counted(findings.entries))
-                                           : printable(index_problem) + "\n";
+  std::string text = index_problem.empty()
+                         ? fmt::format("checked {}\n", count_of_entries(findings.entries))
+                         : escape_controls(index_problem) + "\n";
   for (const std::string& key : findings.damaged_keys) {
-    text += fmt::format("damaged: {}\n", printable(key));
+    text += fmt::format("damaged: {}\n", escape_controls(key));
   }
   if (requests > 0) {
-    text += fmt::format("damaged: {}\n",
-                        counted(requests, "remembered request", "remembered requests"));
+    text += fmt::format("damaged: {}\n", count_of(requests, "remembered request"));
   }
-  if (kernels > 0) text += fmt::format("damaged: {}\n", counted(kernels, "kernel", "kernels"));
-  if (salvaged) text += fmt::format("rebuilt the index, with {}\n", counted(*salvaged));
+  if (kernels > 0) text += fmt::format("damaged: {}\n", count_of(kernels, "kernel"));
+  if (salvaged) text += fmt::format("rebuilt the index, with {}\n", count_of_entries(*salvaged));
   return text + (result.is_clean() ? "all is intact\n"
                  : repaired ? "repaired: what was damaged is compiled again when it is needed\n"
                             : "`hlocache verify --repair` removes the damage\n");
@@ -210,7 +208,7 @@ std::string report(const Removal& removal, Format format) {
     return render(
         Json{{"removed", entries}, {"freed_bytes", freed_bytes}, {"disk_bytes", disk_bytes}});
   }
-  return fmt::format("removed {} and freed {}; the cache takes {}\n", counted(entries),
+  return fmt::format("removed {} and freed {}; the cache takes {}\n", count_of_entries(entries),
                      size_text(freed_bytes), size_text(disk_bytes));
 }
 
@@ -227,9 +225,10 @@ std::string report(const Exported& exported, Format format) {
   if (format == Format::json) {
     return render(Json{{"exported", entries}, {"bytes", bytes}, {"damaged", damaged_keys}});
   }
-  std::string text = fmt::format("exported {} in {}\n", counted(entries), size_text(bytes));
+  std::string text =
+      fmt::format("exported {} in {}\n", count_of_entries(entries), size_text(bytes));
   for (const std::string& key : damaged_keys) {
-    text += fmt::format("left out, as damaged: {}\n", printable(key));
+    text += fmt::format("left out, as damaged: {}\n", escape_controls(key));
   }
   return text;
 }
@@ -237,13 +236,7 @@ std::string report(const Exported& exported, Format format) {
 std::string report(const Imported& imported, Format format) {
   const auto& [added, present] = imported;
   if (format == Format::json) return render(Json{{"imported", added}, {"present", present}});
-  return fmt::format("imported {}; the cache already had {}\n", counted(added), present);
-}
-
-std::string printable(std::string_view text) {
-  std::string shown = as_utf8(text);
-  std::ranges::replace_if(shown, [](uint8_t byte) { return byte < ' ' || byte == 0x7f; }, '?');
-  return shown;
+  return fmt::format("imported {}; the cache already had {}\n", count_of_entries(added), present);
 }
 
 }  // namespace hlod::cache

@@ -56,7 +56,4 @@ std::string report(const Extraction& extraction, Format format);
 std::string report(const Exported& exported, Format format);
 std::string report(const Imported& imported, Format format);
 
-/// `text` without anything that a terminal would act on.
-std::string printable(std::string_view text);
-
 }  // namespace hlod::cache

@@ -9,8 +9,8 @@
 #include "cache/nearest.h"
 #include "proto/hlox.h"
 #include "proto/protocol.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/switches.h"
 #include "worker/launch/one_shot.h"
 
 namespace hlod::cache {

@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include "cache/remote/text.h"
+#include "support/numbers.h"
 #include "support/sha256.h"
 
 namespace hlod::cache::remote {
@@ -47,7 +48,7 @@ std::string_view take_line(std::string_view& lines, std::string_view name) {
 void assign(std::string& field, std::string_view text) { field = text; }
 
 void assign(int64_t& field, std::string_view text) {
-  field = number_in<int64_t>(text).value_or(-1);
+  field = parse_number<int64_t>(text).value_or(-1);
   require(field >= 0, kDamagedHeader);
 }
 

@@ -1,9 +1,10 @@
 #include "cache/remote/settings.h"
 
 #include <array>
-#include <charconv>
 
 #include "cache/remote/text.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace hlod::cache::remote {
 namespace {
@@ -22,9 +23,9 @@ std::string unescaped(std::string_view text) {
     auto byte = static_cast<uint8_t>(text[i]);
     if (byte == '%') {
       const std::string_view digits = text.substr(i + 1, 2);
-      if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
-        wrong("a % in the URL must be written %25");
-      }
+      const std::optional<uint8_t> escaped = parse_number<uint8_t>(digits, 16);
+      if (!escaped || digits.size() != 2) wrong("a % in the URL must be written %25");
+      byte = *escaped;
       i += 2;
     }
     if (byte < ' ' || byte == 0x7f) wrong("the URL holds a control character");
@@ -39,7 +40,7 @@ bool is_host_and_port(std::string_view text) {
   if (end == 0 || end == npos) return false;
   if (!is_made_of(text.substr(0, end), bracketed ? "[:." : "-._")) return false;
   const std::string_view port = text.substr(end + (bracketed ? 1 : 0));
-  return port.empty() || (port[0] == ':' && number_in<uint16_t>(port.substr(1)));
+  return port.empty() || (port[0] == ':' && parse_number<uint16_t>(port.substr(1)));
 }
 
 using Name = std::string_view;
@@ -50,7 +51,7 @@ std::string absolute(Name name, std::string path) {
 }
 
 Clock::duration duration(Name name, std::string_view text) {
-  const double seconds = number_in<double>(text).value_or(0);
+  const double seconds = parse_number<double>(text).value_or(0);
   if (!(seconds > 0 && seconds <= 3600)) wrong("{} takes seconds, above 0 and up to 3600", name);
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
 }
@@ -128,10 +129,7 @@ void parse_authority(Settings& settings, std::string_view authority) {
 
 Settings Settings::parse(std::string_view url) {
   url = trimmed(url);
-  Settings settings;
-  for (const char letter : take_until(url, ':')) {
-    settings.scheme += static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  }
+  Settings settings{.scheme = lower_case(take_until(url, ':'))};
   constexpr std::array<std::string_view, 4> schemes = {"s3", "http", "https", "file"};
   if (std::ranges::count(schemes, settings.scheme) == 0 || !url.starts_with("//")) {
     wrong("the URL must start with s3://, http://, https:// or file://");

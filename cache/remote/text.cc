@@ -5,12 +5,12 @@
 #include "cache/remote/remote_error.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace hlod::cache::remote {
 
 std::string read_setting(std::string_view setting, const std::string& path) {
   constexpr size_t kMostBytes = 4 << 20;
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const auto unreadable = [&](std::string_view reason) {
     return RemoteError(RemoteError::permanent, "cannot read the file that {} names: {}", setting,
                        reason);
@@ -22,7 +22,7 @@ std::string read_setting(std::string_view setting, const std::string& path) {
   try {
     const std::string text = read_file(path);
     if (text.find('\0') != std::string::npos) throw unreadable("it is not UTF-8 text");
-    return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+    return std::string(without_byte_order_mark(text));
   } catch (const Error& failure) {
     throw unreadable(failure.what());  // The path exists, so it is no secret.
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <charconv>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,13 +17,5 @@ std::string_view take_until(std::string_view& text, char separator);
 
 /// Whether all of `text` is ASCII letters, digits and `others`.
 bool is_made_of(std::string_view text, std::string_view others);
-
-/// The number that is all of `text`.
-template <class Number>
-std::optional<Number> number_in(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
 
 }  // namespace hlod::cache::remote

@@ -1,6 +1,7 @@
 #include "cache/remote/uploads.h"
 
 #include "cache/remote/object.h"
+#include "support/text.h"
 
 namespace hlod::cache::remote {
 namespace {
@@ -34,7 +35,7 @@ Uploads::~Uploads() {
   changed_.notify_all();
   for (std::thread& sender : senders_) sender.join();
   if (const uint64_t unsent = goal - sent_) {
-    warn_(fmt::format("stopping with {} upload{} unsent", unsent, unsent == 1 ? "" : "s"));
+    warn_(fmt::format("stopping with {} unsent", count_of(unsent, "upload")));
   }
 }
 

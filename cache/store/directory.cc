@@ -7,9 +7,9 @@
 #include <chrono>
 #include <thread>
 
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/file_system.h"
-#include "support/text.h"
 
 namespace hlod::cache {
 namespace {

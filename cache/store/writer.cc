@@ -6,7 +6,7 @@
 #include "cache/store/checksum.h"
 #include "cache/store/directory.h"
 #include "cache/store/schema.h"
-#include "support/size_text.h"
+#include "support/text.h"
 
 namespace hlod::cache {
 namespace {

@@ -8,10 +8,10 @@
 #include <csignal>
 
 #include "proto/protocol.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/program.h"
-#include "support/spawn.h"
-#include "support/text.h"
+#include "support/process/program.h"
+#include "support/process/spawn.h"
 
 namespace hlod::client {
 namespace {
@@ -23,14 +23,6 @@ std::string text_written_to(const Descriptor& file) {
   text.resize(std::max<ssize_t>(::pread(file.get(), text.data(), text.size(), 0), 0));
   while (text.ends_with('\n')) text.pop_back();
   return text;
-}
-
-/// In a program that ignores SIGCHLD the status is lost, and reads as zero.
-int collect(pid_t child) {
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
 }
 
 }  // namespace
@@ -77,10 +69,10 @@ void launch_daemon(const Settings& settings, const Endpoint& endpoint, Retry& re
     await_exit(watch_process(pid), retry);
   } catch (...) {
     ::kill(pid, SIGKILL);
-    collect(pid);
+    wait_for_exit(pid);
     throw;
   }
-  if (collect(pid) != 0) {
+  if (wait_for_exit(pid) != 0) {
     const std::string text = text_written_to(complaints);
     // One that is killed as it starts has nothing to say, and the next may fare better.
     if (text.empty()) throw protocol::Unavailable(program.string() + " ended as it started");

@@ -9,6 +9,7 @@
 #include "client/progress/display.h"
 #include "proto/hlox.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {
@@ -44,7 +45,7 @@ std::string outcome_text(const v1::CompileResponse& compiled) {
 
 void print_compile_text(const Flags& flags, const v1::CompileResponse& compiled) {
   const auto row = [](std::string_view name, std::string_view value) {
-    if (!value.empty()) fmt::print("{:<8} {}\n", name, client::printable(value));
+    if (!value.empty()) fmt::print("{:<8} {}\n", name, escape_controls(value));
   };
   row("key", compiled.key());
   row("cache", outcome_text(compiled));

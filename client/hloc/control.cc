@@ -8,11 +8,10 @@
 #include "client/hloc/doctor.h"
 #include "client/hloc/report.h"
 #include "client/progress/display.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {
-
-using client::printable;
 
 template <class Response>
 Response from_running(const client::Client& client, std::optional<Response> response) {
@@ -88,8 +87,8 @@ void status(const Flags& flags) {
   if (flags.json) return print_json(json_of(daemon));
 
   const auto row = [](std::string_view name, const auto& value) {
-    const std::string text = printable(fmt::to_string(value));
-    if (!text.empty()) fmt::print("{:<16} {}\n", printable(name), text);
+    const std::string text = escape_controls(fmt::to_string(value));
+    if (!text.empty()) fmt::print("{:<16} {}\n", escape_controls(name), text);
   };
   row("pid", daemon.pid());
   row("uid", daemon.uid());
@@ -127,11 +126,12 @@ void jobs(const Flags& flags) {
   print_job_row("JOB", "PHASE", "DONE", "ELAPSED", "LEVEL", "TARGET", "CALLERS", "MEMORY", "CLIENT",
                 "UID", "LABEL");
   for (const v1::Job& job : listed.jobs()) {
-    print_job_row(job.id(), printable(job.phase()), fmt::format("{:.0f}%", 100 * job.fraction()),
-                  client::duration_text(job.elapsed_seconds()), printable(job.level()),
-                  printable(job.target()), job.callers(),
+    print_job_row(job.id(), escape_controls(job.phase()),
+                  fmt::format("{:.0f}%", 100 * job.fraction()),
+                  client::duration_text(job.elapsed_seconds()), escape_controls(job.level()),
+                  escape_controls(job.target()), job.callers(),
                   job.worker_pid() == 0 ? "-" : size_text(job.worker_memory_bytes()),
-                  job.client_pid(), job.uid(), printable(job.label()));
+                  job.client_pid(), job.uid(), escape_controls(job.label()));
   }
 }
 
@@ -165,7 +165,7 @@ void doctor(const Flags& flags) {
     print_json({{"ok", problems == 0}, {"checks", checks}});
   } else {
     for (const auto& [subject, severity, detail, advice] : results) {
-      fmt::print("{:<8} {:<9} {}\n", kSeverityNames[severity], subject, printable(detail));
+      fmt::print("{:<8} {:<9} {}\n", kSeverityNames[severity], subject, escape_controls(detail));
       if (!advice.empty()) fmt::print("{:<18} {}\n", "", advice);
     }
   }

@@ -5,8 +5,8 @@
 #include "client/progress/display.h"
 #include "client/tiered/load.h"
 #include "proto/protocol.h"
+#include "support/environment.h"
 #include "support/file_system.h"
-#include "support/size_text.h"
 #include "support/text.h"
 
 namespace hlod::hloc {

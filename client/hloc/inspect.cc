@@ -12,6 +12,7 @@
 #include "runtime/abi/array_type.h"
 #include "runtime/abi/kernel.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {
@@ -74,7 +75,7 @@ void print_table(std::string_view title, std::string_view alignments, std::vecto
   std::vector<size_t> widths(alignments.size());
   for (Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      row[i] = client::printable(row[i]);
+      row[i] = escape_controls(row[i]);
       widths[i] = std::max(widths[i], row[i].size());
     }
   }

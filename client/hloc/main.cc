@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cmath>
 #include <csignal>
 #include <cstdio>
@@ -13,8 +12,9 @@
 #include "client/hloc/precompile/precompile.h"
 #include "client/progress/display.h"
 #include "client/tiered/load.h"
+#include "support/environment.h"
 #include "support/error.h"
-#include "support/switches.h"
+#include "support/numbers.h"
 
 namespace hlod::hloc {
 namespace {
@@ -30,12 +30,11 @@ std::string check_positive(const std::string& text) {
 /// Decimal, and in range. CLI11 alone would read 010 as 8, and -1 as a huge unsigned number.
 template <class Number>
 Number parse_whole(std::string_view flag, const std::string& text, Number least, Number most) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || *end != '\0' || value < least || value > most) {
+  const std::optional<Number> value = parse_number<Number>(text);
+  if (!value || *value < least || *value > most) {
     fail(Fault::usage, "{} takes a whole number from {} to {}, not '{}'", flag, least, most, text);
   }
-  return value;
+  return *value;
 }
 
 /// An unset shell variable should not pass for a flag that was left out.

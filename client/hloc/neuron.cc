@@ -1,7 +1,6 @@
 #include "client/hloc/neuron.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "client/hloc/compile.h"
@@ -9,7 +8,8 @@
 #include "client/hloc/report.h"
 #include "client/neuron/files.h"
 #include "client/tiered/load.h"
-#include "support/text.h"
+#include "support/environment.h"
+#include "support/numbers.h"
 
 namespace hlod::hloc {
 namespace {
@@ -29,9 +29,8 @@ Other flags go to the target's compiler, if the config allows them.
 )";
 
 double parse_deadline(std::string_view text) {
-  double seconds = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (parsed.ptr != text.data() + text.size() || !std::isfinite(seconds) || seconds <= 0) {
+  const double seconds = parse_number<double>(text).value_or(0);
+  if (!std::isfinite(seconds) || seconds <= 0) {
     fail(Fault::usage, "--deadline takes a positive number, not '{}'", text);
   }
   return seconds;

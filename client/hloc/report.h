@@ -4,9 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "support/count_of.h"
 #include "support/error.h"
-#include "support/size_text.h"
+#include "support/text.h"
 
 // How hloc words its reports and its errors.
 namespace hlod::hloc {

@@ -10,6 +10,7 @@
 #include "client/tiered/load.h"
 #include "proto/hlox.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdio>
 
-#include "support/switches.h"
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace hlod::client {
@@ -52,21 +52,6 @@ std::string last_bytes(std::string text, size_t most) {
 
 }  // namespace
 
-std::string printable(std::string_view text, std::string_view kept) {
-  std::string shown;
-  for (const char byte : as_utf8(text)) {
-    const auto code = static_cast<unsigned char>(byte);
-    const bool is_c1 = code < 0xA0 && shown.ends_with('\xC2');
-    if (is_c1) shown.pop_back();
-    if (is_c1 || ((code < ' ' || code == 0x7F) && kept.find(byte) == kept.npos)) {
-      shown += fmt::format("\\x{:02x}", code);
-    } else {
-      shown += byte;
-    }
-  }
-  return shown;
-}
-
 std::string duration_text(double seconds) {
   if (seconds < 60) return fmt::format("{:.1f} s", seconds);
   const auto whole = static_cast<int64_t>(seconds);
@@ -78,7 +63,7 @@ bool wants_progress() { return switch_from_environment("HLOD_PROGRESS", true); }
 
 void print_notice(std::string_view line) {
   ProgressDisplay::erase();
-  emit(printable(line, "\n\t") + (line.ends_with('\n') ? "" : "\n"));
+  emit(escape_controls(line, "\n\t") + (line.ends_with('\n') ? "" : "\n"));
 }
 
 void ProgressDisplay::show(const v1::Job& job) {
@@ -97,9 +82,10 @@ std::function<void(const v1::Job&)> ProgressDisplay::listener() {
 
 void ProgressDisplay::show_live(const v1::Job& job) {
   const double fraction = fraction_of(job);
-  const std::string line = fmt::format(
-      "{}{}{:<9} {} {:3.0f}% {:>7}", printable(job.label()), job.label().empty() ? "" : "  ",
-      printable(job.phase()), bar(fraction), 100 * fraction, duration_text(job.elapsed_seconds()));
+  const std::string line =
+      fmt::format("{}{}{:<9} {} {:3.0f}% {:>7}", escape_controls(job.label()),
+                  job.label().empty() ? "" : "  ", escape_controls(job.phase()), bar(fraction),
+                  100 * fraction, duration_text(job.elapsed_seconds()));
   // A line that wraps could not be erased.
   emit(std::string(kEraseLine) + last_bytes(line, terminal_width() - 1));
   line_is_live = true;
@@ -111,9 +97,9 @@ void ProgressDisplay::show_plain(const v1::Job& job) {
   if (job.phase() == last_phase_ && now < last_line_seconds_ + kPlainEverySeconds) return;
   last_phase_ = job.phase();
   last_line_seconds_ = now;
-  emit(fmt::format("hlod: {}{}{}, {:.0f}%, {}\n", printable(job.label()),
-                   job.label().empty() ? "" : ": ", printable(job.phase()), 100 * fraction_of(job),
-                   duration_text(now)));
+  emit(fmt::format("hlod: {}{}{}, {:.0f}%, {}\n", escape_controls(job.label()),
+                   job.label().empty() ? "" : ": ", escape_controls(job.phase()),
+                   100 * fraction_of(job), duration_text(now)));
 }
 
 }  // namespace hlod::client

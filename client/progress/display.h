@@ -8,10 +8,6 @@
 
 namespace hlod::client {
 
-/// `text` with its control characters spelled out, so that a terminal shows it and obeys nothing.
-/// Those in `kept` stay, such as a log's "\n\t".
-std::string printable(std::string_view text, std::string_view kept = {});
-
 /// "4.2 s", "3:07", "1:02:45".
 std::string duration_text(double seconds);
 

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "client/progress/display.h"
+#include "support/text.h"
 
 namespace hlod::client {
 namespace {
@@ -41,9 +42,9 @@ void note_recompile(const v1::Recompile& recompile, const Settings& settings) {
                   count == 1 ? "once" : fmt::format("{} times for one reason", count),
                   recompile.reason(), recompile.remedy());
   ProgressDisplay::erase();
-  if (settings.on_warning) return settings.on_warning(printable(warning));
+  if (settings.on_warning) return settings.on_warning(escape_controls(warning));
   print_notice(fmt::format("hlod: warning: {} (HLOD_RECOMPILE_WARNING=0 silences this)",
-                           printable(warning)));
+                           escape_controls(warning)));
 }
 
 }  // namespace hlod::client

@@ -10,6 +10,7 @@
 #include "compiler/read/read.h"
 #include "proto/why_note.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace hlod::why {
 namespace {

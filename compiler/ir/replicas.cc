@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/count_of.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace hlod::hlo {
 namespace {

@@ -7,9 +7,9 @@
 #include "daemon/config/config_file.h"
 #include "daemon/config/settings.h"
 #include "proto/endpoint.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
-#include "support/text.h"
 
 namespace hlod::daemon {
 namespace {

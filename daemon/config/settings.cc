@@ -5,28 +5,21 @@
 #include <strings.h>
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 #include <thread>
 
 #include "proto/endpoint.h"
-#include "support/byte_size.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/memory_limit.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace hlod::daemon {
 namespace {
 
-template <class Number>
-std::optional<Number> as_number(std::string_view text) {
-  Number number{};
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && rest == text.end() ? std::optional(number) : std::nullopt;
-}
-
 int count(std::string_view text, int most) {
-  const double number = as_number<double>(text).value_or(0);
+  const double number = parse_number<double>(text).value_or(0);
   if (!(number >= 1 && number <= most) || number != static_cast<int>(number)) {
     fail(Fault::usage, "'{:.40}' is not a whole number from 1 to {}", text, most);
   }
@@ -34,7 +27,7 @@ int count(std::string_view text, int most) {
 }
 
 double seconds(std::string_view text) {
-  const double number = as_number<double>(text).value_or(-1);
+  const double number = parse_number<double>(text).value_or(-1);
   if (!(number >= 0 && number <= 1e9)) {
     fail(Fault::usage, "'{:.40}' is not a number of seconds, from 0 to 1e9", text);
   }
@@ -50,7 +43,7 @@ void set_worker_memory(Config& config, const std::string& value) {
 
 void set_group(Config& config, const std::string& name) {
   const group* entry = ::getgrnam(name.c_str());
-  config.group = entry ? entry->gr_gid : as_number<gid_t>(name);
+  config.group = entry ? entry->gr_gid : parse_number<gid_t>(name);
   if (!config.group && !name.empty()) fail(Fault::usage, "there is no group '{:.40}'", name);
 }
 
@@ -59,7 +52,7 @@ void set_users(Config& config, const std::string& names) {
   std::istringstream list(names);
   for (std::string name; std::getline(list >> std::ws, name, ',');) {
     const passwd* entry = ::getpwnam(name.c_str());
-    const auto uid = entry ? entry->pw_uid : as_number<uid_t>(name);
+    const auto uid = entry ? entry->pw_uid : parse_number<uid_t>(name);
     if (!uid || uid == kNobody) fail(Fault::usage, "there is no user '{:.40}'", name);
     config.users.push_back(*uid);
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "proto/channel.h"
-#include "support/capture.h"
 #include "support/error.h"
-#include "support/program.h"
-#include "support/scratch_folder.h"
+#include "support/files.h"
+#include "support/process/capture.h"
+#include "support/process/program.h"
 
 namespace hlod::daemon {
 namespace {
@@ -19,7 +19,7 @@ constexpr int kTrustPerCost = 20;
 
 /// Changes whenever a file that `command` names does.
 std::string describe_files(std::vector<std::string> command) {
-  if (!command.empty()) command[0] = find_program(command[0]);
+  if (!command.empty()) command[0] = find_on_path(command[0]);
   std::string description;
   for (const std::string& word : command) {
     if (word.starts_with('/')) description += file_stamp(word);
@@ -30,7 +30,7 @@ std::string describe_files(std::vector<std::string> command) {
 std::string ask_version(const ExternalTarget& target) {
   const std::vector<std::string>& command = target.version_command;
   const TemporaryDirectory folder;
-  const Captured run = capture({.program = find_program(command.at(0)),
+  const Captured run = capture({.program = find_on_path(command.at(0)),
                                 .arguments = command,
                                 .environment = environment_of(target, folder.path()),
                                 .directory = folder.path(),

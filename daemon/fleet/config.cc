@@ -4,11 +4,11 @@
 #include <openssl/pem.h>
 
 #include <algorithm>
-#include <charconv>
 #include <memory>
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/numbers.h"
 
 namespace hlod::daemon {
 namespace {
@@ -48,9 +48,8 @@ std::optional<Address> Address::parse(std::string_view text) {
     return std::isalnum(c) || c == '.' || (is_ipv6 ? c == ':' : c == '-' || c == '_');
   };
 
-  uint16_t port = 0;
-  const auto [rest, error] = std::from_chars(text.begin() + (colon + 1), text.end(), port);
-  if (host.empty() || !std::ranges::all_of(host, belongs) || rest != text.end() || port == 0) {
+  const uint16_t port = parse_number<uint16_t>(text.substr(colon + 1)).value_or(0);
+  if (host.empty() || !std::ranges::all_of(host, belongs) || port == 0) {
     fail(Fault::usage,
          "'{:.100}' is not HOST:PORT, as in pool.example:7400, 0.0.0.0:7400 or [::]:7400", text);
   }

@@ -6,7 +6,7 @@
 #include "client/neuron/files.h"
 #include "daemon/log.h"
 #include "proto/protocol.h"
-#include "support/shell_words.h"
+#include "support/process/shell_words.h"
 #include "support/text.h"
 
 namespace hlod::daemon {
@@ -46,9 +46,7 @@ neuron::NeuronCommand command_of(const HttpRequest& request) {
   if (request.body.size() > kLongestArguments) {
     fail(Fault::usage, "the arguments are longer than the limit of {} bytes", kLongestArguments);
   }
-  std::string_view line = request.body;
-  if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);  // A byte order mark.
-  std::vector<std::string> words = split_shell_words(line);
+  std::vector<std::string> words = split_shell_words(without_byte_order_mark(request.body));
   if (!words.empty() && fs::path(words[0]).filename() == "neuronx-cc") words.erase(words.begin());
   neuron::NeuronCommand command = neuron::parse_neuron_command(words, working_directory(request));
   for (const std::string& input : command.inputs) check_path(input);

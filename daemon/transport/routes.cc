@@ -9,6 +9,7 @@
 #include "daemon/transport/monitoring.h"
 #include "daemon/transport/neuron.h"
 #include "proto/protocol.h"
+#include "support/text.h"
 
 namespace hlod::daemon {
 namespace {
@@ -30,9 +31,8 @@ Message decode(HttpRequest& request) {
       fail(Fault::usage, "the body is not a serialized {}", message.GetTypeName());
     }
   } else if (!body.empty()) {
-    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-    const size_t skip = body.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
-    const auto status = pb::util::JsonStringToMessage({&body[skip], body.size() - skip}, &message);
+    const std::string_view json = without_byte_order_mark(body);
+    const auto status = pb::util::JsonStringToMessage({json.data(), json.size()}, &message);
     if (!status.ok()) {
       fail(Fault::usage, "the body is not a {} in JSON: {:.300}", message.GetTypeName(),
            std::string(status.message()));

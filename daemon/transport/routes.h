@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/service.h"
-#include "daemon/transport/context.h"
+#include "daemon/transport/connection.h"
 
 namespace hlod::daemon {
 

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "daemon/jobs/caller.h"
-#include "support/spawn.h"
+#include "support/process/spawn.h"
 
 namespace hlod::daemon {
 

@@ -6,6 +6,7 @@
 
 #include "daemon/workers/memory.h"
 #include "proto/protocol.h"
+#include "support/process/spawn.h"
 
 namespace hlod::daemon {
 namespace {

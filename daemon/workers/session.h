@@ -2,7 +2,7 @@
 
 #include "daemon/jobs/scheduler.h"
 #include "daemon/workers/worker_pool.h"
-#include "support/scratch_folder.h"
+#include "support/files.h"
 
 namespace hlod::daemon {
 

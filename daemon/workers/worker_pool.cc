@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "daemon/log.h"
+#include "support/process/spawn.h"
 
 namespace hlod::daemon {
 namespace {

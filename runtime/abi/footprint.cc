@@ -8,7 +8,7 @@
 
 #include "support/error.h"
 #include "support/memory_limit.h"
-#include "support/size_text.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "support/environment.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace hlod::cuda::api {
 namespace {

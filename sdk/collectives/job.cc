@@ -15,11 +15,11 @@
 #include "sdk/collectives/rendezvous.h"
 #include "sdk/collectives/secret.h"
 #include "sdk/collectives/transport.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/numbers.h"
 #include "support/sha256.h"
-#include "support/text.h"
 
 namespace hlod::collectives {
 namespace {

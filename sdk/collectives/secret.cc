@@ -8,10 +8,10 @@
 #include <filesystem>
 
 #include "support/descriptor.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/sha256.h"
-#include "support/text.h"
 
 namespace hlod::collectives {
 namespace {

@@ -9,8 +9,8 @@
 #include "sdk/pjrt/stablehlo/translate.h"
 #include "sdk/pjrt/table.h"
 #include "sdk/pjrt/target.h"
+#include "support/environment.h"
 #include "support/sha256.h"
-#include "support/text.h"
 
 namespace hlod::pjrt {
 namespace {

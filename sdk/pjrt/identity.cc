@@ -5,6 +5,7 @@
 #include "runtime/abi/isa.h"
 #include "sdk/pjrt/hooks.h"
 #include "sdk/pjrt/target.h"
+#include "support/environment.h"
 #include "support/sha256.h"
 
 namespace hlod::pjrt {

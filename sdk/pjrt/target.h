@@ -4,7 +4,7 @@
 
 #include "runtime/abi/cuda_target.h"
 #include "runtime/cpu/memory.h"
-#include "support/text.h"
+#include "support/environment.h"
 
 namespace hlod::pjrt {
 

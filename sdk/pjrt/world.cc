@@ -5,7 +5,7 @@
 
 #include "sdk/collectives/rendezvous.h"
 #include "sdk/pjrt/target.h"
-#include "support/text.h"
+#include "support/environment.h"
 
 namespace hlod::pjrt {
 namespace {

@@ -14,8 +14,8 @@
 
 #include "cache/store/writer.h"
 #include "client/client.h"
-#include "support/capture.h"
 #include "support/files.h"
+#include "support/process/capture.h"
 #include "support/sha256.h"
 
 namespace hlod::cache {

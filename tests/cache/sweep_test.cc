@@ -7,8 +7,8 @@
 
 #include "cache/store/directory.h"
 #include "cache/store/rebuild.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/text.h"
 #include "tests/cache/fault_injection.h"
 #include "tests/cache/folder.h"
 #include "tests/catch.h"

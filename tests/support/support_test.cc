@@ -3,8 +3,8 @@
 
 #include "support/descriptor.h"
 #include "support/files.h"
+#include "support/process/spawn.h"
 #include "support/sha256.h"
-#include "support/spawn.h"
 #include "support/text.h"
 #include "tests/catch.h"
 #include "tests/scratch.h"

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "proto/protocol.h"
-#include "support/program.h"
-#include "support/spawn.h"
+#include "support/process/program.h"
+#include "support/process/spawn.h"
 #include "worker/launch/ptxas.h"
 
 namespace hlod {
@@ -35,11 +35,7 @@ class OneShotWorker {
   /// Returns its wait status. A worker that is dying already keeps its own cause.
   int end() {
     ::kill(pid_, SIGKILL);
-    int status = 0;
-    while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-    }
-    pid_ = 0;
-    return status;
+    return wait_for_exit(std::exchange(pid_, 0));
   }
 
  private:

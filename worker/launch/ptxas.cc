@@ -12,10 +12,11 @@
 #include <thread>
 
 #include "proto/protocol.h"
-#include "support/capture.h"
+#include "support/environment.h"
 #include "support/files.h"
-#include "support/pipe.h"
-#include "support/program.h"
+#include "support/process/capture.h"
+#include "support/process/program.h"
+#include "support/process/spawn.h"
 #include "support/text.h"
 
 namespace hlod {
@@ -125,25 +126,19 @@ class Assembly::Run {
     return got != 0;
   }
 
-  Cubin result(const std::string& program) {
+  worker::Cubin result(const std::string& program) {
     if (const int status = reap(); status != 0) {
       fail(Fault::environment, "{} {}: {}", program, describe_exit(status),
            as_utf8(complaint_.substr(0, kLongestComplaint)));
     }
-    Cubin cubin;
+    worker::Cubin cubin;
     cubin.set_index(index_);
     cubin.set_code(read_file(path_of(output_)));
     return cubin;
   }
 
  private:
-  int reap() {
-    int status = 0;
-    while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-    }
-    pid_ = 0;
-    return status;
-  }
+  int reap() { return wait_for_exit(std::exchange(pid_, 0)); }
 
   const int index_;
   const Descriptor output_ = make_memory_file();

@@ -9,6 +9,7 @@
 
 #include "cache/remote/backends/http_client.h"
 #include "cache/remote/text.h"
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace hlod::cache::remote {
@@ -57,10 +58,7 @@ Sections parse_sections(std::string_view text, const std::string& path) {
     if (line.starts_with('[') && line.ends_with(']')) {
       section = &sections[std::string(trimmed(line.substr(1, line.size() - 2)))];
     } else if (section && equals != std::string_view::npos) {
-      std::string name = group;
-      for (const uint8_t letter : trimmed(line.substr(0, equals))) {
-        name += static_cast<char>(std::tolower(letter));
-      }
+      const std::string name = group + lower_case(trimmed(line.substr(0, equals)));
       const std::string& value = (*section)[name] = trimmed(line.substr(equals + 1));
       if (value.empty() && group.empty()) {
         group = name + ".";

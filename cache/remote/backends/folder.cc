@@ -10,6 +10,7 @@
 #include "cache/remote/backends/backend.h"
 #include "cache/remote/object.h"
 #include "support/descriptor.h"
+#include "support/process/spawn.h"
 
 namespace hlod::cache::remote {
 namespace {
@@ -47,10 +48,7 @@ void make_subfolder(const Descriptor& root, const char* name, mode_t top) {
   if (child == 0) {
     ::_exit(::mkdirat(root.get(), name, subfolder_mode(top, ::umask(0))) == 0 ? 0 : errno);
   }
-  int status = 0;
-  while (child > 0 && ::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (child > 0) errno = WEXITSTATUS(status);
+  if (child > 0) errno = WEXITSTATUS(wait_for_exit(child));
   if (errno != 0 && errno != EEXIST) cannot("make a folder");
 }
 

@@ -2,7 +2,7 @@
 #include "cache/remote/backends/backend.h"
 #include "cache/remote/backends/http_client.h"
 #include "cache/remote/text.h"
-#include "support/text.h"
+#include "support/environment.h"
 
 namespace hlod::cache::remote {
 namespace {

@@ -4,12 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <optional>
 #include <vector>
 
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace hlod::hloc {
 namespace {
@@ -114,10 +114,8 @@ class HeaderReader {
 
   int64_t size() {
     skip_space();
-    int64_t value = -1;
-    const char* end = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value).ptr;
+    const int64_t value = consume_number<int64_t>(rest_).value_or(-1);
     if (value < 0) damaged();
-    rest_.remove_prefix(end - rest_.data());
     take("L");  // Python 2 wrote long integers so.
     return value;
   }

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "client/hloc/arrays/npy.h"
-#include "support/count_of.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {

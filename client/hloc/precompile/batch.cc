@@ -9,6 +9,7 @@
 #include "client/progress/display.h"
 #include "proto/protocol.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {
@@ -83,7 +84,7 @@ class Batch {
     if (is_fatal && !is_abandoned_.exchange(true)) fatal_ = task.failure;
     if (task.failure && !is_abandoned_) {
       client::print_notice(
-          fmt::format("hloc: {}: {}", client::printable(task.options.label), task.failure->what()));
+          fmt::format("hloc: {}: {}", escape_controls(task.options.label), task.failure->what()));
     }
     changed_.notify_all();
   }

@@ -13,7 +13,8 @@
 #include "client/progress/display.h"
 #include "runtime/abi/cuda_target.h"
 #include "support/files.h"
-#include "support/shell_words.h"
+#include "support/process/shell_words.h"
+#include "support/text.h"
 
 namespace hlod::hloc {
 namespace {

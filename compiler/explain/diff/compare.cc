@@ -13,6 +13,7 @@
 #include "compiler/explain/diff/resizing.h"
 #include "compiler/explain/diff/structure.h"
 #include "compiler/explain/diff/values.h"
+#include "support/text.h"
 
 namespace hlod::why {
 namespace {

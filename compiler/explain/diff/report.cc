@@ -81,8 +81,4 @@ std::string describe(const Node& node) {
   return node.shape.element == ElementType::tuple ? op : op + " " + to_string(node.shape);
 }
 
-std::string count_of(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace hlod::why

@@ -68,7 +68,4 @@ std::string in_brackets(Place place);
 /// "parameter 2", or "tanh f32[4]".
 std::string describe(const Node& node);
 
-/// "1 op", "2 ops".
-std::string count_of(int64_t count, std::string_view noun);
-
 }  // namespace hlod::why

@@ -1,9 +1,9 @@
 #include "compiler/explain/diff/resizing.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <ranges>
+#include "support/numbers.h"
 
 namespace hlod::why {
 namespace {
@@ -11,13 +11,6 @@ namespace {
 // These keep a comparison linear.
 constexpr size_t kMostCauses = 16;
 constexpr size_t kMostSizesTried = 64;
-
-/// Takes the number that `text` starts with, if it does.
-bool take_number(std::string_view& text, int64_t& number) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error == std::errc()) text.remove_prefix(end - text.data());
-  return error == std::errc();
-}
 
 /// Whether two values are the same whole multiple of a size, before and after.
 bool are_multiples(double was, double now, Resize size, double tolerance) {
@@ -81,9 +74,9 @@ bool Resizing::explains_shape(const ArrayType& was, const ArrayType& now) const 
 bool Resizing::explains_attributes(std::string_view was, std::string_view now) const {
   if (rank_changed_) return true;
   while (!was.empty() && !now.empty()) {
-    if (Resize resize; take_number(was, resize.first)) {
-      if (!take_number(now, resize.second)) return false;
-      if (resize.first != resize.second && !explains(resize)) return false;
+    if (const auto before = consume_number<int64_t>(was)) {
+      const auto after = consume_number<int64_t>(now);
+      if (!after || (*before != *after && !explains({*before, *after}))) return false;
     } else {
       if (was.front() != now.front()) return false;
       was.remove_prefix(1);

@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 #include <unordered_map>
+#include "support/text.h"
 
 namespace hlod::why {
 namespace {

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 
 #include "compiler/read/hlo_text/literal_syntax.h"
+#include "support/numbers.h"
 
 namespace hlod::why {
 namespace {
@@ -55,10 +55,7 @@ std::string spell(std::string_view value) {
 std::optional<double> scalar_value(const Node& constant) {
   const std::string_view bytes = bytes_of(constant, {});
   if (bytes.empty() || constant.shape.elements() != 1) return std::nullopt;
-  const std::string text = hlo::print_element(constant.shape.element, bytes.data());
-  double value = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
-  return parsed.ec == std::errc() ? std::optional(value) : std::nullopt;
+  return parse_number<double>(hlo::print_element(constant.shape.element, bytes.data()));
 }
 
 double rounding(ElementType element) {

@@ -7,8 +7,8 @@
 #include <memory>
 #include <optional>
 
+#include "support/environment.h"
 #include "support/error.h"
-#include "support/text.h"
 #include "tests/cuda/simulator/ptx.h"
 #include "tests/cuda/simulator/stream.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/module.h"
-#include "support/count_of.h"
+#include "support/text.h"
 
 namespace hlod::mlir::text {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/capture.h"
+#include "support/process/capture.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -6,11 +6,10 @@
 
 #include <array>
 #include <csignal>
-#include <sstream>
 
 #include "support/descriptor.h"
 #include "support/error.h"
-#include "support/pipe.h"
+#include "support/process/spawn.h"
 #include "support/text.h"
 
 namespace hlod {
@@ -21,16 +20,16 @@ using Clock = std::chrono::steady_clock;
 constexpr size_t kLongestLog = 256 << 10;
 constexpr size_t kLongestLogTail = 2000;  // A gRPC status holds 8 KiB, once escaped.
 
-/// Kills a process group if this process dies while it holds the leash.
+/// Has the kernel kill a process group if this process dies while the guard exists.
 ///
-/// A killed process cannot clean up, so the kernel does: a pipe signals its reader's owner when the
-/// last writer closes. Here the only writer is this process, the owner is the group, and the signal
-/// is SIGKILL.
+/// A killed process cannot clean up after itself. But a pipe in O_ASYNC mode signals its reader's
+/// owner when the last writer closes. Here the only writer is this process, the owner is the group,
+/// and the signal is SIGKILL.
 class ParentDeathGuard {
  public:
   ~ParentDeathGuard() { ::fcntl(end(), F_SETFL, 0); }
 
-  /// For the group to inherit.
+  /// The group must inherit this descriptor.
   int end() const { return pipe_.reader.get(); }
 
   void attach(pid_t group) const {
@@ -43,7 +42,8 @@ class ParentDeathGuard {
   Pipe pipe_;
 };
 
-/// The whole lines among the last `size` bytes, or those bytes if they are all one line.
+/// Returns the whole lines within the last `size` bytes, or all of those bytes if they are one
+/// line.
 std::string tail(std::string_view text, size_t size) {
   if (text.size() <= size) return std::string(text);
   text.remove_prefix(text.size() - size);
@@ -51,17 +51,17 @@ std::string tail(std::string_view text, size_t size) {
   return "[...]\n" + as_utf8(text);
 }
 
-/// Leaves it unreaped, so that its id still names its group.
+/// Does not reap the child, so that its pid cannot be reused while it still names the group.
 bool has_ended(pid_t pid) {
   siginfo_t seen{};
   return ::waitid(P_PID, pid, &seen, WEXITED | WNOHANG | WNOWAIT) != 0 || seen.si_pid != 0;
 }
 
-/// Waits a moment for output and appends it. Closes `pipe` at its end.
+/// Waits briefly for output, and appends it to `log`. Closes `pipe` at the end of the output.
 void read_some(Descriptor& pipe, std::string& log) {
   pollfd readable{.fd = pipe.get(), .events = POLLIN};
   if (::poll(&readable, 1, pipe ? 50 : 2) <= 0) return;
-  std::array<char, 64 << 10> buffer;  // All that a pipe holds.
+  std::array<char, 64 << 10> buffer;  // The capacity of a pipe.
   const ssize_t got = ::read(pipe.get(), buffer.data(), buffer.size());
   if (got == 0) pipe = Descriptor();
   if (got > 0) log.append(buffer.data(), got);
@@ -79,13 +79,15 @@ Captured capture(Command command, std::optional<std::chrono::seconds> limit) {
   Pipe output;
   const ParentDeathGuard guard;
   command.descriptors = {kDevNull, output.writer.get(), output.writer.get(), guard.end()};
-  // As early as the group is known, since a death before then leaves the program running.
+  // The guard is attached as soon as the group is known, because if this process dies before that,
+  // the program keeps running.
   if (!command.own_session) guard.attach(::getpid());
   const pid_t pid = spawn(command);
   if (command.own_session) guard.attach(pid);
   output.writer = Descriptor();
 
-  // The pipe's end says nothing: a child may hold it open, or the program close it early.
+  // The end of the output does not mean that the program has exited. Its children may hold the pipe
+  // open, or it may close the pipe early.
   Captured captured;
   const auto deadline = limit ? Clock::now() + *limit : Clock::time_point::max();
   for (bool ended = false; !ended && !captured.timed_out;) {
@@ -94,25 +96,9 @@ Captured capture(Command command, std::optional<std::chrono::seconds> limit) {
     captured.timed_out = !ended && Clock::now() > deadline;
   }
   ::kill(command.own_session ? -pid : pid, SIGKILL);
-  while (::waitpid(pid, &captured.status, 0) < 0 && errno == EINTR) {
-  }
+  captured.status = wait_for_exit(pid);
   captured.log = as_utf8(tail(captured.log, kLongestLog));
   return captured;
-}
-
-std::filesystem::path find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  const std::string path = environment_variable("PATH");
-  std::istringstream folders(path);
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::filesystem::path program = std::filesystem::path(folder) / name;
-    std::error_code absent;
-    if (program.is_absolute() && is_regular_file(program, absent) &&
-        ::access(program.c_str(), X_OK) == 0) {
-      return program;
-    }
-  }
-  fail(Fault::environment, "cannot start {}: it is not on PATH ({})", name, path);
 }
 
 }  // namespace hlod

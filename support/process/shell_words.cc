@@ -1,4 +1,4 @@
-#include "support/shell_words.h"
+#include "support/process/shell_words.h"
 
 #include <optional>
 #include <utility>

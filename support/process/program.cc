@@ -1,4 +1,4 @@
-#include "support/program.h"
+#include "support/process/program.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -6,8 +6,9 @@
 
 #include <sstream>
 
+#include "support/environment.h"
+#include "support/error.h"
 #include "support/files.h"
-#include "support/text.h"
 
 namespace hlod {
 namespace {
@@ -34,6 +35,21 @@ fs::path find_program(std::string_view name, const fs::path& first_choice) {
     program = program_in(directory, name);
   }
   return program;
+}
+
+fs::path find_on_path(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  const std::string path = environment_variable("PATH");
+  std::istringstream folders(path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    fs::path program = fs::path(folder) / name;
+    std::error_code absent;
+    if (program.is_absolute() && is_regular_file(program, absent) &&
+        ::access(program.c_str(), X_OK) == 0) {
+      return program;
+    }
+  }
+  fail(Fault::environment, "cannot start {}: it is not on PATH ({})", name, path);
 }
 
 std::string file_stamp(const fs::path& path) {

@@ -1,4 +1,4 @@
-#include "support/spawn.h"
+#include "support/process/spawn.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -7,6 +7,8 @@
 #include <csignal>
 #include <string_view>
 
+#include <sys/wait.h>
+#include <cstring>
 #include "support/descriptor.h"
 #include "support/error.h"
 
@@ -77,6 +79,19 @@ pid_t spawn(const Command& command) {
     fail(Fault::environment, "cannot start {}: {}", command.program, describe_errno(error));
   }
   return pid;
+}
+
+int wait_for_exit(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+std::string describe_exit(int status) {
+  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  const char* name = ::sigabbrev_np(WTERMSIG(status));
+  return fmt::format("was killed by signal {} (SIG{})", WTERMSIG(status), name ? name : "RT");
 }
 
 }  // namespace hlod

@@ -1,7 +1,7 @@
+// Reading environment variables.
 #pragma once
 
-#include <algorithm>
-#include <cctype>
+#include <cstdlib>
 #include <string>
 
 #include "support/error.h"
@@ -11,9 +11,8 @@ namespace hlod {
 
 /// Reads a variable that turns something on or off: 1, true, yes or on, or their opposites.
 inline bool switch_from_environment(const char* name, bool otherwise) {
-  std::string text = environment_variable(name);
+  const std::string text = lower_case(environment_variable(name));
   if (text.empty()) return otherwise;
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
   if (text == "1" || text == "true" || text == "yes" || text == "on") return true;
   if (text == "0" || text == "false" || text == "no" || text == "off") return false;
   fail(Fault::usage, "{} takes 1 or 0, not '{}'", name, text);

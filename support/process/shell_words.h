@@ -1,3 +1,4 @@
+// Splits a command line into arguments without running a shell.
 #pragma once
 
 #include <string>
