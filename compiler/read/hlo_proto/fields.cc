@@ -14,7 +14,7 @@ using google::protobuf::Message;
 using Field = google::protobuf::FieldDescriptor;
 using Fields = std::vector<const Field*>;
 
-/// A Spelling's `field`, looked up in the schema.
+/// The descriptors of the proto field that a Spelling names.
 struct Path {
   Fields messages, leaves;
 };
@@ -33,7 +33,7 @@ Path resolve(std::string_view spelt) {
   return path;
 }
 
-/// The path of each of spellings(op).
+/// Returns a path for each row of spellings(op).
 const std::vector<Path>& paths(Op op) {
   static const auto by_op = [] {
     std::vector<std::vector<Path>> table;
@@ -149,7 +149,8 @@ Attributes read_attributes(Op op, const hlo_proto::Instruction& message, ModuleB
                !spelling.fallback || values[0] != 0) {
       attributes.set(spelling.attr, std::move(values));
     } else if (spelling.syntax == Syntax::number) {
-      attributes.set(spelling.attr, {*spelling.fallback});  // A proto cannot tell 0 from absent.
+      // In a proto, a 0 looks like an absent field.
+      attributes.set(spelling.attr, {*spelling.fallback});
     }
   }
   return attributes;

@@ -1,3 +1,4 @@
+// Converts between an instruction's attributes and the fields of an HloInstructionProto.
 #pragma once
 
 #include <string>
@@ -7,7 +8,6 @@
 #include "compiler/read/module_builder.h"
 #include "proto/hlo.pb.h"
 
-// Moves attributes out of and into their fields in a proto.
 namespace hlod::hlo {
 
 Attributes read_attributes(Op op, const hlo_proto::Instruction& message, ModuleBuilder& builder);

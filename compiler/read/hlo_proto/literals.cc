@@ -27,7 +27,8 @@ void for_each_field_of(Pieces pieces, const auto& visit) {
 /// Takes an array's bytes in the order of its layout, and stores them in row-major order.
 class RowMajorArray {
  public:
-  /// The shape is only a claim, so no more is allocated than the `most_bytes` that can come.
+  /// The input may claim any shape, so this allocates no more than `most_bytes`, which is as much
+  /// as the input can supply.
   RowMajorArray(const Shape& shape, Ints minor_to_major, int64_t most_bytes)
       : shape_(shape), bytes_(std::min(shape.bytes(), most_bytes), '\0') {
     if (minor_to_major.empty()) return;
@@ -80,10 +81,10 @@ class RowMajorArray {
   const Shape& shape_;
   std::string bytes_;
   size_t added_ = 0;
-  Ints minor_to_major_, strides_;  // Empty if the layout is row-major.
+  Ints minor_to_major_, strides_;  // These are empty if the layout is row-major.
 };
 
-/// Of several occurrences of a field of bytes, the last counts.
+/// If a `bytes` field occurs several times, protobuf keeps the last.
 void add_bytes(Pieces pieces, int number, RowMajorArray& array) {
   std::string_view last;
   for_each_field_of(pieces, [&](const wire::Field& field) {
@@ -180,7 +181,7 @@ ElementsField elements_field(ElementType element) {
     case FieldDescriptor::TYPE_UINT32: return {field.number(), Packing::varint_u32};
     case FieldDescriptor::TYPE_INT64:
     case FieldDescriptor::TYPE_UINT64: return {field.number(), Packing::varint_64};
-    default: return {field.number(), Packing::raw};  // A pred, 0 or 1, is its own varint.
+    default: return {field.number(), Packing::raw};  // A pred's byte, 0 or 1, is also its varint.
   }
 }
 

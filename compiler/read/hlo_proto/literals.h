@@ -1,5 +1,5 @@
-// A constant's value in a proto. Its elements are read where they lie, since a message's class
-// would hold one more copy of what may be most of the module.
+// Reads a constant's elements from a serialized proto. They are read in place, because a parsed
+// message would hold one more copy of what may be most of the module.
 #pragma once
 
 #include <span>
@@ -13,10 +13,10 @@
 namespace hlod::hlo {
 
 /// Appends the row-major elements of each array in `shape` to `values`. `pieces` are the
-/// occurrences of a field of type Literal, which together are one message.
+/// occurrences of a field of type Literal, which protobuf merges into one message.
 ///
 /// As an extension of HLO, integers of 32 or 64 bits may come as their raw bytes in the field
-/// `u8s`. The PJRT plugin sends large constants so, since a negative varint takes ten bytes.
+/// `u8s`. That is smaller, since a negative varint takes ten bytes.
 void read_literal(std::span<const std::string_view> pieces, const Shape& shape,
                   std::vector<std::string>& values);
 

@@ -17,7 +17,7 @@ void read_numbers(const wire::Field& field, Ints& numbers) {
   if (!wire::append_numbers(field, numbers)) refuse_damaged();
 }
 
-/// Two fields of type int32.
+/// Reads a message that has two fields of type int32.
 template <class Pair>
 Pair read_pair(std::string_view message, int first, int second) {
   int32_t a = 0, b = 0;

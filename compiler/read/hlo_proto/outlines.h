@@ -1,4 +1,6 @@
-// The structure of an HloModuleProto, as views of its bytes. All refuse a damaged message.
+// An outline is a shallow parse of an HloModuleProto, or of a computation or instruction in it. It
+// holds ids and names, and views of the bytes that are parsed later. Making one refuses a damaged
+// message.
 #pragma once
 
 #include <optional>
@@ -13,7 +15,7 @@ namespace hlod::hlo {
 [[noreturn]] void refuse_damaged();
 
 struct InstructionOutline {
-  /// Reuses the memory of the last instruction.
+  /// Replaces this outline with that of `message`, and reuses its memory.
   void read(std::string_view message);
 
   std::string_view name;
@@ -22,7 +24,8 @@ struct InstructionOutline {
   std::string_view source_file;
   int32_t source_line = 0;
   int32_t frame_id = 0;
-  /// All other fields, which are the same for equal ops on equal shapes. Empty if they are large.
+  /// The bytes of all the other fields. Equal ops on equal shapes have equal forms, so the reader
+  /// parses each form once. This is empty if those fields are large.
   std::string form;
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 namespace pb = hlo_proto;
 
-/// From a proto's ids, which are opaque, to positions.
+/// Maps a proto's ids, which may be any numbers, to positions in a list.
 class Positions {
  public:
   /// Each item has an id and a name.
@@ -33,7 +33,7 @@ class Positions {
 
   std::optional<Id> find(int64_t id) const {
     if (by_id_.empty()) return std::nullopt;
-    // Ids mostly count up by one.
+    // Ids usually count up by one, so the offset from the first id is tried before a search.
     const uint64_t guess = static_cast<uint64_t>(id) - by_id_.front().first;
     if (guess < by_id_.size() && by_id_[guess].first == id) return by_id_[guess].second;
     const auto found = std::ranges::lower_bound(by_id_, id, {}, &Entry::first);
@@ -68,15 +68,16 @@ class ProtoReader {
   }
 
  private:
-  /// What an instruction's form says. A model has few forms, so each is parsed once.
-  struct Meaning {
+  /// The parsed fields of an InstructionOutline's `form`. A model has few distinct forms, so each
+  /// is parsed once.
+  struct ParsedForm {
     Instruction instruction;
-    std::vector<std::string> values;  ///< A constant's.
+    std::vector<std::string> values;  ///< The elements, if this is a constant.
     bool has_unusual_layout = false;
   };
 
   ComputationId find_entry() const {
-    // The id comes late in a file, so an id of 0 may only mean that the end is missing.
+    // The entry's id comes late in a file, so an id of 0 may only mean that the file is cut off.
     const bool by_name = module_.entry_id == 0 && !module_.entry_name.empty();
     for (ComputationId id = 0; id < std::ssize(module_.computations); ++id) {
       const ComputationOutline& candidate = module_.computations[id];
@@ -133,7 +134,7 @@ class ProtoReader {
     builder_.origin().source_line = outline_.source_line;
     module_.frames.locate(outline_.frame_id, builder_.origin());
 
-    auto [result, values, has_unusual_layout] = meaning_of(bytes);
+    auto [result, values, has_unusual_layout] = parse_cached(bytes);
     if (has_unusual_layout) builder_.note_unusual_layout();
     if (result.op == Op::constant && builder_.is_supported()) {
       Instruction constant = builder_.constant(result.shape, std::move(values), computation);
@@ -145,23 +146,25 @@ class ProtoReader {
       if (!callee) refuse("there is no computation with the id {}", id);
       result.calls.push_back(*callee);
     }
-    if (result.op == Op::while_loop) std::ranges::reverse(result.calls);  // The body is first.
+    // A proto lists the body before the condition.
+    if (result.op == Op::while_loop) std::ranges::reverse(result.calls);
     return std::move(result);
   }
 
-  Meaning meaning_of(std::string_view bytes) {
-    constexpr size_t kMostMeanings = 1 << 14;
-    if (const auto known = meanings_.find(outline_.form); known != meanings_.end()) {
+  ParsedForm parse_cached(std::string_view bytes) {
+    constexpr size_t kMostParsedForms = 1 << 14;
+    if (const auto known = parsed_forms_.find(outline_.form); known != parsed_forms_.end()) {
       return known->second;
     }
-    Meaning meaning = parse(outline_.form.empty() ? bytes : outline_.form);
-    if (!outline_.form.empty() && builder_.is_ordinary() && meanings_.size() < kMostMeanings) {
-      meanings_.emplace(outline_.form, meaning);
+    ParsedForm parsed = parse(outline_.form.empty() ? bytes : outline_.form);
+    if (!outline_.form.empty() && builder_.is_ordinary() &&
+        parsed_forms_.size() < kMostParsedForms) {
+      parsed_forms_.emplace(outline_.form, parsed);
     }
-    return meaning;
+    return parsed;
   }
 
-  Meaning parse(std::string_view bytes) {
+  ParsedForm parse(std::string_view bytes) {
     std::vector<std::string_view> literal;
     std::string others;
     const bool is_whole = wire::for_each_field(bytes, [&](const wire::Field& field) {
@@ -172,20 +175,19 @@ class ProtoReader {
       }
     });
     if (!is_whole || !message_.ParseFromString(others)) refuse_damaged();
-    Meaning meaning{
+    ParsedForm parsed{
         {.op = builder_.op(message_.opcode()), .shape = read_shape(message_.shape(), 0)}};
-    Instruction& result = meaning.instruction;
+    Instruction& result = parsed.instruction;
     const pb::Layout& layout = message_.shape().layout();
-    meaning.has_unusual_layout =
-        !layout.tiles().empty() ||
-        !is_row_major(result.shape->dims, as_span(layout.minor_to_major()));
+    parsed.has_unusual_layout = !layout.tiles().empty() ||
+                                !is_row_major(result.shape->dims, as_span(layout.minor_to_major()));
     if (result.op == Op::constant && builder_.is_supported()) {
-      read_literal(literal, *result.shape, meaning.values);
+      read_literal(literal, *result.shape, parsed.values);
     } else {
       result.attributes = read_attributes(result.op, message_, builder_);
     }
     if (builder_.reads_shardings()) result.sharding = read_sharding();
-    return meaning;
+    return parsed;
   }
 
   ShardingId read_sharding() {
@@ -212,14 +214,15 @@ class ProtoReader {
 
   const ModuleOutline& module_;
   const Positions computations_;
-  InstructionOutline outline_;  // Of the instruction that is being read.
+  InstructionOutline outline_;  // This outlines the instruction that is being read.
   pb::Instruction message_;
-  std::unordered_map<std::string, Meaning> meanings_;  // By form.
+  std::unordered_map<std::string, ParsedForm> parsed_forms_;  // The key is a form.
   ModuleBuilder builder_;
 };
 
-/// Field 1 of a module is its name, while that of an HloProto is a whole module. Only the latter
-/// can hold the tag of Module.computations, which is a control character.
+/// Returns the module in an HloProto, or `bytes` if they are a module already. Field 1 is a name in
+/// a module, but the whole module in an HloProto. They can be told apart because a module holds the
+/// tag of its `computations`, a control character that no name has.
 std::string_view unwrapped(std::string_view bytes) {
   constexpr uint32_t kFirstFieldTag = 0x0a;
   constexpr char kComputationsTag = 0x1a;

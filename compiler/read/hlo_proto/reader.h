@@ -1,3 +1,4 @@
+// Reads a serialized HloModuleProto, or an HloProto that holds one, into hlod's IR.
 #pragma once
 
 #include <string_view>
@@ -6,7 +7,7 @@
 
 namespace hlod::hlo {
 
-/// read_module(), for what is known to be binary.
+/// Like read_module(), for input that is known to be a proto.
 Module read_proto(std::string_view bytes, int partitions = 0);
 
 }  // namespace hlod::hlo

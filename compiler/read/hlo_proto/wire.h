@@ -1,5 +1,6 @@
-// Reads and writes a message's fields where they lie. A message's class allocates for each string,
-// list and member, which takes several times as long as all else that is done with an instruction.
+// Reads and writes protobuf's wire format in place. A generated message class allocates for each
+// string, list and member, which takes several times as long as the rest of the work on an
+// instruction.
 #pragma once
 
 #include <google/protobuf/io/coded_stream.h>
@@ -16,7 +17,8 @@ namespace hlod::hlo::wire {
 using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 
-// A field is known by its tag, so one with another wire type is unknown, as it is to protobuf.
+// Fields are matched by their whole tag. So a field with an unexpected wire type counts as unknown,
+// as it does in protobuf's own parser.
 constexpr uint32_t number_tag(int field) {
   return WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_VARINT);
 }
@@ -28,7 +30,7 @@ struct Field {
   uint32_t tag = 0;
   int64_t number = 0;
   std::string_view bytes;
-  std::string_view whole;  ///< From its tag on.
+  std::string_view whole;  ///< The field's whole encoding, including its tag.
 };
 
 inline CodedInputStream stream_of(std::string_view bytes) {
@@ -36,7 +38,7 @@ inline CodedInputStream stream_of(std::string_view bytes) {
                           static_cast<int>(bytes.size()));
 }
 
-/// Returns false if the message is malformed.
+/// Calls `visit` with each field in order. Returns false if the message is malformed.
 template <class Visit>
 [[nodiscard]] bool for_each_field(std::string_view message, const Visit& visit) {
   CodedInputStream stream = stream_of(message);
@@ -59,7 +61,7 @@ template <class Visit>
   return true;
 }
 
-/// Appends what one field of a repeated integer holds, packed or not.
+/// Appends the values in one occurrence of a repeated integer field, packed or not.
 [[nodiscard]] inline bool append_numbers(const Field& field, Ints& numbers) {
   if (WireFormatLite::GetTagWireType(field.tag) == WireFormatLite::WIRETYPE_VARINT) {
     numbers.push_back(field.number);

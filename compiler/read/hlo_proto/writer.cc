@@ -12,7 +12,7 @@ namespace {
 
 namespace pb = hlo_proto;
 
-/// Never 0, which is what the entry's id reads as in a file that has lost its end.
+/// No id is 0, because that is what the entry's id reads as in a file that is cut off.
 int64_t proto_id(ComputationId id) { return id + 1; }
 
 [[noreturn]] void refuse_too_large() {
@@ -53,7 +53,7 @@ GappedProto write_literal(const Literal& elements, ElementType element, const pb
   return literal;
 }
 
-/// All of an instruction but its place in the graph.
+/// Writes all of an instruction's fields except the ids of itself, its operands and its callees.
 GappedProto write_form(const Module& module, const Instruction& instruction) {
   pb::Instruction message;
   const std::string_view opcode = info(instruction.op).name;
@@ -94,7 +94,7 @@ class ProtoWriter {
   }
 
  private:
-  /// Lasts until the next call.
+  /// The result is valid until the next call.
   const GappedProto& instruction(const Instruction& in, Id id) {
     constexpr int64_t kLargestKeptConstant = 256;
     if (in.op == Op::constant && in.shape->bytes() > kLargestKeptConstant) {
@@ -109,7 +109,8 @@ class ProtoWriter {
       wire::append_field(pb::Instruction::kOperandIdsFieldNumber, operand, instruction_.bytes);
     }
     for (size_t i = 0; i < in.calls.size(); ++i) {
-      const size_t place = in.op == Op::while_loop ? 1 - i : i;  // The body is first.
+      // A proto lists the body before the condition.
+      const size_t place = in.op == Op::while_loop ? 1 - i : i;
       wire::append_field(pb::Instruction::kCalleeIdsFieldNumber, proto_id(in.calls[place]),
                          instruction_.bytes);
     }

@@ -1,3 +1,4 @@
+// Writes hlod's IR as an HloModuleProto. A saved executable carries its module in this form.
 #pragma once
 
 #include <string>
@@ -12,22 +13,23 @@ namespace hlod::hlo {
 /// to the same graph. Equal canonical modules give equal bytes.
 std::string write_proto(const Module& module);
 
-/// A serialized message that leaves out the elements of large constants, and so copies none.
+/// A serialized message with gaps where the elements of large constants belong, so that it need not
+/// copy them.
 struct GappedProto {
   struct Gap {
-    size_t position;  ///< In `bytes`.
+    size_t position;  ///< The offset in `bytes`.
     Literal elements;
     Packing packing;
   };
 
   std::string bytes;
-  std::vector<Gap> gaps;  ///< In order.
+  std::vector<Gap> gaps;  ///< These are sorted by position.
   size_t missing = 0;     ///< How many bytes belong in the gaps.
 
   size_t size() const { return bytes.size() + missing; }
 };
 
-/// With its gaps filled, this is what write_proto() gives.
+/// Filling the gaps of this result gives the same bytes as write_proto().
 GappedProto write_gapped_proto(const Module& module);
 
 }  // namespace hlod::hlo

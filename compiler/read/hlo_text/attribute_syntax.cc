@@ -12,7 +12,8 @@
 namespace hlod::hlo {
 namespace {
 
-/// The parts of a window that have one number for each dimension. "pad" has two.
+/// A field of a window that has one number for each dimension. "pad" has two, so it is handled
+/// separately.
 struct WindowPart {
   std::string_view key;
   Attr attr;
@@ -27,12 +28,12 @@ constexpr WindowPart kWindowParts[] = {
     {"rhs_reversal", Attr::window_reversal, 0},
 };
 
-/// One of the three words of dim_labels.
+/// One of the three parts of a convolution's dim_labels, such as "b01f" in "b01f_01io->b01f".
 struct LabelWord {
   Attr attr;
   std::string_view before, first, last;  ///< Digits stand between `first` and `last`.
 
-  /// The label of each item of the attribute.
+  /// Returns the label that stands for each item of the attribute.
   std::string labels(size_t rank) const {
     const size_t spatial = std::max<size_t>(rank, 2) - 2;
     return std::string(first)
@@ -63,7 +64,8 @@ void parse_slice(Scanner& scanner, Attributes& attributes) {
   attributes.set(Attr::slice_strides, std::move(strides));
 }
 
-/// Reads items separated by 'x'. After a blank, an 'x' begins the next instruction's name.
+/// Reads items separated by 'x'. An 'x' after a blank is not a separator, but the start of the next
+/// instruction's name.
 template <class ReadItem>
 void for_each_dimension(Scanner& scanner, ReadItem read_item) {
   if (!scanner.at_integer()) return;
@@ -147,7 +149,8 @@ int64_t parse_bits(Scanner& scanner, ElementType element) {
   return bits;
 }
 
-/// Prints lists side by side: item 0 of each, joined by `within`, then `between`, then item 1...
+/// Prints several lists interleaved, as in "0_1x2_3". `within` joins the items at one position, and
+/// `between` separates one position from the next.
 std::string zip(const Attributes& attributes, std::initializer_list<Attr> attrs,
                 std::string_view within, std::string_view between) {
   std::string text;
@@ -219,8 +222,8 @@ std::string print_value(const Spelling& spelling, const Attributes& attributes) 
   return print_labels(attributes);
 }
 
-/// Whether text means the same without the attribute.
-bool goes_without_saying(const Spelling& spelling, const Attributes& attributes) {
+/// Returns whether the attribute has its default value, so that the printer can leave it out.
+bool has_default_value(const Spelling& spelling, const Attributes& attributes) {
   if (spelling.fallback) return attributes.number(spelling.attr) == *spelling.fallback;
   if (spelling.syntax == Syntax::groups || spelling.syntax == Syntax::pairs) return false;
   return !spelling.is_required() && attributes.list(spelling.attr).empty();
@@ -259,7 +262,7 @@ std::string print_attributes(const Instruction& instruction) {
   std::string_view previous_key;
   for (const Spelling& spelling : spellings(instruction.op)) {
     if (std::exchange(previous_key, spelling.key) == spelling.key) continue;
-    if (goes_without_saying(spelling, instruction.attributes)) continue;
+    if (has_default_value(spelling, instruction.attributes)) continue;
     text += fmt::format(", {}={}", spelling.key, print_value(spelling, instruction.attributes));
   }
   return text;

@@ -1,3 +1,5 @@
+// Parses and prints an instruction's attributes in HLO text, such as "dimensions={0,1}". The table
+// in compiler/ir/spelling.cc says which syntax each attribute has.
 #pragma once
 
 #include <string>
@@ -14,7 +16,8 @@ struct Spelling;
 void parse_attribute(Scanner& scanner, const Spelling& spelling, ModuleBuilder& builder,
                      Attributes& attributes);
 
-/// Each attribute as ", key=value". They need not be valid, since messages quote them.
+/// Prints each attribute as ", key=value". It also accepts invalid attributes, because error
+/// messages quote them.
 std::string print_attributes(const Instruction& instruction);
 
 }  // namespace hlod::hlo

@@ -16,7 +16,7 @@ Ints integers_until(Scanner& scanner, char close) {
   return values;
 }
 
-/// "[2,2]T(1,0)"
+/// Parses an iota that is reshaped and perhaps transposed, such as "[2,2]T(1,0)".
 Ints parse_iota(Scanner& scanner) {
   scanner.expect('[');
   const Ints dims = integers_until(scanner, ']');

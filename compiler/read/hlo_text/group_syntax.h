@@ -1,3 +1,4 @@
+// Parses and prints the replica groups of a collective in HLO text.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace hlod::hlo {
 
-/// "{{0,2},{1,3}}", or the same as "[2,2]<=[2,2]T(1,0)" or "mesh['x'=2,'y'=2] {'x'}".
+/// Parses groups in any of XLA's three spellings: "{{0,2},{1,3}}", "[2,2]<=[2,2]T(1,0)" or
+/// "mesh['x'=2,'y'=2] {'x'}".
 Groups parse_groups(Scanner& scanner);
 std::string print_groups(const Groups& groups);
 

@@ -1,3 +1,4 @@
+// Parses and prints the elements of constants in HLO text, such as "{{1, 2}, {3, -inf}}".
 #pragma once
 
 #include <string>
@@ -6,10 +7,9 @@
 #include "compiler/ir/shape.h"
 #include "compiler/read/hlo_text/scanner.h"
 
-// The values of constants in text: "{{1, 2}, {3, -inf}}".
 namespace hlod::hlo {
 
-/// Appends the bytes of one element.
+/// Parses one element, and appends its bytes.
 void parse_element(Scanner& scanner, ElementType element, std::string& bytes);
 std::string print_element(ElementType element, const char* bytes);
 

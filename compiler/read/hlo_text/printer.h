@@ -1,3 +1,4 @@
+// Prints hlod's IR as HLO text, for dumps and tests.
 #pragma once
 
 #include <string>

@@ -14,8 +14,8 @@
 namespace hlod::hlo {
 namespace {
 
-// Attributes that cannot change a result on one device. Any other that an op does not have is
-// refused, since it may be a misspelling of one that can.
+// These attributes cannot change a result, so they are skipped. Any other unknown attribute is
+// refused, since it may be a misspelling of one that matters.
 // clang-format off
 constexpr std::string_view kIgnoredKeys[] = {
     "algorithm", "async_execution_thread", "backend_config", "channel_id", "constrain_layout",
@@ -153,7 +153,7 @@ class TextReader {
     frames_.locate(frame, origin);
   }
 
-  /// A signature only repeats what the parameters and the root say.
+  /// Skips a computation's signature, which only repeats the shapes of its parameters and root.
   void skip_signature() {
     if (!scanner_.eat('(')) return;
     scanner_.skip_to_closing_bracket();
@@ -221,7 +221,8 @@ class TextReader {
     return instruction;
   }
 
-  /// Braces after a blank are not a layout, but a computation's body or a constant's elements.
+  /// A layout's brace follows its shape directly. A brace after a blank opens a computation's body
+  /// or a constant's elements.
   bool eat_layout_brace() { return scanner_.peek_adjacent() == '{' && scanner_.eat('{'); }
 
   const Shape* read_shape(int depth) {
@@ -249,7 +250,7 @@ class TextReader {
     return shape;
   }
 
-  /// "1,0}", or with tiles and the like, "1,0:T(8,128)}".
+  /// Reads a layout after its opening brace: "1,0}", or with tiles and the like, "1,0:T(8,128)}".
   void read_layout(const Shape& shape) {
     numbers_.clear();
     while (scanner_.at_integer()) {
@@ -269,7 +270,7 @@ class TextReader {
     scanner_.expect('(');
     for (size_t i = 0; i < shape.members.size(); ++i) {
       if (i > 0) scanner_.expect(',');
-      // XLA prints the shape of each array in a tuple, but does not insist on it.
+      // XLA prints the shape of each array in a tuple, but its parser does not require it.
       if (Scanner ahead = scanner_; !ahead.alphanumerics().empty() && ahead.peek() == '[') {
         if (read_shape(0) != shape.members[i])
           refuse("the value does not have the constant's shape");
@@ -279,7 +280,7 @@ class TextReader {
     scanner_.expect(')');
   }
 
-  /// A name, perhaps after its shape.
+  /// Reads an operand's name, which may have its shape before it.
   Id read_operand(const Scope& scope) {
     const Shape* declared = scanner_.peek() == '(' ? read_shape(0) : nullptr;
     std::string_view name = scanner_.name("an operand");
@@ -357,7 +358,7 @@ class TextReader {
   ModuleBuilder builder_;
   StackFrames frames_;
   Names computations_;
-  Ints numbers_;  ///< Spares an allocation for each shape and layout.
+  Ints numbers_;  ///< This is reused, to save an allocation for each shape and layout.
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Reads HLO text, as XLA prints it or a person writes it, into hlod's IR.
 #pragma once
 
 #include <string_view>
@@ -6,7 +7,7 @@
 
 namespace hlod::hlo {
 
-/// read_module(), for what is known to be text.
+/// Like read_module(), for input that is known to be HLO text.
 Module read_text(std::string_view text, int partitions = 0);
 
 }  // namespace hlod::hlo

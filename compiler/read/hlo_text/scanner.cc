@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "compiler/ir/module.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace hlod::hlo {
 namespace {
@@ -87,12 +87,12 @@ std::string_view Scanner::alphanumerics() {
 
 int64_t Scanner::integer() {
   peek();
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), value);
-  if (error == std::errc::result_out_of_range) expected("an integer that fits in 64 bits");
-  if (error != std::errc()) expected("an integer");
-  at_ = end - text_.data();
-  return value;
+  const size_t start = at_;
+  eat('-');
+  const bool has_digits = !take_while(kDigit).empty();
+  if (const auto value = parse_number<int64_t>(text_.substr(start, at_ - start))) return *value;
+  at_ = start;
+  expected(has_digits ? "an integer that fits in 64 bits" : "an integer");
 }
 
 std::string_view Scanner::numeral() {

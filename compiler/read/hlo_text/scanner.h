@@ -1,3 +1,4 @@
+// The tokens of HLO text, and errors that give the line.
 #pragma once
 
 #include <cstdint>
@@ -13,13 +14,13 @@ class Scanner {
  public:
   explicit Scanner(std::string_view text) : text_(text) {}
 
-  /// The next character, or 0 at the end.
+  /// Returns the next character, or 0 at the end.
   char peek() {
     if (const char c = peek_adjacent(); c > ' ' && c != '/') return c;
     skip_blanks();
     return peek_adjacent();
   }
-  /// Likewise, with nothing skipped.
+  /// Like peek(), but skips nothing.
   char peek_adjacent() const { return at_ < text_.size() ? text_[at_] : '\0'; }
   bool at_end() { return peek() == '\0' && at_ == text_.size(); }
   bool at_integer();
@@ -31,20 +32,21 @@ class Scanner {
     return true;
   }
   bool eat(std::string_view text);
-  /// Eats `word` only if it is a whole name.
+  /// Eats `word` unless it is just the start of a longer name.
   bool eat_keyword(std::string_view word);
   void expect(char c);
 
-  /// A name, opcode or number, without any leading '%'. `what` is for the message if there is none.
+  /// Reads a name, opcode or number, and drops any leading '%'. `what` describes it in the error if
+  /// there is none.
   std::string_view name(std::string_view what);
-  /// The longest run of letters and digits, which may be empty.
+  /// Reads the longest run of letters and digits, which may be empty.
   std::string_view alphanumerics();
   int64_t integer();
-  /// Such as "-1.5e+3", "inf" or "true".
+  /// Reads the text of one element, such as "-1.5e+3", "inf" or "true".
   std::string_view numeral();
-  /// What stands between quotes, with its escapes left as they are.
+  /// Returns what stands between quotes, with its escapes left as they are.
   std::string_view string(char quote = '"');
-  /// "{1,2,3}"
+  /// Reads a list such as "{1,2,3}".
   Ints integer_list();
 
   /// Reads items, separated by commas, up to and including `close`.
@@ -61,9 +63,9 @@ class Scanner {
   /// Skips an attribute's value, whatever its syntax, and gives its text.
   std::string_view skip_value();
 
-  /// The line of the next token.
+  /// Returns the line of the next token.
   int line();
-  /// Refuses the text: "expected `what`", with the line and what is there instead.
+  /// Refuses the text, saying that `what` should come next and what is there instead.
   [[noreturn]] void expected(std::string_view what);
 
  private:
@@ -72,7 +74,7 @@ class Scanner {
 
   std::string_view text_;
   size_t at_ = 0;
-  size_t counted_to_ = 0;  ///< The position that `line_` is true of.
+  size_t counted_to_ = 0;  ///< Lines have been counted up to this position.
   int line_ = 1;
 };
 
