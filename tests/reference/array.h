@@ -1,3 +1,5 @@
+// The arrays that the reference evaluator takes and returns, and helpers to walk over their
+// indices.
 #pragma once
 
 #include <functional>
@@ -8,13 +10,13 @@
 
 namespace hlod::reference {
 
-/// How far a correct implementation's floats may lie from the evaluator's.
+/// Says how far a correct implementation's floats may lie from the evaluator's.
 enum class Accuracy : uint8_t {
   exact,
-  /// A few units in the last place of each element. Functions such as `sine` give this.
+  /// Each element may be off by a few units in its last place, as with `sine`.
   per_element,
-  /// Some units in the last place of the largest element. Transforms and solves give this, and so
-  /// does further arithmetic on inexact values.
+  /// Each element may be off by some units in the last place of the largest element, as with
+  /// transforms, solves, and further arithmetic on inexact values.
   per_array,
 };
 
@@ -28,13 +30,13 @@ struct Array {
   Scalar get(IntSpan index) const;
   void set(int64_t position, const Scalar& x);
   void set(IntSpan index, const Scalar& x);
-  /// The value at a row-major position. It is exact for every type.
+  /// Returns the value at a row-major position. It is exact for every type.
   Complex at(int64_t position) const { return get(position).complex(); }
 };
 using Arrays = std::vector<Array>;
 
 Array zeros(const ArrayType& type);
-/// The row-major position of an index, which must be in bounds.
+/// Returns the row-major position of an index, which must be in bounds.
 int64_t position_of(IntSpan index, IntSpan dims);
 /// Visits every index of an array with these dimensions, in row-major order.
 void for_each_index(IntSpan dims, const std::function<void(const Ints&)>& visit);

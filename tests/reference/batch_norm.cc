@@ -7,7 +7,7 @@ namespace hlod::reference {
 namespace {
 
 using PerFeature = std::vector<Real>;
-/// A value for the element of operand 0 at `index`, which belongs to feature `f`.
+/// Computes a value for the element of operand 0 at `index`, which belongs to feature `f`.
 using Formula = std::function<Real(const Ints& index, int64_t f)>;
 
 /// The arithmetic that the three ops share.

@@ -5,10 +5,10 @@
 namespace hlod::reference {
 namespace {
 
-/// Each replica is one partition, so a group of partitions holds this replica alone.
+/// The evaluator runs a single partition, so a group of partitions holds this replica alone.
 bool is_across_partitions(const Step& step) { return step.number(Attr::across_partitions) != 0; }
 
-/// The replicas in this one's group, or none if it is in no group.
+/// Returns the replicas in this replica's group, or none if it is in no group.
 Ints own_group(const Step& step) {
   if (is_across_partitions(step)) return {step.replica};
   const hlo::Groups groups = hlo::groups_of(step.instruction.attributes);
@@ -19,7 +19,7 @@ Ints own_group(const Step& step) {
   return {};
 }
 
-/// Operand `i` of every member of a group.
+/// Collects operand `i` from every member of a group.
 SharedArrays from_each(const Step& step, const Ints& group, int64_t i) {
   SharedArrays arrays;
   for (const int64_t member : group) arrays.push_back(step.mailbox.collect(step, member)[i]);
@@ -38,7 +38,7 @@ Array combined(const SharedArrays& arrays, const ScalarFunction& reducer) {
   });
 }
 
-/// Block `number` of `count` equal ones along `dim`.
+/// Splits `x` along `dim` into `count` equal blocks, and returns block `number`.
 Array block_of(const Array& x, int64_t dim, int64_t number, int64_t count) {
   Ints starts(x.type.rank()), dims = x.type.dims;
   dims[dim] /= count;

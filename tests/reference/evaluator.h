@@ -1,6 +1,7 @@
-// The oracle of the compiler's tests: the plainest loop for each op, run on a module as it was
-// read. It shares the readers and the IR with hlod, but no pass, kernel, arithmetic or conversion.
-// Where HLO leaves a result open, it follows docs/ops.md and docs/numerics.md.
+// The reference evaluator is the oracle of the compiler's tests. It runs the plainest loop for each
+// op, on a module as it was read. It shares the readers and the IR with hlod, but no pass, kernel,
+// arithmetic or conversion. Where HLO leaves a result open, it follows docs/ops.md and
+// docs/numerics.md.
 #pragma once
 
 #include "compiler/ir/module.h"

@@ -1,14 +1,16 @@
-// The ops that take indices from arrays.
+// Evaluates the ops that take their indices from arrays: dynamic slices, gather and scatter.
 
 #include "tests/reference/ops.h"
 
 namespace hlod::reference {
 namespace {
 
-/// An index as a signed number. An unsigned one that is too large for that stays out of range.
+/// Returns an index as a signed number. An unsigned index that does not fit saturates, and so stays
+/// out of range.
 int64_t index_from(const Scalar& x) { return rounded(ElementType::s64, x.real()).integer(); }
 
-/// The operands from `first` on, moved so that a box of `sizes` lies inside operand 0.
+/// Returns the start indices, which are the operands from `first` on. They are clamped so that a
+/// slice of `sizes` lies inside operand 0.
 Ints clamped_starts(const Step& step, int first, const Ints& sizes) {
   const Ints& dims = step.operand(0).type.dims;
   Ints starts(dims.size());
@@ -51,7 +53,8 @@ class WindowFinder {
     for (size_t k = 0; k < window_dims.size(); ++k) offset[spanned_dims[k]] = index[window_dims[k]];
   }
 
-  /// Set by locate(): the window's corner in the operand, and the element's place in the window.
+  /// locate() sets these to the window's start in the operand, and the element's offset in the
+  /// window.
   Ints start, offset;
   const Ints& window_dims;
   const Ints spanned_dims;  ///< The operand's dimension for each of `window_dims`.
@@ -61,7 +64,8 @@ class WindowFinder {
   const Ints &index_map_, &operand_batching_, &index_batching_;
   const Ints batch_dims_;
   const int64_t vector_dim_;
-  /// An index into the indices. Where their vector dimension is implicit, the last item is unread.
+  /// This indexes the array of indices. Its last item is unused if their vector dimension is
+  /// implicit.
   Ints at_;
 };
 

@@ -1,3 +1,4 @@
+// Lets the reference evaluator's replicas exchange the operands of collectives.
 #pragma once
 
 #include <condition_variable>
@@ -8,8 +9,8 @@
 
 namespace hlod::reference {
 
-/// Where replicas, each on its own thread, leave the operands of collectives for one another.
-/// The nth time that one replica runs an instruction pairs with the nth time that another does.
+/// Each replica runs on its own thread, and leaves its operands here for the others. The nth time
+/// that one replica runs an instruction pairs with the nth time that another does.
 class Mailbox {
  public:
   explicit Mailbox(int replicas) : letters_(replicas), has_ended_(replicas) {}
@@ -18,13 +19,13 @@ class Mailbox {
   void post(const Step& step);
   /// Waits for the operands that `sender` has for the step that this replica has just posted.
   SharedArrays collect(const Step& step, int64_t sender);
-  /// Lets those who wait for `replica` give up.
+  /// Records that `replica` has finished, so that the replicas that wait for it give up.
   void end(int replica);
 
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  /// By sender, instruction and visit.
+  /// These are indexed by the sender, the instruction, and how often the sender has run it.
   std::vector<std::map<const hlo::Instruction*, std::vector<SharedArrays>>> letters_;
   std::vector<bool> has_ended_;
 };

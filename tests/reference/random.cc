@@ -41,7 +41,7 @@ Counter philox(uint64_t key, Counter counter) {
   return std::bit_cast<Counter>(x);
 }
 
-/// Elements take the words of one block after another: 32 bits each, or 64 if they need them.
+/// Fills an array from successive Philox blocks. An element takes 32 bits, or 64 if it needs them.
 Arrays philox_bits(Array state, const ArrayType& type) {
   const bool has_high_word = state.type.dims[0] == 3;
   const uint64_t key = state.get(0).bits;
@@ -58,8 +58,8 @@ Arrays philox_bits(Array state, const ArrayType& type) {
   return {std::move(state), std::move(bits)};
 }
 
-/// A 64-bit element takes a whole block. Narrower ones share a block with their neighbour along one
-/// dimension: the first of even size, or else the longest.
+/// Fills an array from Threefry blocks. A 64-bit element takes a whole block. A narrower one shares
+/// a block with its neighbour along one dimension: the first of even size, or else the longest.
 Arrays threefry_bits(Array state, const ArrayType& type) {
   const uint64_t key = state.get(0).bits, counter = state.get(1).bits;
   const Ints dims = type.rank() == 0 ? Ints{1} : type.dims;

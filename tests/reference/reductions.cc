@@ -3,10 +3,12 @@
 namespace hlod::reference {
 namespace {
 
-/// Hears the position of each term of one element of a reduction's result. Nothing means padding.
+/// This is called with the position of each term of one element of a reduction's result, or with
+/// nothing for a term that is padding.
 using TermVisitor = std::function<void(std::optional<int64_t> position)>;
 
-/// Reduces the first half of the operands, starting from the second half.
+/// Reduces the inputs, which are the first half of the operands. The second half holds their
+/// initial values.
 Arrays reduce_terms(const Step& step,
                     const std::function<void(const Ints& index, const TermVisitor&)>& find_terms) {
   const int count = step.count() / 2;

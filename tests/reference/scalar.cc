@@ -56,7 +56,7 @@ class SmallFloat {
   Specials specials_ = Specials::ieee;
   uint64_t sign_ = 0, nan_ = 0;
   uint64_t overflow_ = 0;  ///< The code after the largest finite one: infinity, or else NaN.
-  /// By code. The last is what `overflow_` would stand for if it were finite.
+  /// The magnitude of each bit pattern. The last is what `overflow_` would be if it were finite.
   std::vector<double> magnitudes_;
 };
 

@@ -1,3 +1,4 @@
+// Single elements of any type, with rounding and conversions that are independent of hlod's own.
 #pragma once
 
 #include <complex>
@@ -18,27 +19,27 @@ struct Scalar {
   uint64_t bits = 0;
   uint64_t imaginary_bits = 0;
 
-  /// Of a predicate or an integer. Signed types are sign-extended.
+  /// Returns the value of a predicate or an integer. Signed types are sign-extended.
   int64_t integer() const;
-  /// The value, or the real part of a complex one.
+  /// Returns the value, or its real part if it is complex.
   Real real() const;
   Complex complex() const;
 };
 using Scalars = std::vector<Scalar>;
 
 inline Scalar predicate(bool value) { return {ElementType::pred, value}; }
-/// An integer with the low bits of `value`, or a predicate that says whether any bit is set.
+/// Makes an integer from the low bits of `value`, or a predicate that says whether any bit is set.
 Scalar wrapped(ElementType type, uint64_t value);
 /// Rounds to the nearest float, with ties to even. For an integer type it rounds toward zero and
 /// saturates, and NaN gives 0.
 Scalar rounded(ElementType type, Real value);
 Scalar rounded(ElementType type, Complex value);
-/// What HLO's `convert` gives.
+/// Converts an element as HLO's `convert` does.
 Scalar converted(const Scalar& x, ElementType to);
 
-/// The smallest positive number of a float type that is not a denormal.
+/// Returns the smallest positive number of a float type that is not a denormal.
 Real smallest_normal(ElementType type);
-/// A number that grows with the place of `x` in the total order: -NaN, -inf, ..., -0, +0, ..., NaN.
+/// Returns a key that sorts floats in their total order: -NaN, -inf, ..., -0, +0, ..., inf, NaN.
 Real total_order_key(const Scalar& x);
 
 }  // namespace hlod::reference

@@ -8,7 +8,7 @@
 namespace hlod::reference {
 namespace {
 
-/// An array of wide numbers, so that a result is rounded only once.
+/// An array in extended precision, so that a result is rounded only once.
 struct WideArray {
   Ints dims;
   std::vector<Complex> values;
@@ -21,13 +21,13 @@ struct WideArray {
   int64_t rows() const { return dims[dims.size() - 2]; }
   int64_t columns() const { return dims.back(); }
   int64_t matrices() const { return product(IntSpan(dims).first(dims.size() - 2)); }
-  /// Row `i` and column `j` of a matrix of the batch, or of that matrix's transpose.
+  /// Returns row `i` and column `j` of one matrix of the batch, or of that matrix's transpose.
   Complex& entry(int64_t matrix, int64_t i, int64_t j, bool transposed) {
     if (transposed) std::swap(i, j);
     return values[(matrix * rows() + i) * columns() + j];
   }
 
-  /// Rounds to `type`, whose dimensions may keep only the start of these.
+  /// Rounds the elements to `type`. Where `type` has a shorter dimension, the rest is dropped.
   Array narrowed(const ArrayType& type) const {
     Array result = tabulate(type, [&](const Ints& index) {
       return rounded(type.element, values[position_of(index, dims)]);
