@@ -19,10 +19,12 @@ namespace fs = std::filesystem;
 bool is_named_as_module(const fs::path& path) {
   const std::string name = path.filename();
   if (name.starts_with("._")) return false;  // What macOS adds to an archive for each file.
-  return name.ends_with(".hlo") || name.ends_with(".hlo.pb") || name.ends_with("hlo_module.pb");
+  constexpr std::string_view kEndings[] = {".hlo",  ".hlo.pb", "hlo_module.pb",
+                                           ".mlir", ".mlirbc", ".mlir.bc"};
+  return std::ranges::any_of(kEndings, [&](std::string_view each) { return name.ends_with(each); });
 }
 
-/// "HloModule", after any blanks and comments.
+/// Whether HLO or StableHLO text follows any blanks and comments.
 bool begins_as_text(std::string head) {
   std::erase(head, '\0');  // What is left of UTF-16 is near enough to ASCII.
   std::ranges::replace(head, '\r', '\n');
@@ -31,11 +33,16 @@ bool begins_as_text(std::string head) {
   skip_to(text.find_first_not_of("\xef\xbb\xbf\xfe\xff"));  // The byte order marks.
   for (;;) {
     skip_to(text.find_first_not_of(" \t\n"));
-    if (!text.starts_with("//") && !text.starts_with("/*")) return text.starts_with("HloModule");
+    if (!text.starts_with("//") && !text.starts_with("/*")) break;
     const std::string_view end = text[1] == '/' ? "\n" : "*/";
     skip_to(text.find(end, 2));
     skip_to(end.size());
   }
+  constexpr std::string_view kOpenings[] = {
+      "HloModule",  "module @",           "module {", "module attributes",
+      "func.func ", "\"builtin.module\"", "#loc"};
+  return std::ranges::any_of(kOpenings,
+                             [&](std::string_view each) { return text.starts_with(each); });
 }
 
 /// An HloModuleProto begins with its name, its entry's name and a computation, as fields 1 to 3.
@@ -55,7 +62,8 @@ bool begins_as_module(const fs::path& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::string head(16 << 10, '\0');
   head.resize(std::max<ssize_t>(::read(file.get(), head.data(), head.size()), 0));
-  return begins_as_proto(head, false) || begins_as_proto(head, true) || begins_as_text(head);
+  return head.starts_with("ML\xefR") ||  // MLIR's bytecode.
+         begins_as_proto(head, false) || begins_as_proto(head, true) || begins_as_text(head);
 }
 
 class Search {

@@ -160,8 +160,6 @@ TEST_CASE("wrong text is refused with the cause and the place") {
       {kPlain + kPlain, "line 12: a second module"},
       {"\x1b[1m" + kPlain, "at line 1, but found '\\x1b[1m"},
       {" \n", "the module is empty"},
-      {"module @jit_f { func.func public @main() }", "StableHLO"},
-      {"ML\xefR\r", "MLIR bytecode"},
       {"\x89HLOX\r\n\x1a", ".hlox executable"},
       {"name: \"f\"\nentry_computation_name: \"main\"", "Serialize it as binary"},
       {"import jax\n", "begins with 'HloModule'"},

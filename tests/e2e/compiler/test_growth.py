@@ -33,7 +33,7 @@ def measure(sandbox, level):
 
 
 def largest_array_bytes(module):
-    shapes = re.findall(r"f32\[([\d,]+)\]", module)
+    shapes = re.findall(r"(?:f32\[|tensor<)([\d,]+)", module)
     return max(4 * math.prod(map(int, dims.split(","))) for dims in shapes)
 
 

@@ -234,3 +234,34 @@ def nested_loops(n):
     for i in range(depth(n)):
         callees += loop(f"l{i + 1}", [run_loop(f"l{i}", "v0", "y"), f"out = {V} add(v0, y)"])
     return module([f"x = {V} parameter(0)", run_loop(f"l{depth(n)}", "x", "y")], callees)
+
+
+T = "tensor<64xf32>"
+
+
+def stablehlo(lines, functions=()):
+    """The lines make %r from %v0, and may use the predicate %p."""
+    head = f"func.func @main(%v0: {T}, %p: tensor<i1>) -> {T} {{"
+    return "\n".join([head, *lines, f"return %r : {T} }}", *functions])
+
+
+@shape
+def stablehlo_calls(n):
+    functions = [
+        f"func.func private @f{i}(%x: {T}) -> {T} {{\n"
+        f"%c = stablehlo.constant dense<{i}.5> : {T}\n"
+        f'%y = stablehlo.add %x, %c : {T} loc("model.py":{i}:1)\nreturn %y : {T} }}'
+        for i in range(n)
+    ]
+    calls = [f"%v{i + 1} = call @f{i}(%v{i}) : ({T}) -> {T}" for i in range(n)]
+    return stablehlo([*calls, f"%r = stablehlo.negate %v{n} : {T}"], functions)
+
+
+@shape
+def stablehlo_captures(n):
+    """One branch uses every value that was made before it."""
+    values = [f"%v{i + 1} = stablehlo.add %v{i}, %v0 : {T}" for i in range(n)]
+    sums = [f"%s{i + 1} = stablehlo.add %s{i}, %v{i + 1} : {T}" for i in range(n)]
+    taken = [f"%s0 = stablehlo.negate %v0 : {T}", *sums, f"stablehlo.return %s{n} : {T}"]
+    rest = f"}}, {{ stablehlo.return %v0 : {T} }}) : (tensor<i1>) -> {T}"
+    return stablehlo([*values, '%r = "stablehlo.if"(%p) ({', *taken, rest])
