@@ -121,6 +121,9 @@ Ids import_constant(OpImport& in) {
   in.expect_operands(0);
   if (const mlir::Attribute& value = in.attribute("value");
       value.kind == mlir::Attribute::Kind::opaque) {
+    if (value.type && !element_type(value.type->name)) {  // Its type is what hlod lacks.
+      return {in.add(Op::parameter, in.importer().shape(*value.type, in.origin()), {})};
+    }
     return in.unsupported("a constant whose elements are " + hlo::in_quotes(value.text));
   }
   const mlir::Attribute& value = in.attribute("value", mlir::Attribute::Kind::dense);

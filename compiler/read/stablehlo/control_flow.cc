@@ -18,7 +18,8 @@ class State {
     Importer& importer = in_.importer();
     Body body = importer.open_body();
     Emitter emit = emitter(body);
-    const Id whole = importer.add_argument(body, nullptr, in_.origin());  // close() sets its shape.
+    // The state's shape is known only after the last region, so close() replaces this one.
+    const Id whole = importer.add_argument(body, in_.tuple_shape({}), in_.origin());
     Ids arguments(operand_count_);
     for (size_t i = 0; i < operand_count_; ++i) arguments[i] = member(emit, whole, i);
     body.results = importer.inline_region(body, in_.region(region), arguments, in_.origin());
@@ -116,6 +117,19 @@ Ids import_async_start(OpImport& in) {
   return std::ssize(values) == in.result_count() ? values : Ids{in.tuple(std::move(values))};
 }
 
+/// MHLO's form names a function, and its type is a bundle of the operands, results and more.
+Ids import_async_call(OpImport& in) {
+  const std::string_view name = in.text("called_computation");
+  const AttributeReader callee(in.importer().symbol(name).attributes);
+  std::vector<const Shape*> results;
+  for (const mlir::Type* type :
+       callee.attribute("function_type", mlir::Attribute::Kind::type).type->results) {
+    results.push_back(in.importer().shape(*type, in.origin()));
+  }
+  const Shape* shape = results.size() == 1 ? results[0] : in.builder().tuple(results);
+  return {in.add(Op::call, shape, in.operands(), {}, {in.importer().function(name)})};
+}
+
 Ids import_async_done(OpImport& in) {
   return std::ssize(in.operands()) == in.result_count() ? in.operands() : in.members(in.operand(0));
 }
@@ -145,6 +159,8 @@ std::span<const Row> control_flow_rows() {
       {"stablehlo.create_token",         import_directly, Op::after_all},
 
       {"mhlo.fusion",                    import_inline},
+      {"mhlo.async_start",               import_async_call},
+      {"mhlo.async_update",              import_identity},
       {"mhlo.copy",                      import_identity},
       {"mhlo.domain",                    import_identity},
       {"mhlo.add_dependency",            import_directly, Op::add_dependency},

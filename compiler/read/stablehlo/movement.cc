@@ -52,6 +52,17 @@ Ids import_index_select(OpImport& in) {
                   {Attr::index_vector_dim, {index_rank}}})};
 }
 
+/// It reinterprets memory, and hlod's arrays have no layouts but the row-major one.
+Ids import_layout_bitcast(OpImport& in) {
+  const Shape& from = in.array_shape(in.operand(0));
+  const Shape& to = *in.result_shape();
+  if (from.element == to.element && hlo::is_row_major(from.dims, in.integers("source_layout")) &&
+      hlo::is_row_major(to.dims, in.integers("result_layout"))) {
+    return import_directly(in);
+  }
+  return in.unsupported("op 'mhlo.bitcast', unless it is a plain reshape");
+}
+
 Ids import_dynamic_iota(OpImport& in) {
   in.expect_operands(1);
   return {in.add(Op::iota, shape_from_operand(in, 0), {}, read_fields(in))};
@@ -176,6 +187,7 @@ std::span<const Row> movement_rows() {
           {"interior_padding",  Attr::padding_interior}}},
       {"stablehlo.gather",               import_gather, Op::gather, gather},
       {"stablehlo.torch_index_select",   import_index_select},
+      {"mhlo.bitcast",                   import_layout_bitcast, Op::reshape},
 
       {"stablehlo.dynamic_broadcast_in_dim", import_dynamic_broadcast},
       {"stablehlo.dynamic_gather",       import_gather, Op::gather, gather},

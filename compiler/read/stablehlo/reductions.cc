@@ -36,7 +36,7 @@ Id add_twin(OpImport& in, Body& body, const Body::Capture& capture) {
 /// Closes a body that takes some accumulators, and then as many elements. Each capture becomes one
 /// more of both.
 ComputationId close_reducer(OpImport& in, Body body) {
-  auto accumulators_end = std::ssize(body.arguments) / 2;
+  const auto accumulators_end = std::ssize(body.arguments) / 2;
   Ids captures;
   for (const Body::Capture& capture : body.captures) {
     add_twin(in, body, capture);
@@ -124,16 +124,16 @@ Ids import_scatter(OpImport& in) {
 }
 
 Ids import_sort(OpImport& in) {
+  const int rank = in.shape(in.operand(0)).rank();
   int64_t dimension = in.integer("dimension", -1);
-  if (dimension < 0) dimension += in.shape(in.operand(0)).rank();
+  if (dimension < 0) dimension += rank;
   Body body = in.importer().region(in.region(0), in.origin());
   const Ids scalars = captured_scalars(in, body);
   for (const Body::Capture& capture : body.captures) {
     body.arguments.push_back(capture.inside);
     add_twin(in, body, capture);
   }
-  Ids operands = {in.operand(0)};
-  operands.insert(operands.end(), in.operands().begin() + 1, in.operands().end());
+  Ids operands = in.operands();
   append_spread(in, operands, scalars);
   const ComputationId comparator = in.importer().finish(std::move(body), in.origin());
   return emit_with_captures(in, std::move(operands), {{Attr::dimensions, {dimension}}}, comparator,

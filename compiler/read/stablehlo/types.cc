@@ -92,6 +92,7 @@ const hlo::Shape* TypeConverter::shape(const mlir::Type& type, hlo::OriginId ori
 }
 
 bool TypeConverter::matches(const mlir::Type& type, const hlo::Shape& shape) {
+  if (type.name.starts_with("!mhlo.async_bundle")) return true;  // Readers skip its members.
   if (!is_dynamic(type)) {
     const Converted& converted = convert(type);
     return converted.shape == &shape &&

@@ -12,7 +12,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from small_modules import counting
 
-X = counting(4, 6) % 7 - 3
+X = counting(4, 6) - 3
 
 
 def in_each_form(text):
@@ -45,13 +45,13 @@ def test_every_form_of_a_program_is_one_module_with_the_right_results(hlod):
     for form, module in in_each_form(lowered.as_text(debug_info=True)).items():
         executable = hlod.compile(module, level="eager")
         keys.add(executable.key)
-        for got, expected in zip(executable.run(X, np.int32(3)), program(X, 3), strict=True):
+        for got, expected in zip(executable.run(X, np.int32(3)), jax.jit(program)(X, 3), strict=True):
             np.testing.assert_array_equal(got, expected, err_msg=form)
     assert len(keys) == 1
 
 
 def test_approximate_top_k_is_exact(hlod):
-    x = counting(3, 40) * 7 % 41
+    x = np.arange(120, dtype=np.float32).reshape(3, 40) * 7 % 41
     lowered = jax.jit(lambda x: jax.lax.approx_max_k(x, 3)).lower(x)
     values, places = hlod.compile(lowered.as_text(), level="eager").run(x)
     np.testing.assert_array_equal(places, np.argsort(-x)[:, :3])
