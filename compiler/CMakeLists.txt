@@ -20,7 +20,7 @@ target_link_libraries(hlod_compiler PRIVATE ${llvm_libraries})
 # The compiler's identity is a digest of all that shapes an executable. It is part of every key, so
 # no edit can hit a stale cache entry.
 set(patterns cmake/Settings.cmake proto/cuda.proto proto/executable.proto proto/hlo* proto/why*
-             proto/service.proto)
+             proto/options.* proto/service.proto)
 foreach(folder compiler runtime support worker)
   list(APPEND patterns ${folder}/*.cc ${folder}/*.h ${folder}/CMakeLists.txt)
 endforeach()

@@ -44,8 +44,9 @@ struct Compilation::State {
   std::optional<PackedModule> packed_module;  ///< For the executable to carry.
 
   cpu::CpuTarget target(KernelStore* kernels = nullptr) const {
-    return {isa_of_target(options.target).value_or(Isa::portable),
-            options.level == "1" ? cpu::Effort::quick : cpu::Effort::thorough, kernels};
+    const auto* cpu = std::get_if<CpuTarget>(&options.target);
+    return {cpu ? *cpu->isa : Isa::portable,
+            options.level == Level::o1 ? cpu::Effort::quick : cpu::Effort::thorough, kernels};
   }
 };
 
@@ -55,11 +56,12 @@ Compilation::Compilation(std::string_view module, const Options& options)
   state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);
   Sha256 key;
   key.field("module", hlo::canonical_digest(state_->module))
-      .field("level", state_->options.level)
-      .field("target", state_->options.target)
+      .field("level", name(state_->options.level))
+      .field("target", to_string(state_->options.target))
       .field("replicas", state_->options.replicas)
       .field("compiler", identity());
-  if (cuda::names_gpu(options.target)) key.field("assembler", version_of(options.assembler));
+  if (std::holds_alternative<CudaTarget>(options.target))
+    key.field("assembler", version_of(options.assembler));
   if (options.check_nan) key.field("check-nan", module);
   if (options.verify) key.field("verify", 1);
   state_->key = key.hex();
@@ -76,7 +78,8 @@ bool Compilation::is_trivial() const {
   constexpr size_t kMostConstantBytes = 16 << 10;
   const Options& options = state_->options;
   const hlo::Module& module = state_->module;
-  if (options.level != "eager" || options.replicas != 1 || cuda::names_gpu(options.target)) {
+  if (options.level != Level::eager || options.replicas != 1 ||
+      std::holds_alternative<CudaTarget>(options.target)) {
     return false;
   }
   std::vector<int64_t> inlined_sizes;
@@ -120,8 +123,8 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
   google::protobuf::Arena arena;
   auto& executable = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
   executable.set_kernel_interface(kKernelInterface);
-  executable.set_level(options.level);
-  executable.set_target(options.target);
+  executable.set_level(std::string(name(options.level)));
+  executable.set_target(to_string(options.target));
   executable.set_replicas(options.replicas);
   executable.set_key(state_->key);
   if (work.gpu) work.plan.entry.clear();  // Its steps are in the code section.

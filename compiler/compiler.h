@@ -7,10 +7,7 @@
 #include <string_view>
 
 #include "compiler/explain/inspection.h"
-
-namespace hlod::cuda {
-class Assembler;
-}
+#include "compiler/options.h"
 
 namespace hlod::hlo {
 struct Module;
@@ -19,24 +16,6 @@ struct Module;
 namespace hlod::compiler {
 
 class KernelStore;
-
-struct Options {
-  std::string level = "2";
-  std::string target = "cpu";
-  int replicas = 1;  ///< Zero for as many as the module's collectives imply.
-  /// A run fails at the first instruction that makes a NaN, and names it. The level is then eager.
-  /// Such an executable holds this module's names, so its key covers the module's exact bytes.
-  bool check_nan = false;
-  /// Verifies the module after every pass, and the plan after every phase. This changes no code. It
-  /// is part of the key all the same, so that a cache never answers with what was not verified.
-  bool verify = false;
-  /// Without one, an executable for a GPU holds only PTX, which the driver compiles on loading.
-  cuda::Assembler* assembler = nullptr;
-};
-
-/// Spells options the one way that keys use: level "0" is "eager", and target "cpu" is this
-/// machine's, such as "cpu:avx2". An unknown value is a usage error that lists the known ones.
-Options resolve(Options options);
 
 /// A digest of the compiler's sources and of LLVM's version.
 std::string_view identity();

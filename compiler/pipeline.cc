@@ -25,7 +25,7 @@ struct Phase {
   void (*run)(Work&);
 };
 
-bool is_optimised(const Work& work) { return work.options.level != "eager"; }
+bool is_optimised(const Work& work) { return work.options.level != Level::eager; }
 
 void place_buffers(Work& work) {
   plan::assign_memory(work.plan);
@@ -52,7 +52,7 @@ constexpr Phase kPhases[] = {
     // Before pipelines, since a kernel's vector layout decides how its work can be cut.
     {"choose", For::optimised_levels, Leaves::plan, 1,
      [](Work& w) {
-       plan::choose_generated(w.plan, w.target, w.options.level == "1" ? 0.01 : 0.001);
+       plan::choose_generated(w.plan, w.target, w.options.level == Level::o1 ? 0.01 : 0.001);
      }},
     {"tune", For::level_3, Leaves::plan, 200,
      [](Work& w) { plan::tune_generated(w.plan, w.target, w.on_progress); }},
@@ -110,7 +110,7 @@ void verify(const Work& work, const Phase& phase, plan::Verifiable verifiable) {
 void run_pipeline(Work& work, const PhaseListener& on_phase, const DumpListener& on_dump) {
   if (on_dump) dump(work, Leaves::module, "00-read", on_dump);
   const auto is_due = [&](const Phase& phase) {
-    if (phase.levels == For::level_3) return work.options.level == "3";
+    if (phase.levels == For::level_3) return work.options.level == Level::o3;
     return phase.levels == For::all_levels || is_optimised(work);
   };
   const std::vector<Phase> phases = phases_of(work);

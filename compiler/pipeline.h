@@ -6,7 +6,6 @@
 #include "compiler/ir/module.h"
 #include "compiler/plan/plan.h"
 #include "compiler/plan/target.h"
-#include "runtime/abi/cuda_target.h"
 
 namespace hlod::compiler {
 
@@ -16,7 +15,7 @@ struct Work {
   plan::Target& target;
   hlo::Module module;  ///< Canonical, to begin with.
   KernelStore* kernels = nullptr;
-  std::optional<cuda::Target> gpu = cuda::parse_target(options.target);  ///< Replaces `target`.
+  const CudaTarget* gpu = std::get_if<CudaTarget>(&options.target);  ///< Replaces `target`.
   plan::Plan plan;
   std::string code;
   plan::Target::Progress on_progress;  ///< Of the phase under way. May be empty.

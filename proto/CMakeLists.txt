@@ -22,11 +22,14 @@ target_link_libraries(hlod_signature_proto PUBLIC hlod_hlo_proto)
 hlod_add_proto(hlod_worker_proto worker)
 hlod_add_proto(hlod_why_proto why)
 
+add_library(hlod_options STATIC options.cc)
+target_link_libraries(hlod_options PUBLIC fmt::fmt)
+
 add_library(hlod_hlox STATIC hlox.cc)
 target_link_libraries(hlod_hlox PUBLIC hlod_support PRIVATE PkgConfig::xxhash PkgConfig::zstd)
 
 add_library(hlod_protocol STATIC channel.cc endpoint.cc protocol.cc)
-target_link_libraries(hlod_protocol PUBLIC hlod_service_proto hlod_support)
+target_link_libraries(hlod_protocol PUBLIC hlod_options hlod_service_proto hlod_support)
 
 add_library(hlod_worker_protocol STATIC progress_page.cc)
 target_link_libraries(hlod_worker_protocol PUBLIC hlod_protocol hlod_worker_proto)

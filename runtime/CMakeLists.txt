@@ -1,5 +1,5 @@
 add_library(hlod_types STATIC abi/array_type.cc abi/element_type.cc abi/isa.cc)
-target_link_libraries(hlod_types PUBLIC fmt::fmt)
+target_link_libraries(hlod_types PUBLIC hlod_options)
 
 add_library(hlod_threads STATIC cpu/cpu_quota.cc cpu/thread_pool.cc)
 target_link_libraries(hlod_threads PUBLIC fmt::fmt Threads::Threads)

@@ -167,21 +167,21 @@ std::string show(std::complex<long double> value) {
 }  // namespace
 
 std::vector<compiler::Options> configurations() {
-  std::vector<compiler::Options> all = {{std::string(kLevels[0])}};
+  std::vector<compiler::Options> all = {{kLevels[0]}};
   if (const std::string gpu = environment_variable("HLOD_TEST_TARGET"); !gpu.empty()) {
-    all.insert(all.end(), {{"eager", gpu}, {"2", gpu}});
+    all.insert(all.end(), {{Level::eager, parse_target(gpu)}, {Level::o2, parse_target(gpu)}});
     return all;
   }
-  for (const std::string_view level : std::span(kLevels).subspan(1)) {
+  for (const Level level : std::span(kLevels).subspan(1)) {
     for (int isa = static_cast<int>(host_isa()); isa >= 0; --isa) {
-      all.push_back({std::string(level), fmt::format("cpu:{}", name(static_cast<Isa>(isa)))});
+      all.push_back({level, CpuTarget{static_cast<Isa>(isa)}});
     }
   }
   return all;
 }
 
 std::string label(const compiler::Options& options) {
-  return fmt::format("level {} on {}", options.level, options.target);
+  return fmt::format("level {} on {}", name(options.level), to_string(options.target));
 }
 
 Array literal(std::string_view text) {
@@ -273,7 +273,7 @@ std::string disagreement(std::string_view module, std::span<const compiler::Opti
 
 std::string disagreement(std::string_view module, bool with_level_3) {
   std::vector<compiler::Options> all = configurations();
-  if (with_level_3) all.push_back({"3"});
+  if (with_level_3) all.push_back({Level::o3});
   return disagreement(module, all);
 }
 

@@ -15,7 +15,7 @@
 namespace hlod::testing {
 
 /// Level 3 is left out, since it is slow to compile.
-inline constexpr std::string_view kLevels[] = {"eager", "1", "2"};
+inline constexpr Level kLevels[] = {Level::eager, Level::o1, Level::o2};
 
 /// Every level, and above the first every target that this machine runs. HLOD_TEST_TARGET
 /// names a GPU's target to take the place of those.

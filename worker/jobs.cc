@@ -32,8 +32,8 @@ v1::CompileRequest request_of(const Frame& job) {
 compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind kind,
                                cuda::Assembler& assembler) {
   compiler::Options options;
-  if (!request.level().empty()) options.level = request.level();
-  if (!request.target().empty()) options.target = request.target();
+  options.level = parse_level(request.level());
+  options.target = parse_target(request.target());
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
   options.check_nan = kind == Frame::check_nan;
   options.verify = request.verify();
@@ -51,8 +51,8 @@ void discard_body(Frame& job) {
 v1::CompileResponse describe(const compiler::Compilation& compilation) {
   v1::CompileResponse response;
   response.set_key(compilation.key());
-  response.set_level(compilation.options().level);
-  response.set_target(compilation.options().target);
+  response.set_level(std::string(name(compilation.options().level)));
+  response.set_target(to_string(compilation.options().target));
   response.set_replicas(compilation.options().replicas);
   return response;
 }
@@ -61,7 +61,7 @@ Identity identity_of(const compiler::Compilation& compilation,
                      const why::Fingerprint& fingerprint) {
   Identity identity;
   identity.set_key(compilation.key());
-  identity.set_target(compilation.options().target);
+  identity.set_target(to_string(compilation.options().target));
   identity.set_name(fingerprint.name);
   identity.set_family(fingerprint.family);
   identity.set_note(fingerprint.note);

@@ -48,7 +48,7 @@ void serve(std::string_view flag) {
   const int socket = ::dup(STDIN_FILENO);
   Channel parent{Descriptor(socket)};
   // Hits need only the greeting, so it waits for neither the confinement nor the warm-up.
-  parent.send(Frame::hello, compiler::identity(), compiler::resolve({}).target);
+  parent.send(Frame::hello, compiler::identity(), to_string(compiler::resolve({}).target));
   if (one_shot) {
     confine_or_refuse_jobs(parent, socket);
     return serve_job(parent, parent.receive(), [](auto...) {});

@@ -21,8 +21,8 @@ std::string inspect_as_json(compiler::Compilation& compilation) {
   const compiler::Options& options = compilation.options();
   return Json{{"kind", "module"},
               {"key", compilation.key()},
-              {"level", options.level},
-              {"target", options.target},
+              {"level", name(options.level)},
+              {"target", to_string(options.target)},
               {"replicas", options.replicas},
               {"parameters", found.parameters},
               {"results", found.results},

@@ -47,12 +47,12 @@ class Opened {
 };
 
 Subject identify(const Question& question, std::string_view module, cuda::Assembler* assembler) {
-  compiler::Options options{
+  const compiler::Options options{
+      .level = parse_level(question.level()),
+      .target = parse_target(question.target()),
       .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX)),
       .verify = question.verify(),
       .assembler = assembler};
-  if (!question.level().empty()) options.level = question.level();
-  if (!question.target().empty()) options.target = question.target();
   const compiler::Compilation compilation(module, options);
   Fingerprint fingerprint = fingerprint_of(compilation);
   Subject subject;
@@ -104,8 +104,8 @@ Fingerprint fingerprint_of(const compiler::Compilation& compilation) {
   static const std::string release = fmt::format("{} ({:.8})", HLOD_VERSION, compiler::identity());
   Outlined outlined = outline(compilation.module());
   Sketch& sketch = *outlined.note.mutable_sketch();
-  sketch.set_level(compilation.options().level);
-  sketch.set_target(compilation.options().target);
+  sketch.set_level(std::string(name(compilation.options().level)));
+  sketch.set_target(to_string(compilation.options().target));
   sketch.set_replicas(compilation.options().replicas);
   sketch.set_compiler(compilation.options().verify ? release + " with verification" : release);
   return {hlo::printable(without_serial(compilation.module().name)), std::move(outlined.family),

@@ -8,8 +8,6 @@
 namespace hlod {
 namespace {
 
-constexpr std::string_view kNames[] = {"portable", "avx2", "avx512"};
-
 Isa detect() {
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
@@ -20,12 +18,6 @@ Isa detect() {
   return avx512 ? Isa::avx512 : Isa::avx2;
 }
 
-std::optional<Isa> isa_named(std::string_view name) {
-  const auto* found = std::ranges::find(kNames, name);
-  if (found == std::end(kNames)) return std::nullopt;
-  return static_cast<Isa>(found - kNames);
-}
-
 Isa cap() {
   const char* setting = std::getenv("HLOD_MAX_ISA");
   if (!setting || !*setting) return Isa::avx512;
@@ -34,13 +26,6 @@ Isa cap() {
 }
 
 }  // namespace
-
-std::string_view name(Isa isa) { return kNames[static_cast<int>(isa)]; }
-
-std::optional<Isa> isa_of_target(std::string_view target) {
-  constexpr std::string_view kCpu = "cpu:";
-  return target.starts_with(kCpu) ? isa_named(target.substr(kCpu.size())) : std::nullopt;
-}
 
 Isa host_isa() {
   static const Isa isa = std::min(detect(), cap());

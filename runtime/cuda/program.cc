@@ -254,7 +254,7 @@ class Program::Run {
   std::vector<uint64_t> words_;
 };
 
-Program::Program(Target target, std::string_view code, std::string_view constants)
+Program::Program(CudaTarget target, std::string_view code, std::string_view constants)
     : target_(target), code_(code), constants_(constants) {}
 
 Program::~Program() {
@@ -270,8 +270,8 @@ Program::~Program() {
 
 void Program::prepare() const {
   if (gpu().architecture < target_.architecture) {
-    refuse("the executable was compiled for cuda:sm_{}, but GPU {} ({}) is sm_{}; compile it again",
-           target_.architecture, gpu().number, gpu().name, gpu().architecture);
+    refuse("the executable was compiled for {}, but GPU {} ({}) is sm_{}; compile it again",
+           to_string(target_), gpu().number, gpu().name, gpu().architecture);
   }
   const Turn turn;
   if (!prepared_) prepared_ = std::make_unique<Prepared>(code_, constants_);

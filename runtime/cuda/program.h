@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "runtime/abi/cuda_target.h"
+#include "proto/options.h"
 #include "runtime/exec/program.h"
 
 namespace hlod::cuda {
@@ -14,7 +14,7 @@ namespace hlod::cuda {
 class Program {
  public:
   /// The sections must outlive it.
-  Program(Target target, std::string_view code, std::string_view constants);
+  Program(CudaTarget target, std::string_view code, std::string_view constants);
   ~Program();
 
   /// Puts the kernels and constants on the GPU, or says why this machine cannot run them.
@@ -26,7 +26,7 @@ class Program {
   struct Prepared;
   class Run;
 
-  Target target_;
+  CudaTarget target_;
   std::string_view code_, constants_;
   mutable std::unique_ptr<Prepared> prepared_;
 };

@@ -30,12 +30,13 @@ const proto::Executable& read_program(const HloxSections& sections,
   return spec;
 }
 
-void require_instruction_set(std::string_view target) {
-  const std::optional<Isa> needed = isa_of_target(target);
-  if (!needed || *needed > host_isa()) {
+Isa runnable_isa(const Target& target) {
+  const auto* cpu = std::get_if<CpuTarget>(&target);
+  if (!cpu || !cpu->isa || *cpu->isa > host_isa()) {
     refuse("the executable was compiled for {}, but this machine runs cpu:{}; compile it again",
-           target, name(host_isa()));
+           to_string(target), name(host_isa()));
   }
+  return *cpu->isa;
 }
 
 std::vector<ArrayType> array_types(const google::protobuf::RepeatedPtrField<proto::Array>& arrays) {
@@ -130,8 +131,7 @@ Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
   const HloxSections sections = read_hlox(self.hlox);
   google::protobuf::Arena arena;
   const proto::Executable& spec = read_program(sections, arena);
-  const std::optional<cuda::Target> gpu = cuda::parse_target(spec.target());
-  if (!gpu) require_instruction_set(spec.target());
+  const Target target = parse_target(spec.target());
 
   self.key = spec.key();
   self.level = spec.level();
@@ -148,7 +148,7 @@ Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
     self.donations.push_back({donation.parameter(), donation.result()});
   }
   self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
-  if (gpu) {
+  if (const auto* gpu = std::get_if<CudaTarget>(&target)) {
     self.gpu_program = std::make_unique<cuda::Program>(*gpu, sections.code, sections.constants);
     return;
   }
@@ -156,7 +156,7 @@ Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
   self.constants = sections.constants.data();
   check_entries(spec, sections.code.size());
   self.code = std::make_unique<MappedCode>(sections.code);
-  self.program = std::make_unique<Program>(spec, self.code->start());
+  self.program = std::make_unique<Program>(spec, self.code->start(), runnable_isa(target));
 }
 
 Executable::Executable(Executable&&) noexcept = default;

@@ -44,8 +44,7 @@ std::byte* local_memory(size_t bytes) {
 
 }  // namespace
 
-Program::Program(const proto::Executable& spec, const void* code) {
-  const Isa isa = isa_of_target(spec.target()).value();
+Program::Program(const proto::Executable& spec, const void* code, Isa isa) {
   for (const proto::Kernel& kernel : spec.kernels()) {
     kernels_.push_back(load_kernel(kernel, code, isa));
   }

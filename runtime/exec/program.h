@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "proto/options.h"
 #include "runtime/abi/kernel.h"
 
 namespace hlod {
@@ -30,7 +31,7 @@ struct RunMemory {
 /// An executable's steps, with their kernels ready to call.
 class Program {
  public:
-  Program(const proto::Executable& spec, const void* code);
+  Program(const proto::Executable& spec, const void* code, Isa isa);
 
   void run(const RunMemory& memory) const;
 

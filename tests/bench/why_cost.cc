@@ -55,7 +55,8 @@ void measure(const compiler::Options& options, const char* path, std::string& ne
 int main(int argc, char** argv) try {
   hlod::compiler::warm_up();
   std::string nearest_entry;
-  for (int i = 2; i < argc; ++i) hlod::measure({argv[1]}, argv[i], nearest_entry);
+  for (int i = 2; i < argc; ++i)
+    hlod::measure({hlod::parse_level(argv[1])}, argv[i], nearest_entry);
 } catch (const std::exception& error) {
   fmt::print(stderr, "why_cost: {}\n", error.what());
   return 1;

@@ -9,7 +9,8 @@
 #include "compiler/compiler.h"
 
 extern "C" [[gnu::noinline]] int64_t compile_one(const char* module, const char* level) {
-  return hlod::compiler::Compilation(module, {level, "cpu:avx2"}).finish().scratch_bytes;
+  const hlod::compiler::Options options{hlod::parse_level(level), hlod::CpuTarget{hlod::Isa::avx2}};
+  return hlod::compiler::Compilation(module, options).finish().scratch_bytes;
 }
 
 int main(int argc, char** argv) {

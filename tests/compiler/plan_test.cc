@@ -37,10 +37,10 @@ std::string module_of(const std::string& lines, const std::string& callees = "")
   return module;
 }
 
-Plan plan_of(const std::string& module, std::string_view level = "2") {
+Plan plan_of(const std::string& module, Level level = Level::o2) {
   CHECK(disagreement(module) == "");
   cpu::CpuTarget target(Isa::avx2, cpu::Effort::thorough, nullptr);
-  compiler::Work work{{std::string(level), "cpu:avx2"}, target, hlo::read_module(module)};
+  compiler::Work work{{level, CpuTarget{Isa::avx2}}, target, hlo::read_module(module)};
   hlo::canonicalize(work.module);
   compiler::run_pipeline(work, {}, {});
   return std::move(work.plan);
@@ -211,7 +211,7 @@ TEST_CASE("a value that stays inside a pipeline takes no scratch memory") {
 }
 
 TEST_CASE("the eager level fuses no arithmetic and generates no code") {
-  const Plan plan = plan_of(module_of("a = M add(x, y)  r = M negate(a)"), "eager");
+  const Plan plan = plan_of(module_of("a = M add(x, y)  r = M negate(a)"), Level::eager);
   CHECK(count(plan, Step::Kind::call) == 2);
   CHECK(std::ranges::none_of(plan.kernels, &plan::Kernel::generated));
 }

@@ -347,7 +347,7 @@ TEST_CASE("on every real type, every exact op gives the reference's bits at ever
   const Arrays normal = {without_flushable_denormals(inputs[0])};
   const Arrays expected = reference_results(module, normal);
   REQUIRE(expected.size() > 30);
-  const Arrays at_eager = run(compile(module, {"eager"}), inputs);
+  const Arrays at_eager = run(compile(module, {Level::eager}), inputs);
   for (const compiler::Options& options : configurations()) {
     CAPTURE(std::string(type.name), label(options), lines);
     const Executable executable = compile(module, options);

@@ -116,7 +116,7 @@ TEST_CASE("the verifier rejects a plan that a stage has broken") {
   }));
   // clang-format on
   cpu::CpuTarget target(Isa::avx2, cpu::Effort::thorough, nullptr);
-  compiler::Work work{{"2", "cpu:avx2"}, target, hlo::read_module(kVerified)};
+  compiler::Work work{{Level::o2, CpuTarget{Isa::avx2}}, target, hlo::read_module(kVerified)};
   hlo::canonicalize(work.module);
   compiler::run_pipeline(work, {}, {});
   const auto verify = [&] { plan::verify(work.plan, {.offsets = true}); };

@@ -55,9 +55,9 @@ using Configurations = std::vector<compiler::Options>;
 Configurations configurations_for(uint64_t seed, uint64_t seeds_per_level_3 = 1) {
   if (!environment_variable("HLOD_TEST_TARGET").empty()) return testing::configurations();
   const uint64_t isas = static_cast<int>(host_isa()) + 1;
-  const std::string target = fmt::format("cpu:{}", name(static_cast<Isa>(seed % isas)));
-  Configurations all = {{"eager", target}, {"1", target}, {"2", target}};
-  if (seed / isas % seeds_per_level_3 == 0) all.push_back({"3", target});
+  const CpuTarget target{static_cast<Isa>(seed % isas)};
+  Configurations all = {{Level::eager, target}, {Level::o1, target}, {Level::o2, target}};
+  if (seed / isas % seeds_per_level_3 == 0) all.push_back({Level::o3, target});
   return all;
 }
 

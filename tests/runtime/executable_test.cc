@@ -45,7 +45,7 @@ std::vector<float> floats(const Result& result) {
 }
 
 TEST_CASE("a loaded file says what it is, and runs") {
-  compiler::Compilation compilation(kDifference, {"2", "cpu:portable"});
+  compiler::Compilation compilation(kDifference, {Level::o2, CpuTarget{Isa::portable}});
   const Executable executable(compilation.finish().hlox);
   CHECK(executable.key() == compilation.key());
   CHECK(executable.level() == "2");
@@ -93,8 +93,9 @@ TEST_CASE("a file from another release gives up a module that compiles to the sa
         edited([](auto& program) { program.set_kernel_interface(kKernelInterface + 1); }));
     FAIL("it was loaded");
   } catch (const StaleExecutable& stale) {
-    CHECK(compile(stale.module, {stale.level, stale.target, stale.replicas}).key() ==
-          compile(kDifference).key());
+    CHECK(compile(stale.module,
+                  {parse_level(stale.level), parse_target(stale.target), stale.replicas})
+              .key() == compile(kDifference).key());
   }
 }
 

@@ -60,7 +60,7 @@ Executable with_root(std::string_view root, int replicas) {
       ROOT root = {}
     }})",
                              root),
-                 {.level = "eager", .replicas = replicas});
+                 {.level = Level::eager, .replicas = replicas});
 }
 
 /// The first and the last element of each result.

@@ -41,7 +41,7 @@ void add_cubins(std::span<std::string* const> functions, Assembler& assembler, i
 /// Writes blocks, and orders the kernels that they come to use.
 class Writer {
  public:
-  Writer(const plan::Plan& plan, Target target, std::string assembler_version)
+  Writer(const plan::Plan& plan, CudaTarget target, std::string assembler_version)
       : plan_(plan), target_(target), assembler_version_(std::move(assembler_version)) {}
 
   uint32_t write(const plan::Block& block) {
@@ -101,7 +101,7 @@ class Writer {
     const auto [entry, is_new] = functions_.emplace(launch.kernel.fingerprint(), orders.size());
     written.set_function(entry->second);
     if (!is_new) return;
-    const int architecture = target_.architecture;
+    const int architecture = *target_.architecture;
     orders.push_back({fmt::format("sm_{} {} ", architecture, assembler_version_) + entry->first,
                       std::ssize(entry->first), [kernel = std::move(launch.kernel), architecture] {
                         return compile(kernel, architecture);
@@ -119,14 +119,14 @@ class Writer {
   }
 
   const plan::Plan& plan_;
-  Target target_;
+  CudaTarget target_;
   std::string assembler_version_;
   std::unordered_map<std::string, size_t> functions_;
 };
 
 }  // namespace
 
-std::string generate_program(const plan::Plan& plan, Target target, Assembler* assembler,
+std::string generate_program(const plan::Plan& plan, CudaTarget target, Assembler* assembler,
                              compiler::KernelStore* store,
                              const std::function<void(double share)>& on_progress) {
   const std::string assembler_version = version_of(assembler);
@@ -142,7 +142,7 @@ std::string generate_program(const plan::Plan& plan, Target target, Assembler* a
   };
   const auto assemble = [&](std::span<std::string* const> functions) {
     if (assembler_version.empty()) return;
-    add_cubins(functions, *assembler, target.architecture, progress_between(llvm_share, 1));
+    add_cubins(functions, *assembler, *target.architecture, progress_between(llvm_share, 1));
   };
   for (const std::string& function :
        compiler::find_or_compile(writer.orders, store, progress_between(0, llvm_share), assemble)) {

@@ -6,12 +6,12 @@
 #include "compiler/backend/cuda/assembler.h"
 #include "compiler/backend/kernel_store.h"
 #include "compiler/plan/plan.h"
-#include "runtime/abi/cuda_target.h"
+#include "proto/options.h"
 
 namespace hlod::cuda {
 
 /// The code section for a lowered plan: a proto::cuda::Program. Either pointer may be null.
-std::string generate_program(const plan::Plan& plan, Target target, Assembler* assembler,
+std::string generate_program(const plan::Plan& plan, CudaTarget target, Assembler* assembler,
                              compiler::KernelStore* store,
                              const std::function<void(double share)>& on_progress);
 

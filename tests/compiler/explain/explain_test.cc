@@ -165,8 +165,8 @@ TEST_CASE("a path into JAX's arguments is spelled with dots") {
 }
 
 TEST_CASE("options and releases are named") {
-  const Subject now = subject_of(loss(), {.target = "cpu:avx2"});
-  CHECK(differences(subject_of(loss(), {"0", "cpu:portable", 2}), now) ==
+  const Subject now = subject_of(loss(), {.target = CpuTarget{Isa::avx2}});
+  CHECK(differences(subject_of(loss(), {Level::eager, CpuTarget{Isa::portable}, 2}), now) ==
         "level was eager, now 2\ntarget was cpu:portable, now cpu:avx2\nreplicas was 2, now 1");
   Note note = read_note(now.note()).value();
   note.mutable_sketch()->set_compiler("0.0.9 (12345678)");
@@ -207,7 +207,7 @@ TEST_CASE("a cause is the same whatever the values, and differs by reason") {
     CHECK(cause(loss(128), loss(256)).empty());
     CHECK(cause(loss(), replaced(loss(), "add(flat", "subtract(flat")).empty());
     CHECK(cause(loss(), replaced(loss(129), "step.7", "other")).empty());
-    CHECK(recompile(subject_of(loss(), {"eager"}), subject_of(loss())).cause().empty());
+    CHECK(recompile(subject_of(loss(), {Level::eager}), subject_of(loss())).cause().empty());
   }
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using Complex = std::complex<long double>;
 
-Arrays evaluate(std::string_view level, const std::string& body, const Arrays& inputs = {}) {
+Arrays evaluate(Level level, const std::string& body, const Arrays& inputs = {}) {
   const std::string module =
       "HloModule test\nsum { a = s32[] parameter(0) b = s32[] parameter(1) r = s32[] add(a, b) }\n"
       "sum_f32 { a = f32[] parameter(0) b = f32[] parameter(1) r = f32[] add(a, b) }\n"
@@ -25,11 +25,11 @@ Arrays evaluate(std::string_view level, const std::string& body, const Arrays& i
       "  r = s32[] conditional(p, a, b), true_computation=same, false_computation=same }\n"
       "ENTRY main {\n" +
       body + "\n}";
-  return run(compile(module, {.level = std::string(level)}), inputs);
+  return run(compile(module, {.level = level}), inputs);
 }
 
 /// One instruction, whose operands are called a, b and so on.
-Arrays run_op(std::string_view level, const std::string& instruction, const Arrays& inputs) {
+Arrays run_op(Level level, const std::string& instruction, const Arrays& inputs) {
   std::string body;
   for (size_t i = 0; i < inputs.size(); ++i) {
     body += fmt::format("{:c} = {} parameter({})\n", static_cast<char>('a' + i),
@@ -96,7 +96,7 @@ Matrix fourier(int64_t n) {
 }
 
 TEST_CASE("a transform of any length is a product with the Fourier matrix") {
-  const std::string_view level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
+  const Level level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
   const int n = GENERATE(1, 2, 16, 30, 31, 37, 74);
   CAPTURE(level, n);
   const Matrix x = random_matrix(3, n);
@@ -132,7 +132,7 @@ TEST_CASE("a triangular solve undoes a product") {
 }
 
 TEST_CASE("factors multiply back to their matrix") {
-  const std::string_view level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
+  const Level level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
   const Matrix a = random_matrix(21, 21);
   const Matrix positive = a * a.adjoint();
 
@@ -161,7 +161,7 @@ TEST_CASE("factors multiply back to their matrix") {
 }
 
 TEST_CASE("a long running total is right, and takes linear work") {
-  const std::string_view level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
+  const Level level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
   const bool backward = GENERATE(false, true);
   constexpr int kLength = 300'001;  // Its square would never finish.
   const Arrays x = sample_inputs(std::vector<ArrayType>{{ElementType::s32, {kLength}}});
@@ -180,7 +180,7 @@ TEST_CASE("a long running total is right, and takes linear work") {
 }
 
 TEST_CASE("a reduction that no trip changes is done once") {
-  const std::string_view level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
+  const Level level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
   const Executable loop = compile(R"(HloModule test
     sum { a = s32[] parameter(0)  b = s32[] parameter(1)  r = s32[] add(a, b) }
     more {
@@ -198,14 +198,14 @@ TEST_CASE("a reduction that no trip changes is done once") {
     }
     ENTRY main { state = (s32[], s32[]) parameter(0)  r = (s32[], s32[]) while(state), condition=more, body=step }
   )",
-                                  {.level = std::string(level)});
+                                  {.level = level});
   // Each of 491,804 trips gains 9,999,999 / 2^14 = 610.
   CHECK(difference(run(loop, {literal("s32[] 0"), literal("s32[] 1")}),
                    {literal("s32[] 300000440"), literal("s32[] 1")}) == "");
 }
 
 TEST_CASE("equal rngs draw different numbers, from their distribution") {
-  const std::string_view level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
+  const Level level = GENERATE(from_range(std::begin(kLevels), std::end(kLevels)));
   const auto [name, mean, variance] =
       GENERATE(table<std::string, double, double>({{"uniform", 2, 1.0 / 3}, {"normal", 1, 9}}));
   const std::string draw = " = f32[20000] rng(a, b), distribution=rng_" + name + "\n";
@@ -260,7 +260,7 @@ TEST_CASE("small cases that can be worked by hand") {
     for (const std::string& text : texts) all.push_back(literal(text));
     return all;
   };
-  for (const std::string_view level : kLevels) {
+  for (const Level level : kLevels) {
     for (const auto& [instruction, inputs, results] : cases) {
       CAPTURE(level, instruction);
       CHECK(difference(run_op(level, instruction, arrays(inputs)), arrays(results)) == "");

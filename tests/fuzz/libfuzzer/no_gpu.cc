@@ -8,9 +8,9 @@
 
 namespace hlod::cuda {
 
-void lower_calls(plan::Plan&, Target) { std::abort(); }
+void lower_calls(plan::Plan&, CudaTarget) { std::abort(); }
 void join_kernels(plan::Plan&) { std::abort(); }
-std::string generate_program(const plan::Plan&, Target, Assembler*, compiler::KernelStore*,
+std::string generate_program(const plan::Plan&, CudaTarget, Assembler*, compiler::KernelStore*,
                              const std::function<void(double)>&) {
   std::abort();
 }

@@ -75,11 +75,11 @@ void read_and_plan(hlo::Module (*read)(std::string_view), std::string_view bytes
     }
     if (!is_small(module)) return;
     // The length picks the options, so that an input costs one compile and still replays alone.
-    const compiler::Options options{.level = bytes.size() % 3 == 0 ? "eager" : "2",
+    const compiler::Options options{.level = bytes.size() % 3 == 0 ? Level::eager : Level::o2,
                                     .replicas = bytes.size() % 4 == 0 ? 1 : 4,
                                     .verify = true};
     const proto::Executable program = plan_program(std::move(module), options);
-    must_accept([&] { Program(program, nullptr); });
+    must_accept([&] { Program(program, nullptr, Isa::portable); });
   });
 }
 

@@ -22,7 +22,7 @@ void write_seeds(const std::filesystem::path& corpus, const std::filesystem::pat
   };
   const std::string bytes = read_file(file);
   write(file.extension() == ".hlo" ? "text" : "proto", "given", bytes);
-  for (const char* level : {"eager", "2"}) {
+  for (const Level level : {Level::eager, Level::o2}) {
     hlo::Module module = hlo::read_module(bytes);
     hlo::canonicalize(module);
     const std::string serialized = hlo::write_proto(module);
@@ -31,7 +31,7 @@ void write_seeds(const std::filesystem::path& corpus, const std::filesystem::pat
     write("proto", "written", serialized);
     write("loader", "zstd", compressed);
     const std::string program = plan_program(std::move(module), {level}).SerializeAsString();
-    write("loader", level, program);
+    write("loader", name(level), program);
     write("loader", "hlox", write_hlox({.program = program, .code = "\xcc", .module = compressed}));
   }
 }

@@ -86,7 +86,8 @@ std::vector<bool> find_widened(const plan::Plan& plan) {
   return widened;
 }
 
-void lower_block(plan::Plan& plan, Target target, const std::vector<bool>& widened, Block& block) {
+void lower_block(plan::Plan& plan, CudaTarget target, const std::vector<bool>& widened,
+                 Block& block) {
   Block lowered;
   for (Step& step : block) {
     if (step.trips) step.blocks[0].clear();
@@ -109,7 +110,7 @@ void lower_block(plan::Plan& plan, Target target, const std::vector<bool>& widen
 
 }  // namespace
 
-void lower_calls(plan::Plan& plan, Target target) {
+void lower_calls(plan::Plan& plan, CudaTarget target) {
   lower_block(plan, target, find_widened(plan), plan.entry);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/backend/cuda/lower/call_builder.h"
-#include "runtime/abi/cuda_target.h"
+#include "proto/options.h"
 
 // A GPU has no kernel library but cuBLASLt. So the calls of the CPU's become nests and products.
 
@@ -9,7 +9,7 @@ namespace hlod::cuda {
 
 /// Afterwards each call is of a generated nest, of a matrix multiply in the form that cuBLASLt
 /// takes, of a large copy, or of a kernel that is marked for the host.
-void lower_calls(plan::Plan& plan, Target target);
+void lower_calls(plan::Plan& plan, CudaTarget target);
 
 /// The Kernel::name of a product that may use TF32.
 inline constexpr std::string_view kTf32Product = "dot in TF32";
@@ -19,7 +19,7 @@ using Buffers = std::span<const BufferId>;
 /// What the lowering of one call works on. Without steps, the call is left to the host.
 struct Lowering {
   plan::Plan& plan;
-  Target target;
+  CudaTarget target;
   bool tf32 = false;  ///< For a product: the target allows it, or it would change no factor.
   Block steps;
 

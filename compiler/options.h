@@ -1,0 +1,32 @@
+// What a caller can ask of the compiler.
+#pragma once
+
+#include "proto/options.h"
+
+namespace hlod::cuda {
+class Assembler;
+}
+
+namespace hlod::compiler {
+
+struct Options {
+  Level level = kDefaultLevel;
+  Target target;
+  int replicas = 1;  ///< Zero asks for as many as the module's collectives imply.
+  /// Makes a run fail at the first instruction that produces a NaN, and name that instruction. This
+  /// forces the level `eager`. The executable holds the module's names, so its key covers the
+  /// module's exact bytes.
+  bool check_nan = false;
+  /// Verifies the module after every pass, and the plan after every phase. It changes no code, but
+  /// is part of the key, so that a cache never answers with an executable that was not verified.
+  bool verify = false;
+  /// Without an assembler, an executable for a GPU holds only PTX, which the driver compiles when
+  /// the executable first runs.
+  cuda::Assembler* assembler = nullptr;
+};
+
+/// Fills in what the options leave to this machine, so that "cpu" becomes "cpu:avx2", say. Throws a
+/// usage error for options that this compiler cannot serve.
+Options resolve(Options options);
+
+}  // namespace hlod::compiler
