@@ -1,7 +1,7 @@
 #include "compiler/compiler.h"
 
-#include "compiler/backend/cpu/cpu_target.h"
-#include "compiler/backend/cpu/machine_code.h"
+#include "compiler/backend/cpu/code_generator.h"
+#include "compiler/backend/cpu/emit/machine_code.h"
 #include "compiler/backend/cuda/assembler.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/ir/replicas.h"

@@ -10,30 +10,31 @@
 
 namespace hlod::compiler {
 
-std::vector<std::string> find_or_compile(std::span<const KernelOrder> orders, KernelStore* store,
+std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests,
+                                         KernelStore* store,
                                          const std::function<void(double share)>& on_progress,
                                          const FinishKernels& finish) {
-  std::vector<std::string> digests, code(orders.size());
-  if (store && !orders.empty()) {
-    for (const KernelOrder& order : orders) {
+  std::vector<std::string> digests, code(requests.size());
+  if (store && !requests.empty()) {
+    for (const KernelRequest& request : requests) {
       digests.push_back(
-          Sha256().field("kernel", order.fingerprint).field("compiler", identity()).hex());
+          Sha256().field("kernel", request.fingerprint).field("compiler", identity()).hex());
     }
     code = store->find(digests);
   }
 
   std::vector<size_t> missing;
-  for (size_t i = 0; i < orders.size(); ++i) {
+  for (size_t i = 0; i < requests.size(); ++i) {
     if (code[i].empty()) missing.push_back(i);
   }
   // The largest go first, so that no thread starts a long one as the others finish.
-  std::ranges::sort(missing, std::greater{}, [&](size_t i) { return orders[i].size; });
+  std::ranges::sort(missing, std::greater{}, [&](size_t i) { return requests[i].size; });
   std::atomic<size_t> taken = 0;
   std::mutex reporting;
   double finished = 0;
   parallel_for(std::ssize(missing), 1, [&](int64_t, int64_t) {
     for (size_t next = taken++; next < missing.size(); next = taken++) {
-      code[missing[next]] = orders[missing[next]].compile();
+      code[missing[next]] = requests[missing[next]].compile();
       if (!on_progress) continue;
       const std::lock_guard lock(reporting);
       on_progress(++finished / static_cast<double>(missing.size()));

@@ -11,7 +11,7 @@
 namespace hlod::compiler {
 
 /// One of the distinct kernels that a module needs.
-struct KernelOrder {
+struct KernelRequest {
   /// Equal exactly when the code is, so it tells the target and the effort too.
   std::string fingerprint;
   int64_t size = 0;  ///< Grows with the time that it takes to compile.
@@ -24,7 +24,8 @@ using FinishKernels = std::function<void(std::span<std::string* const> code)>;
 
 /// Each kernel's code. What `store` lacks is compiled in parallel, and kept there. `store` may be
 /// null, and either function empty.
-std::vector<std::string> find_or_compile(std::span<const KernelOrder> orders, KernelStore* store,
+std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests,
+                                         KernelStore* store,
                                          const std::function<void(double share)>& on_progress,
                                          const FinishKernels& finish = {});
 

@@ -64,7 +64,7 @@ Inspection::Kernel describe_call(const Plan& plan, const Step& call) {
   }
   if (kernel.nest) return {kernel.generated ? "generated" : "interpreted", work_of(*kernel.nest)};
   if (kernel.routine) {
-    return {"generated", fmt::format("loop of {} kernels", kernel.routine->works.size())};
+    return {"generated", fmt::format("loop of {} kernels", kernel.routine->callees.size())};
   }
   if (kernel.spec.has_copy()) return {"copy", fmt::format("{} bytes", kernel.spec.copy().bytes())};
   if (kernel.spec.has_matmul()) {

@@ -11,8 +11,8 @@
 #include "compiler/plan/library/replica_lowering.h"
 #include "compiler/plan/memory/coalescer.h"
 #include "compiler/plan/memory/schedule.h"
+#include "compiler/plan/op_class.h"
 #include "compiler/plan/planning.h"
-#include "compiler/plan/roles.h"
 #include "compiler/plan/trip_count.h"
 #include "support/error.h"
 
@@ -37,7 +37,7 @@ struct PatternCall {
 /// What the blocks of one module share.
 struct Context {
   const hlo::Module& module;
-  Fusing fusing;
+  FusionMode fusion_mode;
   bool check_nan;
   Plan plan;
   CallMaker calls{plan};
@@ -81,7 +81,7 @@ class BlockLowering {
         code_(context.module.computations[computation]),
         calls_(calls),
         first_owned_(context.next_buffer()),
-        fusion_(fuse(code_, context.fusing)),
+        fusion_(fuse(code_, context.fusion_mode)),
         buffers_(code_.size(), kNoBufferYet) {}
 
   Block run(std::span<const BufferId> parameters, std::span<const BufferId> results) && {
@@ -108,7 +108,7 @@ class BlockLowering {
     if (in.op == Op::conditional) return branch(id);
     if (in.op == Op::opt_barrier) return barrier(id);
     try {
-      if (role_of(code_, id) == Role::library) library_call(id);
+      if (class_of(code_, id) == OpClass::library) library_call(id);
       if (in.op == Op::dynamic_update_slice) copy(buffer({in.operands[0]}), buffer({id}));
       while (next_group_ < std::ssize(fusion_.groups) && fusion_.groups[next_group_].root == id) {
         nest(next_group_++);
@@ -282,8 +282,8 @@ class BlockLowering {
 
 }  // namespace
 
-Plan lower(const hlo::Module& module, Fusing fusing, bool check_nan) {
-  Context context{module, fusing, check_nan};
+Plan lower(const hlo::Module& module, FusionMode fusion_mode, bool check_nan) {
+  Context context{module, fusion_mode, check_nan};
   Plan& plan = context.plan;
   // Growing would hold the constants twice for a moment. Each may be padded by up to 64 bytes.
   size_t constant_bytes = 0;

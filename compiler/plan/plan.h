@@ -68,14 +68,14 @@ struct Routine {
     /// Small enough for registers. If it is also an argument, it is copied in and out.
     bool is_held() const { return bytes > 0 && bytes <= 64; }
   };
-  struct Work {
+  struct Callee {
     std::optional<Nest> nest;
     uint64_t copied_bytes = 0;  ///< If it has no nest.
   };
 
-  Block steps;  ///< Their buffers are slots, and their kernels are works.
+  Block steps;  ///< Their buffers are slots, and their kernels are callees.
   std::vector<Slot> slots;
-  std::vector<Work> works;
+  std::vector<Callee> callees;
 };
 
 struct Kernel {

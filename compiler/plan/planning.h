@@ -16,7 +16,7 @@ inline constexpr int64_t kLargestPipelinePart = int64_t{256} << 10;
 
 /// Turns an expanded module into ordered steps, with updates done in place where they can be.
 /// With `check_nan`, a step follows each op to fail the run if that op made a NaN.
-Plan lower(const hlo::Module& module, Fusing fusing, bool check_nan);
+Plan lower(const hlo::Module& module, FusionMode fusion_mode, bool check_nan);
 
 /// Makes each long sum of floats a sum of short ones, so that its error does not grow with it.
 void split_long_sums(Plan& plan);

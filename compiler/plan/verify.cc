@@ -121,7 +121,7 @@ class PlanVerifier {
 
   std::vector<Access> accesses(const Step& call) const {
     if (routine_) {
-      const Routine::Work& work = routine_->works[call.kernel];
+      const Routine::Callee& work = routine_->callees[call.kernel];
       proto::Kernel copy;
       copy.mutable_copy()->set_bytes(work.copied_bytes);
       return work.nest ? accesses_of(*work.nest) : accesses_of(copy);

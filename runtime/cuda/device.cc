@@ -84,7 +84,7 @@ struct Context {
   }
 
   api::Handle handle = nullptr, stream = nullptr;
-  std::recursive_mutex turn;
+  std::recursive_mutex stream_lock;
 };
 
 /// Keeps idle blocks until the GPU runs short. Giving the lowest address first makes a program that
@@ -101,7 +101,7 @@ class Pool {
       const auto block = idle_.lower_bound({bytes, 0});
       if (block != idle_.end() && block->first == bytes) return idle_.extract(block).value().second;
     }
-    const Turn turn;
+    const StreamLock stream_lock;
     api::Pointer memory = 0;
     api::Status status = driver().cuMemAlloc_v2(&memory, bytes);
     if (status == api::kOutOfMemory) {
@@ -163,10 +163,10 @@ Memory allocate(size_t bytes) {
 
 void upload(void* to, const void* from, size_t bytes) {
   if (bytes == 0) return;
-  const Turn turn;
-  check(
-      driver().cuMemcpyHtoDAsync_v2(reinterpret_cast<api::Pointer>(to), from, bytes, turn.stream()),
-      "copy an array to the GPU");
+  const StreamLock stream_lock;
+  check(driver().cuMemcpyHtoDAsync_v2(reinterpret_cast<api::Pointer>(to), from, bytes,
+                                      stream_lock.stream()),
+        "copy an array to the GPU");
 }
 
 Memory upload(const void* from, size_t bytes) {
@@ -177,27 +177,27 @@ Memory upload(const void* from, size_t bytes) {
 
 void download(void* to, const void* from, size_t bytes) {
   if (bytes == 0) return;
-  const Turn turn;
-  check(
-      driver().cuMemcpyDtoHAsync_v2(to, reinterpret_cast<api::Pointer>(from), bytes, turn.stream()),
-      "copy an array from the GPU");
+  const StreamLock stream_lock;
+  check(driver().cuMemcpyDtoHAsync_v2(to, reinterpret_cast<api::Pointer>(from), bytes,
+                                      stream_lock.stream()),
+        "copy an array from the GPU");
   synchronize();
 }
 
 void synchronize() {
-  const Turn turn;
-  check(driver().cuStreamSynchronize(turn.stream()), "finish the GPU's work");
+  const StreamLock stream_lock;
+  check(driver().cuStreamSynchronize(stream_lock.stream()), "finish the GPU's work");
 }
 
-Turn::Turn() : lock_(Context::instance().turn) {
+StreamLock::StreamLock() : lock_(Context::instance().stream_lock) {
   check(driver().cuCtxPushCurrent_v2(Context::instance().handle), "use the GPU");
 }
 
-Turn::~Turn() {
+StreamLock::~StreamLock() {
   api::Handle context = nullptr;
   driver().cuCtxPopCurrent_v2(&context);
 }
 
-void* Turn::stream() const { return Context::instance().stream; }
+void* StreamLock::stream() const { return Context::instance().stream; }
 
 }  // namespace hlod::cuda

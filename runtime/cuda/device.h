@@ -30,11 +30,11 @@ void download(void* to, const void* from, size_t bytes);
 void synchronize();
 
 /// The right to call the driver and to queue work. A thread may hold several.
-class Turn {
+class StreamLock {
  public:
-  Turn();
-  Turn(Turn&&) = delete;
-  ~Turn();
+  StreamLock();
+  StreamLock(StreamLock&&) = delete;
+  ~StreamLock();
 
   void* stream() const;
 

@@ -10,7 +10,7 @@ using api::driver;
 
 constexpr size_t kMostRemembered = 8;
 
-Owned capture(api::Handle stream, const std::function<void()>& queue_steps) {
+OwnedHandle capture(api::Handle stream, const std::function<void()>& queue_steps) {
   check(driver().cuStreamBeginCapture_v2(stream, api::kCaptureThisThread), "capture a graph");
   std::exception_ptr failure;
   try {
@@ -20,7 +20,7 @@ Owned capture(api::Handle stream, const std::function<void()>& queue_steps) {
   }
   api::Handle captured = nullptr, ready = nullptr;
   const api::Status status = driver().cuStreamEndCapture(stream, &captured);
-  const Owned graph(captured, driver().cuGraphDestroy);
+  const OwnedHandle graph(captured, driver().cuGraphDestroy);
   if (failure) std::rethrow_exception(failure);
   check(status, "capture a graph");
   check(driver().cuGraphInstantiateWithFlags(&ready, captured, 0), "prepare a graph");

@@ -9,7 +9,7 @@
 namespace hlod::cuda {
 
 /// The CUDA graphs of one run of steps. A graph holds addresses, so there is one for each set of
-/// them that has come twice of late. Use it during a Turn.
+/// them that has come twice of late. Use it during a StreamLock.
 class Graphs {
  public:
   /// Has the effect of `queue_steps`, which must depend on nothing but `addresses`.
@@ -19,7 +19,7 @@ class Graphs {
  private:
   struct Entry {
     std::vector<void*> addresses;
-    Owned graph{nullptr, nullptr};
+    OwnedHandle graph{nullptr, nullptr};
   };
 
   std::list<Entry> recent_;  ///< The latest first.

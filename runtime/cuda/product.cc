@@ -33,29 +33,29 @@ struct Library {
 };
 
 template <class... Arguments>
-Owned make(api::Status (*create)(api::Handle*, Arguments...), Owned::deleter_type destroy,
-           std::type_identity_t<Arguments>... arguments) {
+OwnedHandle make(api::Status (*create)(api::Handle*, Arguments...),
+                 OwnedHandle::deleter_type destroy, std::type_identity_t<Arguments>... arguments) {
   api::Handle handle = nullptr;
   check_blas(create(&handle, arguments...), "describe a product");
   return {handle, destroy};
 }
 
-void set(auto setter, const Owned& object, int attribute, auto value) {
+void set(auto setter, const OwnedHandle& object, int attribute, auto value) {
   check_blas(setter(object.get(), attribute, &value, sizeof value), "describe a product");
 }
 
 bool is_row_major(const proto::Matmul::Operand& matrix) { return matrix.column_stride() == 1; }
 
-Owned layout_of(const proto::Matmul& spec, const proto::Matmul::Operand& matrix, int64_t rows,
-                int64_t columns) {
+OwnedHandle layout_of(const proto::Matmul& spec, const proto::Matmul::Operand& matrix, int64_t rows,
+                      int64_t columns) {
   if (spec.batch_size() != 1 || matrix.batch_strides_size() != 1) {
     refuse("the executable is damaged: a product has not one batch dimension");
   }
   if (is_row_major(matrix)) std::swap(rows, columns);
   const bool is_double = spec.type() == static_cast<uint32_t>(ElementType::f64);
-  Owned layout = make(blas().cublasLtMatrixLayoutCreate, blas().cublasLtMatrixLayoutDestroy,
-                      is_double ? api::kF64 : api::kF32, rows, columns,
-                      is_row_major(matrix) ? matrix.row_stride() : matrix.column_stride());
+  OwnedHandle layout = make(blas().cublasLtMatrixLayoutCreate, blas().cublasLtMatrixLayoutDestroy,
+                            is_double ? api::kF64 : api::kF32, rows, columns,
+                            is_row_major(matrix) ? matrix.row_stride() : matrix.column_stride());
   const auto setter = blas().cublasLtMatrixLayoutSetAttribute;
   set(setter, layout, api::kBatchCount, static_cast<int32_t>(spec.batch(0)));
   set(setter, layout, api::kBatchStride, int64_t{matrix.batch_strides(0)});
@@ -98,7 +98,7 @@ Product::Product(const proto::cuda::Product& spec)
 /// The lowest bit of each of `steps` is what all columns of that matrix are aligned to, in
 /// elements.
 void Product::choose_algorithm(const std::array<int64_t, 3>& steps) {
-  const Owned preference =
+  const OwnedHandle preference =
       make(blas().cublasLtMatmulPreferenceCreate, blas().cublasLtMatmulPreferenceDestroy);
   const auto setter = blas().cublasLtMatmulPreferenceSetAttribute;
   set(setter, preference, api::kMostWorkspace, kWorkspaceBytes);

@@ -12,9 +12,9 @@ class Product;
 namespace hlod::cuda {
 
 /// One of the driver's or cuBLASLt's objects, with the function that destroys it.
-using Owned = std::unique_ptr<void, api::Status (*)(api::Handle)>;
+using OwnedHandle = std::unique_ptr<void, api::Status (*)(api::Handle)>;
 
-/// A matrix multiply, with the algorithm that cuBLASLt proposes for it. Use it during a Turn.
+/// A matrix multiply, with the algorithm that cuBLASLt proposes for it. Use it during a StreamLock.
 class Product {
  public:
   explicit Product(const proto::cuda::Product& spec);
@@ -26,7 +26,7 @@ class Product {
 
   bool is_double_;
   int64_t a_offset_, b_offset_;  ///< In bytes.
-  Owned product_, a_, b_, c_;
+  OwnedHandle product_, a_, b_, c_;
   api::Heuristic chosen_{};
 };
 

@@ -33,13 +33,13 @@ struct Step {
 };
 
 /// Steps that are queued without the host looking at a result, or else one that needs the host.
-struct Stretch {
+struct Segment {
   std::vector<Step> steps;
   std::optional<int64_t> launches;
   Graphs graphs;
 };
 
-using Block = std::list<Stretch>;
+using Block = std::list<Segment>;
 
 }  // namespace
 
@@ -51,9 +51,9 @@ struct Program::Prepared {
     for (const pb::Function& function : spec.functions()) load(function);
     spec.clear_functions();
     for (const pb::Block& block : spec.blocks()) {
-      Block stretches;
-      for (const pb::Step& step : block.steps()) append(stretches, step);
-      blocks.push_back(std::move(stretches));
+      Block segments;
+      for (const pb::Step& step : block.steps()) append(segments, step);
+      blocks.push_back(std::move(segments));
     }
   }
 
@@ -119,7 +119,7 @@ struct Program::Prepared {
 
   pb::Program spec;
   Memory constants;
-  std::vector<Owned> modules;
+  std::vector<OwnedHandle> modules;
   std::vector<api::Handle> functions;
   std::map<std::string, Product> products;
   std::vector<Block> blocks;
@@ -137,18 +137,18 @@ class Program::Run {
     }
   }
 
-  /// Holds no turn while the host works, since that may be waiting for another replica.
+  /// Holds no lock while the host works, since that may be waiting for another replica.
   void run(size_t block) {
-    for (Stretch& stretch : program_.blocks[block]) {
-      if (!stretch.launches) {
-        run(stretch.steps.front());
+    for (Segment& segment : program_.blocks[block]) {
+      if (!segment.launches) {
+        run(segment.steps.front());
         continue;
       }
-      const Turn turn;
-      const auto queue_steps = [&] { queue(stretch, turn.stream()); };
-      *stretch.launches < kSmallestGraph
+      const StreamLock stream_lock;
+      const auto queue_steps = [&] { queue(segment, stream_lock.stream()); };
+      *segment.launches < kSmallestGraph
           ? queue_steps()
-          : stretch.graphs.queue(addresses_, turn.stream(), queue_steps);
+          : segment.graphs.queue(addresses_, stream_lock.stream(), queue_steps);
     }
   }
 
@@ -192,8 +192,8 @@ class Program::Run {
     }
   }
 
-  void queue(const Stretch& stretch, api::Handle stream) {
-    for (const Step& step : stretch.steps) {
+  void queue(const Segment& segment, api::Handle stream) {
+    for (const Step& step : segment.steps) {
       const pb::Step& spec = step.spec;
       const auto operand = [&](int number) { return address(spec.operands(number)); };
       if (step.function) {
@@ -260,7 +260,7 @@ Program::Program(CudaTarget target, std::string_view code, std::string_view cons
 Program::~Program() {
   if (!prepared_) return;
   try {
-    const Turn turn;
+    const StreamLock stream_lock;
     synchronize();  // Its kernels may still be queued.
     prepared_.reset();
   } catch (const Error&) {
@@ -273,7 +273,7 @@ void Program::prepare() const {
     refuse("the executable was compiled for {}, but GPU {} ({}) is sm_{}; compile it again",
            to_string(target_), gpu().number, gpu().name, gpu().architecture);
   }
-  const Turn turn;
+  const StreamLock stream_lock;
   if (!prepared_) prepared_ = std::make_unique<Prepared>(code_, constants_);
 }
 

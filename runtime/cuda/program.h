@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "proto/options.h"
-#include "runtime/exec/program.h"
+#include "runtime/exec/cpu_program.h"
 
 namespace hlod::cuda {
 

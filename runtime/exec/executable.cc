@@ -11,7 +11,7 @@
 #include "runtime/cpu/mapped_code.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/program.h"
-#include "runtime/exec/program.h"
+#include "runtime/exec/cpu_program.h"
 #include "runtime/kernels/replicas/replicas.h"
 
 namespace hlod {

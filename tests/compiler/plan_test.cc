@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "compiler/backend/cpu/cpu_target.h"
+#include "compiler/backend/cpu/code_generator.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/pipeline.h"
 #include "compiler/read/read.h"

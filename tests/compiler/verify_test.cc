@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "compiler/backend/cpu/cpu_target.h"
+#include "compiler/backend/cpu/code_generator.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
 #include "compiler/pipeline.h"

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "compiler/backend/cpu/machine_code.h"
+#include "compiler/backend/cpu/emit/machine_code.h"
 #include "compiler/backend/cpu/unrolling.h"
 #include "proto/executable.pb.h"
 #include "runtime/abi/float_mode.h"
@@ -51,8 +51,8 @@ class Contender {
  public:
   Contender(const Variant& variant, Isa isa) {
     std::vector<uint64_t> immediates;
-    code_.emplace(
-        machine_code(generalise(variant.nest, variant.layout, immediates), isa, Effort::thorough));
+    code_.emplace(machine_code(parameterize(variant.nest, variant.layout, immediates), isa,
+                               Effort::thorough));
     proto::Kernel spec;
     spec.mutable_generated()->mutable_immediates()->Add(immediates.begin(), immediates.end());
     spec.mutable_generated()->set_units(variant.layout.units(variant.nest));

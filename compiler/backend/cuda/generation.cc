@@ -52,7 +52,7 @@ class Writer {
   }
 
   pb::Program program;
-  std::vector<compiler::KernelOrder> orders;
+  std::vector<compiler::KernelRequest> requests;
 
  private:
   void write(const Step& step, pb::Step& out) {
@@ -98,14 +98,15 @@ class Writer {
     written.set_threads(launch.kernel.threads);
     written.mutable_immediates()->Add(launch.immediates.begin(), launch.immediates.end());
 
-    const auto [entry, is_new] = functions_.emplace(launch.kernel.fingerprint(), orders.size());
+    const auto [entry, is_new] = functions_.emplace(launch.kernel.fingerprint(), requests.size());
     written.set_function(entry->second);
     if (!is_new) return;
     const int architecture = *target_.architecture;
-    orders.push_back({fmt::format("sm_{} {} ", architecture, assembler_version_) + entry->first,
-                      std::ssize(entry->first), [kernel = std::move(launch.kernel), architecture] {
-                        return compile(kernel, architecture);
-                      }});
+    requests.push_back({fmt::format("sm_{} {} ", architecture, assembler_version_) + entry->first,
+                        std::ssize(entry->first),
+                        [kernel = std::move(launch.kernel), architecture] {
+                          return compile(kernel, architecture);
+                        }});
   }
 
   pb::Operand& add_operand(const plan::Use& use, pb::Step& out) const {
@@ -144,8 +145,8 @@ std::string generate_program(const plan::Plan& plan, CudaTarget target, Assemble
     if (assembler_version.empty()) return;
     add_cubins(functions, *assembler, *target.architecture, progress_between(llvm_share, 1));
   };
-  for (const std::string& function :
-       compiler::find_or_compile(writer.orders, store, progress_between(0, llvm_share), assemble)) {
+  for (const std::string& function : compiler::find_or_compile(
+           writer.requests, store, progress_between(0, llvm_share), assemble)) {
     writer.program.add_functions()->ParseFromString(function);
   }
   return writer.program.SerializeAsString();

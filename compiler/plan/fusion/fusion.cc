@@ -9,8 +9,8 @@
 #include "compiler/ir/dim_lists.h"
 #include "compiler/plan/code_size.h"
 #include "compiler/plan/fusion/indexer.h"
+#include "compiler/plan/op_class.h"
 #include "compiler/plan/planning.h"
-#include "compiler/plan/roles.h"
 
 namespace hlod::plan {
 namespace {
@@ -105,9 +105,9 @@ bool reduces_vast_array(const hlo::Computation& code, const Instruction& in) {
 
 class Fuser {
  public:
-  Fuser(const hlo::Computation& computation, Fusing fusing)
+  Fuser(const hlo::Computation& computation, FusionMode fusion_mode)
       : code_(computation),
-        fuses_arithmetic_(fusing == Fusing::everything),
+        fuses_arithmetic_(fusion_mode == FusionMode::everything),
         repeats_(code_.size()),
         users_(code_.size()),
         updated_(code_.size()),
@@ -154,10 +154,10 @@ class Fuser {
   /// Views are cheap, and so is a little arithmetic that makes much from little.
   Repeat repeat_cost(Id id) const {
     const Instruction& in = code_[id];
-    const Role role = role_of(code_, id);
-    if (role == Role::alias) return repeats_[in.operands[0]];
+    const OpClass op_class = class_of(code_, id);
+    if (op_class == OpClass::alias) return repeats_[in.operands[0]];
     const Repeat from_memory{.bytes_read = in.shape->bytes()};
-    if (role != Role::pointwise || must_be_read_early(id)) return from_memory;
+    if (op_class != OpClass::pointwise || must_be_read_early(id)) return from_memory;
 
     const bool computes = !has(in.op, hlo::view) && in.op != Op::iota;
     Repeat total{true, 1, computes ? 1 : 0, code_size_of(in)};
@@ -187,8 +187,8 @@ class Fuser {
     const Instruction& in = code_[id];
     if (in.op == Op::parameter || in.op == Op::constant || in.shape->is_tuple()) return 0;
     const auto own = static_cast<double>(in.shape->bytes());
-    const Role role = role_of(code_, id);
-    if (role != Role::pointwise && role != Role::alias) return own;
+    const OpClass op_class = class_of(code_, id);
+    if (op_class != OpClass::pointwise && op_class != OpClass::alias) return own;
     double most = 0;
     for (const Id operand : in.operands) most = std::max(most, held_bytes_[operand]);
     return std::min(most, own);
@@ -205,20 +205,20 @@ class Fuser {
 
   void decide(Id id) {
     const Instruction& in = code_[id];
-    switch (role_of(code_, id)) {
-      case Role::given:
+    switch (class_of(code_, id)) {
+      case OpClass::given:
         if (in.op == Op::constant && in.shape->elements() == 1) {
           fusion_.stored_by[id] = Fusion::kInlined;
         }
         return;
-      case Role::alias:
+      case OpClass::alias:
         fusion_.stored_by[id] = Fusion::kInlined;
         return demands_[in.operands[0]].add(demands_[id]);
-      case Role::pointwise: return decide_pointwise(id);
-      case Role::reduction: return start_reduction(id);
-      case Role::placement: return start_placement(id);
-      case Role::library:
-      case Role::control: break;
+      case OpClass::pointwise: return decide_pointwise(id);
+      case OpClass::reduction: return start_reduction(id);
+      case OpClass::placement: return start_placement(id);
+      case OpClass::library:
+      case OpClass::control: break;
     }
     for (const Id operand : in.operands) {
       need_in_memory(in.op == Op::dot ? as_strided(code_, operand).source : operand, id);
@@ -256,8 +256,8 @@ class Fuser {
 
   /// The code that a group gains by using a value, not counting a decision to fuse it.
   int size_of_use(Id id, int group) const {
-    const Role role = role_of(code_, id);
-    const bool is_new_array = role != Role::pointwise && role != Role::alias &&
+    const OpClass op_class = class_of(code_, id);
+    const bool is_new_array = op_class != OpClass::pointwise && op_class != OpClass::alias &&
                               code_[id].op != Op::constant && demands_[id].group != group;
     return is_new_array ? kArrayCodeSize : repeats_[id].code_size;
   }
@@ -381,8 +381,8 @@ class Fuser {
 
 }  // namespace
 
-Fusion fuse(const hlo::Computation& computation, Fusing fusing) {
-  return Fuser(computation, fusing).run();
+Fusion fuse(const hlo::Computation& computation, FusionMode fusion_mode) {
+  return Fuser(computation, fusion_mode).run();
 }
 
 }  // namespace hlod::plan

@@ -29,12 +29,12 @@ struct Fusion {
   std::vector<bool> contracted;
 };
 
-enum class Fusing {
+enum class FusionMode {
   views,  ///< Each nest computes one op, reading its operands through their views.
   everything,
 };
 
 /// Decides which values ever reach memory, in one backward sweep.
-Fusion fuse(const hlo::Computation& computation, Fusing fusing);
+Fusion fuse(const hlo::Computation& computation, FusionMode fusion_mode);
 
 }  // namespace hlod::plan

@@ -9,7 +9,7 @@
 #include "compiler/ir/dim_lists.h"
 #include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
-#include "compiler/plan/roles.h"
+#include "compiler/plan/op_class.h"
 
 namespace hlod::plan {
 namespace {
@@ -56,7 +56,7 @@ Domain domain_of(const hlo::Computation& code, const Group& group) {
 class GroupBuilder {
  public:
   GroupBuilder(const hlo::Module& module, const hlo::Computation& code, const Fusion& fusion,
-               int group, const Domain& domain, const Space& space)
+               int group, const Domain& domain, const IterationSpace& space)
       : module_(module),
         code_(code),
         fusion_(fusion),
@@ -343,7 +343,7 @@ class GroupBuilder {
 LoweredGroup lower_group(const hlo::Module& module, const hlo::Computation& computation,
                          const Fusion& fusion, int group) {
   const Domain domain = domain_of(computation, fusion.groups[group]);
-  for (Space space(joined({domain.parallel, domain.reduced}));;) {
+  for (IterationSpace space(joined({domain.parallel, domain.reduced}));;) {
     GroupBuilder builder(module, computation, fusion, group, domain, space);
     builder.build();
     if (!builder.indexer().refine(space)) return builder.finish();

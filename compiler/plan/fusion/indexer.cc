@@ -10,23 +10,23 @@ namespace hlod::plan {
 using hlo::Attr;
 using hlo::Op;
 
-Space::Space(IntSpan dims) {
+IterationSpace::IterationSpace(IntSpan dims) {
   for (const int64_t size : dims) factors_.push_back(size == 1 ? Ints{} : Ints{size});
 }
 
-Ints Space::extents() const {
+Ints IterationSpace::extents() const {
   Ints all;
   for (const Ints& factors : factors_) all.insert(all.end(), factors.begin(), factors.end());
   return all;
 }
 
-int Space::axes_of_first(int dims) const {
+int IterationSpace::axes_of_first(int dims) const {
   size_t axes = 0;
   for (int dim = 0; dim < dims; ++dim) axes += factors_[dim].size();
   return static_cast<int>(axes);
 }
 
-void Space::split(int axis, int64_t inner_extent) {
+void IterationSpace::split(int axis, int64_t inner_extent) {
   for (Ints& factors : factors_) {
     if (axis < std::ssize(factors)) {
       factors[axis] /= inner_extent;
@@ -56,7 +56,7 @@ Address operator*(Address a, int64_t factor) {
   return a;
 }
 
-Indexer::Indexer(const Space& space, NestBuilder& builder)
+Indexer::Indexer(const IterationSpace& space, NestBuilder& builder)
     : space_(space), extents_(space.extents()), builder_(builder) {
   if (std::ssize(extents_) > kMostAxes) refuse("it would take more than 2^{} steps", kMostAxes);
 }
@@ -188,7 +188,7 @@ Address Indexer::through_view(const hlo::Instruction& view, const hlo::Shape& op
   return from;
 }
 
-bool Indexer::refine(Space& space) const {
+bool Indexer::refine(IterationSpace& space) const {
   if (wanted_split_) space.split(wanted_split_->first, wanted_split_->second);
   return wanted_split_.has_value();
 }
@@ -200,7 +200,7 @@ bool is_static_view(Op op) {
 namespace {
 
 /// One stride per dimension, if the axes of each run on from one another.
-std::optional<Ints> strides_by_dim(const Address& number, const Space& space, int rank) {
+std::optional<Ints> strides_by_dim(const Address& number, const IterationSpace& space, int rank) {
   if (!number.terms.empty()) return std::nullopt;
   Ints strides(rank);
   for (int dim = 0, axis = 0; dim < rank; ++dim) {
@@ -219,7 +219,7 @@ StridedView as_strided(const hlo::Computation& computation, hlo::Id id) {
   constexpr int kDeepest = 16;
   const hlo::Shape& shape = *computation[id].shape;
   StridedView best{id, 0, row_major_strides(shape.dims)};
-  for (Space space(shape.dims); is_static_view(computation[id].op);) {
+  for (IterationSpace space(shape.dims); is_static_view(computation[id].op);) {
     NestBuilder unused;
     Indexer indexer(space, unused);
     Address number = indexer.flatten(indexer.coordinates(0, shape.rank()), shape.dims);

@@ -10,9 +10,9 @@ namespace hlod::plan {
 
 /// The axes of a nest, as the factors of each dimension that it runs over. A dimension starts as
 /// one axis, and is split where a reshape needs that to keep addresses linear.
-class Space {
+class IterationSpace {
  public:
-  explicit Space(IntSpan dims);
+  explicit IterationSpace(IntSpan dims);
 
   Ints extents() const;
   /// How many axes the first `dims` dimensions have.
@@ -34,7 +34,7 @@ using Coordinates = std::vector<Address>;
 /// other ops take it apart into coordinates.
 class Indexer {
  public:
-  Indexer(const Space& space, NestBuilder& builder);
+  Indexer(const IterationSpace& space, NestBuilder& builder);
 
   Address constant(int64_t value) const { return {0, value, Ints(extents_.size())}; }
   /// The coordinates along `count` of the space's dimensions.
@@ -51,13 +51,13 @@ class Indexer {
                        const Address& number);
 
   /// Splits an axis of `space`, if that would have saved a division. The work must then be redone.
-  bool refine(Space& space) const;
+  bool refine(IterationSpace& space) const;
 
  private:
   std::optional<Coordinates> unflatten_linearly(const Address& number, IntSpan dims);
   Address term(NodeId node, int64_t largest);
 
-  const Space& space_;
+  const IterationSpace& space_;
   Ints extents_;
   NestBuilder& builder_;
   std::map<NodeId, int64_t> largest_;

@@ -84,9 +84,9 @@ class RoutineMaker {
   }
 
   int work_of(KernelId id) {
-    const auto [entry, is_new] = works_.try_emplace(id, routine_.works.size());
+    const auto [entry, is_new] = callees_.try_emplace(id, routine_.callees.size());
     const Kernel& kernel = plan_.kernels[id];
-    if (is_new) routine_.works.push_back({kernel.nest, kernel.spec.copy().bytes()});
+    if (is_new) routine_.callees.push_back({kernel.nest, kernel.spec.copy().bytes()});
     return entry->second;
   }
 
@@ -94,7 +94,7 @@ class RoutineMaker {
   Routine routine_;
   Step call_;
   std::map<BufferId, int> slots_;
-  std::map<KernelId, int> works_;
+  std::map<KernelId, int> callees_;
 };
 
 void form_routines(Plan& plan, Block& block, double times) {

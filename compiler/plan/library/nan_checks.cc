@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "compiler/plan/roles.h"
+#include "compiler/plan/op_class.h"
 
 namespace hlod::plan {
 
@@ -13,8 +13,8 @@ std::vector<std::pair<Value, Kernel>> nan_checks(const hlo::Module& module,
   const bool is_argument = in.op == hlo::Op::parameter && &computation == &module.entry();
   // A NaN constant is often a filler that is never chosen, so it counts only once an op passes it
   // on.
-  const bool only_moves =
-      role_of(computation, id) == Role::given || has(in.op, hlo::view) || in.op == hlo::Op::iota;
+  const bool only_moves = class_of(computation, id) == OpClass::given || has(in.op, hlo::view) ||
+                          in.op == hlo::Op::iota;
   if (only_moves && !is_argument) return {};
 
   std::vector<std::string> operands;

@@ -8,7 +8,7 @@
 #include "compiler/plan/planning.h"
 #include "compiler/read/hlo_proto/reader.h"
 #include "compiler/read/hlo_proto/writer.h"
-#include "runtime/exec/program.h"
+#include "runtime/exec/cpu_program.h"
 #include "tests/fuzz/libfuzzer/refusal.h"
 
 namespace hlod::fuzz {

@@ -32,14 +32,14 @@ struct Scope {
 
 class NestEmitter {
  public:
-  NestEmitter(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+  NestEmitter(llvm::IRBuilderBase& ir, const ParameterizedKernel& kernel, Isa isa,
               const NestArguments& arguments)
       : ir_(ir),
         arguments_(arguments),
         nest_(kernel.nest),
         layout_(kernel.layout),
         folds_(kernel.folds),
-        leaders_(kernel.leaders),
+        leaders_(kernel.bases),
         isa_(isa),
         machine_(codegen::machine_of(isa)),
         varies_(variation(nest_)),
@@ -441,7 +441,7 @@ class NestEmitter {
 
 }  // namespace
 
-void emit_nest(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+void emit_nest(llvm::IRBuilderBase& ir, const ParameterizedKernel& kernel, Isa isa,
                const NestArguments& arguments) {
   NestEmitter(ir, kernel, isa, arguments).emit();
 }
@@ -460,7 +460,7 @@ llvm::Function* new_generated_function(llvm::Module& module) {
   return function;
 }
 
-void emit_kernel(llvm::Module& module, const GeneralKernel& kernel, Isa isa) {
+void emit_kernel(llvm::Module& module, const ParameterizedKernel& kernel, Isa isa) {
   llvm::Function* function = new_generated_function(module);
   llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", function));
   const auto item = [&](llvm::Type* type, int argument, size_t index) {

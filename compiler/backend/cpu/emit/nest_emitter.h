@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "compiler/backend/cpu/general_kernel.h"
+#include "compiler/backend/cpu/parameterized_kernel.h"
 
 namespace llvm {
 class Function;
@@ -25,13 +25,13 @@ struct NestArguments {
 
 /// Emits the kernel where `ir` stands. The IR is final: it is already vectorised and hoisted, so
 /// that none of LLVM's IR passes need run.
-void emit_nest(llvm::IRBuilderBase& ir, const GeneralKernel& kernel, Isa isa,
+void emit_nest(llvm::IRBuilderBase& ir, const ParameterizedKernel& kernel, Isa isa,
                const NestArguments& arguments);
 
 /// A GeneratedFunction with no body yet.
 llvm::Function* new_generated_function(llvm::Module& module);
 
 /// Adds the kernel to `module` as a GeneratedFunction.
-void emit_kernel(llvm::Module& module, const GeneralKernel& kernel, Isa isa);
+void emit_kernel(llvm::Module& module, const ParameterizedKernel& kernel, Isa isa);
 
 }  // namespace hlod::cpu

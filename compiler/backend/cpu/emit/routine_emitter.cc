@@ -15,10 +15,10 @@ namespace {
 
 class RoutineEmitter {
  public:
-  RoutineEmitter(llvm::Function& function, const GeneralRoutine& general, Isa isa)
+  RoutineEmitter(llvm::Function& function, const ParameterizedRoutine& parameterized, Isa isa)
       : function_(function),
-        general_(general),
-        routine_(*general.routine),
+        general_(parameterized),
+        routine_(*parameterized.routine),
         isa_(isa),
         ir_(new_block()) {}
 
@@ -88,18 +88,18 @@ class RoutineEmitter {
   }
 
   void call(const plan::Step& step) {
-    if (!routine_.works[step.kernel].nest) {
+    if (!routine_.callees[step.kernel].nest) {
       if (step.uses[0].buffer == step.uses[1].buffer) return;
-      return copy(buffer(step, 0), buffer(step, 1), routine_.works[step.kernel].copied_bytes);
+      return copy(buffer(step, 0), buffer(step, 1), routine_.callees[step.kernel].copied_bytes);
     }
-    const GeneralRoutine::Work& work = general_.works[step.kernel];
-    emit_nest(ir_, work.kernel, isa_,
+    const ParameterizedRoutine::Callee& callee = general_.callees[step.kernel];
+    emit_nest(ir_, callee.kernel, isa_,
               {.buffer = [&](int number) { return buffer(step, number); },
-               .offset = [&](size_t address) { return ir_.getInt64(work.offsets[address]); },
+               .offset = [&](size_t address) { return ir_.getInt64(callee.offsets[address]); },
                .immediates = ir_.CreateConstGEP1_64(ir_.getInt64Ty(), function_.getArg(1),
-                                                    work.first_immediate),
+                                                    callee.first_immediate),
                .begin = ir_.getInt64(0),
-               .end = ir_.getInt64(work.units),
+               .end = ir_.getInt64(callee.units),
                .library = function_.getArg(4)});
   }
 
@@ -141,7 +141,7 @@ class RoutineEmitter {
   }
 
   llvm::Function& function_;
-  const GeneralRoutine& general_;
+  const ParameterizedRoutine& general_;
   const plan::Routine& routine_;
   Isa isa_;
   llvm::IRBuilder<> ir_;
@@ -161,7 +161,7 @@ void inline_copies(llvm::Function& function) {
 
 }  // namespace
 
-void emit_routine(llvm::Module& module, const GeneralRoutine& routine, Isa isa) {
+void emit_routine(llvm::Module& module, const ParameterizedRoutine& routine, Isa isa) {
   llvm::Function* function = new_generated_function(module);
   RoutineEmitter(*function, routine, isa).emit();
   // The one IR pass that hlod runs: it moves what the stack holds into registers.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/backend/cpu/general_routine.h"
+#include "compiler/backend/cpu/parameterized_routine.h"
 
 namespace llvm {
 class Module;
@@ -9,6 +9,6 @@ class Module;
 namespace hlod::cpu {
 
 /// Adds the routine to `module` as a GeneratedFunction of one unit.
-void emit_routine(llvm::Module& module, const GeneralRoutine& routine, Isa isa);
+void emit_routine(llvm::Module& module, const ParameterizedRoutine& routine, Isa isa);
 
 }  // namespace hlod::cpu

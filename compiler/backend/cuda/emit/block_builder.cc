@@ -64,7 +64,7 @@ Value* BlockBuilder::shuffle(Value* value, int bits) {
   return CreateBitCast(result, value->getType());
 }
 
-Value* BlockBuilder::mailbox(Value* thread) {
+Value* BlockBuilder::exchange_slot(Value* thread) {
   return CreateGEP(getInt64Ty(), shared_memory("mailboxes", int64_t{8} * kernel_.threads), thread);
 }
 

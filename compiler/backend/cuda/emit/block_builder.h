@@ -26,7 +26,7 @@ class BlockBuilder : public llvm::IRBuilder<> {
   /// What `value` is in the thread of this warp whose number differs by `bits`.
   llvm::Value* shuffle(llvm::Value* value, int bits);
   /// Shared memory that has a word of 64 bits for each thread.
-  llvm::Value* mailbox(llvm::Value* thread);
+  llvm::Value* exchange_slot(llvm::Value* thread);
 
   void when(llvm::Value* condition, Body body);
   /// Runs `body` for as long as `condition` holds.

@@ -153,12 +153,12 @@ class StageEmitter {
     for (; distance < std::min(span, kWarp); distance *= 2) add(ir_.shuffle(total, distance));
     if (distance < span) {
       Value* result = totals_[accumulator][0];
-      ir_.CreateStore(total, ir_.mailbox(ir_.thread()));
+      ir_.CreateStore(total, ir_.exchange_slot(ir_.thread()));
       ir_.barrier();
       ir_.when(ir_.CreateIsNull(lane_), [&] {
         for (int other = distance; other < span; other += distance) {
           add(ir_.CreateLoad(type_of(id),
-                             ir_.mailbox(ir_.CreateAdd(ir_.thread(), ir_.getInt32(other)))));
+                             ir_.exchange_slot(ir_.CreateAdd(ir_.thread(), ir_.getInt32(other)))));
         }
         ir_.CreateStore(total, result);
       });

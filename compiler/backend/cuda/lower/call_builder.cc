@@ -13,7 +13,7 @@ BufferId add_buffer(plan::Plan& plan, int64_t bytes) {
   return static_cast<BufferId>(plan.buffers.size() - 1);
 }
 
-Draft::Draft(IntSpan parallel, IntSpan reduced) {
+CallBuilder::CallBuilder(IntSpan parallel, IntSpan reduced) {
   const auto add_axes = [&](IntSpan dims) {
     for (const int64_t extent : dims) {
       axes_.push_back(extent == 1 ? -1 : nest().axes());
@@ -25,56 +25,56 @@ Draft::Draft(IntSpan parallel, IntSpan reduced) {
   add_axes(reduced);
 }
 
-Address Draft::fixed(int64_t number) const {
+Address CallBuilder::fixed(int64_t number) const {
   return {0, number, Ints(axes_.size() - std::ranges::count(axes_, -1))};
 }
 
-Address Draft::along(int dim) const {
+Address CallBuilder::along(int dim) const {
   Address at = fixed(0);
   if (axes_[dim] >= 0) at.strides[axes_[dim]] = 1;
   return at;
 }
 
-Address Draft::strided(IntSpan strides, int first) const {
+Address CallBuilder::strided(IntSpan strides, int first) const {
   Address at = fixed(0);
   for (const int64_t stride : strides) at = at + along(first++) * stride;
   return at;
 }
 
-Address Draft::term(NodeId number) const {
+Address CallBuilder::term(NodeId number) const {
   Address at = fixed(0);
   at.terms.push_back({number, 1});
   return at;
 }
 
-NodeId Draft::select(NodeId test, NodeId yes, NodeId no) {
+NodeId CallBuilder::select(NodeId test, NodeId yes, NodeId no) {
   return test == truth() ? yes : apply(ScalarOp::select, test, yes, no);
 }
 
-NodeId Draft::is_below(NodeId x, int64_t limit) {
+NodeId CallBuilder::is_below(NodeId x, int64_t limit) {
   return apply_with(ScalarOp::less, bitcast(x, u64), limit);
 }
 
-NodeId Draft::read(ElementType type, BufferId buffer, Address at) {
+NodeId CallBuilder::read(ElementType type, BufferId buffer, Address at) {
   at.buffer = number_of(buffer);
   return load(type, at);
 }
 
-void Draft::write(BufferId buffer, Address at, NodeId value) {
+void CallBuilder::write(BufferId buffer, Address at, NodeId value) {
   nest().stores.push_back(store(buffer, std::move(at), value));
 }
 
-void Draft::write_total(BufferId buffer, Address at, NodeId value) {
+void CallBuilder::write_total(BufferId buffer, Address at, NodeId value) {
   nest().totals.push_back(store(buffer, std::move(at), value));
 }
 
-NodeId Draft::sum(NodeId value) {
+NodeId CallBuilder::sum(NodeId value) {
   const NodeId total = accumulator(type(value), 0);
   nest().accumulators.push_back({total, bits(type(value), 0), apply(ScalarOp::add, total, value)});
   return total;
 }
 
-std::vector<NodeId> Draft::replay(const Nest& other, const Source& source) {
+std::vector<NodeId> CallBuilder::replay(const Nest& other, const Source& source) {
   std::vector<NodeId> now;
   const auto again = [&](const Node& node) {
     if (node.has_address()) {
@@ -95,7 +95,7 @@ std::vector<NodeId> Draft::replay(const Nest& other, const Source& source) {
   return now;
 }
 
-std::vector<NodeId> Draft::call(const Nest& function, std::span<const NodeId> arguments) {
+std::vector<NodeId> CallBuilder::call(const Nest& function, std::span<const NodeId> arguments) {
   const std::vector<NodeId> now =
       replay(function, [&](const Node&, const Address& from) { return arguments[from.buffer]; });
   std::vector<NodeId> results;
@@ -103,7 +103,7 @@ std::vector<NodeId> Draft::call(const Nest& function, std::span<const NodeId> ar
   return results;
 }
 
-Step Draft::finish(plan::Plan& plan) {
+Step CallBuilder::finish(plan::Plan& plan) {
   Nest nest = NestBuilder::finish();
   // A buffer that only dead nodes read is dropped.
   std::vector<BufferId> buffers;
@@ -117,12 +117,12 @@ Step Draft::finish(plan::Plan& plan) {
   return plan::CallMaker(plan).nest(std::move(nest), buffers, 1);
 }
 
-Store Draft::store(BufferId buffer, Address at, NodeId value) {
+Store CallBuilder::store(BufferId buffer, Address at, NodeId value) {
   at.buffer = number_of(buffer);
   return {value, address(at)};
 }
 
-int Draft::number_of(BufferId buffer) {
+int CallBuilder::number_of(BufferId buffer) {
   if (buffer < 0) return buffer;
   const auto number = std::ranges::find(buffers_, buffer) - buffers_.begin();
   if (number == std::ssize(buffers_)) buffers_.push_back(buffer);

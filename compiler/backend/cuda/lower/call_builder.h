@@ -18,9 +18,9 @@ using plan::operator*;
 BufferId add_buffer(plan::Plan& plan, int64_t bytes);
 
 /// A call of a new nest, written by hand. Its numbers are s64.
-class Draft : public plan::NestBuilder {
+class CallBuilder : public plan::NestBuilder {
  public:
-  explicit Draft(IntSpan parallel, IntSpan reduced = {});
+  explicit CallBuilder(IntSpan parallel, IntSpan reduced = {});
 
   /// The coordinate along a dimension. The reduced ones follow the parallel ones.
   Address along(int dim) const;

@@ -10,14 +10,14 @@ constexpr int64_t kLargeCopy = int64_t{256} << 10;
 
 void lower_copy(Lowering& out, int64_t bytes, Buffers buffers) {
   const int size = 1 << std::countr_zero<uint64_t>(bytes | 4);
-  Draft draft(Ints{bytes / size});
-  draft.write(buffers[1], draft.along(0),
-              draft.read(unsigned_of_size(size), buffers[0], draft.along(0)));
-  out.add(draft);
+  CallBuilder builder(Ints{bytes / size});
+  builder.write(buffers[1], builder.along(0),
+                builder.read(unsigned_of_size(size), buffers[0], builder.along(0)));
+  out.add(builder);
 }
 
-Sorting sorting_of(const proto::Sort& spec) {
-  Sorting sorting{spec.outer(), spec.length(), spec.inner(), {}, decode(spec.less().body())};
+SortSpec sort_spec_of(const proto::Sort& spec) {
+  SortSpec sorting{spec.outer(), spec.length(), spec.inner(), {}, decode(spec.less().body())};
   for (const uint32_t type : spec.types()) sorting.types.push_back(static_cast<ElementType>(type));
   return sorting;
 }
@@ -43,14 +43,14 @@ void lower_call(Lowering& out, const Step& call, plan::Kernel kernel) {
     case Spec::kScatter: return lower_scatter(out, spec.scatter(), buffers);
     case Spec::kSelectAndScatter:
       return lower_select_and_scatter(out, spec.select_and_scatter(), buffers);
-    case Spec::kSort: return lower_sort(out, sorting_of(spec.sort()), buffers);
+    case Spec::kSort: return lower_sort(out, sort_spec_of(spec.sort()), buffers);
     case Spec::kTopK: return lower_top_k(out, spec.top_k(), buffers);
     default: return;
   }
 }
 
 /// Marks the steps' nests as generated, if there is code for all of them.
-bool adopt(plan::Plan& plan, const Block& steps) {
+bool mark_generated(plan::Plan& plan, const Block& steps) {
   std::vector<plan::Kernel*> kernels;
   plan::for_each_step(steps, [&](const Step& step) {
     if (step.kind != Step::Kind::call || !plan.kernels[step.kernel].nest) return;
@@ -97,7 +97,7 @@ void lower_block(plan::Plan& plan, CudaTarget target, const std::vector<bool>& w
           step.uses.size() == 3 && widened[step.uses[0].buffer] && widened[step.uses[1].buffer];
       Lowering out{plan, target, target.fast || is_narrow};
       lower_call(out, step, plan.kernels[step.kernel]);
-      if (adopt(plan, out.steps)) {
+      if (mark_generated(plan, out.steps)) {
         std::ranges::move(out.steps, std::back_inserter(lowered));
         continue;
       }

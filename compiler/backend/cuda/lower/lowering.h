@@ -23,7 +23,7 @@ struct Lowering {
   bool tf32 = false;  ///< For a product: the target allows it, or it would change no factor.
   Block steps;
 
-  void add(Draft& draft) { steps.push_back(draft.finish(plan)); }
+  void add(CallBuilder& builder) { steps.push_back(builder.finish(plan)); }
 };
 
 void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers);
@@ -32,13 +32,13 @@ void lower_scatter(Lowering& out, const proto::Scatter& spec, Buffers buffers);
 void lower_select_and_scatter(Lowering& out, const proto::SelectAndScatter& spec, Buffers buffers);
 
 /// Sorts rows in place, as proto::Sort says.
-struct Sorting {
+struct SortSpec {
   int64_t outer, length, inner;
   std::vector<ElementType> types;
   Nest less;
   bool has_ties = true;
 };
-void lower_sort(Lowering& out, Sorting sorting, Buffers buffers);
+void lower_sort(Lowering& out, SortSpec sorting, Buffers buffers);
 /// The comparator of one array of unsigned integers.
 Nest plain_less(ElementType type);
 void lower_top_k(Lowering& out, const proto::TopK& spec, Buffers buffers);

@@ -21,21 +21,21 @@ Ints ints(const google::protobuf::RepeatedField<int64_t>& list) {
   return {list.begin(), list.end()};
 }
 
-Address element(const Draft& draft, const Matrix& matrix, int row, int column) {
-  return draft.fixed(matrix.offset()) + draft.strided(ints(matrix.batch_strides())) +
-         draft.along(row) * matrix.row_stride() + draft.along(column) * matrix.column_stride();
+Address element(const CallBuilder& builder, const Matrix& matrix, int row, int column) {
+  return builder.fixed(matrix.offset()) + builder.strided(ints(matrix.batch_strides())) +
+         builder.along(row) * matrix.row_stride() + builder.along(column) * matrix.column_stride();
 }
 
 void multiply_in_nest(Lowering& out, const proto::Matmul& spec, Buffers buffers) {
   const auto type = static_cast<ElementType>(spec.type());
   const Ints dims = joined({ints(spec.batch()), {spec.m(), spec.n()}});
   const int m = spec.batch_size(), n = m + 1, k = m + 2;
-  Draft draft(dims, Ints{spec.k()});
-  const NodeId a = draft.read(type, buffers[0], element(draft, spec.a(), m, k));
-  const NodeId b = draft.read(type, buffers[1], element(draft, spec.b(), k, n));
-  draft.write_total(buffers[2], draft.strided(row_major_strides(dims)),
-                    draft.sum(draft.apply(ScalarOp::multiply, a, b)));
-  out.add(draft);
+  CallBuilder builder(dims, Ints{spec.k()});
+  const NodeId a = builder.read(type, buffers[0], element(builder, spec.a(), m, k));
+  const NodeId b = builder.read(type, buffers[1], element(builder, spec.b(), k, n));
+  builder.write_total(buffers[2], builder.strided(row_major_strides(dims)),
+                      builder.sum(builder.apply(ScalarOp::multiply, a, b)));
+  out.add(builder);
 }
 
 Matrix matrix_of(int64_t offset, int64_t batch_stride, int64_t row_stride, int64_t column_stride) {
@@ -79,10 +79,10 @@ BufferId make_fit(Lowering& out, ElementType type, BufferId buffer, Matrix& matr
   dims.insert(dims.end(), {by_columns ? columns : rows, by_columns ? rows : columns});
   const int outer = static_cast<int>(batch.size());
   const BufferId dense = add_buffer(out.plan, product(dims) * byte_size(type));
-  Draft draft(dims);
-  const Address from = element(draft, matrix, outer + by_columns, outer + !by_columns);
-  draft.write(dense, draft.strided(row_major_strides(dims)), draft.read(type, buffer, from));
-  out.add(draft);
+  CallBuilder builder(dims);
+  const Address from = element(builder, matrix, outer + by_columns, outer + !by_columns);
+  builder.write(dense, builder.strided(row_major_strides(dims)), builder.read(type, buffer, from));
+  out.add(builder);
   matrix = *in_library_form(
       matrix_of(0, rows * columns, by_columns ? 1 : columns, by_columns ? rows : 1),
       Ints{product(batch)}, rows, columns);
@@ -129,20 +129,21 @@ class Convolver {
   void directly() {
     const Ints dims = joined({{spec_.batch()}, places_, {spec_.groups(), outputs_}});
     const int group = rank_ + 1, first_tap = rank_ + 3;
-    Draft draft(dims, taps_);
-    const NodeId x = input(draft, draft.along(0), 1, first_tap, group);
+    CallBuilder builder(dims, taps_);
+    const NodeId x = input(builder, builder.along(0), 1, first_tap, group);
     const Address weight =
-        draft.strided(row_major_strides(taps_), first_tap) * spec_.output_features() +
-        draft.strided(Ints{outputs_, 1}, group);
-    const NodeId term = draft.apply(ScalarOp::multiply, x, draft.read(type_, buffers_[1], weight));
-    draft.write_total(buffers_[2], draft.strided(row_major_strides(dims)), draft.sum(term));
-    out_.add(draft);
+        builder.strided(row_major_strides(taps_), first_tap) * spec_.output_features() +
+        builder.strided(Ints{outputs_, 1}, group);
+    const NodeId term =
+        builder.apply(ScalarOp::multiply, x, builder.read(type_, buffers_[1], weight));
+    builder.write_total(buffers_[2], builder.strided(row_major_strides(dims)), builder.sum(term));
+    out_.add(builder);
   }
 
   void through_patches(int64_t first, int64_t images) {
     const Ints dims = joined({{spec_.groups(), images}, places_, taps_});
     const BufferId patches = add_buffer(out_.plan, product(dims) * byte_size(type_));
-    Draft gather(dims);
+    CallBuilder gather(dims);
     gather.write(patches, gather.strided(row_major_strides(dims)),
                  input(gather, gather.along(1) + gather.fixed(first), 2, rank_ + 2, 0));
     out_.add(gather);
@@ -152,7 +153,7 @@ class Convolver {
     const int64_t rows = images * product(places_);
     const BufferId piece = add_buffer(out_.plan, rows * spec_.output_features() * byte_size(type_));
     multiply(patches, images, piece);
-    Draft place(Ints{rows, spec_.groups(), outputs_});
+    CallBuilder place(Ints{rows, spec_.groups(), outputs_});
     place.write(buffers_[2],
                 place.strided(Ints{spec_.output_features(), outputs_, 1}) +
                     place.fixed(first * product(places_) * spec_.output_features()),
@@ -172,31 +173,32 @@ class Convolver {
     lower_matmul(out_, std::move(spec), {{patches, buffers_[1], result}});
   }
 
-  /// The element under a tap, or zero. The numbers say where the draft has which dimensions.
-  NodeId input(Draft& draft, Address at, int first_place, int first_tap, int group) const {
-    NodeId is_there = draft.truth();
+  /// The element under a tap, or zero. The numbers say where the builder has which dimensions.
+  NodeId input(CallBuilder& builder, Address at, int first_place, int first_tap, int group) const {
+    NodeId is_there = builder.truth();
     for (int d = 0; d < rank_; ++d) {
       const proto::Convolution::Dimension& dim = spec_.spatial(d);
-      Address along = draft.along(first_place + d) * dim.stride() +
-                      draft.along(first_tap + d) * dim.kernel_dilation() +
-                      draft.fixed(-dim.padding_low());
+      Address along = builder.along(first_place + d) * dim.stride() +
+                      builder.along(first_tap + d) * dim.kernel_dilation() +
+                      builder.fixed(-dim.padding_low());
       const int64_t last = (dim.output() - 1) * dim.stride() +
                            (dim.kernel() - 1) * dim.kernel_dilation() - dim.padding_low();
       if (dim.padding_low() > 0 || last >= dim.input() || dim.input_dilation() > 1) {
-        NodeId x = draft.number(along);
-        NodeId is_inside = draft.is_below(x, (dim.input() - 1) * dim.input_dilation() + 1);
+        NodeId x = builder.number(along);
+        NodeId is_inside = builder.is_below(x, (dim.input() - 1) * dim.input_dilation() + 1);
         if (dim.input_dilation() > 1) {
-          const NodeId rest = draft.apply_with(ScalarOp::remainder, x, dim.input_dilation());
-          is_inside = draft.both(is_inside, draft.apply_with(ScalarOp::equal, rest, 0));
-          x = draft.apply_with(ScalarOp::divide, x, dim.input_dilation());
+          const NodeId rest = builder.apply_with(ScalarOp::remainder, x, dim.input_dilation());
+          is_inside = builder.both(is_inside, builder.apply_with(ScalarOp::equal, rest, 0));
+          x = builder.apply_with(ScalarOp::divide, x, dim.input_dilation());
         }
-        along = draft.term(draft.select(is_inside, x, draft.number(0)));
-        is_there = draft.both(is_there, is_inside);
+        along = builder.term(builder.select(is_inside, x, builder.number(0)));
+        is_there = builder.both(is_there, is_inside);
       }
       at = at * dim.input() + along;
     }
-    at = at * spec_.features() + draft.along(group) * features_ + draft.along(first_tap + rank_);
-    return draft.select(is_there, draft.read(type_, buffers_[0], at), draft.bits(type_, 0));
+    at =
+        at * spec_.features() + builder.along(group) * features_ + builder.along(first_tap + rank_);
+    return builder.select(is_there, builder.read(type_, buffers_[0], at), builder.bits(type_, 0));
   }
 
   Lowering& out_;

@@ -16,44 +16,46 @@ constexpr int64_t kFewestTransposed = 1 << 16;
 constexpr size_t kMostTiles = 4;
 constexpr int64_t kLongestReduction = 1 << 16, kPieceOfReduction = 1 << 13;
 
-/// An address of another nest, given what each of its axes is in the draft.
-Address moved(const Draft& draft, const Address& old, std::span<const Address> axes) {
-  Address at = draft.fixed(old.offset);
+/// An address of another nest, given what each of its axes is in the builder.
+Address moved(const CallBuilder& builder, const Address& old, std::span<const Address> axes) {
+  Address at = builder.fixed(old.offset);
   at.terms = old.terms;
   for (size_t axis = 0; axis < axes.size(); ++axis) at = at + axes[axis] * old.strides[axis];
   return at;
 }
 
-NodeId read_again(Draft& draft, const Node& node, const Address& old, std::span<const Address> axes,
-                  Buffers buffers) {
-  const Address at = moved(draft, old, axes);
-  return node.op == ScalarOp::index ? draft.index(node.type, at)
-                                    : draft.read(node.type, buffers[old.buffer], at);
+NodeId read_again(CallBuilder& builder, const Node& node, const Address& old,
+                  std::span<const Address> axes, Buffers buffers) {
+  const Address at = moved(builder, old, axes);
+  return node.op == ScalarOp::index ? builder.index(node.type, at)
+                                    : builder.read(node.type, buffers[old.buffer], at);
 }
 
-Address store_again(const Draft& draft, Address old, std::span<const Address> axes,
+Address store_again(const CallBuilder& builder, Address old, std::span<const Address> axes,
                     std::span<const NodeId> nodes) {
   for (Address::Term& term : old.terms) term.node = nodes[term.node];
-  return moved(draft, old, axes);
+  return moved(builder, old, axes);
 }
 
-/// A draft over the tiles of a nest's axes `down` and last, and then over one tile.
+/// A builder over the tiles of a nest's axes `down` and last, and then over one tile.
 struct Tiling {
   Tiling(const Nest& nest, int down, bool by_columns)
-      : tiles(tile_counts(nest, down)), draft(joined({tiles, {kTile, kTile}})) {
+      : tiles(tile_counts(nest, down)), builder(joined({tiles, {kTile, kTile}})) {
     const int rank = nest.axes();
-    const Address row = draft.along(rank + by_columns), column = draft.along(rank + !by_columns);
+    const Address row = builder.along(rank + by_columns),
+                  column = builder.along(rank + !by_columns);
     in_tile =
-        draft.strided(row_major_strides(tiles)) * (kTile * kTileRow) + row + column * kTileRow;
-    NodeId is_there = draft.truth();
+        builder.strided(row_major_strides(tiles)) * (kTile * kTileRow) + row + column * kTileRow;
+    NodeId is_there = builder.truth();
     for (int axis = 0; axis < rank; ++axis) {
-      Address& along = axes.emplace_back(draft.along(axis));
+      Address& along = axes.emplace_back(builder.along(axis));
       if (axis != down && axis != rank - 1) continue;
       along = along * kTile + (axis == down ? row : column);
       if (nest.extents[axis] % kTile == 0) continue;
-      is_there = draft.both(is_there, draft.is_below(draft.number(along), nest.extents[axis]));
+      is_there =
+          builder.both(is_there, builder.is_below(builder.number(along), nest.extents[axis]));
     }
-    if (is_there != draft.truth()) draft.only_where(is_there);
+    if (is_there != builder.truth()) builder.only_where(is_there);
   }
 
   static Ints tile_counts(const Nest& nest, int down) {
@@ -63,7 +65,7 @@ struct Tiling {
   }
 
   Ints tiles;
-  Draft draft;
+  CallBuilder builder;
   std::vector<Address> axes;
   Address in_tile;
 };
@@ -93,22 +95,22 @@ void tile_transposes(Lowering& out, const Nest& nest, Buffers buffers) {
   Tiling fill(nest, *down, true), work(nest, *down, false);
   std::vector<BufferId> staged;
   const std::vector<NodeId> nodes =
-      work.draft.replay(nest, [&](const Node& node, const Address& old) {
+      work.builder.replay(nest, [&](const Node& node, const Address& old) {
         if (staged.size() == kMostTiles || transposed_axis(nest, node) != down) {
-          return read_again(work.draft, node, old, work.axes, buffers);
+          return read_again(work.builder, node, old, work.axes, buffers);
         }
         staged.push_back(
             add_buffer(out.plan, product(work.tiles) * kTile * kTileRow * byte_size(node.type)));
-        fill.draft.write(staged.back(), fill.in_tile,
-                         read_again(fill.draft, node, old, fill.axes, buffers));
-        return work.draft.read(node.type, staged.back(), work.in_tile);
+        fill.builder.write(staged.back(), fill.in_tile,
+                           read_again(fill.builder, node, old, fill.axes, buffers));
+        return work.builder.read(node.type, staged.back(), work.in_tile);
       });
   for (const auto [node, address] : nest.stores) {
     const Address& old = nest.addresses[address];
-    work.draft.write(buffers[old.buffer], store_again(work.draft, old, work.axes, nodes),
-                     nodes[node]);
+    work.builder.write(buffers[old.buffer], store_again(work.builder, old, work.axes, nodes),
+                       nodes[node]);
   }
-  Block stages = {fill.draft.finish(out.plan), work.draft.finish(out.plan)};
+  Block stages = {fill.builder.finish(out.plan), work.builder.finish(out.plan)};
   out.steps.push_back(make_kernel(out.plan, std::move(stages), product(work.tiles), staged));
 }
 
@@ -132,7 +134,7 @@ void split_reduction(Lowering& out, const Nest& nest, Buffers buffers) {
   Ints reduced(nest.extents.begin() + cut, nest.extents.end());
   reduced[0] /= pieces;
 
-  Draft first(joined({parallel, {pieces}}), reduced), second(parallel, Ints{pieces});
+  CallBuilder first(joined({parallel, {pieces}}), reduced), second(parallel, Ints{pieces});
   std::vector<Address> first_axes, second_axes;
   for (int axis = 0; axis < nest.axes(); ++axis) {
     first_axes.push_back(first.along(axis + (axis >= cut)));

@@ -61,20 +61,20 @@ class Scatterer {
   void all_at_once(bool atomically) {
     Axes axes = outer_;
     axes.insert(axes.end(), inner_.begin(), inner_.end());
-    Draft draft(each(axes, &Axis::extent));
-    const auto [is_valid, start] = locate(draft);
-    draft.only_where(is_valid);
-    const Address to =
-        start + draft.strided(each(inner_, &Axis::target_stride), static_cast<int>(outer_.size()));
+    CallBuilder builder(each(axes, &Axis::extent));
+    const auto [is_valid, start] = locate(builder);
+    builder.only_where(is_valid);
+    const Address to = start + builder.strided(each(inner_, &Axis::target_stride),
+                                               static_cast<int>(outer_.size()));
     std::vector<NodeId> values =
-        read(draft, updates_, draft.strided(each(axes, &Axis::update_stride)));
+        read(builder, updates_, builder.strided(each(axes, &Axis::update_stride)));
     if (atomically) {
-      draft.write(kAdds, draft.fixed(0), draft.truth());
+      builder.write(kAdds, builder.fixed(0), builder.truth());
     } else {
-      values = combine(draft, read(draft, targets_, to), values);
+      values = combine(builder, read(builder, targets_, to), values);
     }
-    for (size_t i = 0; i < arrays_; ++i) draft.write(targets_[i], to, values[i]);
-    out_.add(draft);
+    for (size_t i = 0; i < arrays_; ++i) builder.write(targets_[i], to, values[i]);
+    out_.add(builder);
   }
 
   /// A key is a piece's first element, above the piece's number.
@@ -85,13 +85,13 @@ class Scatterer {
     keys_ = add_buffer(out_.plan, 8 * pieces_);
 
     const Ints dims = each(outer_, &Axis::extent);
-    Draft draft(dims);
-    const auto [is_valid, start] = locate(draft);
-    const Address piece = draft.strided(row_major_strides(dims));
-    const NodeId first = draft.select(is_valid, draft.number(start), draft.number(nowhere));
-    draft.write(keys_, piece,
-                draft.number(draft.term(first) * (int64_t{1} << number_bits_) + piece));
-    out_.add(draft);
+    CallBuilder builder(dims);
+    const auto [is_valid, start] = locate(builder);
+    const Address piece = builder.strided(row_major_strides(dims));
+    const NodeId first = builder.select(is_valid, builder.number(start), builder.number(nowhere));
+    builder.write(keys_, piece,
+                  builder.number(builder.term(first) * (int64_t{1} << number_bits_) + piece));
+    out_.add(builder);
     lower_sort(out_, {1, pieces_, 1, {u64}, plain_less(u64), false}, {&keys_, 1});
     apply_runs(measure_runs(nowhere));
   }
@@ -99,93 +99,93 @@ class Scatterer {
   /// Gives the first key of each run with one target the run's length, and the others zero.
   BufferId measure_runs(int64_t nowhere) {
     const BufferId lengths = add_buffer(out_.plan, 8 * pieces_);
-    Draft draft(Ints{pieces_});
-    const NodeId here = draft.number(draft.along(0));
-    const NodeId mine = target_of(draft, draft.along(0));
+    CallBuilder builder(Ints{pieces_});
+    const NodeId here = builder.number(builder.along(0));
+    const NodeId mine = target_of(builder, builder.along(0));
     const auto shares_target = [&](NodeId other) {
-      return draft.apply(equal, target_of(draft, draft.term(other)), mine);
+      return builder.apply(equal, target_of(builder, builder.term(other)), mine);
     };
     NodeId last = here;
     for (int bit = number_bits_; bit-- > 0;) {
-      const NodeId further =
-          draft.apply_with(minimum, draft.apply_with(add, last, int64_t{1} << bit), pieces_ - 1);
-      last = draft.select(shares_target(further), further, last);
+      const NodeId further = builder.apply_with(
+          minimum, builder.apply_with(add, last, int64_t{1} << bit), pieces_ - 1);
+      last = builder.select(shares_target(further), further, last);
     }
-    const NodeId before = draft.apply_with(maximum, draft.apply_with(subtract, here, 1), 0);
+    const NodeId before = builder.apply_with(maximum, builder.apply_with(subtract, here, 1), 0);
     const NodeId leads =
-        draft.either(draft.apply_with(equal, here, 0), draft.opposite(shares_target(before)));
-    const NodeId length = draft.apply_with(add, draft.apply(subtract, last, here), 1);
-    draft.write(
-        lengths, draft.along(0),
-        draft.select(draft.both(leads, draft.is_below(mine, nowhere)), length, draft.number(0)));
-    out_.add(draft);
+        builder.either(builder.apply_with(equal, here, 0), builder.opposite(shares_target(before)));
+    const NodeId length = builder.apply_with(add, builder.apply(subtract, last, here), 1);
+    builder.write(lengths, builder.along(0),
+                  builder.select(builder.both(leads, builder.is_below(mine, nowhere)), length,
+                                 builder.number(0)));
+    out_.add(builder);
     return lengths;
   }
 
   void apply_runs(BufferId lengths) {
     constexpr int64_t kLikelyLength = 2;
-    Draft draft(joined({{pieces_}, each(inner_, &Axis::extent)}), Ints{kLikelyLength});
-    draft.write(kLimit, draft.fixed(0), draft.read(s64, lengths, draft.along(0)));
-    const Address to = draft.term(target_of(draft, draft.along(0))) +
-                       draft.strided(each(inner_, &Axis::target_stride), 1);
+    CallBuilder builder(joined({{pieces_}, each(inner_, &Axis::extent)}), Ints{kLikelyLength});
+    builder.write(kLimit, builder.fixed(0), builder.read(s64, lengths, builder.along(0)));
+    const Address to = builder.term(target_of(builder, builder.along(0))) +
+                       builder.strided(each(inner_, &Axis::target_stride), 1);
 
     // As strides, the plan would take these reads to stay within the nest's extents.
-    const Address key =
-        draft.term(draft.number(draft.along(0) + draft.along(static_cast<int>(inner_.size()) + 1)));
-    NodeId piece =
-        draft.apply_with(bit_and, draft.read(u64, keys_, key), (uint64_t{1} << number_bits_) - 1);
-    Address from = draft.strided(each(inner_, &Axis::update_stride), 1);
+    const Address key = builder.term(
+        builder.number(builder.along(0) + builder.along(static_cast<int>(inner_.size()) + 1)));
+    NodeId piece = builder.apply_with(bit_and, builder.read(u64, keys_, key),
+                                      (uint64_t{1} << number_bits_) - 1);
+    Address from = builder.strided(each(inner_, &Axis::update_stride), 1);
     for (size_t d = outer_.size(); d-- > 0;) {
-      const NodeId along = d > 0 ? draft.apply_with(remainder, piece, outer_[d].extent()) : piece;
-      from = from + draft.term(draft.bitcast(along, s64)) * outer_[d].update_stride();
-      piece = draft.apply_with(divide, piece, outer_[d].extent());
+      const NodeId along = d > 0 ? builder.apply_with(remainder, piece, outer_[d].extent()) : piece;
+      from = from + builder.term(builder.bitcast(along, s64)) * outer_[d].update_stride();
+      piece = builder.apply_with(divide, piece, outer_[d].extent());
     }
 
-    const std::vector<NodeId> initials = read(draft, targets_, to);
+    const std::vector<NodeId> initials = read(builder, targets_, to);
     std::vector<NodeId> totals;
     for (size_t i = 0; i < arrays_; ++i)
-      totals.push_back(draft.accumulator(type(i), static_cast<int>(i)));
-    const std::vector<NodeId> nexts = combine(draft, totals, read(draft, updates_, from));
+      totals.push_back(builder.accumulator(type(i), static_cast<int>(i)));
+    const std::vector<NodeId> nexts = combine(builder, totals, read(builder, updates_, from));
     for (size_t i = 0; i < arrays_; ++i) {
-      draft.nest().accumulators.push_back({totals[i], initials[i], nexts[i]});
-      draft.write_total(targets_[i], to, totals[i]);
+      builder.nest().accumulators.push_back({totals[i], initials[i], nexts[i]});
+      builder.write_total(targets_[i], to, totals[i]);
     }
-    out_.add(draft);
+    out_.add(builder);
   }
 
   /// Whether the window is inside the target, and where the piece starts. The outer axes come
   /// first.
-  std::pair<NodeId, Address> locate(Draft& draft) const {
-    NodeId is_valid = draft.truth();
-    Address start = draft.strided(each(outer_, &Axis::target_stride));
-    const Address vector = draft.strided(each(outer_, &Axis::index_stride));
+  std::pair<NodeId, Address> locate(CallBuilder& builder) const {
+    NodeId is_valid = builder.truth();
+    Address start = builder.strided(each(outer_, &Axis::target_stride));
+    const Address vector = builder.strided(each(outer_, &Axis::index_stride));
     for (const proto::Scatter::Component& component : spec_.components()) {
       const NodeId index =
-          draft.convert(draft.read(spec_.narrow_indices() ? ElementType::s32 : s64, indices_,
-                                   vector + draft.fixed(component.index_offset())),
-                        s64);
-      const NodeId fits = draft.is_below(index, component.largest() + 1);
-      is_valid = draft.both(is_valid, fits);
-      start = start +
-              draft.term(draft.select(fits, index, draft.number(0))) * component.target_stride();
+          builder.convert(builder.read(spec_.narrow_indices() ? ElementType::s32 : s64, indices_,
+                                       vector + builder.fixed(component.index_offset())),
+                          s64);
+      const NodeId fits = builder.is_below(index, component.largest() + 1);
+      is_valid = builder.both(is_valid, fits);
+      start = start + builder.term(builder.select(fits, index, builder.number(0))) *
+                          component.target_stride();
     }
     return {is_valid, start};
   }
 
-  NodeId target_of(Draft& draft, const Address& key) const {
-    return draft.apply_with(shift_right_logical, draft.read(s64, keys_, key), number_bits_);
+  NodeId target_of(CallBuilder& builder, const Address& key) const {
+    return builder.apply_with(shift_right_logical, builder.read(s64, keys_, key), number_bits_);
   }
 
-  std::vector<NodeId> read(Draft& draft, Buffers buffers, const Address& at) const {
+  std::vector<NodeId> read(CallBuilder& builder, Buffers buffers, const Address& at) const {
     std::vector<NodeId> values;
-    for (size_t i = 0; i < arrays_; ++i) values.push_back(draft.read(type(i), buffers[i], at));
+    for (size_t i = 0; i < arrays_; ++i) values.push_back(builder.read(type(i), buffers[i], at));
     return values;
   }
 
-  std::vector<NodeId> combine(Draft& draft, std::vector<NodeId> olds,
+  std::vector<NodeId> combine(CallBuilder& builder, std::vector<NodeId> olds,
                               std::span<const NodeId> news) const {
     olds.insert(olds.end(), news.begin(), news.end());
-    return draft.call(combine_, olds);
+    return builder.call(combine_, olds);
   }
 
   ElementType type(size_t array) const { return combine_.nodes[combine_.stores[array].node].type; }

@@ -21,7 +21,7 @@ struct Round {
 
 class Sorter {
  public:
-  Sorter(Lowering& out, Sorting sorting, Buffers buffers)
+  Sorter(Lowering& out, SortSpec sorting, Buffers buffers)
       : out_(out),
         sorting_(std::move(sorting)),
         arrays_(buffers.begin(), buffers.end()),
@@ -60,14 +60,14 @@ class Sorter {
   BufferId origins() const { return arrays_.back(); }
 
  private:
-  /// Gives the address of element i of the draft's row, or of its tile.
+  /// Gives the address of element i of the builder's row, or of its tile.
   using Locator = std::function<Address(const Address& i)>;
 
   void across_tiles(Round round) {
-    Draft draft(Ints{sorting_.outer, sorting_.inner, 1, padded_ / 2});
-    exchange(draft, table({&round, 1}), draft.fixed(0), arrays_,
-             [&](const Address& i) { return in_row(draft, i); });
-    out_.add(draft);
+    CallBuilder builder(Ints{sorting_.outer, sorting_.inner, 1, padded_ / 2});
+    exchange(builder, table({&round, 1}), builder.fixed(0), arrays_,
+             [&](const Address& i) { return in_row(builder, i); });
+    out_.add(builder);
   }
 
   void in_tiles(std::span<const Round> rounds) {
@@ -76,12 +76,12 @@ class Sorter {
     for (const ElementType type : sorting_.types) {
       staged.push_back(add_buffer(out_.plan, tiles * tile_ * byte_size(type)));
     }
-    Draft draft(Ints{sorting_.outer, sorting_.inner, tiles_per_row(), tile_ / 2});
-    const Address trip = draft.term(draft.read(ElementType::s64, kTrip, draft.fixed(0)));
-    exchange(draft, table(rounds), trip, staged,
-             [&](const Address& i) { return in_tile(draft, i); });
+    CallBuilder builder(Ints{sorting_.outer, sorting_.inner, tiles_per_row(), tile_ / 2});
+    const Address trip = builder.term(builder.read(ElementType::s64, kTrip, builder.fixed(0)));
+    exchange(builder, table(rounds), trip, staged,
+             [&](const Address& i) { return in_tile(builder, i); });
     Step loop{.kind = Step::Kind::loop,
-              .blocks = {{}, {draft.finish(out_.plan)}},
+              .blocks = {{}, {builder.finish(out_.plan)}},
               .trips = rounds.size()};
     Block stages = {move_tiles(staged, true), std::move(loop), move_tiles(staged, false)};
     const int64_t blocks = blocks_for(tiles, tile_, kMostSharedBytes / (tile_ * element_bytes_));
@@ -90,53 +90,54 @@ class Sorter {
   }
 
   Step move_tiles(Buffers staged, bool inwards) {
-    Draft draft(Ints{sorting_.outer, sorting_.inner, tiles_per_row(), tile_});
-    const Address i = draft.along(2) * tile_ + draft.along(3);
+    CallBuilder builder(Ints{sorting_.outer, sorting_.inner, tiles_per_row(), tile_});
+    const Address i = builder.along(2) * tile_ + builder.along(3);
     if (sorting_.length % tile_ != 0)
-      draft.only_where(draft.is_below(draft.number(i), sorting_.length));
-    const Address near = in_tile(draft, draft.along(3)), far = in_row(draft, i);
+      builder.only_where(builder.is_below(builder.number(i), sorting_.length));
+    const Address near = in_tile(builder, builder.along(3)), far = in_row(builder, i);
     for (size_t a = 0; a < arrays_.size(); ++a) {
       const ElementType type = sorting_.types[a];
       if (!inwards) {
-        draft.write(arrays_[a], far, draft.read(type, staged[a], near));
+        builder.write(arrays_[a], far, builder.read(type, staged[a], near));
       } else if (sorting_.has_ties && !is_started_ && a + 1 == arrays_.size()) {
-        draft.write(staged[a], near, draft.index(type, i));
+        builder.write(staged[a], near, builder.index(type, i));
       } else {
-        draft.write(staged[a], near, draft.read(type, arrays_[a], far));
+        builder.write(staged[a], near, builder.read(type, arrays_[a], far));
       }
     }
-    return draft.finish(out_.plan);
+    return builder.finish(out_.plan);
   }
 
-  /// The draft's last dimension counts pairs, and `round` is a row of the table.
-  void exchange(Draft& draft, BufferId table, const Address& round, Buffers arrays,
+  /// The builder's last dimension counts pairs, and `round` is a row of the table.
+  void exchange(CallBuilder& builder, BufferId table, const Address& round, Buffers arrays,
                 const Locator& locate) {
-    const NodeId flips = draft.read(ElementType::s64, table, round * 2);
-    const NodeId below = draft.read(ElementType::s64, table, round * 2 + draft.fixed(1));
-    const NodeId pair = draft.number(draft.along(3));
+    const NodeId flips = builder.read(ElementType::s64, table, round * 2);
+    const NodeId below = builder.read(ElementType::s64, table, round * 2 + builder.fixed(1));
+    const NodeId pair = builder.number(builder.along(3));
     const NodeId low =
-        draft.apply(add, pair, draft.apply(bit_and, pair, draft.apply(bit_not, below)));
-    const Address first = draft.term(low), second = draft.term(draft.apply(bit_xor, low, flips));
+        builder.apply(add, pair, builder.apply(bit_and, pair, builder.apply(bit_not, below)));
+    const Address first = builder.term(low),
+                  second = builder.term(builder.apply(bit_xor, low, flips));
     if (sorting_.length != padded_) {
-      draft.only_where(
-          draft.is_below(draft.number(draft.along(2) * tile_ + second), sorting_.length));
+      builder.only_where(
+          builder.is_below(builder.number(builder.along(2) * tile_ + second), sorting_.length));
     }
     std::vector<NodeId> as_is, swapped;
     for (size_t a = 0; a < arrays.size(); ++a) {
-      const NodeId x = draft.read(sorting_.types[a], arrays[a], locate(first));
-      const NodeId y = draft.read(sorting_.types[a], arrays[a], locate(second));
+      const NodeId x = builder.read(sorting_.types[a], arrays[a], locate(first));
+      const NodeId y = builder.read(sorting_.types[a], arrays[a], locate(second));
       as_is.insert(as_is.end(), {x, y});
       swapped.insert(swapped.end(), {y, x});
     }
-    NodeId swaps = draft.call(sorting_.less, swapped)[0];
+    NodeId swaps = builder.call(sorting_.less, swapped)[0];
     if (sorting_.has_ties) {
-      const NodeId started_later = draft.apply(less, as_is.back(), swapped.back());
-      const NodeId belongs_first = draft.call(sorting_.less, as_is)[0];
-      swaps = draft.select(draft.apply(equal, swaps, belongs_first), started_later, swaps);
+      const NodeId started_later = builder.apply(less, as_is.back(), swapped.back());
+      const NodeId belongs_first = builder.call(sorting_.less, as_is)[0];
+      swaps = builder.select(builder.apply(equal, swaps, belongs_first), started_later, swaps);
     }
     for (size_t i = 0; i < as_is.size(); ++i) {
-      draft.write(arrays[i / 2], locate(i % 2 == 0 ? first : second),
-                  draft.select(swaps, swapped[i], as_is[i]));
+      builder.write(arrays[i / 2], locate(i % 2 == 0 ? first : second),
+                    builder.select(swaps, swapped[i], as_is[i]));
     }
   }
 
@@ -152,17 +153,18 @@ class Sorter {
   }
 
   int64_t tiles_per_row() const { return (sorting_.length + tile_ - 1) / tile_; }
-  Address in_row(const Draft& draft, const Address& i) const {
-    return (draft.along(0) * sorting_.length + i) * sorting_.inner + draft.along(1);
+  Address in_row(const CallBuilder& builder, const Address& i) const {
+    return (builder.along(0) * sorting_.length + i) * sorting_.inner + builder.along(1);
   }
-  Address in_tile(const Draft& draft, const Address& i) const {
-    return draft.strided(row_major_strides(Ints{sorting_.outer, sorting_.inner, tiles_per_row()})) *
+  Address in_tile(const CallBuilder& builder, const Address& i) const {
+    return builder.strided(
+               row_major_strides(Ints{sorting_.outer, sorting_.inner, tiles_per_row()})) *
                tile_ +
            i;
   }
 
   Lowering& out_;
-  Sorting sorting_;
+  SortSpec sorting_;
   std::vector<BufferId> arrays_;
   int64_t padded_, tile_, element_bytes_ = 0;
   bool is_started_ = false;
@@ -170,7 +172,7 @@ class Sorter {
 
 }  // namespace
 
-void lower_sort(Lowering& out, Sorting sorting, Buffers buffers) {
+void lower_sort(Lowering& out, SortSpec sorting, Buffers buffers) {
   Sorter(out, std::move(sorting), buffers).run();
 }
 
@@ -187,7 +189,7 @@ void lower_top_k(Lowering& out, const proto::TopK& spec, Buffers buffers) {
   const ElementType word = unsigned_of_size(byte_size(type));
   const int sign = info(type).bits - 1;
   const BufferId ranks = add_buffer(out.plan, spec.rows() * spec.length() * byte_size(type));
-  Draft ranking(Ints{spec.rows() * spec.length()});
+  CallBuilder ranking(Ints{spec.rows() * spec.length()});
   NodeId rank = ranking.read(word, buffers[0], ranking.along(0));
   if (is_float(type)) {
     const NodeId if_negative = ranking.apply_with(shift_right_arithmetic, rank, sign);
@@ -200,7 +202,7 @@ void lower_top_k(Lowering& out, const proto::TopK& spec, Buffers buffers) {
   Sorter sorter(out, {spec.rows(), spec.length(), 1, {word}, plain_less(word)}, {&ranks, 1});
   sorter.run();
 
-  Draft best(Ints{spec.rows(), spec.k()});
+  CallBuilder best(Ints{spec.rows(), spec.k()});
   const Address row = best.along(0) * spec.length(), to = best.strided(Ints{spec.k(), 1});
   const NodeId origin = best.read(ElementType::s32, sorter.origins(), row + best.along(1));
   best.write(buffers[1], to,

@@ -27,31 +27,32 @@ BufferId select_taps(Lowering& out, const proto::SelectAndScatter& spec, Element
   const Ints sources = each(spec, [](auto& dim) { return dim.source(); });
   const Ints window = each(spec, [](auto& dim) { return dim.window(); });
   const int rank = spec.dims_size();
-  Draft draft(sources, window);
-  NodeId is_there = draft.truth();
-  Address at = draft.fixed(0);
+  CallBuilder builder(sources, window);
+  NodeId is_there = builder.truth();
+  Address at = builder.fixed(0);
   for (int d = 0; d < rank; ++d) {
     const Dimension& dim = spec.dims(d);
-    Address along =
-        draft.along(d) * dim.stride() + draft.along(rank + d) + draft.fixed(-dim.padding_low());
+    Address along = builder.along(d) * dim.stride() + builder.along(rank + d) +
+                    builder.fixed(-dim.padding_low());
     if (is_windowed(dim)) {
-      const NodeId is_inside = draft.is_below(draft.number(along), dim.operand());
-      along = draft.term(draft.select(is_inside, draft.number(along), draft.number(0)));
-      is_there = draft.both(is_there, is_inside);
+      const NodeId is_inside = builder.is_below(builder.number(along), dim.operand());
+      along = builder.term(builder.select(is_inside, builder.number(along), builder.number(0)));
+      is_there = builder.both(is_there, is_inside);
     }
     at = at * dim.operand() + along;
   }
-  const NodeId offered = draft.read(type, operand, at);
-  const NodeId best = draft.accumulator(type, 0), chosen = draft.accumulator(s32, 1);
-  const NodeId keeps = draft.call(decode(spec.select().body()), {{best, offered}})[0];
-  const NodeId takes =
-      draft.both(is_there, draft.either(draft.apply_with(less, chosen, 0), draft.opposite(keeps)));
-  const NodeId tap = draft.index(s32, draft.strided(row_major_strides(window), rank));
-  draft.nest().accumulators = {{best, draft.bits(type, 0), draft.select(takes, offered, best)},
-                               {chosen, draft.bits(s32, -1), draft.select(takes, tap, chosen)}};
+  const NodeId offered = builder.read(type, operand, at);
+  const NodeId best = builder.accumulator(type, 0), chosen = builder.accumulator(s32, 1);
+  const NodeId keeps = builder.call(decode(spec.select().body()), {{best, offered}})[0];
+  const NodeId takes = builder.both(
+      is_there, builder.either(builder.apply_with(less, chosen, 0), builder.opposite(keeps)));
+  const NodeId tap = builder.index(s32, builder.strided(row_major_strides(window), rank));
+  builder.nest().accumulators = {
+      {best, builder.bits(type, 0), builder.select(takes, offered, best)},
+      {chosen, builder.bits(s32, -1), builder.select(takes, tap, chosen)}};
   const BufferId taps = add_buffer(out.plan, 4 * product(sources));
-  draft.write_total(taps, draft.strided(row_major_strides(sources)), chosen);
-  out.add(draft);
+  builder.write_total(taps, builder.strided(row_major_strides(sources)), chosen);
+  out.add(builder);
   return taps;
 }
 
@@ -66,35 +67,35 @@ void lower_select_and_scatter(Lowering& out, const proto::SelectAndScatter& spec
   const Ints dims = each(spec, [](auto& dim) { return dim.operand(); });
   const Ints covering = each(spec, [](auto& dim) { return (dim.window() - 1) / dim.stride() + 1; });
   const int rank = spec.dims_size();
-  Draft draft(dims, covering);
-  NodeId is_there = draft.truth();
-  Address window = draft.fixed(0), tap = draft.fixed(0);
+  CallBuilder builder(dims, covering);
+  NodeId is_there = builder.truth();
+  Address window = builder.fixed(0), tap = builder.fixed(0);
   for (int d = 0; d < rank; ++d) {
     const Dimension& dim = spec.dims(d);
-    Address along = draft.along(d);
+    Address along = builder.along(d);
     if (is_windowed(dim)) {
-      const Address padded = along + draft.fixed(dim.padding_low());
+      const Address padded = along + builder.fixed(dim.padding_low());
       const Address source =
-          draft.term(draft.apply_with(divide, draft.number(padded), dim.stride())) +
-          draft.along(rank + d) + draft.fixed(1 - covering[d]);
+          builder.term(builder.apply_with(divide, builder.number(padded), dim.stride())) +
+          builder.along(rank + d) + builder.fixed(1 - covering[d]);
       const Address within = padded + source * -dim.stride();
-      const NodeId covers = draft.both(draft.is_below(draft.number(source), dim.source()),
-                                       draft.is_below(draft.number(within), dim.window()));
-      along = draft.term(draft.select(covers, draft.number(source), draft.number(0)));
+      const NodeId covers = builder.both(builder.is_below(builder.number(source), dim.source()),
+                                         builder.is_below(builder.number(within), dim.window()));
+      along = builder.term(builder.select(covers, builder.number(source), builder.number(0)));
       tap = tap * dim.window() + within;
-      is_there = draft.both(is_there, covers);
+      is_there = builder.both(is_there, covers);
     }
     window = window * dim.source() + along;
   }
-  const NodeId is_chosen = draft.both(
-      is_there, draft.apply(equal, draft.read(s32, taps, window), draft.index(s32, tap)));
-  const Address here = draft.strided(row_major_strides(dims));
-  const NodeId total = draft.accumulator(type, 0);
-  const NodeId more = draft.call(scatter, {{total, draft.read(type, buffers[1], window)}})[0];
-  draft.nest().accumulators = {
-      {total, draft.read(type, buffers[2], here), draft.select(is_chosen, more, total)}};
-  draft.write_total(buffers[2], here, total);
-  out.add(draft);
+  const NodeId is_chosen = builder.both(
+      is_there, builder.apply(equal, builder.read(s32, taps, window), builder.index(s32, tap)));
+  const Address here = builder.strided(row_major_strides(dims));
+  const NodeId total = builder.accumulator(type, 0);
+  const NodeId more = builder.call(scatter, {{total, builder.read(type, buffers[1], window)}})[0];
+  builder.nest().accumulators = {
+      {total, builder.read(type, buffers[2], here), builder.select(is_chosen, more, total)}};
+  builder.write_total(buffers[2], here, total);
+  out.add(builder);
 }
 
 }  // namespace hlod::cuda

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "compiler/backend/cpu/machine_code.h"
+#include "compiler/backend/cpu/emit/machine_code.h"
 #include "compiler/backend/kernel_store.h"
 #include "compiler/plan/target.h"
 #include "runtime/abi/isa.h"

@@ -1,4 +1,4 @@
-#include "compiler/backend/cpu/cpu_target.h"
+#include "compiler/backend/cpu/code_generator.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -13,17 +13,17 @@ namespace hlod::cpu {
 
 /// The functions that some kernels need, and how each kernel calls one.
 struct CpuTarget::Functions {
-  std::vector<GeneralKernel> nests;
-  std::vector<GeneralRoutine> routines;
+  std::vector<ParameterizedKernel> nests;
+  std::vector<ParameterizedRoutine> routines;
   std::vector<proto::Generated> calls;  ///< Each `entry` is still a position in one of those.
 };
 
 CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* const> kernels) const {
   Functions functions;
   std::unordered_map<std::string, size_t> nest_positions, routine_positions;
-  const auto position_of = [](auto general, auto& distinct, auto& positions) {
-    const auto [found, is_new] = positions.emplace(general.fingerprint(), distinct.size());
-    if (is_new) distinct.push_back(std::move(general));
+  const auto position_of = [](auto parameterized, auto& distinct, auto& positions) {
+    const auto [found, is_new] = positions.emplace(parameterized.fingerprint(), distinct.size());
+    if (is_new) distinct.push_back(std::move(parameterized));
     return found->second;
   };
   for (const plan::Kernel* kernel : kernels) {
@@ -32,15 +32,15 @@ CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* con
     if (const std::optional<Nest>& nest = kernel->nest) {
       const VectorLayout layout = layout_of(*nest);
       call.set_entry(
-          position_of(generalise(*nest, layout, immediates), functions.nests, nest_positions));
+          position_of(parameterize(*nest, layout, immediates), functions.nests, nest_positions));
       call.set_units(layout.units(*nest));
       call.set_cycles(cycles_of(*nest, layout));
     } else if (const std::optional<plan::Routine>& routine = kernel->routine) {
       std::vector<VectorLayout> layouts;
-      for (const plan::Routine::Work& work : routine->works) {
-        layouts.push_back(work.nest ? layout_of(*work.nest) : VectorLayout());
+      for (const plan::Routine::Callee& callee : routine->callees) {
+        layouts.push_back(callee.nest ? layout_of(*callee.nest) : VectorLayout());
       }
-      call.set_entry(position_of(generalise(*routine, layouts, immediates), functions.routines,
+      call.set_entry(position_of(parameterize(*routine, layouts, immediates), functions.routines,
                                  routine_positions));
       call.set_units(1);
     }
@@ -78,18 +78,18 @@ plan::Target::Code CpuTarget::generate(std::span<const plan::Kernel* const> kern
                                        const Progress& on_progress) const {
   auto [nests, routines, calls] = find_functions(kernels);
   const std::string machine = {static_cast<char>(isa_), static_cast<char>(effort_)};
-  std::vector<compiler::KernelOrder> orders;
-  for (const GeneralKernel& kernel : nests) {
-    orders.push_back({"cpu" + machine + kernel.fingerprint(), cycles_per_vector(kernel.nest),
-                      [&kernel, this] { return machine_code(kernel, isa_, effort_); }});
+  std::vector<compiler::KernelRequest> requests;
+  for (const ParameterizedKernel& kernel : nests) {
+    requests.push_back({"cpu" + machine + kernel.fingerprint(), cycles_per_vector(kernel.nest),
+                        [&kernel, this] { return machine_code(kernel, isa_, effort_); }});
   }
-  for (const GeneralRoutine& routine : routines) {
-    orders.push_back({"routine" + machine + routine.fingerprint(), routine.nodes(),
-                      [&routine, this] { return machine_code(routine, isa_, effort_); }});
+  for (const ParameterizedRoutine& routine : routines) {
+    requests.push_back({"routine" + machine + routine.fingerprint(), routine.nodes(),
+                        [&routine, this] { return machine_code(routine, isa_, effort_); }});
   }
   std::string bytes;
   std::vector<size_t> entries;
-  for (const std::string& function : compiler::find_or_compile(orders, store_, on_progress)) {
+  for (const std::string& function : compiler::find_or_compile(requests, store_, on_progress)) {
     bytes.resize((bytes.size() + kCodeAlignment - 1) / kCodeAlignment * kCodeAlignment);
     entries.push_back(bytes.size());
     bytes += function;

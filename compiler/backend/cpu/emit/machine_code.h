@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compiler/backend/cpu/general_routine.h"
+#include "compiler/backend/cpu/parameterized_routine.h"
 
 namespace hlod::cpu {
 
@@ -13,11 +13,11 @@ enum class Effort { quick, thorough };
 
 /// A kernel as bytes that run at any multiple of kCodeAlignment, starting with its function.
 /// Safe to call from many threads; each keeps a code generator of its own.
-std::string machine_code(const GeneralKernel& kernel, Isa isa, Effort effort);
-std::string machine_code(const GeneralRoutine& routine, Isa isa, Effort effort);
+std::string machine_code(const ParameterizedKernel& kernel, Isa isa, Effort effort);
+std::string machine_code(const ParameterizedRoutine& routine, Isa isa, Effort effort);
 
-std::string llvm_ir(std::span<const GeneralKernel> kernels,
-                    std::span<const GeneralRoutine> routines, Isa isa);
+std::string llvm_ir(std::span<const ParameterizedKernel> kernels,
+                    std::span<const ParameterizedRoutine> routines, Isa isa);
 
 std::string_view llvm_version();
 

@@ -1,4 +1,4 @@
-#include "compiler/plan/roles.h"
+#include "compiler/plan/op_class.h"
 
 #include "compiler/plan/fusion/scalar_lowering.h"
 
@@ -6,31 +6,32 @@ namespace hlod::plan {
 
 using hlo::Op;
 
-Role role_of(const hlo::Computation& computation, hlo::Id id) {
+OpClass class_of(const hlo::Computation& computation, hlo::Id id) {
   const hlo::Instruction& in = computation[id];
   switch (in.op) {
     case Op::parameter:
     case Op::constant:
-    case Op::get_tuple_element: return Role::given;
-    case Op::reshape: return Role::alias;
-    case Op::iota: return Role::pointwise;
+    case Op::get_tuple_element: return OpClass::given;
+    case Op::reshape: return OpClass::alias;
+    case Op::iota: return OpClass::pointwise;
     case Op::reduce:
-    case Op::reduce_window: return Role::reduction;
+    case Op::reduce_window: return OpClass::reduction;
     case Op::concatenate:
     case Op::pad:
-    case Op::dynamic_update_slice: return Role::placement;
+    case Op::dynamic_update_slice: return OpClass::placement;
     case Op::tuple:
     case Op::opt_barrier:
     case Op::while_loop:
-    case Op::conditional: return Role::control;
+    case Op::conditional: return OpClass::control;
     case Op::dot:
-    case Op::convolution: return is_float(in.shape->element) ? Role::library : Role::reduction;
+    case Op::convolution:
+      return is_float(in.shape->element) ? OpClass::library : OpClass::reduction;
     default: break;
   }
-  if (in.operands.empty()) return Role::library;
+  if (in.operands.empty()) return OpClass::library;
   return has(in.op, hlo::view) || is_elementwise(in, *computation[in.operands[0]].shape)
-             ? Role::pointwise
-             : Role::library;
+             ? OpClass::pointwise
+             : OpClass::library;
 }
 
 hlo::Id without_reshapes(const hlo::Computation& computation, hlo::Id id) {

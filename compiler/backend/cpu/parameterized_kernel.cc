@@ -1,4 +1,4 @@
-#include "compiler/backend/cpu/general_kernel.h"
+#include "compiler/backend/cpu/parameterized_kernel.h"
 
 #include <map>
 #include <utility>
@@ -23,22 +23,22 @@ std::vector<bool> worth_knowing(const Nest& nest) {
 
 }  // namespace
 
-std::string GeneralKernel::fingerprint() const {
+std::string ParameterizedKernel::fingerprint() const {
   const int settings[] = {layout.axis, layout.width, layout.vectors_are_units};
   return plan::fingerprint(nest).append(reinterpret_cast<const char*>(settings), sizeof settings);
 }
 
-GeneralKernel generalise(const Nest& original, const VectorLayout& layout,
-                         std::vector<uint64_t>& immediates) {
-  GeneralKernel kernel{original, layout, as_folds(original)};
+ParameterizedKernel parameterize(const Nest& original, const VectorLayout& layout,
+                                 std::vector<uint64_t>& immediates) {
+  ParameterizedKernel kernel{original, layout, as_folds(original)};
   Nest& nest = kernel.nest;
-  std::map<std::pair<int, Ints>, int> leaders;
+  std::map<std::pair<int, Ints>, int> bases;
   for (Address& address : nest.addresses) {
     const int number = static_cast<int>(immediates.size());
     immediates.push_back(address.offset);
-    const int leader = leaders.try_emplace({address.buffer, address.strides}, number).first->second;
-    address.offset -= static_cast<int64_t>(immediates[leader]);
-    kernel.leaders.push_back(leader);
+    const int base = bases.try_emplace({address.buffer, address.strides}, number).first->second;
+    address.offset -= static_cast<int64_t>(immediates[base]);
+    kernel.bases.push_back(base);
   }
 
   const std::vector<bool> known = worth_knowing(nest);
@@ -46,7 +46,7 @@ GeneralKernel generalise(const Nest& original, const VectorLayout& layout,
     Node& node = nest.nodes[id];
     // Zero takes no register.
     if (node.op != ScalarOp::constant || known[id] || node.value == 0) continue;
-    kernel.leaders.push_back(static_cast<int>(nest.addresses.size()));
+    kernel.bases.push_back(static_cast<int>(nest.addresses.size()));
     nest.addresses.push_back({kImmediates, std::ssize(immediates), Ints(nest.axes())});
     immediates.push_back(std::exchange(node.value, nest.addresses.size() - 1));
     node.op = ScalarOp::load;

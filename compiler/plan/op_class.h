@@ -5,7 +5,7 @@
 namespace hlod::plan {
 
 /// How an instruction of an expanded module comes to be computed.
-enum class Role {
+enum class OpClass {
   given,  ///< Its value is already in memory: a parameter, a constant, or one of several results.
   alias,  ///< A reshape: the same memory as its operand.
   pointwise,  ///< Any one element can be computed alone, so it can sit inside another op's nest.
@@ -15,7 +15,7 @@ enum class Role {
   control,    ///< A loop, a branch, a barrier, or the computation's root.
 };
 
-Role role_of(const hlo::Computation& computation, hlo::Id id);
+OpClass class_of(const hlo::Computation& computation, hlo::Id id);
 
 /// The instruction whose memory `id` shares.
 hlo::Id without_reshapes(const hlo::Computation& computation, hlo::Id id);

@@ -1,4 +1,4 @@
-#include "compiler/backend/cpu/machine_code.h"
+#include "compiler/backend/cpu/emit/machine_code.h"
 
 #include <llvm-c/Target.h>
 #include <llvm/Config/llvm-config.h>
@@ -12,9 +12,9 @@
 
 #include <map>
 
+#include "compiler/backend/cpu/emit/linker.h"
 #include "compiler/backend/cpu/emit/nest_emitter.h"
 #include "compiler/backend/cpu/emit/routine_emitter.h"
-#include "compiler/backend/cpu/linker.h"
 #include "support/error.h"
 
 namespace hlod::cpu {
@@ -98,25 +98,25 @@ Generator& own_generator(Isa isa, Effort effort) {
 
 }  // namespace
 
-std::string machine_code(const GeneralKernel& kernel, Isa isa, Effort effort) {
+std::string machine_code(const ParameterizedKernel& kernel, Isa isa, Effort effort) {
   return own_generator(isa, effort).generate([&](auto& module) {
     emit_kernel(module, kernel, isa);
   });
 }
 
-std::string machine_code(const GeneralRoutine& routine, Isa isa, Effort effort) {
+std::string machine_code(const ParameterizedRoutine& routine, Isa isa, Effort effort) {
   return own_generator(isa, effort).generate([&](auto& module) {
     emit_routine(module, routine, isa);
   });
 }
 
-std::string llvm_ir(std::span<const GeneralKernel> kernels,
-                    std::span<const GeneralRoutine> routines, Isa isa) {
+std::string llvm_ir(std::span<const ParameterizedKernel> kernels,
+                    std::span<const ParameterizedRoutine> routines, Isa isa) {
   llvm::LLVMContext context;
   llvm::Module module("", context);
   module.setTargetTriple(kTriple);
-  for (const GeneralKernel& kernel : kernels) emit_kernel(module, kernel, isa);
-  for (const GeneralRoutine& routine : routines) emit_routine(module, routine, isa);
+  for (const ParameterizedKernel& kernel : kernels) emit_kernel(module, kernel, isa);
+  for (const ParameterizedRoutine& routine : routines) emit_routine(module, routine, isa);
   std::string text;
   llvm::raw_string_ostream stream(text);
   module.print(stream, nullptr);

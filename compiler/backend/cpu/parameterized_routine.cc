@@ -1,4 +1,4 @@
-#include "compiler/backend/cpu/general_routine.h"
+#include "compiler/backend/cpu/parameterized_routine.h"
 
 namespace hlod::cpu {
 namespace {
@@ -15,17 +15,17 @@ void put_steps(const plan::Block& block, Ints& words) {
 
 }  // namespace
 
-std::string GeneralRoutine::fingerprint() const {
-  Ints words = {std::ssize(routine->slots), std::ssize(works)};
+std::string ParameterizedRoutine::fingerprint() const {
+  Ints words = {std::ssize(routine->slots), std::ssize(callees)};
   for (const plan::Routine::Slot& slot : routine->slots) {
     words.insert(words.end(), {slot.is_held() ? slot.bytes : -1, slot.argument, slot.is_written});
   }
   put_steps(routine->steps, words);
   std::string kernels;
-  for (size_t i = 0; i < works.size(); ++i) {
-    const auto& [kernel, units, offsets, first_immediate] = works[i];
+  for (size_t i = 0; i < callees.size(); ++i) {
+    const auto& [kernel, units, offsets, first_immediate] = callees[i];
     kernels += kernel.fingerprint();
-    words.insert(words.end(), {static_cast<int64_t>(routine->works[i].copied_bytes), units,
+    words.insert(words.end(), {static_cast<int64_t>(routine->callees[i].copied_bytes), units,
                                first_immediate, std::ssize(kernels), std::ssize(offsets)});
     words.insert(words.end(), offsets.begin(), offsets.end());
   }
@@ -33,27 +33,28 @@ std::string GeneralRoutine::fingerprint() const {
          kernels;
 }
 
-int64_t GeneralRoutine::nodes() const {
+int64_t ParameterizedRoutine::nodes() const {
   int64_t count = 0;
-  for (const Work& work : works) count += std::ssize(work.kernel.nest.nodes);
+  for (const Callee& callee : callees) count += std::ssize(callee.kernel.nest.nodes);
   return count;
 }
 
-GeneralRoutine generalise(const plan::Routine& routine, std::span<const VectorLayout> layouts,
-                          std::vector<uint64_t>& immediates) {
-  GeneralRoutine general{&routine};
-  for (const plan::Routine::Work& work : routine.works) {
-    const VectorLayout& layout = layouts[general.works.size()];
-    GeneralRoutine::Work& made = general.works.emplace_back();
-    if (!work.nest) continue;
+ParameterizedRoutine parameterize(const plan::Routine& routine,
+                                  std::span<const VectorLayout> layouts,
+                                  std::vector<uint64_t>& immediates) {
+  ParameterizedRoutine parameterized{&routine};
+  for (const plan::Routine::Callee& callee : routine.callees) {
+    const VectorLayout& layout = layouts[parameterized.callees.size()];
+    ParameterizedRoutine::Callee& made = parameterized.callees.emplace_back();
+    if (!callee.nest) continue;
     std::vector<uint64_t> own;
-    made.kernel = generalise(*work.nest, layout, own);
-    made.units = layout.units(*work.nest);
-    made.offsets.assign(own.begin(), own.begin() + std::ssize(work.nest->addresses));
+    made.kernel = parameterize(*callee.nest, layout, own);
+    made.units = layout.units(*callee.nest);
+    made.offsets.assign(own.begin(), own.begin() + std::ssize(callee.nest->addresses));
     made.first_immediate = std::ssize(immediates);
     immediates.insert(immediates.end(), own.begin(), own.end());
   }
-  return general;
+  return parameterized;
 }
 
 }  // namespace hlod::cpu

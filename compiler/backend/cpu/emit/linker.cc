@@ -1,4 +1,4 @@
-#include "compiler/backend/cpu/linker.h"
+#include "compiler/backend/cpu/emit/linker.h"
 
 #include <elf.h>
 

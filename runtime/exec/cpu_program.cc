@@ -1,4 +1,4 @@
-#include "runtime/exec/program.h"
+#include "runtime/exec/cpu_program.h"
 
 #include <algorithm>
 
