@@ -1,8 +1,8 @@
 #include "compiler/compiler.h"
 
-#include "compiler/backend/cpu/code_generator.h"
+#include <algorithm>
+
 #include "compiler/backend/cpu/emit/machine_code.h"
-#include "compiler/backend/cuda/assembler.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/ir/replicas.h"
 #include "compiler/packed_module.h"
@@ -42,26 +42,21 @@ struct Compilation::State {
   hlo::Module module;
   std::string key;
   std::optional<PackedModule> packed_module;  ///< For the executable to carry.
-
-  cpu::CpuTarget target(KernelStore* kernels = nullptr) const {
-    const auto* cpu = std::get_if<CpuTarget>(&options.target);
-    return {cpu ? *cpu->isa : Isa::portable,
-            options.level == Level::o1 ? cpu::Effort::quick : cpu::Effort::thorough, kernels};
-  }
+  std::unique_ptr<Backend> backend;
 };
 
 Compilation::Compilation(std::string_view module, const Options& options)
     : state_(new State{resolve(options), hlo::read_module(module)}) {
   hlo::canonicalize(state_->module);
   state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);
+  state_->backend = make_backend(state_->options);
   Sha256 key;
   key.field("module", hlo::canonical_digest(state_->module))
       .field("level", name(state_->options.level))
       .field("target", to_string(state_->options.target))
       .field("replicas", state_->options.replicas)
       .field("compiler", identity());
-  if (std::holds_alternative<CudaTarget>(options.target))
-    key.field("assembler", version_of(options.assembler));
+  state_->backend->add_to_key(key);
   if (options.check_nan) key.field("check-nan", module);
   if (options.verify) key.field("verify", 1);
   state_->key = key.hex();
@@ -78,10 +73,9 @@ bool Compilation::is_trivial() const {
   constexpr size_t kMostConstantBytes = 16 << 10;
   const Options& options = state_->options;
   const hlo::Module& module = state_->module;
-  if (options.level != Level::eager || options.replicas != 1 ||
-      std::holds_alternative<CudaTarget>(options.target)) {
-    return false;
-  }
+  if (options.level != Level::eager || options.replicas != 1) return false;
+  const std::vector<Phase> phases = phases_at(options.level, *state_->backend);
+  if (std::ranges::count(phases, Output::code, &Phase::output) > 0) return false;
   std::vector<int64_t> inlined_sizes;
   for (const hlo::Computation& computation : module.computations) {
     int64_t size = computation.size();
@@ -103,11 +97,10 @@ void Compilation::pack_module() {
 Inspection Compilation::inspect() {
   Inspection inspection;
   inspection.ops = count_ops(state_->module);
-  cpu::CpuTarget target = state_->target();
-  Work work{state_->options, target, std::move(state_->module)};
-  run_pipeline(work, {}, {});
-  describe_plan(work.module, work.plan, inspection);
-  inspection.code_bytes = std::ssize(work.code);
+  CompileState compile{state_->options, std::move(state_->module)};
+  run_pipeline(compile, *state_->backend);
+  describe_plan(compile.module, compile.plan, inspection);
+  inspection.code_bytes = std::ssize(compile.code);
   return inspection;
 }
 
@@ -115,9 +108,8 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
                              KernelStore* kernels) {
   const Options& options = state_->options;
   pack_module();
-  cpu::CpuTarget target = state_->target(kernels);
-  Work work{options, target, std::move(state_->module), kernels};
-  run_pipeline(work, on_phase, on_dump);
+  CompileState compile{options, std::move(state_->module), kernels};
+  run_pipeline(compile, *state_->backend, on_phase, on_dump);
 
   if (on_phase) on_phase("write", 1);
   google::protobuf::Arena arena;
@@ -127,16 +119,16 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
   executable.set_target(to_string(options.target));
   executable.set_replicas(options.replicas);
   executable.set_key(state_->key);
-  if (work.gpu) work.plan.entry.clear();  // Its steps are in the code section.
-  plan::write_program(work.plan, executable);
+  plan::write_signature(compile.plan, executable);
+  state_->backend->write_steps(compile.plan, executable);
   const std::string program = executable.SerializeAsString();
 
   // The plan has a copy of each constant, and the file is about to be another.
-  work.module.literals.clear();
-  HloxSections sections{program, work.code, work.plan.constants};
-  state_->packed_module->add_to(sections, work.plan);
-  return {write_hlox(sections), total_bytes(work.plan.parameters), total_bytes(work.plan.results),
-          work.plan.scratch_bytes};
+  compile.module.literals.clear();
+  HloxSections sections{program, compile.code, compile.plan.constants};
+  state_->packed_module->add_to(sections, compile.plan);
+  return {write_hlox(sections), total_bytes(compile.plan.parameters),
+          total_bytes(compile.plan.results), compile.plan.scratch_bytes};
 }
 
 }  // namespace hlod::compiler

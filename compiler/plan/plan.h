@@ -101,6 +101,11 @@ struct Plan {
   int64_t scratch_bytes = 0;
   std::vector<std::pair<int, int>> donations;  ///< (parameter, result), best first.
 
+  bool has_offsets = false;  ///< The scratch buffers have been placed in memory.
+  /// Some nests skip the points that fail a test, as a GPU's do. So a nest's addresses do not tell
+  /// which elements it touches.
+  bool has_guarded_nests = false;
+
   bool is_copy(const Step& step) const {
     return step.kind == Step::Kind::call && kernels[step.kernel].spec.has_copy();
   }

@@ -23,8 +23,7 @@ struct Lifetime {
 
 class PlanVerifier {
  public:
-  PlanVerifier(const Plan& plan, Verifiable verifiable)
-      : plan_(plan), verifiable_(verifiable), buffers_(plan.buffers) {
+  explicit PlanVerifier(const Plan& plan) : plan_(plan), buffers_(plan.buffers) {
     for (const Buffer& buffer : buffers_) {
       const bool is_given = buffer.space == Place::PARAMETER || buffer.space == Place::CONSTANT;
       written_.push_back(is_given ? buffer.bytes : 0);
@@ -44,7 +43,7 @@ class PlanVerifier {
       }
       if (buffer.space == Place::SCRATCH) scratch.push_back(id);
     }
-    if (verifiable_.offsets) {
+    if (plan_.has_offsets) {
       check_disjoint(scratch, plan_.scratch_bytes, [](const Buffer& b) { return b.bytes; });
     }
     check_donations();
@@ -126,7 +125,7 @@ class PlanVerifier {
       copy.mutable_copy()->set_bytes(work.copied_bytes);
       return work.nest ? accesses_of(*work.nest) : accesses_of(copy);
     }
-    if (!verifiable_.addresses) return {};
+    if (plan_.has_guarded_nests) return {};
     const Kernel& kernel = plan_.kernels[call.kernel];
     return kernel.nest ? accesses_of(*kernel.nest) : accesses_of(kernel.spec);
   }
@@ -200,7 +199,7 @@ class PlanVerifier {
     const size_t mark = touched_.size();
     walk(step.blocks[0]);
     // A GPU counts the trips of a loop if it can, and drops the condition.
-    if (verifiable_.addresses || !step.trips) read(buffer_of(step.uses[0]));
+    if (!plan_.has_guarded_nests || !step.trips) read(buffer_of(step.uses[0]));
     step.trips > 0 ? walk(step.blocks[1]) : void(walk_and_undo(step.blocks[1]));
     // What the loop takes from outside is needed again on the next trip.
     for (const BufferId id : touched_since(mark)) {
@@ -238,7 +237,7 @@ class PlanVerifier {
     }
     check_disjoint(locals, step.local_bytes,
                    [&](const Buffer& local) { return local.part_bytes * step.parts_at_once; });
-    if (verifiable_.addresses) check_parts(step);
+    if (!plan_.has_guarded_nests) check_parts(step);
   }
 
   /// Each buffer once.
@@ -324,7 +323,6 @@ class PlanVerifier {
   }
 
   const Plan& plan_;
-  Verifiable verifiable_;
   std::vector<Buffer>
       buffers_;   ///< The plan's, and then the slots that routines keep to themselves.
   Ints written_;  ///< Bytes, by buffer.
@@ -338,6 +336,19 @@ class PlanVerifier {
 
 }  // namespace
 
-void verify(const Plan& plan, Verifiable verifiable) { PlanVerifier(plan, verifiable).run(); }
+void verify(const Plan& plan) { PlanVerifier(plan).run(); }
+
+void verify_runnable(const Plan& plan,
+                     const std::function<bool(const proto::Kernel&)>& has_library_kernel) {
+  proto::Kernel interpreter;
+  interpreter.mutable_nest();
+  for_each_step(plan.entry, [&](const Step& step) {
+    if (step.kind != Step::Kind::call) return;
+    const Kernel& kernel = plan.kernels[step.kernel];
+    if (kernel.generated || kernel.on_host) return;
+    if (has_library_kernel(kernel.nest ? interpreter : kernel.spec)) return;
+    fail(Fault::internal, "the target has no way to run kernel {}", step.kernel);
+  });
+}
 
 }  // namespace hlod::plan

@@ -87,10 +87,18 @@ class Writer {
 
 }  // namespace
 
-void write_program(const Plan& plan, proto::Executable& executable) {
+void write_signature(const Plan& plan, proto::Executable& executable) {
   for (const ArrayType& type : plan.parameters) write_array(type, *executable.add_parameters());
   for (const ArrayType& type : plan.results) write_array(type, *executable.add_results());
   executable.set_scratch_bytes(plan.scratch_bytes);
+  for (const auto& [parameter, result] : plan.donations) {
+    proto::Donation& donation = *executable.add_donations();
+    donation.set_parameter(parameter);
+    donation.set_result(result);
+  }
+}
+
+void write_steps(const Plan& plan, proto::Executable& executable) {
   // The list of buffers still has those that were merged into others.
   std::set<BufferId> large;
   for_each_step(plan.entry, [&](const Step& step) {
@@ -102,11 +110,6 @@ void write_program(const Plan& plan, proto::Executable& executable) {
       }
     }
   });
-  for (const auto& [parameter, result] : plan.donations) {
-    proto::Donation& donation = *executable.add_donations();
-    donation.set_parameter(parameter);
-    donation.set_result(result);
-  }
   Writer(plan, executable).write_block(plan.entry);
 }
 

@@ -5,7 +5,6 @@
 #include <functional>
 #include <set>
 
-#include "compiler/backend/cpu/code_generator.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/pipeline.h"
 #include "compiler/read/read.h"
@@ -39,11 +38,10 @@ std::string module_of(const std::string& lines, const std::string& callees = "")
 
 Plan plan_of(const std::string& module, Level level = Level::o2) {
   CHECK(disagreement(module) == "");
-  cpu::CpuTarget target(Isa::avx2, cpu::Effort::thorough, nullptr);
-  compiler::Work work{{level, CpuTarget{Isa::avx2}}, target, hlo::read_module(module)};
-  hlo::canonicalize(work.module);
-  compiler::run_pipeline(work, {}, {});
-  return std::move(work.plan);
+  compiler::CompileState state{{level, CpuTarget{Isa::avx2}}, hlo::read_module(module)};
+  hlo::canonicalize(state.module);
+  compiler::run_pipeline(state, *compiler::make_backend(state.options));
+  return std::move(state.plan);
 }
 
 int count(const plan::Block& block, const std::function<bool(const Step&)>& holds) {

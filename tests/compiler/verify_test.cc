@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "compiler/backend/cpu/code_generator.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
 #include "compiler/pipeline.h"
@@ -115,13 +114,12 @@ TEST_CASE("the verifier rejects a plan that a stage has broken") {
       {"is offered to result 1", [](Plan& p) { p.donations = {{0, 1}}; }},
   }));
   // clang-format on
-  cpu::CpuTarget target(Isa::avx2, cpu::Effort::thorough, nullptr);
-  compiler::Work work{{Level::o2, CpuTarget{Isa::avx2}}, target, hlo::read_module(kVerified)};
-  hlo::canonicalize(work.module);
-  compiler::run_pipeline(work, {}, {});
-  const auto verify = [&] { plan::verify(work.plan, {.offsets = true}); };
+  compiler::CompileState state{{Level::o2, CpuTarget{Isa::avx2}}, hlo::read_module(kVerified)};
+  hlo::canonicalize(state.module);
+  compiler::run_pipeline(state, *compiler::make_backend(state.options));
+  const auto verify = [&] { plan::verify(state.plan); };
   REQUIRE(complaint_of(verify) == "");
-  damage(work.plan);
+  damage(state.plan);
   const std::string found = complaint_of(verify);
   CAPTURE(found, complaint);
   CHECK(found.find(complaint) != std::string::npos);

@@ -12,13 +12,13 @@
 namespace hlod::cpu {
 
 /// The functions that some kernels need, and how each kernel calls one.
-struct CpuTarget::Functions {
+struct CodeGenerator::Functions {
   std::vector<ParameterizedKernel> nests;
   std::vector<ParameterizedRoutine> routines;
   std::vector<proto::Generated> calls;  ///< Each `entry` is still a position in one of those.
 };
 
-CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* const> kernels) const {
+CodeGenerator::Functions CodeGenerator::find_functions(const plan::Plan& plan) const {
   Functions functions;
   std::unordered_map<std::string, size_t> nest_positions, routine_positions;
   const auto position_of = [](auto parameterized, auto& distinct, auto& positions) {
@@ -26,16 +26,17 @@ CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* con
     if (is_new) distinct.push_back(std::move(parameterized));
     return found->second;
   };
-  for (const plan::Kernel* kernel : kernels) {
+  for (const plan::Kernel& kernel : plan.kernels) {
+    if (!kernel.generated) continue;
     proto::Generated& call = functions.calls.emplace_back();
     std::vector<uint64_t> immediates;
-    if (const std::optional<Nest>& nest = kernel->nest) {
+    if (const std::optional<Nest>& nest = kernel.nest) {
       const VectorLayout layout = layout_of(*nest);
       call.set_entry(
           position_of(parameterize(*nest, layout, immediates), functions.nests, nest_positions));
       call.set_units(layout.units(*nest));
       call.set_cycles(cycles_of(*nest, layout));
-    } else if (const std::optional<plan::Routine>& routine = kernel->routine) {
+    } else if (const std::optional<plan::Routine>& routine = kernel.routine) {
       std::vector<VectorLayout> layouts;
       for (const plan::Routine::Callee& callee : routine->callees) {
         layouts.push_back(callee.nest ? layout_of(*callee.nest) : VectorLayout());
@@ -49,19 +50,19 @@ CpuTarget::Functions CpuTarget::find_functions(std::span<const plan::Kernel* con
   return functions;
 }
 
-VectorLayout CpuTarget::layout_of(const Nest& nest) const {
+VectorLayout CodeGenerator::layout_of(const Nest& nest) const {
   const auto found = tuned_.empty() ? tuned_.end() : tuned_.find(plan::fingerprint(nest));
   return found == tuned_.end() ? choose_layout(nest, isa_) : found->second;
 }
 
-void CpuTarget::tune(Nest& nest, IntSpan buffer_bytes) {
+void CodeGenerator::tune(Nest& nest, IntSpan buffer_bytes) {
   if (std::optional<Variant> faster = find_faster_variant(nest, buffer_bytes, isa_)) {
     nest = std::move(faster->nest);
     tuned_[plan::fingerprint(nest)] = faster->layout;
   }
 }
 
-bool CpuTarget::can_generate(const Nest& nest) const {
+bool CodeGenerator::can_generate(const Nest& nest) const {
   // Fusion stays below this, but a reducer is as large as the module makes it.
   constexpr int64_t kLargestCode = 2400;
   if (plan::code_size(nest) > kLargestCode) return false;
@@ -72,11 +73,11 @@ bool CpuTarget::can_generate(const Nest& nest) const {
   });
 }
 
-int64_t CpuTarget::parts(const Nest& nest) const { return layout_of(nest).parts(nest); }
+int64_t CodeGenerator::parts(const Nest& nest) const { return layout_of(nest).parts(nest); }
 
-plan::Target::Code CpuTarget::generate(std::span<const plan::Kernel* const> kernels,
-                                       const Progress& on_progress) const {
-  auto [nests, routines, calls] = find_functions(kernels);
+std::string CodeGenerator::generate(plan::Plan& plan, compiler::KernelStore* store,
+                                    const compiler::ProgressListener& on_progress) const {
+  auto [nests, routines, calls] = find_functions(plan);
   const std::string machine = {static_cast<char>(isa_), static_cast<char>(effort_)};
   std::vector<compiler::KernelRequest> requests;
   for (const ParameterizedKernel& kernel : nests) {
@@ -89,19 +90,22 @@ plan::Target::Code CpuTarget::generate(std::span<const plan::Kernel* const> kern
   }
   std::string bytes;
   std::vector<size_t> entries;
-  for (const std::string& function : compiler::find_or_compile(requests, store_, on_progress)) {
+  for (const std::string& function : compiler::find_or_compile(requests, store, on_progress)) {
     bytes.resize((bytes.size() + kCodeAlignment - 1) / kCodeAlignment * kCodeAlignment);
     entries.push_back(bytes.size());
     bytes += function;
   }
-  for (size_t i = 0; i < calls.size(); ++i) {
-    calls[i].set_entry(entries[calls[i].entry() + (kernels[i]->routine ? nests.size() : 0)]);
+  auto call = calls.begin();
+  for (plan::Kernel& kernel : plan.kernels) {
+    if (!kernel.generated) continue;
+    call->set_entry(entries[call->entry() + (kernel.routine ? nests.size() : 0)]);
+    *kernel.spec.mutable_generated() = std::move(*call++);
   }
-  return {std::move(bytes), std::move(calls)};
+  return bytes;
 }
 
-std::string CpuTarget::listing(std::span<const plan::Kernel* const> kernels) const {
-  const Functions functions = find_functions(kernels);
+std::string CodeGenerator::listing(const plan::Plan& plan) const {
+  const Functions functions = find_functions(plan);
   return llvm_ir(functions.nests, functions.routines, isa_);
 }
 

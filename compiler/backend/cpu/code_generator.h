@@ -1,38 +1,44 @@
+// Turns a plan's nests and routines into vector code for x86-64.
 #pragma once
 
 #include <map>
 
 #include "compiler/backend/cpu/emit/machine_code.h"
-#include "compiler/backend/kernel_store.h"
-#include "compiler/plan/target.h"
-#include "runtime/abi/isa.h"
+#include "compiler/backend/phase.h"
 
 namespace hlod::cpu {
 
-/// Vector code for x86-64. Equal kernels compile once, and distinct ones in parallel.
-class CpuTarget final : public plan::Target {
+class CodeGenerator {
  public:
-  /// `store` may be null.
-  CpuTarget(Isa isa, Effort effort, compiler::KernelStore* store)
-      : isa_(isa), effort_(effort), store_(store) {}
+  CodeGenerator(Isa isa, Effort effort) : isa_(isa), effort_(effort) {}
 
-  bool can_generate(const Nest& nest) const override;
-  void tune(Nest& nest, IntSpan buffer_bytes) override;
-  int64_t parts(const Nest& nest) const override;
-  Code generate(std::span<const plan::Kernel* const> kernels,
-                const Progress& on_progress) const override;
-  std::string listing(std::span<const plan::Kernel* const> kernels) const override;
+  bool can_generate(const Nest& nest) const;
+
+  /// Looks for faster code for this nest, by timing it on buffers of these sizes. It may rewrite
+  /// the nest, and it remembers the vector layout that won.
+  void tune(Nest& nest, IntSpan buffer_bytes);
+
+  /// The plan::Kernel::parts of the code that this nest would get.
+  int64_t parts(const Nest& nest) const;
+
+  /// Compiles the kernels that are marked as generated, and fills in their specs. Returns the code
+  /// that those point into. Equal kernels compile once, and distinct ones in parallel. `store` may
+  /// be null.
+  std::string generate(plan::Plan& plan, compiler::KernelStore* store,
+                       const compiler::ProgressListener& on_progress) const;
+
+  /// The LLVM IR of the same kernels.
+  std::string listing(const plan::Plan& plan) const;
 
  private:
   struct Functions;
 
   VectorLayout layout_of(const Nest& nest) const;
-  Functions find_functions(std::span<const plan::Kernel* const> kernels) const;
+  Functions find_functions(const plan::Plan& plan) const;
 
   Isa isa_;
   Effort effort_;
-  compiler::KernelStore* store_;
-  std::map<std::string, VectorLayout> tuned_;  ///< By the fingerprints of nests.
+  std::map<std::string, VectorLayout> tuned_;  ///< The keys are the fingerprints of nests.
 };
 
 }  // namespace hlod::cpu

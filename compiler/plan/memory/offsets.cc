@@ -126,6 +126,7 @@ int64_t assign_offsets(Plan& plan, const Block& block, proto::Place::Space space
 }
 
 void assign_memory(Plan& plan) {
+  plan.has_offsets = true;
   plan.scratch_bytes = assign_offsets(plan, plan.entry, proto::Place::SCRATCH,
                                       [](const Buffer& buffer) { return buffer.bytes; });
 }

@@ -1,8 +1,9 @@
 # The compiler up to its code generator, which keeps LLVM out of the link.
 get_target_property(planner_sources hlod_compiler SOURCES)
-list(FILTER planner_sources INCLUDE REGEX "^(passes/|plan/|pipeline|explain/inspection|backend/cpu/vector_layout)")
+list(FILTER planner_sources INCLUDE REGEX
+  "^(passes/|plan/|pipeline|explain/inspection|backend/kernel_batch|backend/cpu/[^/]*$)")
 list(TRANSFORM planner_sources PREPEND ${PROJECT_SOURCE_DIR}/compiler/)
-add_library(hlod_fuzz_planner STATIC ${planner_sources} no_gpu.cc read_and_plan.cc)
+add_library(hlod_fuzz_planner STATIC ${planner_sources} no_llvm.cc read_and_plan.cc)
 target_link_libraries(hlod_fuzz_planner PUBLIC hlod_hlo hlod_runtime)
 
 add_library(hlod_fuzz_mutator OBJECT wire_mutator.cc)

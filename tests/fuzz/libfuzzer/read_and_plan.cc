@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/backend/cpu/vector_layout.h"
+#include "compiler/backend/cpu/cpu_backend.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
@@ -13,22 +13,6 @@
 
 namespace hlod::fuzz {
 namespace {
-
-/// Lays nests out as the CPU target does, and leaves their code unwritten.
-class LayoutOnly final : public plan::Target {
- public:
-  bool can_generate(const Nest& nest) const override {
-    return std::ranges::none_of(nest.nodes, is_complex, &Node::type);
-  }
-  void tune(Nest&, IntSpan) override {}
-  int64_t parts(const Nest& nest) const override {
-    return cpu::choose_layout(nest, Isa::avx2).parts(nest);
-  }
-  Code generate(std::span<const plan::Kernel* const> kernels, const Progress&) const override {
-    return {"", std::vector<proto::Generated>(kernels.size())};
-  }
-  std::string listing(std::span<const plan::Kernel* const>) const override { return ""; }
-};
 
 /// Some expansions rightly take time and memory in step with their arrays.
 bool is_small(const hlo::Module& module) {
@@ -53,14 +37,15 @@ auto must_accept(const Step& step) {
 }  // namespace
 
 proto::Executable plan_program(hlo::Module module, const compiler::Options& options) {
-  LayoutOnly target;
-  compiler::Work work{options, target, std::move(module)};
-  compiler::run_pipeline(work, {}, {});
+  const auto backend = cpu::make_backend(Isa::avx2, options.level);
+  compiler::CompileState state{options, std::move(module)};
+  compiler::run_pipeline(state, *backend);
   proto::Executable program;
   program.set_kernel_interface(kKernelInterface);
   program.set_target("cpu:portable");
   program.set_replicas(options.replicas);
-  plan::write_program(work.plan, program);
+  plan::write_signature(state.plan, program);
+  backend->write_steps(state.plan, program);
   return program;
 }
 

@@ -36,7 +36,7 @@ void lower_call(Lowering& out, const Step& call, plan::Kernel kernel) {
   const Spec& spec = kernel.spec;
   switch (spec.kind_case()) {
     case Spec::kCopy:
-      if (spec.copy().bytes() >= kLargeCopy) return out.steps.push_back(call);
+      if (has_library_kernel(spec)) return out.steps.push_back(call);
       return lower_copy(out, spec.copy().bytes(), buffers);
     case Spec::kMatmul: return lower_matmul(out, spec.matmul(), buffers);
     case Spec::kConvolution: return lower_convolution(out, spec.convolution(), buffers);
@@ -110,7 +110,13 @@ void lower_block(plan::Plan& plan, CudaTarget target, const std::vector<bool>& w
 
 }  // namespace
 
+bool has_library_kernel(const proto::Kernel& spec) {
+  if (spec.has_copy()) return spec.copy().bytes() >= kLargeCopy;
+  return spec.has_matmul() && suits_cublas(spec.matmul());
+}
+
 void lower_calls(plan::Plan& plan, CudaTarget target) {
+  plan.has_guarded_nests = true;
   lower_block(plan, target, find_widened(plan), plan.entry);
 }
 

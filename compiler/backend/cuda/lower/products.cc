@@ -213,6 +213,12 @@ class Convolver {
 
 }  // namespace
 
+bool suits_cublas(const proto::Matmul& spec) {
+  const Ints batch = ints(spec.batch());
+  return batch.size() == 1 && in_library_form(spec.a(), batch, spec.m(), spec.k()) &&
+         in_library_form(spec.b(), batch, spec.k(), spec.n());
+}
+
 void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers) {
   const Ints batch = ints(spec.batch());
   const int64_t count = product(batch), m = spec.m(), n = spec.n(), k = spec.k();
