@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "proto/cuda.pb.h"
 #include "runtime/cpu/thread_pool.h"
@@ -254,8 +255,8 @@ class Program::Run {
   std::vector<uint64_t> words_;
 };
 
-Program::Program(CudaTarget target, std::string_view code, std::string_view constants)
-    : target_(target), code_(code), constants_(constants) {}
+Program::Program(CudaTarget target, const HloxSections& sections)
+    : target_(target), code_(sections.code), constants_(sections.constants) {}
 
 Program::~Program() {
   if (!prepared_) return;
@@ -268,13 +269,23 @@ Program::~Program() {
   }
 }
 
-void Program::prepare() const {
+void Program::prepare(int) const {
   if (gpu().architecture < target_.architecture) {
     refuse("the executable was compiled for {}, but GPU {} ({}) is sm_{}; compile it again",
            to_string(target_), gpu().number, gpu().name, gpu().architecture);
   }
   const StreamLock stream_lock;
   if (!prepared_) prepared_ = std::make_unique<Prepared>(code_, constants_);
+}
+
+Memory Program::allocate(size_t bytes) const { return cuda::allocate(bytes); }
+
+void Program::copy_from_host(void* to, const void* from, size_t bytes) const {
+  upload(to, from, bytes);
+}
+
+void Program::copy_to_host(void* to, const void* from, size_t bytes) const {
+  download(to, from, bytes);
 }
 
 void Program::run(const RunMemory& memory) const {

@@ -1,26 +1,28 @@
+// Runs an executable's steps on a GPU.
 #pragma once
 
 #include <memory>
-#include <mutex>
-#include <string_view>
 
+#include "proto/hlox.h"
 #include "proto/options.h"
-#include "runtime/exec/cpu_program.h"
+#include "runtime/exec/program.h"
 
 namespace hlod::cuda {
 
-/// The steps of an executable for a GPU. It takes a GPU only once it is run, so it can be compiled,
-/// loaded and saved anywhere. It may be run from many threads at once.
-class Program {
+/// It needs a GPU only once it is prepared, so an executable can be loaded and saved anywhere.
+class Program final : public hlod::Program {
  public:
-  /// The sections must outlive it.
-  Program(CudaTarget target, std::string_view code, std::string_view constants);
-  ~Program();
+  /// The sections must outlive the program.
+  Program(CudaTarget target, const HloxSections& sections);
+  ~Program() override;
 
-  /// Puts the kernels and constants on the GPU, or says why this machine cannot run them.
-  void prepare() const;
-  /// All the memory is the GPU's. The run may still be queued when this returns.
-  void run(const RunMemory& memory) const;
+  Residence residence() const override { return Residence::gpu; }
+  /// The first call puts the kernels and the constants on the GPU.
+  void prepare(int replicas) const override;
+  Memory allocate(size_t bytes) const override;
+  void copy_from_host(void* to, const void* from, size_t bytes) const override;
+  void copy_to_host(void* to, const void* from, size_t bytes) const override;
+  void run(const RunMemory& memory) const override;
 
  private:
   struct Prepared;

@@ -1,6 +1,7 @@
 #include "runtime/exec/cpu_program.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "proto/executable.pb.h"
 #include "runtime/abi/float_mode.h"
@@ -10,7 +11,7 @@
 #include "runtime/kernels/library.h"
 #include "support/error.h"
 
-namespace hlod {
+namespace hlod::cpu {
 namespace {
 
 /// Handing work to another thread costs about a microsecond, and then its cache is cold.
@@ -44,9 +45,16 @@ std::byte* local_memory(size_t bytes) {
 
 }  // namespace
 
-Program::Program(const proto::Executable& spec, const void* code, Isa isa) {
+Program::Program(const proto::Executable& spec, const HloxSections& sections, Isa isa,
+                 Footprint footprint)
+    : code_(sections.code),
+      constants_(sections.constants.data()),
+      footprint_(std::move(footprint)) {
   for (const proto::Kernel& kernel : spec.kernels()) {
-    kernels_.push_back(load_kernel(kernel, code, isa));
+    if (kernel.has_generated() && kernel.generated().entry() >= sections.code.size()) {
+      refuse("the executable is damaged: a kernel starts outside its code");
+    }
+    kernels_.push_back(load_kernel(kernel, code_.start(), isa));
   }
   profile_if_asked(kernels_);
   for (const proto::Block& block : spec.blocks()) {
@@ -101,8 +109,16 @@ size_t Program::add_operand(const proto::Executable& spec, size_t place) {
   return operands_.size() - 1;
 }
 
+void Program::copy_from_host(void* to, const void* from, size_t bytes) const {
+  std::memcpy(to, from, bytes);
+}
+
+void Program::copy_to_host(void* to, const void* from, size_t bytes) const {
+  std::memcpy(to, from, bytes);
+}
+
 void Program::run(const RunMemory& memory) const {
-  auto* constants = static_cast<std::byte*>(const_cast<void*>(memory.constants));
+  auto* constants = reinterpret_cast<std::byte*>(const_cast<char*>(constants_));
   std::vector<void*> pointers(operands_.size());
   std::ranges::transform(operands_, pointers.begin(), [&](const Operand& operand) -> void* {
     switch (operand.space) {
@@ -174,4 +190,4 @@ void Program::run(const Branch& branch, void* const* pointers) const {
   run_block(branch.blocks[std::min(chosen, branch.blocks.size() - 1)], pointers);
 }
 
-}  // namespace hlod
+}  // namespace hlod::cpu

@@ -1,42 +1,41 @@
+// Runs an executable's steps on the host's processors.
 #pragma once
 
-#include <cstddef>
 #include <memory>
-#include <span>
 #include <variant>
 #include <vector>
 
+#include "proto/hlox.h"
 #include "proto/options.h"
+#include "runtime/abi/footprint.h"
 #include "runtime/abi/kernel.h"
+#include "runtime/cpu/mapped_code.h"
+#include "runtime/exec/program.h"
 
-namespace hlod {
-
-namespace proto {
+namespace hlod::proto {
 class Call;
 class Executable;
 class Step;
-}  // namespace proto
+}  // namespace hlod::proto
 
-struct Replica;
+namespace hlod::cpu {
 
-/// The memory that one run works on.
-struct RunMemory {
-  std::byte* scratch;
-  const void* constants;
-  std::span<void* const> parameters;
-  std::span<void* const> results;
-  Replica* replica = nullptr;
-};
-
-/// An executable's steps, with their kernels ready to call.
-class Program {
+class Program final : public hlod::Program {
  public:
-  Program(const proto::Executable& spec, const void* code, Isa isa);
+  /// Makes every kernel ready to call, and refuses steps that make no sense. The constants section
+  /// must outlive the program.
+  Program(const proto::Executable& spec, const HloxSections& sections, Isa isa,
+          Footprint footprint);
 
-  void run(const RunMemory& memory) const;
+  Residence residence() const override { return Residence::host; }
+  void prepare(int replicas) const override { footprint_.check(replicas); }
+  Memory allocate(size_t bytes) const override { return hlod::allocate(bytes); }
+  void copy_from_host(void* to, const void* from, size_t bytes) const override;
+  void copy_to_host(void* to, const void* from, size_t bytes) const override;
+  void run(const RunMemory& memory) const override;
 
  private:
-  /// A place as one step uses it. Every run turns all of these into pointers, once.
+  /// A buffer of one step. Each run turns all the operands into pointers before it starts.
   struct Operand {
     int space;
     uint64_t at;
@@ -70,9 +69,12 @@ class Program {
   void run(const Loop& loop, void* const* pointers) const;
   void run(const Branch& branch, void* const* pointers) const;
 
+  MappedCode code_;
+  const char* constants_;
+  Footprint footprint_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
   std::vector<Operand> operands_;
   std::vector<std::vector<Step>> blocks_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::cpu

@@ -8,8 +8,6 @@
 #include "runtime/abi/footprint.h"
 #include "runtime/abi/isa.h"
 #include "runtime/abi/sizes.h"
-#include "runtime/cpu/mapped_code.h"
-#include "runtime/cuda/device.h"
 #include "runtime/cuda/program.h"
 #include "runtime/exec/cpu_program.h"
 #include "runtime/kernels/replicas/replicas.h"
@@ -21,22 +19,14 @@ const proto::Executable& read_program(const HloxSections& sections,
                                       google::protobuf::Arena& arena) {
   auto& spec = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
   const bool whole = spec.ParseFromArray(sections.program.data(), sections.program.size());
-  // Another interface may lay out the later fields in a way that does not parse.
+  // This comes first, since another interface may lay out the later fields so that they do not
+  // parse.
   if (is_stale(spec.kernel_interface())) {
     throw StaleExecutable(carried_module(sections), spec.level(), spec.target(),
                           static_cast<int>(spec.replicas()));
   }
   if (!whole) refuse("the executable is damaged: its program cannot be read");
   return spec;
-}
-
-Isa runnable_isa(const Target& target) {
-  const auto* cpu = std::get_if<CpuTarget>(&target);
-  if (!cpu || !cpu->isa || *cpu->isa > host_isa()) {
-    refuse("the executable was compiled for {}, but this machine runs cpu:{}; compile it again",
-           to_string(target), name(host_isa()));
-  }
-  return *cpu->isa;
 }
 
 std::vector<ArrayType> array_types(const google::protobuf::RepeatedPtrField<proto::Array>& arrays) {
@@ -51,12 +41,21 @@ std::vector<ArrayType> array_types(const google::protobuf::RepeatedPtrField<prot
   return types;
 }
 
-void check_entries(const proto::Executable& spec, size_t code_bytes) {
-  for (const proto::Kernel& kernel : spec.kernels()) {
-    if (kernel.has_generated() && kernel.generated().entry() >= code_bytes) {
-      refuse("the executable is damaged: a kernel starts outside its code");
-    }
+/// The one place in the runtime that looks at which kind of target an executable is for.
+std::unique_ptr<Program> load_program(const Target& target, const proto::Executable& spec,
+                                      const HloxSections& sections,
+                                      std::span<const ArrayType> results) {
+  if (const auto* gpu = std::get_if<CudaTarget>(&target); gpu && gpu->architecture) {
+    return std::make_unique<cuda::Program>(*gpu, sections);
   }
+  const auto* cpu = std::get_if<CpuTarget>(&target);
+  if (!cpu || !cpu->isa || *cpu->isa > host_isa()) {
+    refuse("the executable was compiled for {}, but this machine runs cpu:{}; compile it again",
+           to_string(target), name(host_isa()));
+  }
+  Footprint footprint(results, static_cast<int64_t>(spec.scratch_bytes()),
+                      array_types(spec.large_scratch()));
+  return std::make_unique<cpu::Program>(spec, sections, *cpu->isa, std::move(footprint));
 }
 
 void check_replicas(size_t given, size_t compiled) {
@@ -78,7 +77,7 @@ void check_arguments(std::span<const Argument> arguments, const std::vector<Arra
   }
 }
 
-/// The donated arguments that share no memory with another argument.
+/// Tells for each argument whether it is donated and shares no memory with another argument.
 std::vector<char> reusable(std::span<const Argument> arguments) {
   std::vector<char> free(arguments.size());
   if (std::ranges::none_of(arguments, &Argument::donated)) return free;
@@ -118,11 +117,7 @@ struct Executable::Loaded {
   std::vector<ArrayType> parameters, results;
   std::vector<Donation> donations;
   int64_t scratch_bytes = 0;
-  Footprint footprint;
-  const void* constants = nullptr;
-  std::unique_ptr<MappedCode> code;
   std::unique_ptr<Program> program;
-  std::unique_ptr<cuda::Program> gpu_program;  ///< In place of the three above.
 };
 
 Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
@@ -148,15 +143,7 @@ Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
     self.donations.push_back({donation.parameter(), donation.result()});
   }
   self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
-  if (const auto* gpu = std::get_if<CudaTarget>(&target)) {
-    self.gpu_program = std::make_unique<cuda::Program>(*gpu, sections.code, sections.constants);
-    return;
-  }
-  self.footprint = Footprint(self.results, self.scratch_bytes, array_types(spec.large_scratch()));
-  self.constants = sections.constants.data();
-  check_entries(spec, sections.code.size());
-  self.code = std::make_unique<MappedCode>(sections.code);
-  self.program = std::make_unique<Program>(spec, self.code->start(), runnable_isa(target));
+  self.program = load_program(target, spec, sections, self.results);
 }
 
 Executable::Executable(Executable&&) noexcept = default;
@@ -181,18 +168,18 @@ class Executable::Run {
       : results(loaded.results.size()),
         loaded_(loaded),
         arguments_(arguments),
-        is_away_(loaded.gpu_program && arrays == Residence::host) {
-    if (loaded.gpu_program) {
-      loaded.gpu_program->prepare();
-    } else if (arrays == Residence::gpu) {
+        is_staged_(arrays != loaded.program->residence()) {
+    if (is_staged_ && arrays != Residence::host) {
       refuse("the arguments are on the GPU, but the executable is for {}", loaded.target);
     }
-    const auto allocate = loaded.gpu_program ? cuda::allocate : hlod::allocate;
-    scratch_ = allocate(loaded.scratch_bytes);
+    const Program& program = *loaded.program;
+    scratch_ = program.allocate(loaded.scratch_bytes);
     inputs_.reserve(arguments.size());
     for (const Argument& argument : arguments) inputs_.push_back(const_cast<void*>(argument.data));
-    for (size_t i = 0; is_away_ && i < arguments.size(); ++i) {
-      inputs_[i] = copies_.emplace_back(cuda::upload(inputs_[i], arguments[i].type.bytes())).get();
+    for (size_t i = 0; is_staged_ && i < arguments.size(); ++i) {
+      const size_t bytes = arguments[i].type.bytes();
+      inputs_[i] = copies_.emplace_back(program.allocate(bytes)).get();
+      program.copy_from_host(inputs_[i], arguments[i].data, bytes);
       free[i] = true;
     }
     for (const auto [parameter, result] : loaded.donations) {
@@ -204,7 +191,7 @@ class Executable::Run {
     outputs_.reserve(results.size());
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].donor < 0) {
-        results[i].memory = allocate(loaded.results[i].bytes());
+        results[i].memory = program.allocate(loaded.results[i].bytes());
         results[i].data = results[i].memory.get();
       }
       outputs_.push_back(results[i].data);
@@ -213,15 +200,14 @@ class Executable::Run {
 
   void execute(Replica replica) {
     for (const Result& result : results) {
-      if (result.donor < 0 || is_away_) continue;
+      if (result.donor < 0 || is_staged_) continue;
       if (bool* is_consumed = arguments_[result.donor].is_consumed) *is_consumed = true;
     }
-    const RunMemory memory{scratch_.get(), loaded_.constants, inputs_, outputs_, &replica};
-    loaded_.gpu_program ? loaded_.gpu_program->run(memory) : loaded_.program->run(memory);
-    for (size_t i = 0; is_away_ && i < results.size(); ++i) {
-      Memory home = allocate(loaded_.results[i].bytes());
-      cuda::download(home.get(), results[i].data, loaded_.results[i].bytes());
-      results[i] = {home.get(), std::move(home)};
+    loaded_.program->run({scratch_.get(), inputs_, outputs_, &replica});
+    for (size_t i = 0; is_staged_ && i < results.size(); ++i) {
+      Memory on_host = allocate(loaded_.results[i].bytes());
+      loaded_.program->copy_to_host(on_host.get(), results[i].data, loaded_.results[i].bytes());
+      results[i] = {on_host.get(), std::move(on_host)};
     }
   }
 
@@ -230,7 +216,7 @@ class Executable::Run {
  private:
   const Loaded& loaded_;
   std::span<const Argument> arguments_;
-  bool is_away_;  ///< The arrays are the host's, and the GPU works on copies.
+  bool is_staged_;  ///< The caller's arrays are on the host, so the device works on copies.
   Memory scratch_;
   std::vector<Memory> copies_;
   std::vector<void*> inputs_, outputs_;
@@ -250,7 +236,7 @@ std::vector<Result> Executable::run_replica(int number, Peers& peers,
     refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
   }
   check_arguments(arguments, parameters());
-  loaded_->footprint.check(1);
+  loaded_->program->prepare(1);
   std::vector<char> free = reusable(arguments);
   Run run(*loaded_, arguments, free, arrays);
   run.execute({number, seed, &peers});
@@ -269,7 +255,7 @@ std::vector<std::vector<Result>> Executable::run_replicas(
     }
     all.insert(all.end(), arguments[number].begin(), arguments[number].end());
   }
-  loaded_->footprint.check(replicas());
+  loaded_->program->prepare(replicas());
   std::vector<char> free = reusable(all);
   std::vector<Run> runs;
   for (const std::vector<Argument>& own : arguments) {

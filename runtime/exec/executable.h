@@ -1,3 +1,4 @@
+// Loads a .hlox file and runs it. This is the runtime's entry point, for the CPU and the GPU alike.
 #pragma once
 
 #include <memory>
@@ -14,12 +15,13 @@ namespace hlod {
 
 class Peers;
 
-/// A caller's array: dense, row-major, and aligned to its element (to a part, if complex).
+/// A caller's array. It is dense and row-major, and aligned to the size of its element, or to half
+/// of that if it is complex.
 struct Argument {
   ArrayType type;
   const void* data = nullptr;
   bool donated = false;  ///< The run may overwrite it, and leave a result in it.
-  /// Unless null, it is set at the moment when the run starts with a result placed in this array.
+  /// If this is not null, the flag is set when the run starts with a result placed in this array.
   /// If a run fails without having set it, the array still holds what the caller put there.
   bool* is_consumed = nullptr;
 };
@@ -30,7 +32,8 @@ struct Result {
   int donor = -1;  ///< The number of that argument.
 };
 
-/// The file is whole, but was compiled for another release's runtime. Compile `module` again.
+/// The file is intact, but its program is for another kernel interface. client::load answers this
+/// by compiling `module` again.
 class StaleExecutable : public Error {
  public:
   StaleExecutable(std::string module, std::string level, std::string target, int replicas);
@@ -65,7 +68,7 @@ class Executable {
   std::vector<Result> run(std::span<const Argument> arguments, Seed seed = {},
                           Residence arrays = Residence::host) const;
 
-  /// Runs one replica, whose peers run elsewhere: this executable, or one with the same
+  /// Runs one replica. Its peers run elsewhere, either this executable or one with the same
   /// collectives.
   std::vector<Result> run_replica(int number, Peers& peers, std::span<const Argument> arguments,
                                   Seed seed = {}, Residence arrays = Residence::host) const;

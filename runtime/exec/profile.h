@@ -1,3 +1,4 @@
+// The built-in profiler.
 #pragma once
 
 #include <memory>
@@ -7,8 +8,8 @@
 
 namespace hlod {
 
-/// With HLOD_PROFILE=1, wraps an executable's kernels so that they add up their time. The last to
-/// be destroyed prints the costliest to standard error.
+/// If HLOD_PROFILE is 1, this wraps an executable's kernels so that they add up their time. When
+/// the last of them is destroyed, the costliest are printed to standard error.
 void profile_if_asked(std::vector<std::unique_ptr<Kernel>>& kernels);
 
 }  // namespace hlod

@@ -64,7 +64,7 @@ void read_and_plan(hlo::Module (*read)(std::string_view), std::string_view bytes
                                     .replicas = bytes.size() % 4 == 0 ? 1 : 4,
                                     .verify = true};
     const proto::Executable program = plan_program(std::move(module), options);
-    must_accept([&] { Program(program, nullptr, Isa::portable); });
+    must_accept([&] { cpu::Program(program, {.code = "\xcc"}, Isa::portable, {}); });
   });
 }
 

@@ -1,0 +1,43 @@
+// The interface between an Executable and the device that runs its steps.
+// runtime/exec/cpu_program.h and runtime/cuda/program.h are the two implementations.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "runtime/cpu/memory.h"
+
+namespace hlod {
+
+struct Replica;
+
+/// The memory that one replica works on in one run. The arrays and the scratch are the device's.
+struct RunMemory {
+  std::byte* scratch;
+  std::span<void* const> parameters;
+  std::span<void* const> results;
+  Replica* replica = nullptr;
+};
+
+/// The steps of an executable, loaded for one kind of device. Many threads may use it at once.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  /// Where the arrays that `run` takes must be.
+  virtual Residence residence() const = 0;
+
+  /// Precedes every run. It throws if this machine cannot run so many replicas of the program.
+  virtual void prepare(int replicas) const = 0;
+
+  /// Returns uninitialised memory of the device.
+  virtual Memory allocate(size_t bytes) const = 0;
+  virtual void copy_from_host(void* to, const void* from, size_t bytes) const = 0;
+  /// Waits for the runs that have been started.
+  virtual void copy_to_host(void* to, const void* from, size_t bytes) const = 0;
+
+  /// A device may return while the run is only queued.
+  virtual void run(const RunMemory& memory) const = 0;
+};
+
+}  // namespace hlod
