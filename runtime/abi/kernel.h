@@ -1,3 +1,4 @@
+// The kernel interface: what the compiler may assume about the runtime that will run its output.
 #pragma once
 
 #include <cstdint>
@@ -7,35 +8,40 @@
 
 namespace hlod {
 
-/// Where compiler and runtime meet. Raise it with any change to what executable.proto's kernels
-/// mean, to the numbers of ScalarOp, or to GeneratedFunction.
+/// The version of the interface. Raise it with any change to what the kernels of executable.proto
+/// or cuda.proto mean, to the numbers of ScalarOp, or to GeneratedFunction.
 inline constexpr uint32_t kKernelInterface = 3;
-/// Programs from this one on mean what they meant, since later ones only added to them.
-inline constexpr uint32_t kOldestKernelInterface = 1;
 
-/// Whether a program is another release's. Without an interface it is only damaged.
+/// Whether a program is for another version, so that its module must be compiled again. A program
+/// that names no version is not stale but damaged.
 constexpr bool is_stale(uint32_t interface) {
-  return interface != 0 && (interface < kOldestKernelInterface || interface > kKernelInterface);
+  return interface != 0 && interface != kKernelInterface;
 }
 
-/// Has the kernel library compute an op of one or two floats, on `count` lanes.
+/// Generated code calls this to have the kernel library compute an op of one or two floats, on
+/// `count` lanes.
 using LibraryFunction = void (*)(void* out, const void* a, const void* b, int64_t count,
                                  ScalarOp op, ElementType type);
 
+/// The signature of generated code for the CPU. It runs the units [begin, end). `immediates` holds
+/// the constants and offsets that the compiler left out of the code, so that it could be shared.
 using GeneratedFunction = void (*)(void* const* buffers, const uint64_t* immediates, int64_t begin,
                                    int64_t end, LibraryFunction library);
 
-/// Work that is ready to run, cut into independent units. Kernels start no threads: the runtime
-/// hands ranges of units to its own. How the units are ranged never changes a result's bits.
+/// A kernel that is ready to run on the CPU.
+///
+/// Its work is cut into units, which are the smallest pieces that can run independently, such as
+/// the rows of a reduction or the tiles of a product. A kernel starts no threads: the runtime hands
+/// ranges of units to its own. The choice of ranges never changes the bits of a result.
 class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  /// Runs units [begin, end). Called from many threads at once.
+  /// Runs the units [begin, end). Many threads call it at once.
   virtual void run(void* const* buffers, int64_t begin, int64_t end) const = 0;
 
   int64_t units() const { return units_; }
-  /// A rough cost of all the units on one core, to decide whether threads pay.
+  /// A rough cost of all the units on one core, which decides whether more threads would pay.
   int64_t cycles() const { return cycles_; }
 
  protected:

@@ -81,16 +81,11 @@ TEST_CASE("a program that makes no sense is refused") {
   CHECK_THROWS_WITH(Executable(edited(edit)), ContainsSubstring(message));
 }
 
-TEST_CASE("a file with the oldest kernel interface loads as it is") {
-  const Executable loaded(
-      edited([](auto& program) { program.set_kernel_interface(kOldestKernelInterface); }));
-  CHECK(loaded.key() == compile(kDifference).key());
-}
-
 TEST_CASE("a file from another release gives up a module that compiles to the same key") {
+  const uint32_t interface = GENERATE(kKernelInterface - 1, kKernelInterface + 1);
   try {
     const Executable loaded(
-        edited([](auto& program) { program.set_kernel_interface(kKernelInterface + 1); }));
+        edited([&](auto& program) { program.set_kernel_interface(interface); }));
     FAIL("it was loaded");
   } catch (const StaleExecutable& stale) {
     CHECK(compile(stale.module,
