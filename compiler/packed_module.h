@@ -1,3 +1,4 @@
+// An executable carries its canonical module, so that a later release can compile it again.
 #pragma once
 
 #include <string>
@@ -8,14 +9,15 @@
 
 namespace hlod::compiler {
 
-/// The canonical module, on its way into an executable. A large constant that the program holds
-/// too is not stored a second time.
+/// Serializes and compresses the module. A large constant that is also in the executable's
+/// constants section is not stored a second time.
 class PackedModule {
  public:
-  /// Does all that needs no plan. It shares the module's large constants, which passes may drop.
+  /// Does the work that needs no plan. It keeps references to the module's large constants, since
+  /// the passes may drop them.
   explicit PackedModule(const hlo::Module& module);
 
-  /// Sets the section for the module, which is good for as long as this object. It lets go of the
+  /// Points `sections` at the packed module, which lasts as long as this object, and releases the
   /// constants. Call it once.
   void add_to(HloxSections& sections, const plan::Plan& plan);
 

@@ -1,3 +1,5 @@
+// Gets the code for all of a module's kernels, from the cache or by compiling. Both back ends use
+// it.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +14,10 @@ namespace hlod::compiler {
 
 /// One of the distinct kernels that a module needs.
 struct KernelRequest {
-  /// Equal exactly when the code is, so it tells the target and the effort too.
+  /// Two fingerprints are equal exactly when the code would be, so it includes the target and the
+  /// effort.
   std::string fingerprint;
-  int64_t size = 0;  ///< Grows with the time that it takes to compile.
+  int64_t size = 0;  ///< Any measure that grows with the time that it takes to compile.
   std::function<std::string()> compile;
 };
 
@@ -22,8 +25,8 @@ struct KernelRequest {
 /// gets them all at once, the largest first.
 using FinishKernels = std::function<void(std::span<std::string* const> code)>;
 
-/// Each kernel's code. What `store` lacks is compiled in parallel, and kept there. `store` may be
-/// null, and either function empty.
+/// Returns each kernel's code. The kernels that `store` lacks are compiled in parallel, and then
+/// kept there. `store` may be null, and either function may be empty.
 std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests,
                                          KernelStore* store,
                                          const std::function<void(double share)>& on_progress,

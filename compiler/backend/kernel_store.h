@@ -1,3 +1,4 @@
+// How a back end reaches the cache of single kernels.
 #pragma once
 
 #include <span>
@@ -6,9 +7,9 @@
 
 namespace hlod::compiler {
 
-/// Machine code that earlier compiles made, so that an edited module pays only for what changed.
-/// A digest is 64 hex digits. It covers the kernel, the target, the effort and the compiler's
-/// identity. A compile makes each call at most once, on the thread that started it.
+/// Holds machine code from earlier compiles, so that an edited module pays only for the kernels
+/// that changed. A digest is 64 hex digits, and covers the kernel, the target, the effort and the
+/// compiler's identity. A compile makes each call at most once, on the thread that started it.
 class KernelStore {
  public:
   struct Entry {
@@ -18,7 +19,7 @@ class KernelStore {
 
   virtual ~KernelStore() = default;
 
-  /// The code of each digest, or an empty string. A store that is in trouble finds nothing.
+  /// Returns the code for each digest, or an empty string. A store that fails finds nothing.
   virtual std::vector<std::string> find(std::span<const std::string> digests) = 0;
   virtual void keep(std::vector<Entry> entries) = 0;
 };

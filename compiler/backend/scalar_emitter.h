@@ -1,3 +1,5 @@
+// Emits LLVM IR for single nodes of a nest, on scalars or on vectors of any width. Both back ends
+// use it, and none of its code calls a library.
 #pragma once
 
 #include <span>
@@ -11,9 +13,6 @@ class LLVMContext;
 class Type;
 class Value;
 }  // namespace llvm
-
-// LLVM IR for single nodes, on scalars or on vectors of any width, for every target. None of it
-// calls a library.
 
 namespace hlod::codegen {
 
@@ -30,8 +29,8 @@ bool can_emit(const Node& node, ElementType input, Machine machine);
 /// In registers pred is i1, and a type that is only stored is an integer.
 llvm::Type* register_type(llvm::LLVMContext& context, ElementType type);
 
-/// The inputs are all scalars, or all vectors of one width. Beyond what can_emit allows, it takes
-/// sin and cos of angles below kLargestAngle.
+/// The inputs are all scalars, or all vectors of one width. Besides what can_emit allows, this
+/// takes the sin and cos of angles below kLargestAngle.
 llvm::Value* emit_op(llvm::IRBuilderBase& ir, ScalarOp op, ElementType result, ElementType input,
                      std::span<llvm::Value* const> inputs, Machine machine);
 

@@ -1,3 +1,4 @@
+// Makes the steps that call kernels.
 #pragma once
 
 #include <span>
@@ -8,7 +9,8 @@
 
 namespace hlod::plan {
 
-/// Makes calls, and lists their kernels in a plan. `calls` is how often the step is likely to run.
+/// Adds the kernel of each call to a plan, unless it has already added an equal one. `calls` is how
+/// often the step is likely to run.
 class CallMaker {
  public:
   explicit CallMaker(Plan& plan) : plan_(plan) {}
@@ -24,7 +26,8 @@ class CallMaker {
   std::unordered_map<std::string, KernelId> kernels_;
 };
 
-/// Use::parts for work over `extents` that reads an array of `elements` with these strides.
+/// The Use::parts of work that runs over `extents`, and reads an array of `elements` with these
+/// strides.
 int64_t local_parts(IntSpan extents, IntSpan strides, int64_t elements);
 
 }  // namespace hlod::plan

@@ -1,24 +1,26 @@
+// Estimates how much code a nest becomes, counted in plain arithmetic ops.
+//
+// LLVM's time grows with the square of a function's size. So everything that puts more into one
+// function has a limit in these terms: fusion, routines and unrolling.
 #pragma once
 
 #include <cstdint>
 
 #include "runtime/abi/nest.h"
 
-// LLVM's time grows with the square of a function's size, so whatever puts more into one function
-// has a limit: fusion, routines, unrolling. They all measure in plain arithmetic ops.
-
 namespace hlod::plan {
 
 /// Each array has a pointer, which competes for registers and may alias all the others.
 inline constexpr int kArrayCodeSize = 3;
-/// In a routine. What is live around a loop is live in every block inside it.
+/// A loop in a routine is costly, since what is live around it is live in every block inside it.
 inline constexpr int kLoopCodeSize = 50;
 /// An index that is computed at run time is clamped, and may differ from lane to lane.
 inline constexpr int kIndexCodeSize = 8;
 /// reduce-precision works on the bits of its operand.
 inline constexpr int kRoundingCodeSize = 16;
 
-/// Of an op with a result of this type. The figures follow the times of long chains of each op.
+/// The size of an op whose result has this type. The figures come from timing the compiles of long
+/// chains of each op.
 inline int code_size(ScalarOp op, ElementType type) {
   const bool divides = op == ScalarOp::divide || op == ScalarOp::remainder;
   if (is_complex(type)) return divides || is_transcendental(op) ? 80 : 4;

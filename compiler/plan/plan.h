@@ -1,3 +1,9 @@
+// A plan is the compiler's second representation, after the module. It says which kernels run, in
+// which order and on which buffers, and it is written almost as it stands into the executable.
+//
+// Work and memory are both measured in "parts". Work has N parts if it falls into N equal,
+// consecutive pieces that can run independently, as a softmax does by rows. Pipelines rely on this,
+// to run several kernels on one part before they go on to the next.
 #pragma once
 
 #include <cstdint>
@@ -14,84 +20,94 @@ namespace hlod::plan {
 using BufferId = int32_t;
 using KernelId = int32_t;
 
+/// The memory for one array.
 struct Buffer {
   int64_t bytes = 0;
   proto::Place::Space space = proto::Place::SCRATCH;
-  int64_t at = 0;  ///< As in proto::Place. Scratch and local buffers get theirs last.
-  int64_t part_bytes = 0;
-  /// The value that it was made for, if there is one. These serve reports alone.
+  /// The byte offset, or the number of the parameter or result, as in proto::Place. Scratch and
+  /// local buffers get their offsets late.
+  int64_t at = 0;
+  int64_t part_bytes = 0;  ///< The size of one part, for a buffer that is local to a pipeline.
+  /// The shape and origin of the value that the buffer was made for, if any. Only reports use them.
   const hlo::Shape* shape = nullptr;
   hlo::OriginId origin = hlo::kNone;
 };
 
-/// How a step touches a buffer.
+/// How one step reads or writes one buffer.
 struct Use {
   BufferId buffer;
   bool writes = false;
-  /// Cut the step's work and the buffer into this many equal runs, or into any divisor of it:
-  /// each run of work touches only its own run of the buffer.
+  /// If the step's work and the buffer are both cut into this many parts, or into any divisor of
+  /// it, then part i of the work touches only part i of the buffer.
   int64_t parts = 1;
-  /// Point i of the work touches element i alone. Such a result may replace such an operand.
+  /// Point i of the work touches only element i. So a result that is written this way may overwrite
+  /// an operand that is read this way.
   bool pointwise = false;
 };
 
 struct Step;
 using Block = std::vector<Step>;
 
+/// A call of a kernel, or a construct that holds more steps.
 struct Step {
   enum class Kind { call, pipeline, loop, branch };
 
   Kind kind = Kind::call;
   KernelId kernel = 0;
-  /// A call's buffers, in order. Otherwise all that the inner steps share with the outside, after a
-  /// loop's flag or a branch's selector.
+  /// For a call, these are its buffers in order. For other steps, they are the loop's flag or the
+  /// branch's selector, and then all that the inner steps share with the outside.
   std::vector<Use> uses;
-  /// A pipeline's stages, a loop's condition and body, or the branches.
+  /// These hold a pipeline's stages, a loop's condition and body, or a branch's alternatives.
   std::vector<Block> blocks;
-  int64_t parts = 1, parts_at_once = 1, local_bytes = 0;  ///< Of a pipeline.
-  std::optional<int64_t> trips;  ///< Of a loop, if it is the same in every run.
+  int64_t parts = 1, parts_at_once = 1, local_bytes = 0;  ///< See proto::Pipeline.
+  std::optional<int64_t> trips;  ///< A loop's trip count, if it is the same in every run.
 
-  /// How often its blocks run. A guess only weighs kernels against each other.
+  /// How often the step's blocks run. A guess will do, since it only weighs kernels against each
+  /// other.
   double likely_trips() const {
     constexpr int64_t kGuess = 100;
     return kind == Kind::loop ? static_cast<double>(trips.value_or(kGuess)) : 1;
   }
 };
 
-/// A loop that is compiled whole, with all the steps inside it.
+/// A loop that is compiled into one function, together with all the steps inside it.
 struct Routine {
+  /// A buffer, as the routine sees it.
   struct Slot {
     int64_t bytes = 0;
-    int argument = -1;  ///< Its place among the buffers of the routine's call, if it has one.
+    int argument = -1;  ///< Which buffer of the routine's call this is, or -1 if none.
     bool is_written = false;
 
-    /// Small enough for registers. If it is also an argument, it is copied in and out.
+    /// Whether it is small enough to live in registers. If it is also an argument, it is copied in
+    /// before the loop and out afterwards.
     bool is_held() const { return bytes > 0 && bytes <= 64; }
   };
+  /// The kernel of a call inside the routine.
   struct Callee {
     std::optional<Nest> nest;
-    uint64_t copied_bytes = 0;  ///< If it has no nest.
+    uint64_t copied_bytes = 0;  ///< A callee without a nest copies this many bytes.
   };
 
-  Block steps;  ///< Their buffers are slots, and their kernels are callees.
+  Block steps;  ///< Their buffer numbers index `slots`, and their kernel numbers `callees`.
   std::vector<Slot> slots;
   std::vector<Callee> callees;
 };
 
+/// What a call runs: a nest, a routine, or a library kernel that `spec` describes.
 struct Kernel {
-  std::string_view name;  ///< Of the op that a library kernel is for.
-  proto::Kernel spec;     ///< For a nest, this is filled in last.
+  std::string_view name;  ///< For a library kernel, the name of the op that it computes.
+  proto::Kernel spec;     ///< What the runtime loads. A nest or a routine gets it last.
   std::optional<Nest> nest;
   std::optional<Routine> routine;
-  bool generated = false;
-  bool on_host = false;  ///< The target is a GPU, which has no version of it.
-  /// The work falls into this many equal runs of units, in the row-major order of the result.
+  bool generated = false;  ///< It gets machine code. A nest is otherwise interpreted.
+  bool on_host = false;    ///< The device cannot run it, so the host's library does.
+  /// How many parts the work has, in the row-major order of the result.
   int64_t parts = 1;
-  int64_t cycles = 0;
-  double calls = 0;  ///< An estimate, per run of the executable.
+  int64_t cycles = 0;  ///< An estimate of one call's time on one core.
+  double calls = 0;    ///< An estimate of how often one run of the executable calls it.
 };
 
-/// A module as steps on buffers. Equal kernels are listed once.
+/// A whole program. Steps that would have equal kernels share one.
 struct Plan {
   std::vector<ArrayType> parameters, results;
   std::vector<Buffer> buffers;
@@ -99,7 +115,7 @@ struct Plan {
   std::string constants;
   Block entry;
   int64_t scratch_bytes = 0;
-  std::vector<std::pair<int, int>> donations;  ///< (parameter, result), best first.
+  std::vector<std::pair<int, int>> donations;  ///< Pairs of parameter and result, best first.
 
   bool has_offsets = false;  ///< The scratch buffers have been placed in memory.
   /// Some nests skip the points that fail a test, as a GPU's do. So a nest's addresses do not tell

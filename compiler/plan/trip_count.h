@@ -1,3 +1,4 @@
+// Recognises counted loops.
 #pragma once
 
 #include <optional>
@@ -6,7 +7,8 @@
 
 namespace hlod::plan {
 
-/// How often a while of a flat module runs its body, if it counts up between constants.
+/// How often a `while` of a flattened module runs its body, if it counts up from one constant to
+/// another.
 std::optional<int64_t> trip_count(const hlo::Module& module, const hlo::Computation& computation,
                                   hlo::Id loop);
 

@@ -1,3 +1,4 @@
+// The types of arrays, as both the compiler and the runtime see them.
 #pragma once
 
 #include <cstdint>

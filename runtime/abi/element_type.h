@@ -1,3 +1,4 @@
+// The types of elements, with one table of what is known about each.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,7 @@ enum class ElementType : uint8_t {
 
 enum class TypeKind : uint8_t { pred, signed_int, unsigned_int, floating, complex, structure };
 
-/// How a floating-point format spells what is not a finite number.
+/// How a floating-point format encodes infinities and NaNs.
 enum class Specials : uint8_t {
   ieee,              ///< The top exponent holds infinities and NaNs.
   nan_is_all_ones,   ///< No infinity ("fn").
@@ -32,7 +33,8 @@ struct TypeInfo {
   std::string_view numpy;  ///< The dtype's name in NumPy or ml_dtypes.
   TypeKind kind;
   int bits;
-  /// The type that arithmetic is done in. Where it differs, the type itself is only stored.
+  /// The type that arithmetic is done in. Where that is another type, values of this type are only
+  /// stored, and are converted for each op.
   ElementType arithmetic;
   int mantissa_bits = 0;
   int exponent_bias = 0;

@@ -1,3 +1,4 @@
+// Polynomial approximations of exp, log, tanh and the like.
 #pragma once
 
 #include <array>

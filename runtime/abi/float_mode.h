@@ -1,3 +1,4 @@
+// The processor's floating-point mode while a kernel runs.
 #pragma once
 
 #include <fpu_control.h>

@@ -1,3 +1,4 @@
+// Refuses a run that could never fit in memory, before it allocates anything.
 #pragma once
 
 #include <span>
@@ -25,7 +26,7 @@ class Footprint {
  private:
   struct Buffer {
     ArrayType type;
-    int result = -1;  ///< Its number, unless it is scratch.
+    int result = -1;  ///< The number of the result, or -1 for scratch.
   };
 
   void check_limit(int replicas) const;

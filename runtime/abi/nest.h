@@ -1,3 +1,5 @@
+// Loop nests, which are the form that the compiler gives to most ops, and that the runtime
+// interprets.
 #pragma once
 
 #include <array>
@@ -32,7 +34,8 @@ struct Node {
   auto operator<=>(const Node&) const = default;
 };
 
-/// An element number: offset + the sum of strides * coordinates + the sum of the terms.
+/// The position of an element in a buffer, counted in elements: the offset, plus each stride times
+/// the coordinate along its axis, plus each term's stride times its node's value.
 struct Address {
   struct Term {
     NodeId node;  ///< An s64.
@@ -40,7 +43,7 @@ struct Address {
     auto operator<=>(const Term&) const = default;
   };
 
-  int buffer = 0;  ///< Unused by an index, whose value is the number itself.
+  int buffer = 0;  ///< An `index` node ignores it, since its value is the position itself.
   int64_t offset = 0;
   Ints strides;  ///< One per axis.
   std::vector<Term> terms;
@@ -58,8 +61,9 @@ struct Accumulator {
   NodeId node, initial, next;
 };
 
-/// A loop nest: the one form of every op that maps, moves or reduces elements, alone or fused.
-/// The kernel library interprets a nest, and a target turns it into machine code.
+/// A loop nest is the one form of every op that maps, moves or reduces elements, alone or fused.
+/// The kernel library interprets a nest, or a back end turns it into machine code. A point is one
+/// iteration, with a coordinate along each axis.
 ///
 ///     for each point of the parallel axes:
 ///       start the accumulators
@@ -93,7 +97,7 @@ struct Nest {
 /// Bit i stands for axis i.
 using AxisSet = uint64_t;
 inline constexpr int kMostAxes = 60;
-/// Marks what depends on an accumulator.
+/// This bit marks a value that depends on an accumulator.
 inline constexpr AxisSet kCarried = AxisSet{1} << 63;
 constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
 
@@ -105,20 +109,22 @@ AxisSet variation(const Address& address, std::span<const AxisSet> of_nodes);
 std::vector<NodeId> needed_by(const Nest& nest, std::span<const Store> stores,
                               std::vector<NodeId> roots = {});
 
-/// An accumulator that may take its values in any order and grouping, and may start many times.
+/// A fold is an accumulator that combines `value` into itself with `op`. It may take its values in
+/// any order and grouping, and it may be split into pieces that each begin at its initial value.
 struct Fold {
   ScalarOp op;
   NodeId value;
 };
 
-/// The bits of the value that `op` ignores, if `op` can fold values of this type.
+/// The bits of the identity element of `op`, if `op` can fold values of this type.
 std::optional<uint64_t> identity_of(ScalarOp op, ElementType type);
+/// Whether combining `initial` into a total more than once changes nothing.
 bool is_harmless_start(ScalarOp op, const Node& initial);
 
-/// One fold per accumulator, or nothing if any accumulator is not one.
+/// Returns one fold for each accumulator, or none at all if some accumulator is not a fold.
 std::vector<Fold> as_folds(const Nest& nest);
 
-/// Roughly the cycles that one vector takes through every node.
+/// Estimates the cycles that it takes to compute every node for one vector of points.
 int64_t cycles_per_vector(const Nest& nest);
 
 void encode(const Nest& nest, proto::Nest& message);

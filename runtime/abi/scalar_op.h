@@ -1,3 +1,4 @@
+// The operations that nests are made of.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Checks on the sizes in an executable, so that a damaged file cannot make the runtime's arithmetic
+// overflow.
 #pragma once
 
 #include <algorithm>
@@ -10,8 +12,8 @@
 
 namespace hlod {
 
-/// Bounds the elements, steps and distances of one kernel. It is past any work that could finish,
-/// and leaves room for the small factors in estimates of cost.
+/// The limit on the elements, steps and distances of one kernel. It is beyond any work that could
+/// finish, and leaves room for the small factors in estimates of cost.
 inline constexpr int64_t kLargestWork = int64_t{1} << 54;
 
 /// The product of sizes that an executable gave, with an empty one counted as 1. Refuses a negative

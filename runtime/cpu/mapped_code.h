@@ -1,3 +1,4 @@
+// Makes an executable's code section callable.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// The one pool of threads that runs kernels, and that the compiler generates code on.
 #pragma once
 
 #include <cstdint>
@@ -17,10 +18,11 @@ void parallel_for(int64_t count, int64_t grain, RangeFunction function, const vo
 /// is shorter than `grain` unless it is the only one. An exception in `body` reaches the caller
 /// once no thread is inside `body` any more; ranges not yet begun are dropped.
 ///
-/// The caller works too, and ranges are claimed, so a worker that is asleep or descheduled delays
-/// nothing unless it holds one. Each thread begins with the same share of [0, count) in every call,
-/// where it finds what it wrote in the last. The pool serves one call at a time: one that is nested
-/// or concurrent runs on its own thread. A forked child starts a pool of its own.
+/// The caller works too, and each thread claims a range only when it is ready to run it. So a
+/// worker that is asleep or descheduled delays nothing unless it holds a range. Each thread begins
+/// with the same share of [0, count) in every call, where its cache still has what it wrote in the
+/// last. The pool serves one call at a time, and a nested or concurrent call runs on its caller's
+/// thread alone. A forked child starts a pool of its own.
 template <class F>
 void parallel_for(int64_t count, int64_t grain, const F& body) {
   const auto call = [](const void* erased, int64_t begin, int64_t end) {

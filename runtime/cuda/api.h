@@ -1,10 +1,9 @@
+// Declares the part of NVIDIA's driver and of cuBLASLt that hlod calls, so that building needs
+// neither. tests/cuda/headers_test.cc checks these declarations against NVIDIA's own.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-
-// The part of NVIDIA's driver and of cuBLASLt that hlod calls, so that building needs neither.
-// tests/cuda/headers_test.cc holds these declarations against NVIDIA's own.
 
 namespace hlod::cuda::api {
 

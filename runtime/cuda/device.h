@@ -1,3 +1,8 @@
+// The process's GPU, and its memory.
+//
+// A process uses one GPU: number HLOD_CUDA_DEVICE, or else LOCAL_RANK modulo the number of GPUs, or
+// else the first. All work goes to one stream, so memory can be used again as soon as the last step
+// that needs it has been queued. These functions may be called from any thread.
 #pragma once
 
 #include <mutex>
@@ -5,22 +10,18 @@
 
 #include "runtime/cpu/memory.h"
 
-// A process uses one GPU: number HLOD_CUDA_DEVICE, or else LOCAL_RANK modulo the number of GPUs, or
-// else the first. All work goes to one stream, so memory can be used again as soon as the last step
-// that needs it has been queued. These functions may be called from any thread.
-
 namespace hlod::cuda {
 
 struct Gpu {
   int number;
   std::string name;
-  int architecture;  ///< As in Target.
+  int architecture;  ///< As in CudaTarget.
 };
 
-/// Loads the driver, or says why there is no GPU.
+/// Loads the driver on first use. Throws an error that says why, if there is no GPU.
 const Gpu& gpu();
 
-/// Uninitialised, from a pool, and aligned to 256 bytes. Only the GPU can read it.
+/// Returns uninitialised memory from a pool, aligned to 256 bytes. Only the GPU can read it.
 Memory allocate(size_t bytes);
 /// `from` may change as soon as this returns.
 void upload(void* to, const void* from, size_t bytes);
@@ -29,7 +30,7 @@ Memory upload(const void* from, size_t bytes);
 void download(void* to, const void* from, size_t bytes);
 void synchronize();
 
-/// The right to call the driver and to queue work. A thread may hold several.
+/// A thread must hold this lock in order to call the driver and to queue work. It is recursive.
 class StreamLock {
  public:
   StreamLock();

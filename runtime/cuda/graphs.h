@@ -1,3 +1,4 @@
+// Replays a sequence of launches as a CUDA graph, which costs about as much as one launch.
 #pragma once
 
 #include <functional>
@@ -8,8 +9,8 @@
 
 namespace hlod::cuda {
 
-/// The CUDA graphs of one run of steps. A graph holds addresses, so there is one for each set of
-/// them that has come twice of late. Use it during a StreamLock.
+/// The graphs of one sequence of steps. A graph has its addresses built in, so one is captured for
+/// each set of addresses that has recently come twice. Use it under a StreamLock.
 class Graphs {
  public:
   /// Has the effect of `queue_steps`, which must depend on nothing but `addresses`.
@@ -22,7 +23,7 @@ class Graphs {
     OwnedHandle graph{nullptr, nullptr};
   };
 
-  std::list<Entry> recent_;  ///< The latest first.
+  std::list<Entry> recent_;  ///< The most recently used comes first.
 };
 
 }  // namespace hlod::cuda

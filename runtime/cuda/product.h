@@ -1,3 +1,4 @@
+// Matrix products, by way of cuBLASLt.
 #pragma once
 
 #include <array>
@@ -14,7 +15,7 @@ namespace hlod::cuda {
 /// One of the driver's or cuBLASLt's objects, with the function that destroys it.
 using OwnedHandle = std::unique_ptr<void, api::Status (*)(api::Handle)>;
 
-/// A matrix multiply, with the algorithm that cuBLASLt proposes for it. Use it during a StreamLock.
+/// A matrix product, with the algorithm that cuBLASLt proposes for it. Use it under a StreamLock.
 class Product {
  public:
   explicit Product(const proto::cuda::Product& spec);

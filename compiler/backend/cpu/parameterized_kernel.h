@@ -1,3 +1,5 @@
+// Turns some of a nest's numbers into arguments of its function, which are called immediates. Nests
+// that differ only in those numbers then share their code.
 #pragma once
 
 #include <string>
@@ -10,17 +12,18 @@ namespace hlod::cpu {
 /// The `buffer` of an address that stands for an immediate. Its offset is the immediate's number.
 inline constexpr int kImmediates = -2;
 
-/// A nest without the numbers that its code can just as well take as arguments, so that more
-/// kernels are equal: scalar constants, offsets, and the extent that units count through last.
-/// Immediate i is the offset of address i, if that leads; constants follow.
+/// A nest whose scalar constants and offsets are immediates, and whose outermost extent is left to
+/// the range of units that a call runs. Immediate i is the offset of address i, if that address is
+/// a base. The constants follow.
 struct ParameterizedKernel {
   Nest nest;
   VectorLayout layout;
   std::vector<Fold> folds;
-  /// For each address, the first that moves in step with it. Its offset counts from that one's.
+  /// For each address, its base: the first address with the same buffer and strides. Its offset is
+  /// relative to its base's, so they share a pointer.
   std::vector<int> bases;
 
-  /// Equal exactly when the code is.
+  /// Two fingerprints are equal exactly when the code would be.
   std::string fingerprint() const;
 };
 

@@ -1,3 +1,4 @@
+// Does for a routine what parameterized_kernel.h does for a nest.
 #pragma once
 
 #include "compiler/backend/cpu/parameterized_kernel.h"
@@ -5,25 +6,25 @@
 
 namespace hlod::cpu {
 
-/// A routine whose nests are general kernels. Their constants stay arguments, but their offsets are
-/// part of the code, so that it is known which element of a small array each one touches.
+/// A routine whose nests are parameterized. Their constants are immediates, but their offsets stay
+/// in the code, so that LLVM knows which element of a small array each one touches.
 struct ParameterizedRoutine {
   struct Callee {
-    ParameterizedKernel kernel;  ///< Empty for a copy.
+    ParameterizedKernel kernel;  ///< It is empty for a copy.
     int64_t units = 0;
-    Ints offsets;                 ///< By address.
-    int64_t first_immediate = 0;  ///< Of its own, among the routine's.
+    Ints offsets;                 ///< One for each address.
+    int64_t first_immediate = 0;  ///< Where its immediates begin among the routine's.
   };
 
   const plan::Routine* routine = nullptr;
   std::vector<Callee> callees;
 
-  /// Equal exactly when the code is.
+  /// Two fingerprints are equal exactly when the code would be.
   std::string fingerprint() const;
   int64_t nodes() const;
 };
 
-/// `layouts` has one for each work. The routine must outlive the result.
+/// `layouts` has one entry for each callee. The routine must outlive the result.
 ParameterizedRoutine parameterize(const plan::Routine& routine,
                                   std::span<const VectorLayout> layouts,
                                   std::vector<uint64_t>& immediates);

@@ -1,3 +1,4 @@
+// Autotuning for level 3: it finds the fastest version of a nest by running several.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,7 @@ struct Variant {
 };
 
 /// Compiles the variants of a nest, and times them on this machine with buffers of these sizes.
-/// Gives the fastest, if it clearly beats what choose_layout would take.
+/// Returns the fastest, if it clearly beats the layout that choose_layout would take.
 std::optional<Variant> find_faster_variant(const Nest& nest, IntSpan buffer_bytes, Isa isa);
 
 }  // namespace hlod::cpu

@@ -1,3 +1,4 @@
+// Chooses how a nest is vectorised.
 #pragma once
 
 #include "runtime/abi/isa.h"
@@ -5,10 +6,11 @@
 
 namespace hlod::cpu {
 
-/// How a nest's axes map onto vectors and onto units of work.
+/// Which axis of a nest runs along the lanes of a vector, and how its work is cut into the units
+/// that threads share (see runtime/abi/kernel.h).
 ///
-/// The units are the points of the parallel axes, less the vector axis. Where that leaves too few
-/// to share out, each vector of the vector axis is a unit too.
+/// A unit is one point of the parallel axes other than the vector axis. Where that leaves too few
+/// units for the threads, each vector along the vector axis is a unit too.
 struct VectorLayout {
   static constexpr int kScalar = -1;
 
@@ -21,20 +23,21 @@ struct VectorLayout {
   /// The parallel axes that units count through, outermost first.
   std::vector<int> unit_axes(const Nest& nest) const;
   int64_t units(const Nest& nest) const;
-  /// How many equal runs of units follow the row-major order of the parallel axes.
+  /// The plan::Kernel::parts of the nest: how many equal ranges of units follow the row-major order
+  /// of the parallel axes.
   int64_t parts(const Nest& nest) const;
 
   bool operator==(const VectorLayout&) const = default;
 };
 
-/// Whether lanes this many elements apart move as the whole stretch of memory that holds them.
-/// Gathers and scatters cost a cycle or more a lane.
+/// Whether lanes that lie this many elements apart are best moved by shuffling the whole range of
+/// memory that holds them. The alternative, a gather or scatter, costs a cycle or more a lane.
 bool loads_by_shuffle(int64_t stride, int element_bytes, Isa isa);
 bool stores_by_shuffle(int64_t stride, Isa isa);
 
-/// The likely best, by estimate.
+/// The layout that a cost model expects to be fastest.
 VectorLayout choose_layout(const Nest& nest, Isa isa);
-/// All that are worth timing.
+/// All the layouts that are worth timing.
 std::vector<VectorLayout> possible_layouts(const Nest& nest, Isa isa);
 
 /// A rough cost of the whole nest on one core.

@@ -1,3 +1,5 @@
+// The code generator: it compiles a plan's kernels, and writes them with the steps that launch
+// them.
 #pragma once
 
 #include <functional>
@@ -10,7 +12,8 @@
 
 namespace hlod::cuda {
 
-/// The code section for a lowered plan: a proto::cuda::Program. Either pointer may be null.
+/// Returns the code section for a lowered plan, which is a proto::cuda::Program. Either pointer may
+/// be null.
 std::string generate_program(const plan::Plan& plan, CudaTarget target, Assembler* assembler,
                              compiler::KernelStore* store,
                              const std::function<void(double share)>& on_progress);

@@ -1,3 +1,4 @@
+// A GPU kernel just before it is emitted, and the arguments that one launch gives it.
 #pragma once
 
 #include <string>
@@ -14,19 +15,20 @@ struct Action {
 
   Kind kind = Kind::barrier;
   std::optional<Stage> stage;
-  /// A repeat's trips, or the slot that holds a loop's flag or a branch's selector.
+  /// For a repeat, this is its trip count. For a loop or a branch, it is the slot that holds the
+  /// flag or the selector.
   int64_t number = 0;
   std::vector<std::vector<Action>> blocks;  ///< As in plan::Step. A repeat has only a body.
 };
 
 /// What the buffer numbers of a kernel's nests stand for.
 struct Slot {
-  int argument = -1;  ///< Or -1 for shared memory, where each block holds its own part.
+  int argument = -1;  ///< It is -1 for shared memory, where each block holds its own part.
   int64_t at = 0, part_bytes = 0;
 };
 
-/// A kernel, without the numbers that it takes as arguments, so that more kernels are equal:
-/// addresses, most of a lone stage's offsets, and floating-point constants.
+/// A kernel takes its addresses, its floating-point constants and, if it has one stage, most of its
+/// offsets as arguments. Kernels that differ only in those then share their code.
 struct Kernel {
   int threads = kWarp;
   int pointers = 0, immediates = 0;
@@ -34,7 +36,7 @@ struct Kernel {
   std::vector<Slot> slots;
   std::vector<Action> actions;
 
-  /// Equal exactly when the code is.
+  /// Two fingerprints are equal exactly when the code would be.
   std::string fingerprint() const;
 };
 

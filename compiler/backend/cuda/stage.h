@@ -1,3 +1,4 @@
+// Maps the points of a nest onto the threads of a GPU.
 #pragma once
 
 #include <optional>
@@ -6,14 +7,14 @@
 
 namespace hlod::cuda {
 
-// A nest for a GPU may name these in place of a buffer.
+// In a nest for a GPU, an address may have one of these in place of a buffer's number.
 
-/// A store here, of an s64, gives the extent of the one reduced axis, if the nest has one. A point
-/// at which it is zero loads no more and stores nothing.
+/// Storing an s64 here sets the extent of the nest's one reduced axis, if it has one. At a point
+/// where the value is zero, the nest loads nothing more and stores nothing.
 inline constexpr int kLimit = -2;
-/// With a store here, the other stores add to what is in memory, atomically.
+/// If a nest has a store here, its other stores add atomically to what is in memory.
 inline constexpr int kAdds = -3;
-/// A load from here, of an s64, counts the trips of the loop around the nest.
+/// Loading an s64 from here gives the trip number of the loop around the nest.
 inline constexpr int kTrip = -4;
 /// A load from here reads the kernel's immediate whose number is the offset.
 inline constexpr int kImmediates = -5;
@@ -27,14 +28,14 @@ inline constexpr int kWarp = 32;
 struct Stage {
   explicit Stage(Nest nest);
 
-  /// Chooses the rest, for blocks of this size.
+  /// Chooses the last three fields, for blocks with this many threads and parallel points.
   void lay_out(int threads, int64_t points);
 
   int64_t reduced_points() const { return nest.points() / nest.parallel_points(); }
   /// The axis that a thread's `width` points lie along.
   int vector_axis() const { return (lanes > 1 ? nest.axes() : nest.parallel_axes) - 1; }
 
-  Nest nest;  ///< Without the stores to kLimit and kAdds.
+  Nest nest;  ///< Its stores to kLimit and kAdds have become the next two fields.
   std::optional<NodeId> limit;
   bool adds = false;
   std::vector<Fold> folds;
@@ -52,7 +53,7 @@ struct BlockShape {
   int64_t points;
 };
 
-/// For a stage that is a kernel by itself.
+/// Chooses the size of the blocks for a stage that is a kernel by itself.
 BlockShape block_shape(const Stage& stage);
 
 /// For each address, the type of what is loaded or stored there.

@@ -1,3 +1,5 @@
+// Rewrites arithmetic on complex numbers as arithmetic on their real and imaginary parts, since the
+// code generators take only real numbers.
 #pragma once
 
 #include <optional>
@@ -6,8 +8,8 @@
 
 namespace hlod::plan {
 
-/// The same work with each complex value as two real ones, which is what code generators take.
-/// Nothing if the nest has no complex value, or a function of one that only the library has.
+/// Returns nothing if the nest has no complex value, or applies a function to one that only the
+/// kernel library has.
 std::optional<Nest> in_real_parts(const Nest& nest);
 
 }  // namespace hlod::plan

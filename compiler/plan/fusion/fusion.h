@@ -1,3 +1,5 @@
+// Fusion divides a computation's instructions into groups. Each group becomes one nest, and the
+// values inside it never reach memory.
 #pragma once
 
 #include <vector>
@@ -6,26 +8,28 @@
 
 namespace hlod::plan {
 
-/// The instructions that one nest computes: its root, and whatever that reaches before memory.
+/// The instructions that one nest computes: the root, and its operands as far back as the values
+/// that are read from memory.
 struct Group {
   hlo::Id root;
-  /// For a placement, the operand that this nest writes.
+  /// If the root is an OpClass::placement, this is the operand that the nest writes.
   int operand = 0;
-  /// For a concatenate, where that operand begins along the joined dimension.
+  /// If the root is a concatenate, this is where that operand begins along the joined dimension.
   int64_t start = 0;
-  /// Values on the way to the root that others need too, and which the nest also stores.
+  /// Intermediate values that other groups need too, and which the nest therefore also stores.
   hlo::Ids side_results;
 };
 
 struct Fusion {
-  static constexpr int kInlined = -1;  ///< Computed again wherever it is used.
-  static constexpr int kOutside = -2;  ///< In memory, and not by a nest that could use it.
+  static constexpr int kInlined = -1;  ///< The value is computed again wherever it is used.
+  static constexpr int kOutside = -2;  ///< The value is in memory, but no group computes it.
 
-  /// In an order in which they can run.
+  /// The groups are in an order in which they can run.
   std::vector<Group> groups;
   /// For each instruction, the group that computes it once and stores it, or one of the above.
   std::vector<int> stored_by;
-  /// For each instruction, whether it is a multiply to be done in one rounding with its only user.
+  /// For each instruction, whether it is a multiply that joins its only user in a fused
+  /// multiply-add.
   std::vector<bool> contracted;
 };
 

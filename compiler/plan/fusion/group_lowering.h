@@ -1,3 +1,4 @@
+// Turns a fusion group into a nest.
 #pragma once
 
 #include "compiler/ir/module.h"
@@ -6,7 +7,7 @@
 
 namespace hlod::plan {
 
-/// An array in memory: an instruction's result, or one of its several.
+/// An array in memory: an instruction's only result, or one of its several results.
 struct Value {
   hlo::Id instruction;
   int result = 0;
@@ -18,7 +19,8 @@ struct LoweredGroup {
   std::vector<Value> buffers;  ///< What the nest's buffer numbers stand for.
 };
 
-/// Whatever this comes to read of a group must also be in its pattern: see group_pattern.h.
+/// Everything that this function reads of a group must also be in the group's pattern, or else two
+/// different groups would share a nest. See group_pattern.h.
 LoweredGroup lower_group(const hlo::Module& module, const hlo::Computation& computation,
                          const Fusion& fusion, int group);
 

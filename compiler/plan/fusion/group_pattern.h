@@ -1,3 +1,5 @@
+// Recognises fusion groups that would become the same nest. A model's layers repeat, so most groups
+// can reuse the nest of an earlier one.
 #pragma once
 
 #include <vector>
@@ -6,11 +8,11 @@
 
 namespace hlod::plan {
 
-/// All that lower_group reads of a group, apart from where its instructions lie. A model's layers
-/// repeat, and so most groups have the pattern, and the nest, of an earlier one.
+/// An encoding of all that lower_group reads of a group, except the positions of its instructions
+/// in the computation.
 struct GroupPattern {
   Ints words;
-  hlo::Ids instructions;  ///< Those that `words` tell of, in their order.
+  hlo::Ids instructions;  ///< The instructions that `words` describes, in the same order.
 };
 
 /// Patterns from one finder can be compared across the computations of its module.
@@ -18,9 +20,9 @@ class PatternFinder {
  public:
   explicit PatternFinder(const hlo::Module& module);
 
-  /// Lasts until the next call.
+  /// The result is valid until the next call.
   const GroupPattern& pattern_of(const hlo::Computation& code, const Fusion& fusion, int group);
-  /// Where an instruction is in the last pattern.
+  /// The position of an instruction in the latest pattern.
   int position_of(hlo::Id id) const { return positions_[id]; }
 
  private:

@@ -1,3 +1,5 @@
+// Index arithmetic. A view, such as a broadcast, transpose or slice, moves no data inside a nest:
+// it only changes the address that a load reads.
 #pragma once
 
 #include <map>
@@ -29,9 +31,10 @@ Address operator*(Address a, int64_t factor);
 
 using Coordinates = std::vector<Address>;
 
-/// Follows element numbers through ops that move data. An element number is an Address: a linear
-/// function of the axes, and of values computed at run time. A reshape leaves it as it is, and
-/// other ops take it apart into coordinates.
+/// Follows element numbers through views. An element number is an element's row-major position in
+/// its array. It is held as an Address, which is a linear function of the axes and of values that
+/// are computed at run time. A reshape leaves it as it is, and other views take it apart into
+/// coordinates.
 class Indexer {
  public:
   Indexer(const IterationSpace& space, NestBuilder& builder);
@@ -43,14 +46,16 @@ class Indexer {
   Address clamped(NodeId value, int64_t largest);
 
   Address flatten(const Coordinates& coordinates, IntSpan dims) const;
-  /// Always right. Where the coordinates are not linear, they are found by division at run time.
+  /// Never fails. Where the coordinates are not linear in the axes, they are found by division at
+  /// run time.
   Coordinates unflatten(const Address& number, IntSpan dims);
 
   /// Where a broadcast, transpose, slice or reverse finds an element in its operand.
   Address through_view(const hlo::Instruction& view, const hlo::Shape& operand,
                        const Address& number);
 
-  /// Splits an axis of `space`, if that would have saved a division. The work must then be redone.
+  /// Splits an axis of `space` if that would have saved a division, and returns whether it did. The
+  /// caller must then build the nest again.
   bool refine(IterationSpace& space) const;
 
  private:
@@ -64,17 +69,17 @@ class Indexer {
   std::optional<std::pair<int, int64_t>> wanted_split_;
 };
 
-/// A view that needs no run-time value.
+/// Whether the op is a view that needs no run-time value.
 bool is_static_view(hlo::Op op);
 
-/// An array as strides over the memory of `source`.
+/// An array, described by strides over the memory of `source`.
 struct StridedView {
   hlo::Id source;
   int64_t offset;
   Ints strides;
 };
 
-/// Looks through static views as far as strides can say what they do.
+/// Looks through static views for as long as strides can express them.
 StridedView as_strided(const hlo::Computation& computation, hlo::Id id);
 
 }  // namespace hlod::plan

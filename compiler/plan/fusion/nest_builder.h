@@ -1,3 +1,4 @@
+// Builds a nest node by node, as LLVM's IRBuilder builds a function.
 #pragma once
 
 #include <string>
@@ -8,10 +9,10 @@
 
 namespace hlod::plan {
 
-/// The `buffer` of an address that only an index uses.
+/// The `buffer` of an address that only an `index` node uses, and which so refers to no memory.
 inline constexpr int kNoBuffer = -1;
 
-/// Makes the nodes of a nest. Equal nodes and equal addresses are made once.
+/// Equal nodes and equal addresses are made only once.
 class NestBuilder {
  public:
   Nest& nest() { return nest_; }
@@ -19,16 +20,16 @@ class NestBuilder {
   ElementType type(NodeId id) const { return nest_.nodes[id].type; }
 
   NodeId bits(ElementType type, uint64_t bits);
-  /// One element, as a literal holds it.
+  /// A constant, from the bytes of one element of a literal.
   NodeId literal(ElementType type, std::string_view bytes);
   NodeId load(ElementType type, const Address& address);
   /// The number that `address` stands for, as an s32 or an s64.
   NodeId index(ElementType type, Address address);
   NodeId accumulator(ElementType type, int number);
 
-  /// An op on arithmetic types.
+  /// Applies an op to values whose types are their own TypeInfo::arithmetic.
   NodeId apply(ScalarOp op, NodeId a, NodeId b = 0, NodeId c = 0);
-  /// With a constant of x's type, given as bits, on the right.
+  /// Applies an op to x and a constant of x's type, which is given as bits.
   NodeId apply_with(ScalarOp op, NodeId x, uint64_t right) {
     return apply(op, x, bits(type(x), right));
   }
@@ -36,13 +37,14 @@ class NestBuilder {
   NodeId convert(NodeId x, ElementType to);
   NodeId widen(NodeId x) { return convert(x, info(type(x)).arithmetic); }
   NodeId bitcast(NodeId x, ElementType to) { return type(x) == to ? x : copy(x, to); }
-  /// A value that keeps x's bits, whatever then happens to the place that x is read from.
+  /// A value that keeps x's bits even if the memory that x was read from is then overwritten.
   NodeId copy(NodeId x, ElementType to) { return add({ScalarOp::bitcast, to, {x}}); }
 
   NodeId add(const Node& node);
   int address(const Address& address);
 
-  /// Drops the nodes and addresses that nothing needs, and merges axes that run as one.
+  /// Drops the nodes and addresses that nothing needs, and merges neighbouring axes that every
+  /// address walks as one.
   Nest finish();
 
  private:

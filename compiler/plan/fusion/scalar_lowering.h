@@ -1,3 +1,5 @@
+// Defines what each of HLO's elementwise ops means for one element, in the nodes of a nest. Every
+// level and every target goes through here, and so does constant folding.
 #pragma once
 
 #include <optional>
@@ -7,11 +9,9 @@
 #include "compiler/ir/module.h"
 #include "compiler/plan/fusion/nest_builder.h"
 
-// What HLO's elementwise ops mean for one element. Every level and target goes through here.
-
 namespace hlod::plan {
 
-/// A bitcast between types of one size is elementwise too, and that keeps the operand's dimensions.
+/// Also true of a bitcast between types of one size, which keeps the operand's dimensions.
 bool is_elementwise(const hlo::Instruction& instruction, const hlo::Shape& first_operand);
 
 NodeId lower_elementwise(NestBuilder& b, const hlo::Instruction& instruction,
@@ -20,17 +20,17 @@ NodeId lower_elementwise(NestBuilder& b, const hlo::Instruction& instruction,
 /// What `op` is for values of an arithmetic type: on pred, add is or, and so on.
 ScalarOp scalar_op_for(ScalarOp op, ElementType type);
 
-/// What keeps a computation from being applied to single elements, or null.
+/// The first instruction that keeps a computation from being applied to single elements, or null.
 const hlo::Instruction* first_non_scalar(const hlo::Computation& computation);
 /// Refuses a computation that is more than elementwise ops on single elements.
 void require_scalar(const hlo::Module& module, const hlo::Computation& computation);
 
-/// Applies a flat, scalar computation, and gives its results.
+/// Inlines a flattened computation on scalars, and returns its results.
 std::vector<NodeId> lower_application(NestBuilder& b, const hlo::Module& module,
                                       const hlo::Computation& computation,
                                       std::span<const NodeId> arguments);
 
-/// The same computation as the body of a proto::Function.
+/// Lowers such a computation to the body of a proto::Function.
 Nest lower_function(const hlo::Module& module, const hlo::Computation& computation);
 
 /// The op of a computation that is just one commutative op of its two parameters.

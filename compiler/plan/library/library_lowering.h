@@ -1,3 +1,5 @@
+// Describes the ops that are not nests, such as dot, sort and scatter, as calls of library kernels.
+// proto/executable.proto defines what each kernel's spec means.
 #pragma once
 
 #include <vector>
@@ -17,7 +19,7 @@ struct LibraryCall {
 
   Kernel kernel;
   std::vector<Argument> arguments;
-  /// For a kernel that updates its results in place, what each starts as a copy of.
+  /// If the kernel updates its results in place, these are the values that they start as copies of.
   hlo::Ids initial;
 };
 

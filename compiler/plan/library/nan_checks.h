@@ -1,3 +1,4 @@
+// The checks that compiler::Options::check_nan adds to a plan.
 #pragma once
 
 #include <utility>

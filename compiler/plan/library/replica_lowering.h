@@ -1,3 +1,4 @@
+// Describes the ops that depend on which replica runs them as calls of library kernels.
 #pragma once
 
 #include <optional>
@@ -6,7 +7,8 @@
 
 namespace hlod::plan {
 
-/// The kernel of an op that needs to know its replica. It takes that, the operands and the result.
+/// Returns nothing for any other op. The kernel's buffers are the replica, the operands and the
+/// result.
 std::optional<Kernel> lower_replica_call(const hlo::Computation& computation, hlo::Id id);
 
 }  // namespace hlod::plan

@@ -1,3 +1,4 @@
+// Copy elimination, in the manner of a register allocator's coalescing.
 #pragma once
 
 #include <span>
@@ -13,17 +14,17 @@ struct Exit {
   BufferId from, to;
 };
 
-/// Lowering copies whenever in doubt: before each update in place, into loops, and out of blocks.
-/// This removes each copy whose two buffers can be one.
+/// Lowering adds a copy wherever one might be needed: before each update in place, into loops and
+/// out of blocks. This removes each copy whose two buffers can be one.
 class Coalescer {
  public:
   Coalescer(Plan& plan, CallMaker& calls) : plan_(plan), calls_(calls) {}
 
-  /// The block owns the buffers from `first_owned` on, and may overwrite those its exits go to.
-  /// The exits happen at once, after its last step.
+  /// The block owns the buffers from `first_owned` on, and may overwrite those that its exits go
+  /// to. All the exits take effect together, after its last step.
   void finish_block(Block& block, BufferId first_owned, std::span<const Exit> exits);
 
-  /// The buffer that this one has become.
+  /// The buffer that this one has been merged into, or else itself.
   BufferId resolve(BufferId buffer);
 
  private:

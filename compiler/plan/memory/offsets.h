@@ -1,3 +1,4 @@
+// Buffer assignment: packs buffers into one block of memory, by their lifetimes.
 #pragma once
 
 #include <functional>

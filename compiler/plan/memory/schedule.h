@@ -1,3 +1,4 @@
+// Chooses the order in which steps run.
 #pragma once
 
 #include <span>
@@ -6,9 +7,9 @@
 
 namespace hlod::plan {
 
-/// Reorders a block so that its peak of memory is low, and values die while they are in cache.
-/// The block owns the buffers from `first_owned` on. Those in `kept` outlive it, and so their
-/// memory is there from the start.
+/// Reorders a block so that its peak use of memory is low, and so that values are used while they
+/// are still in cache. The block owns the buffers from `first_owned` on. Those in `kept` outlive
+/// it, so their memory counts as held from the start.
 Block schedule(const Plan& plan, Block block, BufferId first_owned, std::span<const BufferId> kept);
 
 }  // namespace hlod::plan

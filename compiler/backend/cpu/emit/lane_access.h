@@ -1,3 +1,4 @@
+// Emits vector loads and stores: contiguous, strided, masked or gathered.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -8,11 +9,11 @@ namespace hlod::cpu {
 
 /// Where the lanes of one vector lie in memory, and the cheapest way to move them.
 struct LaneAccess {
-  llvm::Value* first;              ///< A pointer, or for an index a number.
-  int64_t stride = 0;              ///< In elements.
-  llvm::Value* offsets = nullptr;  ///< Per lane, from terms that differ between lanes.
+  llvm::Value* first;  ///< A pointer to lane 0, or the number itself for an `index` node.
+  int64_t stride = 0;  ///< In elements.
+  llvm::Value* offsets = nullptr;  ///< An offset for each lane, from the terms that vary by lane.
   int width = 1;
-  int lanes = 1;  ///< Those in use. The others are not touched, and read as zero.
+  int lanes = 1;  ///< How many lanes are in use. The others touch no memory, and read as zero.
 
   bool is_uniform() const { return stride == 0 && !offsets; }
 
@@ -23,7 +24,7 @@ struct LaneAccess {
   void store(llvm::IRBuilderBase& ir, llvm::Value* value, Isa isa) const;
 };
 
-/// True in the first `lanes` of `width`.
+/// A mask that is true in the first `lanes` of `width` lanes.
 llvm::Constant* first_lanes(llvm::IRBuilderBase& ir, int lanes, int width);
 
 }  // namespace hlod::cpu

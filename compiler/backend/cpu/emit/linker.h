@@ -1,3 +1,4 @@
+// Links each kernel at compile time, so that the runtime needs no loader.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 namespace hlod::cpu {
 
 /// Turns an ELF object with one function and its constants into position-independent bytes that
-/// begin with the function. The runtime then needs no loader.
+/// begin with the function.
 std::string link(std::string_view object);
 
 }  // namespace hlod::cpu

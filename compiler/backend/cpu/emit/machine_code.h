@@ -1,3 +1,5 @@
+// Runs LLVM's x86 code generator on one kernel at a time. The rest of the back end reaches LLVM
+// only through this header and library_calls.h.
 #pragma once
 
 #include <string>
@@ -11,8 +13,9 @@ inline constexpr size_t kCodeAlignment = 64;
 /// `quick` compiles about three times as fast, and leaves more values in memory.
 enum class Effort { quick, thorough };
 
-/// A kernel as bytes that run at any multiple of kCodeAlignment, starting with its function.
-/// Safe to call from many threads; each keeps a code generator of its own.
+/// Returns bytes that begin with the kernel's function, and that run at any multiple of
+/// kCodeAlignment. Many threads may call these at once, since each has its own instance of LLVM's
+/// code generator.
 std::string machine_code(const ParameterizedKernel& kernel, Isa isa, Effort effort);
 std::string machine_code(const ParameterizedRoutine& routine, Isa isa, Effort effort);
 

@@ -1,3 +1,4 @@
+// Emits a nest's loops as LLVM IR.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,7 @@ class Value;
 
 namespace hlod::cpu {
 
-/// Where a kernel's code finds what a GeneratedFunction is given.
+/// The values that stand for the arguments of a GeneratedFunction in a nest's code.
 struct NestArguments {
   std::function<llvm::Value*(int number)> buffer;
   std::function<llvm::Value*(size_t address)> offset;
@@ -23,8 +24,8 @@ struct NestArguments {
   llvm::Value* library;
 };
 
-/// Emits the kernel where `ir` stands. The IR is final: it is already vectorised and hoisted, so
-/// that none of LLVM's IR passes need run.
+/// Emits the kernel at the insertion point of `ir`. The IR is final: it is already vectorised and
+/// its invariants are hoisted, so none of LLVM's IR passes needs to run.
 void emit_nest(llvm::IRBuilderBase& ir, const ParameterizedKernel& kernel, Isa isa,
                const NestArguments& arguments);
 

@@ -1,3 +1,4 @@
+// Emits a routine as LLVM IR: its loops and branches, with the code of its nests inlined.
 #pragma once
 
 #include "compiler/backend/cpu/parameterized_routine.h"

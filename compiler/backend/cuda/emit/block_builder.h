@@ -1,3 +1,4 @@
+// LLVM's IRBuilder, extended with a GPU's threads, barriers, shuffles and shared memory.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -23,9 +24,10 @@ class BlockBuilder : public llvm::IRBuilder<> {
   llvm::Value* variable(llvm::Type* type);
 
   void barrier();
-  /// What `value` is in the thread of this warp whose number differs by `bits`.
+  /// A butterfly shuffle: what `value` is in the thread of this warp whose number is this thread's
+  /// XOR `bits`.
   llvm::Value* shuffle(llvm::Value* value, int bits);
-  /// Shared memory that has a word of 64 bits for each thread.
+  /// The address of a word of 64 bits in shared memory that belongs to `thread`.
   llvm::Value* exchange_slot(llvm::Value* thread);
 
   void when(llvm::Value* condition, Body body);

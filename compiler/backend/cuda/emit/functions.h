@@ -1,3 +1,5 @@
+// Emits single nodes for a GPU, which adds a few cases to backend/scalar_emitter.h. In both
+// functions, `input` is the type of the node's last input.
 #pragma once
 
 #include <span>
@@ -7,9 +9,6 @@
 namespace llvm {
 class Value;
 }
-
-// The code for single nodes that all targets share, and the little that a GPU adds to it.
-// `input` is the type of the node's last input.
 
 namespace hlod::cuda {
 

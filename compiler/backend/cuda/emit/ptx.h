@@ -1,3 +1,4 @@
+// Runs LLVM's NVPTX code generator on one kernel at a time.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace hlod::cuda {
 
-/// A module whose one entry is the kernel. Safe to call from many threads.
+/// Returns a PTX module whose one entry is the kernel. Many threads may call it at once.
 std::string ptx_of(const Kernel& kernel, int architecture);
 
 }  // namespace hlod::cuda

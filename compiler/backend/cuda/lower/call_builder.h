@@ -1,3 +1,4 @@
+// Helps to write nests by hand, for the library kernels that a GPU lacks.
 #pragma once
 
 #include <functional>
@@ -17,12 +18,12 @@ using plan::operator*;
 /// Adds a scratch buffer to the plan.
 BufferId add_buffer(plan::Plan& plan, int64_t bytes);
 
-/// A call of a new nest, written by hand. Its numbers are s64.
+/// Builds a nest, and the step that calls it. What it calls a number is an s64.
 class CallBuilder : public plan::NestBuilder {
  public:
   explicit CallBuilder(IntSpan parallel, IntSpan reduced = {});
 
-  /// The coordinate along a dimension. The reduced ones follow the parallel ones.
+  /// The coordinate along a dimension. The reduced dimensions follow the parallel ones.
   Address along(int dim) const;
   /// The sum of coordinates times strides, from dimension `first` on.
   Address strided(IntSpan strides, int first = 0) const;
@@ -36,7 +37,7 @@ class CallBuilder : public plan::NestBuilder {
   NodeId either(NodeId a, NodeId b) { return apply(ScalarOp::bit_or, a, b); }
   NodeId opposite(NodeId a) { return apply_with(ScalarOp::bit_xor, a, 1); }
   NodeId select(NodeId test, NodeId yes, NodeId no);
-  /// 0 <= x < limit
+  /// Tests whether 0 <= x < limit.
   NodeId is_below(NodeId x, int64_t limit);
 
   /// `buffer` is one of the plan's, or kTrip.
@@ -47,9 +48,10 @@ class CallBuilder : public plan::NestBuilder {
   NodeId sum(NodeId value);
   void only_where(NodeId test) { write(kLimit, fixed(0), convert(test, ElementType::s64)); }
 
-  /// Gives the value of a load or an index, whose address has its terms' nodes renumbered.
+  /// Supplies the value of a load or an index node. The terms of `address` already refer to this
+  /// builder's nodes.
   using Source = std::function<NodeId(const Node& node, const Address& address)>;
-  /// Makes another nest's nodes again, and gives their numbers here.
+  /// Copies another nest's nodes into this one, and returns their numbers here.
   std::vector<NodeId> replay(const Nest& other, const Source& source);
   std::vector<NodeId> call(const Nest& function, std::span<const NodeId> arguments);
 
@@ -59,7 +61,7 @@ class CallBuilder : public plan::NestBuilder {
   Store store(BufferId buffer, Address at, NodeId value);
   int number_of(BufferId buffer);
 
-  std::vector<int> axes_;  ///< By dimension. One of extent 1 has none.
+  std::vector<int> axes_;  ///< The axis of each dimension, or -1 if its extent is 1.
   std::vector<BufferId> buffers_;
 };
 
