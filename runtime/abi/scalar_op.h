@@ -20,11 +20,13 @@ enum class ScalarOp : uint8_t {
   bit_and, bit_or, bit_xor, shift_left, shift_right_logical, shift_right_arithmetic,
   equal, not_equal, less, less_equal,
   // Three inputs
-  select, multiply_add,
+  select,
+  multiply_add,        ///< a * b + c, fused only where the processor can fuse it.
+  fused_multiply_add,  ///< a * b + c, rounded once on every target.
 };
 // clang-format on
 
-inline constexpr int kScalarOps = static_cast<int>(ScalarOp::multiply_add) + 1;
+inline constexpr int kScalarOps = static_cast<int>(ScalarOp::fused_multiply_add) + 1;
 
 constexpr int arity(ScalarOp op) {
   return (op >= ScalarOp::convert) + (op >= ScalarOp::add) + (op >= ScalarOp::select);
