@@ -72,16 +72,16 @@ std::string to_string(const Target& target) {
     if (gpu->fast) text += kFastSuffix;
     return text;
   }
-  return std::get<ExternalTarget>(target).name;
+  return std::get<OtherTarget>(target).name;
 }
 
 Target parse_target(std::string_view text) {
   if (const auto cpu = parse_cpu_target(text)) return *cpu;
   if (const auto gpu = parse_cuda_target(text)) return *gpu;
-  return ExternalTarget{std::string(text)};
+  return OtherTarget{std::string(text)};
 }
 
-void reject_target(const ExternalTarget& unknown, std::span<const std::string> configured) {
+void reject_target(const OtherTarget& unknown, std::span<const std::string> configured) {
   std::string others;
   for (const std::string& name : configured) others.append(name).append(", ");
   fail(Fault::usage,

@@ -57,14 +57,14 @@ struct CudaTarget {
 };
 
 /// Any other name. It is valid only if the daemon is configured with a compiler of that name.
-struct ExternalTarget {
+struct OtherTarget {
   std::string name;
 
-  bool operator==(const ExternalTarget&) const = default;
+  bool operator==(const OtherTarget&) const = default;
 };
 
 /// What a module is compiled for. The default is "cpu".
-using Target = std::variant<CpuTarget, CudaTarget, ExternalTarget>;
+using Target = std::variant<CpuTarget, CudaTarget, OtherTarget>;
 
 /// The target as users write it.
 std::string to_string(const Target& target);
@@ -73,7 +73,7 @@ std::string to_string(const Target& target);
 Target parse_target(std::string_view text);
 
 /// Throws the usage error for a name that nobody knows. It lists hlod's targets and `configured`.
-[[noreturn]] void reject_target(const ExternalTarget& unknown,
+[[noreturn]] void reject_target(const OtherTarget& unknown,
                                 std::span<const std::string> configured = {});
 
 }  // namespace hlod

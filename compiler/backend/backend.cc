@@ -17,7 +17,7 @@ Target resolve_target(const Target& target) {
     if (gpu->architecture) return *gpu;
     fail(Fault::usage, "no GPU is looked for here, so name its kind: cuda:sm_80 or cuda:sm_90");
   }
-  reject_target(std::get<ExternalTarget>(target));
+  reject_target(std::get<OtherTarget>(target));
 }
 
 std::unique_ptr<Backend> make_backend(const Options& options) {

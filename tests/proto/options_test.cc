@@ -28,11 +28,11 @@ TEST_CASE("a target is written as it was read") {
       {"cuda:fast", CudaTarget{.fast = true}},
       {"cuda:sm_80", CudaTarget{80}},
       {"cuda:sm_90:fast", CudaTarget{90, true}},
-      {"trn1", ExternalTarget{"trn1"}},
-      {"cpu:", ExternalTarget{"cpu:"}},
-      {"cpu:fast", ExternalTarget{"cpu:fast"}},
-      {"cuda:sm_70", ExternalTarget{"cuda:sm_70"}},
-      {"cuda:fast:sm_80", ExternalTarget{"cuda:fast:sm_80"}},
+      {"trn1", OtherTarget{"trn1"}},
+      {"cpu:", OtherTarget{"cpu:"}},
+      {"cpu:fast", OtherTarget{"cpu:fast"}},
+      {"cuda:sm_70", OtherTarget{"cuda:sm_70"}},
+      {"cuda:fast:sm_80", OtherTarget{"cuda:fast:sm_80"}},
   }));
   CHECK(parse_target(text) == target);
   CHECK(to_string(target) == text);
