@@ -1,3 +1,7 @@
+// Builds a plan from a module. For each computation it fuses, makes a step for each group, library
+// call, loop and branch, schedules those steps, and removes the copies that turn out not to be
+// needed.
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -149,7 +153,7 @@ class BlockLowering {
       kernel->name = info(code_[id].op).name;
       std::vector<Use> uses = {{context_.add({0, proto::Place::REPLICA})}};
       for (const Id operand : code_[id].operands) uses.push_back({buffer({operand})});
-      if (code_[id].shape->is_tuple()) {  // A host call, whose two turns come first.
+      if (code_[id].shape->is_tuple()) {  // In a host call, the two preds that order it come first.
         for (const BufferId result : results_of(id)) uses.push_back({result, true});
         const auto next_turn = uses.begin() + 1 + std::ssize(code_[id].operands);
         std::rotate(uses.begin() + 2, next_turn, next_turn + 1);
@@ -176,8 +180,9 @@ class BlockLowering {
     }
   }
 
-  /// Its results are its operands. It has done its work by then: nothing was shared or fused
-  /// across it. Its users come after all its operands, unless the scheduler saves memory otherwise.
+  /// A barrier's results are its operands. It needs no step, because nothing has been shared or
+  /// fused across it. Its users come after all its operands, unless the scheduler can save memory
+  /// otherwise.
   void barrier(Id id) {
     Buffers& results = tuples_[id];
     for (const Id operand : code_[id].operands) results.push_back(buffer({operand}));

@@ -15,7 +15,7 @@ namespace {
 
 using proto::Place;
 
-/// The steps from the first that needs a buffer's memory to the last. They count as they are
+/// The first and the last step that need a buffer's memory, numbered in the order in which they are
 /// listed.
 struct Lifetime {
   int64_t first = -1, last = -1;
@@ -163,8 +163,9 @@ class PlanVerifier {
     }
   }
 
-  /// A library kernel knows which buffers it updates. Each point of a nest may overwrite what it
-  /// alone reads: the two addresses move in step, and lie less than one step apart.
+  /// A library kernel may overwrite only the buffer that it updates. A nest's point may overwrite
+  /// what no other point reads, which holds if the two addresses have the same strides and lie less
+  /// than one stride apart.
   static bool can_overwrite(const Access& write, const Access& read) {
     if (!write.address) return write.argument == read.argument;
     const __int128 distance = std::max(write.begin, read.begin) - std::min(write.begin, read.begin);
@@ -240,7 +241,7 @@ class PlanVerifier {
     if (!plan_.has_guarded_nests) check_parts(step);
   }
 
-  /// Each buffer once.
+  /// Lists each buffer once.
   std::span<const BufferId> touched_since(size_t mark) {
     const auto first = touched_.begin() + static_cast<ptrdiff_t>(mark);
     std::sort(first, touched_.end());
@@ -323,15 +324,14 @@ class PlanVerifier {
   }
 
   const Plan& plan_;
-  std::vector<Buffer>
-      buffers_;   ///< The plan's, and then the slots that routines keep to themselves.
-  Ints written_;  ///< Bytes, by buffer.
+  std::vector<Buffer> buffers_;  ///< The plan's buffers, and then routines' private slots.
+  Ints written_;                 ///< How many bytes of each buffer have been written.
   std::vector<std::pair<BufferId, int64_t>> undo_;  ///< What `written_` was before each change.
   std::vector<Lifetime> lifetimes_;
   std::vector<BufferId> touched_;
   int64_t time_ = 0;
-  const Routine* routine_ = nullptr;  ///< That the walk is inside.
-  std::vector<BufferId> slots_;       ///< Its slots' buffers.
+  const Routine* routine_ = nullptr;  ///< The routine that the walk is in, if any.
+  std::vector<BufferId> slots_;       ///< The buffer of each of that routine's slots.
 };
 
 }  // namespace

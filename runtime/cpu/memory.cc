@@ -18,7 +18,7 @@ namespace hlod {
 namespace {
 
 constexpr size_t kAlignment = 64;
-/// Below this, malloc keeps its pages too.
+/// Smaller blocks go to malloc, which keeps their pages anyway.
 constexpr size_t kSmallestPooled = size_t{32} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 /// The limits on a process can change. Reading them takes several files, which costs little beside
@@ -33,11 +33,11 @@ size_t size_class(size_t bytes) {
 }
 
 /// Keeps released blocks for later requests, as far as the process has room to spare for them.
-class Pool {
+class MemoryPool {
  public:
   /// Never destroyed: results may outlive everything else in the process.
-  static Pool& instance() {
-    static Pool* const pool = new Pool;
+  static MemoryPool& instance() {
+    static MemoryPool* const pool = new MemoryPool;
     return *pool;
   }
 
@@ -76,13 +76,13 @@ class Pool {
   };
   using BySize = std::multimap<size_t, std::list<Block>::iterator>;
 
-  Pool() {
+  MemoryPool() {
     const auto unlock = [] { instance().mutex_.unlock(); };
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
-  /// No more than was ever in use at once, and little enough that the rest of the process, which
-  /// cannot ask the pool for its blocks, has most of the room.
+  /// The limit on idle memory. It is no more than was ever in use at once, and it leaves most of
+  /// the room to the rest of the process, which cannot ask the pool for its blocks.
   size_t most_idle() const {
     return std::min({most_used_, room_ / 8, (room_ - std::min(room_, used_)) / 2});
   }
@@ -144,17 +144,17 @@ void ReturnToPool::operator()(std::byte* memory) const {
   } else if (bytes < kSmallestPooled) {
     std::free(memory);
   } else {
-    Pool::instance().give(memory, size_class(bytes));
+    MemoryPool::instance().give(memory, size_class(bytes));
   }
 }
 
 Memory allocate(size_t bytes) {
   void* memory =
-      bytes < kSmallestPooled ? take_small(bytes) : Pool::instance().take(size_class(bytes));
+      bytes < kSmallestPooled ? take_small(bytes) : MemoryPool::instance().take(size_class(bytes));
   if (!memory) fail(Fault::environment, "out of memory: could not allocate {} bytes", bytes);
   return {static_cast<std::byte*>(memory), {bytes}};
 }
 
-void release_idle_memory() { Pool::instance().release_idle(); }
+void release_idle_memory() { MemoryPool::instance().release_idle(); }
 
 }  // namespace hlod

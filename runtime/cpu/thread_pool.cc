@@ -28,10 +28,11 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr int kChunksPerThread = 32;
-/// Long enough to bridge the serial kernels between parallel ones. Waking costs some 50 µs.
+/// A worker spins for long enough to outlast the serial kernels between parallel ones, since waking
+/// it costs about 50 µs.
 constexpr std::chrono::microseconds kSpin{300};
 /// Two cache lines, since processors fetch them in pairs.
-constexpr size_t kApart = 128;
+constexpr size_t kFalseSharingBytes = 128;
 
 int count_threads() {
   if (const char* setting = std::getenv("HLOD_THREADS"); setting && *setting) {
@@ -57,7 +58,7 @@ void move_off(int processor) {
 
 /// A number that threads can wait on. Unlike a condition variable it has no lock, which a
 /// descheduled thread could hold against the others.
-class alignas(kApart) Signal {
+class alignas(kFalseSharingBytes) Signal {
  public:
   std::atomic<uint32_t> value{0};
 
@@ -100,7 +101,7 @@ struct alignas(8) Chunks {
 };
 
 /// The chunks of one thread that nobody has claimed yet.
-class alignas(kApart) Share {
+class alignas(kFalseSharingBytes) Share {
  public:
   void assign(Chunks chunks) { left_.store(chunks, std::memory_order_release); }
 
@@ -133,9 +134,9 @@ struct Job {
 };
 
 /// Never destroyed, so that exit has no thread to wait for.
-class Pool {
+class ThreadPool {
  public:
-  explicit Pool(int threads) : shares_(threads) {}
+  explicit ThreadPool(int threads) : shares_(threads) {}
 
   void start_workers() {
     // Workers inherit this mask, which leaves the host program's signals to its own threads.
@@ -191,8 +192,9 @@ class Pool {
     }
   }
 
-  /// job_ is read only with a claim in hand, and the call cannot end before that is counted off.
-  /// So a worker that comes late finds either nothing or a rightful part of a later call.
+  /// A thread reads job_ only while it holds a claim, and the call cannot end before that claim is
+  /// counted as finished. So a worker that comes late finds either nothing or a valid chunk of a
+  /// later call.
   void work(int self) {
     uint32_t finished = 0;
     for (int i = 0; i < threads(); ++i) {
@@ -216,28 +218,29 @@ class Pool {
   std::vector<Share> shares_;
   Signal epoch_;
   Signal unfinished_;
-  alignas(kApart) Job job_;
+  alignas(kFalseSharingBytes) Job job_;
   std::atomic<int> callers_processor_{sched_getcpu()};
   std::atomic<bool> failed_{false};
   std::exception_ptr failure_;
-  alignas(kApart) std::atomic<bool> busy_{false};
+  alignas(kFalseSharingBytes) std::atomic<bool> busy_{false};
 };
 
-// Neither is a function's static, whose guard a fork could leave locked for ever.
+// Neither of these is a function's static, because a fork could leave the guard of one locked for
+// ever.
 std::atomic<int> known_thread_count{0};
-std::atomic<Pool*> current_pool{nullptr};
+std::atomic<ThreadPool*> current_pool{nullptr};
 
-/// A child has none of the workers, and may have caught the pool in any state.
+/// A forked child has none of the workers, and may have copied the pool in any state.
 [[gnu::constructor]] void forget_pool_in_children() {
   pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
 }
 
-Pool& pool() {
-  Pool* existing = current_pool;
+ThreadPool& pool() {
+  ThreadPool* existing = current_pool;
   if (existing) return *existing;
-  auto fresh = std::make_unique<Pool>(thread_count());
+  auto fresh = std::make_unique<ThreadPool>(thread_count());
   if (!current_pool.compare_exchange_strong(existing, fresh.get())) return *existing;
-  Pool& installed = *fresh.release();
+  ThreadPool& installed = *fresh.release();
   installed.start_workers();
   return installed;
 }

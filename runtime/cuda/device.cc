@@ -89,10 +89,10 @@ struct Context {
 
 /// Keeps idle blocks until the GPU runs short. Giving the lowest address first makes a program that
 /// repeats itself get the same addresses again, for which its graphs were captured.
-class Pool {
+class MemoryPool {
  public:
-  static Pool& instance() {
-    static auto* const pool = new Pool;
+  static MemoryPool& instance() {
+    static auto* const pool = new MemoryPool;
     return *pool;
   }
 
@@ -158,7 +158,8 @@ Memory allocate(size_t bytes) {
   bytes = (std::max<size_t>(bytes, 1) + step - 1) / step * step;
   Context::instance();
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return {reinterpret_cast<std::byte*>(Pool::instance().take(bytes)), {bytes, Pool::give}};
+  return {reinterpret_cast<std::byte*>(MemoryPool::instance().take(bytes)),
+          {bytes, MemoryPool::give}};
 }
 
 void upload(void* to, const void* from, size_t bytes) {

@@ -12,7 +12,8 @@ namespace {
 
 using api::blas;
 
-/// What NVIDIA advises for Hopper. Products share it, since they share a stream.
+/// The size that NVIDIA advises for Hopper. All products share one workspace, since they share a
+/// stream.
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
 
 void check_blas(api::Status status, const char* doing) {
@@ -95,8 +96,8 @@ Product::Product(const proto::cuda::Product& spec)
   choose_algorithm({steps(matmul.b()), steps(matmul.a()), steps(result_of(matmul))});
 }
 
-/// The lowest bit of each of `steps` is what all columns of that matrix are aligned to, in
-/// elements.
+/// For each matrix, the lowest set bit of its entry in `steps` is the alignment of all its columns,
+/// in elements.
 void Product::choose_algorithm(const std::array<int64_t, 3>& steps) {
   const OwnedHandle preference =
       make(blas().cublasLtMatmulPreferenceCreate, blas().cublasLtMatmulPreferenceDestroy);

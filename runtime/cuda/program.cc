@@ -18,7 +18,8 @@ namespace pb = proto::cuda;
 using api::check;
 using api::driver;
 
-/// A graph repays its own launch with a few steps, and a very large one is slow to prepare.
+/// A graph pays for its own launch once it has a few steps, and a very large one is slow to
+/// prepare.
 constexpr int64_t kSmallestGraph = 3, kLargestGraph = 4096;
 constexpr int64_t kCyclesPerChunk = 100'000;
 
@@ -33,7 +34,8 @@ struct Step {
   std::unique_ptr<Kernel> on_host;
 };
 
-/// Steps that are queued without the host looking at a result, or else one that needs the host.
+/// Either consecutive steps that can be queued without the host looking at a result, or a single
+/// step that needs the host. Only the former have a count of `launches`.
 struct Segment {
   std::vector<Step> steps;
   std::optional<int64_t> launches;

@@ -26,7 +26,8 @@ size_t checked(size_t number, size_t count, std::string_view what) {
   return number;
 }
 
-/// In the compiler, asking the library for an op that it lacks is a bug. In a file it is damage.
+/// A spec that the kernel library lacks is a bug when the compiler asks for it, but damage when a
+/// file does.
 std::unique_ptr<Kernel> load_kernel(const proto::Kernel& spec, const void* code, Isa isa) {
   try {
     return make_kernel(spec, code, isa);
@@ -165,7 +166,8 @@ void Program::run(const Pipeline& pipeline, void* const* pointers) const {
       for (const Call& stage : pipeline.stages) {
         for (size_t i = 0; i < stage.operands; ++i) {
           const Operand& operand = operands_[stage.first_operand + i];
-          // A kernel addresses a whole array, so it is told where that would begin.
+          // A kernel addresses a whole array, so it is given the address where that array would
+          // begin.
           buffers[i] = operand.space == proto::Place::LOCAL
                            ? locals + operand.at - first * operand.part_bytes
                            : pointers[stage.first_operand + i];

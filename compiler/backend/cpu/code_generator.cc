@@ -15,7 +15,8 @@ namespace hlod::cpu {
 struct CodeGenerator::Functions {
   std::vector<ParameterizedKernel> nests;
   std::vector<ParameterizedRoutine> routines;
-  std::vector<proto::Generated> calls;  ///< Each `entry` is still a position in one of those.
+  /// For now, each `entry` is an index into `nests` or `routines`.
+  std::vector<proto::Generated> calls;
 };
 
 CodeGenerator::Functions CodeGenerator::find_functions(const plan::Plan& plan) const {

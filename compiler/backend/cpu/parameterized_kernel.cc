@@ -8,7 +8,8 @@
 namespace hlod::cpu {
 namespace {
 
-/// The constants that make better code by being known: shift counts, divisors and identities.
+/// Finds the constants that should stay in the code, because LLVM does better when it knows them:
+/// shift counts, divisors and the initial values of accumulators.
 std::vector<bool> worth_knowing(const Nest& nest) {
   std::vector<bool> known(nest.nodes.size());
   for (const Accumulator& accumulator : nest.accumulators) known[accumulator.initial] = true;
@@ -44,7 +45,7 @@ ParameterizedKernel parameterize(const Nest& original, const VectorLayout& layou
   const std::vector<bool> known = worth_knowing(nest);
   for (size_t id = 0; id < nest.nodes.size(); ++id) {
     Node& node = nest.nodes[id];
-    // Zero takes no register.
+    // A zero stays in the code, since it takes no register.
     if (node.op != ScalarOp::constant || known[id] || node.value == 0) continue;
     kernel.bases.push_back(static_cast<int>(nest.addresses.size()));
     nest.addresses.push_back({kImmediates, std::ssize(immediates), Ints(nest.axes())});

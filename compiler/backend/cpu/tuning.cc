@@ -18,7 +18,7 @@
 namespace hlod::cpu {
 namespace {
 
-/// Work on more than this waits for memory, whatever its code.
+/// A nest that touches more than this is bound by memory, whatever its code.
 constexpr int64_t kMostBytes = int64_t{64} << 20;
 /// Work that falls into this many parts can keep threads busy, and share a pipeline.
 constexpr int64_t kEnoughParts = 64;
@@ -27,7 +27,7 @@ constexpr int kTrials = 7;
 /// A variant must take at most this share of the usual time, so that noise does not choose.
 constexpr double kClearWin = 0.92;
 
-/// The usual one comes first.
+/// The first variant is the one that choose_layout would take.
 std::vector<Variant> variants_of(const Nest& nest, Isa isa) {
   const VectorLayout usual = choose_layout(nest, isa);
   const int64_t fewest_parts = std::min(usual.parts(nest), kEnoughParts);
@@ -47,9 +47,9 @@ std::vector<Variant> variants_of(const Nest& nest, Isa isa) {
 }
 
 /// A variant that is ready to run.
-class Contender {
+class Benchmark {
  public:
-  Contender(const Variant& variant, Isa isa) {
+  Benchmark(const Variant& variant, Isa isa) {
     std::vector<uint64_t> immediates;
     code_.emplace(machine_code(parameterize(variant.nest, variant.layout, immediates), isa,
                                Effort::thorough));
@@ -70,7 +70,7 @@ class Contender {
     seconds_ = std::min(seconds_, time.count() * whole / static_cast<double>(units * repeats));
   }
 
-  /// For the whole work, going by the best trial.
+  /// The time of the whole work, estimated from the best trial.
   double seconds() const { return seconds_; }
 
  private:
@@ -89,9 +89,9 @@ std::optional<Variant> find_faster_variant(const Nest& nest, IntSpan buffer_byte
   const int64_t cycles = cycles_of(nest, variants[0].layout);
   const bool has_long_units = cycles / variants[0].layout.units(nest) > 100 * kCyclesPerTrial;
   if (variants.size() == 1 || has_long_units) return std::nullopt;
-  std::vector<std::optional<Contender>> contenders(variants.size());
+  std::vector<std::optional<Benchmark>> benchmarks(variants.size());
   parallel_for(std::ssize(variants), 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) contenders[i].emplace(variants[i], isa);
+    for (int64_t i = begin; i < end; ++i) benchmarks[i].emplace(variants[i], isa);
   });
 
   // Any values are safe, since a nest clamps each index that it reads.
@@ -102,13 +102,13 @@ std::optional<Variant> find_faster_variant(const Nest& nest, IntSpan buffer_byte
   }
   const FlushDenormals mode;
   for (int trial = 0; trial < kTrials; ++trial) {
-    for (std::optional<Contender>& contender : contenders) {
-      contender->try_once(buffers.data(), kCyclesPerTrial / static_cast<double>(cycles + 1));
+    for (std::optional<Benchmark>& benchmark : benchmarks) {
+      benchmark->try_once(buffers.data(), kCyclesPerTrial / static_cast<double>(cycles + 1));
     }
   }
-  const auto best = std::ranges::min_element(contenders, {}, &Contender::seconds);
-  if ((*best)->seconds() > kClearWin * contenders[0]->seconds()) return std::nullopt;
-  return std::move(variants[best - contenders.begin()]);
+  const auto best = std::ranges::min_element(benchmarks, {}, &Benchmark::seconds);
+  if ((*best)->seconds() > kClearWin * benchmarks[0]->seconds()) return std::nullopt;
+  return std::move(variants[best - benchmarks.begin()]);
 }
 
 }  // namespace hlod::cpu

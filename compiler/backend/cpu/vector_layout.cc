@@ -9,8 +9,8 @@ namespace hlod::cpu {
 namespace {
 
 constexpr int64_t kEnoughUnits = 16;
-/// A reduction waits on its accumulators, so it keeps this many vectors of them, while they fit
-/// in registers.
+/// A reduction is bound by the latency of its accumulators, so it keeps this many independent
+/// vectors of them, as long as they fit in registers.
 constexpr int kIndependentVectors = 4;
 constexpr int64_t kShortBodyCycles = 24;
 constexpr int64_t kLongestShuffled = 4;

@@ -38,7 +38,7 @@ void add_cubins(std::span<std::string* const> functions, Assembler& assembler, i
   });
 }
 
-/// Writes blocks, and orders the kernels that they come to use.
+/// Writes blocks of steps, and collects a request for each distinct kernel that they use.
 class Writer {
  public:
   Writer(const plan::Plan& plan, CudaTarget target, std::string assembler_version)

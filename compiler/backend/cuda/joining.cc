@@ -13,11 +13,12 @@ using plan::Plan;
 using plan::Step;
 using plan::Use;
 
-// Work is points times cycles_per_vector.
+// In this file, work is measured as points times cycles_per_vector.
 
 /// One block does this much in about the time that a launch takes.
 constexpr double kBlockWork = 100'000;
-/// So does the whole GPU. Larger calls gain nothing by joining those that they do not depend on.
+/// The whole GPU does this much in that time. A larger call gains nothing by joining calls that it
+/// does not depend on.
 constexpr double kLaunchWork = 100 * kBlockWork;
 /// With this many parts the GPU is busy, however much work each is.
 constexpr int64_t kBusyParts = 128;
@@ -29,8 +30,8 @@ constexpr int64_t kPointsPerBlock = 1024;
 /// What a step asks of the kernel that it joins.
 struct Needs {
   int64_t parts = 0;
-  int64_t points = 0;  ///< Of the largest call.
-  double work = 0;     ///< Likewise.
+  int64_t points = 0;  ///< The most points of any call.
+  double work = 0;     ///< The most work of any call.
   size_t nodes = 0;
 
   void add(const Needs& other) {
@@ -74,7 +75,8 @@ class Touches {
     }
   }
 
-  /// The parts into which a later step that depends on these can be cut with them, or else 0.
+  /// The number of parts into which both these steps and a later one that depends on them can be
+  /// cut. It is 0 if the later step does not depend on them.
   int64_t common_parts(const Step& later) const {
     int64_t parts = 0;
     for (const Use& use : later.uses) {
@@ -150,7 +152,7 @@ class Joiner {
     block.push_back(make_kernel(plan_, std::move(run.stages), blocks, local));
   }
 
-  /// The smallest first, while there is room.
+  /// Chooses the buffers that go in shared memory: the smallest first, while there is room.
   std::vector<BufferId> local_buffers(const Block& stages, int64_t blocks) const {
     std::map<BufferId, int> own_uses;
     plan::for_each_step(stages, [&](const Step& step) {
@@ -179,7 +181,7 @@ class Joiner {
 void join_kernels(Plan& plan) { Joiner(plan).join(plan.entry); }
 
 int64_t blocks_for(int64_t parts, int64_t points_per_part, int64_t most_each) {
-  // While that leaves the GPU short of blocks, a block takes only enough points for a few warps.
+  // While the GPU would be short of blocks, a block takes only enough points for a few warps.
   const int64_t points = std::clamp<int64_t>(parts * points_per_part / kEnoughBlocks,
                                              kPointsPerBlock / 8, kPointsPerBlock);
   int64_t each = std::clamp<int64_t>(points / points_per_part, 1, std::min(parts, most_each));

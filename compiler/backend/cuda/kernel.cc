@@ -14,7 +14,8 @@ namespace {
 using plan::Step;
 using Actions = std::vector<Action>;
 
-/// Few blocks take a thread for each point. Many take one for each vector.
+/// A kernel of few blocks gets a thread for each point, and one of many blocks a thread for each
+/// vector.
 int threads_for(const plan::Plan& plan, const Step& pipeline) {
   int64_t points = 1;
   size_t nodes = 0;
@@ -57,7 +58,8 @@ class LaunchMaker {
  private:
   Actions actions_of(const plan::Block& block) {
     Actions actions;
-    std::map<plan::BufferId, bool> written;  // Of all that was touched since the last barrier.
+    // For each buffer used since the last barrier, whether it was written.
+    std::map<plan::BufferId, bool> written;
     const auto conflicts = [&](const plan::Use& use) {
       const auto earlier = written.find(use.buffer);
       return earlier != written.end() && (earlier->second || use.writes);
@@ -80,7 +82,7 @@ class LaunchMaker {
     return actions;
   }
 
-  /// Its blocks each end in a barrier.
+  /// Makes the action of a loop or a branch. Each of its blocks ends in a barrier.
   Action control(const Step& step) {
     Action action{Action::Kind::repeat, {}, step.trips.value_or(0)};
     if (!step.trips) {

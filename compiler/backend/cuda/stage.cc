@@ -21,7 +21,7 @@ constexpr size_t kMostStageNodes = 2000;
 
 int64_t power_of_two_from(int64_t number) { return std::bit_ceil<uint64_t>(number); }
 
-/// Counts the loads that walk through memory along `axis`, less those that jump.
+/// Counts the loads that are contiguous along `axis`, less those that are strided.
 int density_along(const Nest& nest, int axis) {
   int density = 0;
   for (const Node& node : nest.nodes) {

@@ -99,8 +99,8 @@ class PartSplitter {
     return {b_.apply(subtract, rr, ii), b_.apply(add, ri, ir)};
   }
 
-  /// In f64, where no square of an f32 overflows. Where both parts come out as NaN, C's rules
-  /// recover an infinity or a zero.
+  /// Divides in f64, where no square of an f32 overflows. Where both parts come out as NaN, C's
+  /// rules recover an infinity or a zero.
   Parts quotient(Parts narrow_x, Parts narrow_y) {
     const auto both = [](Parts z, const auto& change) {
       const NodeId first = change(z[0]);
@@ -142,14 +142,15 @@ class PartSplitter {
                 [&](NodeId part) { return b_.convert(part, ElementType::f32); });
   }
 
-  /// For f64s, of which the first is not negative.
+  /// Both arguments are f64, and `magnitude` is not negative.
   NodeId with_sign_of(NodeId magnitude, NodeId x) {
     const NodeId sign_bit = b_.apply_with(bit_and, b_.bitcast(x, ElementType::u64), 1ULL << 63);
     return b_.bitcast(b_.apply(bit_or, b_.bitcast(magnitude, ElementType::u64), sign_bit),
                       ElementType::f64);
   }
 
-  /// Scaled by the larger part, so that no square overflows. An infinity outweighs a NaN.
+  /// Scales by the larger part, so that no square overflows. An infinite part gives infinity even
+  /// if the other is a NaN.
   NodeId magnitude(Parts z) {
     const NodeId a = b_.apply(abs, z[0]), b = b_.apply(abs, z[1]);
     const NodeId larger = b_.apply(maximum, a, b), smaller = b_.apply(minimum, a, b);
@@ -162,7 +163,8 @@ class PartSplitter {
     return b_.apply(select, b_.apply(bit_or, a_is_infinite, is(b, kInfinite)), infinity, finite);
   }
 
-  /// The C library's answers for a real or infinite argument, and where only exp(x) overflows.
+  /// Gives the same answers as the C library for a real or infinite argument, and where exp(x)
+  /// overflows but the result does not.
   Parts exponential(Parts z) {
     const NodeId zero = number(z[0], 0), one = number(z[0], 1);
     const NodeId is_large = b_.apply(less, number(z[0], 80), z[0]);
@@ -208,8 +210,8 @@ class PartSplitter {
 
   const Nest& old_;
   NestBuilder b_;
-  std::vector<Parts> now_;              // By old node.
-  std::vector<int> first_accumulator_;  // By old accumulator.
+  std::vector<Parts> now_;              // What each old node has become.
+  std::vector<int> first_accumulator_;  // The first new accumulator of each old one.
 };
 
 }  // namespace

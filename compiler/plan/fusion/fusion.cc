@@ -1,5 +1,6 @@
-// A group runs where its root stands. A value joins the first group that uses it, so every other
-// user comes later, and no choice can make a cycle.
+// Fusion sweeps backwards, so it meets a value's users before the value. A group runs at the
+// position of its root. A value can join only the first group that uses it, so all its other users
+// run later, and no choice can create a cycle.
 
 #include "compiler/plan/fusion/fusion.h"
 
@@ -20,27 +21,30 @@ using hlo::Id;
 using hlo::Instruction;
 using hlo::Op;
 
-/// In code_size. Bounds the time that one kernel takes to compile, and the depth to which its
-/// builder recurses. A group may grow twice as large rather than put a huge value in memory.
+/// The limit on a group, as code_size.h counts. It bounds the time that one kernel takes to
+/// compile, and the depth to which its builder recurses. A group may grow to twice this rather than
+/// put a value of kHugeBytes in memory.
 constexpr int kLargestGroup = 600;
 constexpr int64_t kHugeBytes = int64_t{64} << 20;
-/// All that a group reads from memory is held at once. That may be this many times its largest
-/// value, or this many bytes, so a sum of a thousand arrays takes them a few at a time.
+/// Everything that a group reads from memory must exist at once. That is limited to this many times
+/// its largest value, or to this many bytes, so a sum of a thousand arrays takes them a few at a
+/// time.
 constexpr double kMostHeldArrays = 12, kNegligibleBytes = 1 << 20;
 /// The largest tree of views and arithmetic that is computed more than once.
 constexpr int kLargestRepeated = 12;
 constexpr int kMostRepeatedArithmetic = 4;
-/// A value this large that is made from far less, as a table of all pairs is, might not fit in
-/// memory. Unless a pipeline can take it a row at a time, each user computes it again, even with
-/// costly ops and from a larger tree.
+/// A value is vast if it is this large, and is computed from this many times less, as a table of
+/// all pairs is. It might not fit in memory. So unless a pipeline can take it a row at a time, each
+/// user computes it again, even with costly ops and from a larger tree.
 constexpr int64_t kVastBytes = int64_t{1} << 30, kVastExpansion = 64;
 constexpr int kLargestVastRepeated = 64;
 /// A row must be this long before it pays to compute a value once per row, rather than in vectors.
 constexpr int64_t kShortestRow = 16;
 constexpr Id kNever = std::numeric_limits<Id>::max();
 
-/// How a nest's points map to the elements of a value. Each is worse than the one before.
-enum class Reach {
+/// How a nest's points map to the elements of a value. Each case is worse for fusion than the one
+/// before, since a fused value is computed as often as it is read.
+enum class Reuse {
   identity,  ///< Point i reads element i.
   once,      ///< No element is read twice.
   per_row,   ///< Each element is read throughout an inner loop, and can be computed outside it.
@@ -48,13 +52,13 @@ enum class Reach {
 };
 
 struct Path {
-  Reach reach = Reach::identity;
-  Id view = hlo::kNone;     ///< The last view on the way, which tells one mapping from another.
+  Reuse reuse = Reuse::identity;
+  Id view = hlo::kNone;     ///< The last view on the path, which tells mappings apart.
   bool by_columns = false;  ///< The nest's inner loop does not run along the rows.
   bool operator==(const Path&) const = default;
 };
 
-/// All that the decision needs to know about a value's users.
+/// A summary of a value's users, which is all that fusion needs in order to decide on the value.
 struct Demand {
   int group = -1;  ///< The first to run of the groups that use it.
   Path path;       ///< How that group reads it.
@@ -70,13 +74,13 @@ struct Demand {
       group = other.group;
       path = other.path;
     } else if (other.group == group && other.path != path) {
-      path.reach = Reach::repeated;
+      path.reuse = Reuse::repeated;
     }
   }
 };
 
 /// What it costs to compute a value again for each user.
-struct Repeat {
+struct RecomputeCost {
   bool is_cheap = false;
   int size = 0, arithmetic = 0, code_size = 0;
   int64_t bytes_read = 0;
@@ -108,7 +112,7 @@ class Fuser {
   Fuser(const hlo::Computation& computation, FusionMode fusion_mode)
       : code_(computation),
         fuses_arithmetic_(fusion_mode == FusionMode::everything),
-        repeats_(code_.size()),
+        recompute_(code_.size()),
         users_(code_.size()),
         updated_(code_.size()),
         mapped_(code_.size()),
@@ -128,7 +132,7 @@ class Fuser {
       for (const Id operand : code_[id].operands) mapped_[without_reshapes(code_, operand)] = true;
     }
     for (Id id = 0; id < code_.size(); ++id) {
-      repeats_[id] = repeat_cost(id);
+      recompute_[id] = recompute_cost(id);
       held_bytes_.push_back(bytes_held_for(id));
     }
     for (Id id = code_.size(); id-- > 0;) decide(id);
@@ -140,8 +144,8 @@ class Fuser {
   }
 
  private:
-  /// A small piece of an array that is updated in place. Were it read later, inside another nest,
-  /// the whole old array would have to be kept.
+  /// Whether this is a small piece of an array that is updated in place. If it were read later,
+  /// inside another nest, the whole old array would have to be kept.
   bool must_be_read_early(Id id) const {
     const Instruction& in = code_[id];
     if (!has(in.op, hlo::view)) return false;
@@ -151,22 +155,23 @@ class Fuser {
            in.shape->elements() * 4 <= code_[source].shape->elements();
   }
 
-  /// Views are cheap, and so is a little arithmetic that makes much from little.
-  Repeat repeat_cost(Id id) const {
+  /// Views are cheap to recompute, and so is a little arithmetic whose result is much larger than
+  /// its inputs.
+  RecomputeCost recompute_cost(Id id) const {
     const Instruction& in = code_[id];
     const OpClass op_class = class_of(code_, id);
-    if (op_class == OpClass::alias) return repeats_[in.operands[0]];
-    const Repeat from_memory{.bytes_read = in.shape->bytes()};
+    if (op_class == OpClass::alias) return recompute_[in.operands[0]];
+    const RecomputeCost from_memory{.bytes_read = in.shape->bytes()};
     if (op_class != OpClass::pointwise || must_be_read_early(id)) return from_memory;
 
     const bool computes = !has(in.op, hlo::view) && in.op != Op::iota;
-    Repeat total{true, 1, computes ? 1 : 0, code_size_of(in)};
+    RecomputeCost total{true, 1, computes ? 1 : 0, code_size_of(in)};
     for (const Id operand : in.operands) {
-      total.size += repeats_[operand].size;
-      total.arithmetic += repeats_[operand].arithmetic;
-      const bool is_load = !repeats_[operand].is_cheap && code_[operand].shape->elements() > 1;
-      total.code_size += is_load ? kArrayCodeSize : repeats_[operand].code_size;
-      total.bytes_read += repeats_[operand].bytes_read;
+      total.size += recompute_[operand].size;
+      total.arithmetic += recompute_[operand].arithmetic;
+      const bool is_load = !recompute_[operand].is_cheap && code_[operand].shape->elements() > 1;
+      total.code_size += is_load ? kArrayCodeSize : recompute_[operand].code_size;
+      total.bytes_read += recompute_[operand].bytes_read;
     }
     const int64_t bytes = in.shape->bytes();
     if (repeats_vast_values_ && bytes >= kVastBytes && total.bytes_read <= bytes / kVastExpansion &&
@@ -228,10 +233,10 @@ class Fuser {
   void decide_pointwise(Id id) {
     Demand demand = demands_[id];
     const bool in_memory = demand.first_in_memory != kNever;
-    if (demand.group < 0 && !in_memory) return;  // A view that a matrix multiply looks through.
+    if (demand.group < 0 && !in_memory) return;  // A matrix product takes this view as strides.
 
     const bool shared = in_memory || demand.in_later_groups;
-    const bool is_repeated = repeats_[id].is_cheap && !in_memory;
+    const bool is_repeated = recompute_[id].is_cheap && !in_memory;
     if (is_repeated) {
       fusion_.stored_by[id] = Fusion::kInlined;
     } else if (!must_be_read_early(id) && can_join(id, demand, shared)) {
@@ -259,7 +264,7 @@ class Fuser {
     const OpClass op_class = class_of(code_, id);
     const bool is_new_array = op_class != OpClass::pointwise && op_class != OpClass::alias &&
                               code_[id].op != Op::constant && demands_[id].group != group;
-    return is_new_array ? kArrayCodeSize : repeats_[id].code_size;
+    return is_new_array ? kArrayCodeSize : recompute_[id].code_size;
   }
 
   bool has_room(int group, Id id) const {
@@ -274,9 +279,9 @@ class Fuser {
 
   bool can_join(Id id, const Demand& demand, bool shared) const {
     if (!fuses_arithmetic_ || demand.group < 0 || !has_room(demand.group, id)) return false;
-    if (!shared) return demand.path.reach != Reach::repeated;
+    if (!shared) return demand.path.reuse != Reuse::repeated;
     // A value that is stored must be computed at every point, exactly once.
-    return demand.path.reach == Reach::identity &&
+    return demand.path.reuse == Reuse::identity &&
            points_[demand.group] == code_[id].shape->elements() &&
            fusion_.groups[demand.group].root < demand.first_in_memory;
   }
@@ -290,27 +295,27 @@ class Fuser {
       spread = other_dims(in.shape->rank(), in.attributes.list(Attr::dimensions));
       if (product(picked(in.shape->dims, spread)) * code_[in.operands[0]].shape->elements() !=
           in.shape->elements()) {
-        return {Reach::repeated, id};
+        return {Reuse::repeated, id};
       }
     } else if (in.op == Op::gather) {
-      if (operand == 0) return {Reach::repeated, id};
+      if (operand == 0) return {Reuse::repeated, id};
       spread = in.attributes.list(Attr::window_dims);
-      // Each component of an index vector is a reading of its own.
-      if (in.attributes.list(Attr::index_map).size() > 1) return {Reach::repeated, id};
+      // Each component of an index vector is read separately.
+      if (in.attributes.list(Attr::index_map).size() > 1) return {Reuse::repeated, id};
     }
     const int64_t copies = product(picked(in.shape->dims, spread));
-    if (copies == 1) return {std::max(path.reach, Reach::once), id};
+    if (copies == 1) return {std::max(path.reuse, Reuse::once), id};
     const bool along_rows = spread.front() == in.shape->rank() - std::ssize(spread) &&
-                            copies >= kShortestRow && path.reach == Reach::identity &&
+                            copies >= kShortestRow && path.reuse == Reuse::identity &&
                             !path.by_columns;
-    return {along_rows ? Reach::per_row : Reach::repeated, id};
+    return {along_rows ? Reuse::per_row : Reuse::repeated, id};
   }
 
   void start_reduction(Id id) {
     const Instruction& in = code_[id];
     const int group = start_group(id);
     points_[group] = in.op == Op::reduce ? code_[in.operands[0]].shape->elements() : 0;
-    Path path{Reach::repeated, id};
+    Path path{Reuse::repeated, id};
     if (in.op == Op::reduce) {
       const Ints& reduced = in.attributes.list(Attr::dimensions);
       path = {.by_columns = !contains(reduced, code_[in.operands[0]].shape->rank() - 1)};
@@ -332,9 +337,10 @@ class Fuser {
       place(id, 0, {});
       place(id, 1, {});
     } else {
-      // An update that is made from the old array must be whole before that is overwritten.
+      // An update that is computed from the old array must be complete before that array is
+      // overwritten.
       const bool alone = users_[in.operands[0]] == 1;
-      const int group = place(id, 1, alone ? Path{} : Path{Reach::repeated, id});
+      const int group = place(id, 1, alone ? Path{} : Path{Reuse::repeated, id});
       for (const Id start : std::span(in.operands).subspan(2)) use(start, {group});
       need_in_memory(in.operands[0], id);
     }
@@ -367,16 +373,17 @@ class Fuser {
   const hlo::Computation& code_;
   bool fuses_arithmetic_;
   bool repeats_vast_values_ = false;
-  std::vector<Repeat> repeats_;
+  std::vector<RecomputeCost> recompute_;
   std::vector<double> held_bytes_;
   std::vector<int> users_;
   std::vector<bool> updated_;
-  std::vector<bool> mapped_;  ///< An elementwise op reads all of it, and could overwrite it.
+  /// For each value, whether an elementwise op reads it, and so could overwrite it.
+  std::vector<bool> mapped_;
   std::vector<Demand> demands_;
   Fusion fusion_;
-  std::vector<int> sizes_;    ///< By group.
-  std::vector<double> held_;  ///< By group: the bytes of scratch memory that it reads.
-  Ints points_;               ///< By group: the size of the values that it can store as it goes.
+  std::vector<int> sizes_;    ///< The code size of each group.
+  std::vector<double> held_;  ///< The bytes of scratch memory that each group reads.
+  Ints points_;               ///< How many elements a side result of each group must have.
 };
 
 }  // namespace

@@ -52,7 +52,7 @@ Domain domain_of(const hlo::Computation& code, const Group& group) {
   }
 }
 
-/// One try at a group's nest, over given axes.
+/// Makes one attempt at a group's nest, over given axes. Indexer::refine may ask for another.
 class GroupBuilder {
  public:
   GroupBuilder(const hlo::Module& module, const hlo::Computation& code, const Fusion& fusion,
@@ -202,7 +202,7 @@ class GroupBuilder {
     return element(in.operands[0], indexer_.flatten(from, operand.dims));
   }
 
-  /// Where a placement puts the point that the nest is at.
+  /// The coordinates in a placement's result that the current point writes.
   Coordinates placed() {
     Coordinates to = parallel_;
     if (root_.op == Op::dynamic_update_slice) {

@@ -6,7 +6,8 @@ namespace hlod::plan {
 namespace {
 
 constexpr int kNoPosition = -1;
-/// Frameworks give each reduction its own copy of a computation as small as this.
+/// Frameworks give each reduction its own copy of its computation, so computations up to this size
+/// are compared by content.
 constexpr hlo::Id kLargestSharedComputation = 32;
 
 void put_list(const auto& items, Ints& words) {
@@ -56,7 +57,7 @@ const GroupPattern& PatternFinder::pattern_of(const hlo::Computation& code, cons
     }
     put_form(in, words);
     if (id == root && in.op == hlo::Op::concatenate) {
-      put_reference(in.operands[operand]);  // Each of the others has a group of its own.
+      put_reference(in.operands[operand]);  // Each other operand has a group of its own.
     } else {
       words.push_back(std::ssize(in.operands));
       for (const hlo::Id input : in.operands) put_reference(input);

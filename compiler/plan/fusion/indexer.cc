@@ -101,8 +101,9 @@ Address Indexer::flatten(const Coordinates& coordinates, IntSpan dims) const {
   return number;
 }
 
-/// Gives each variable to the dimension that its stride falls in. If every coordinate then stays
-/// in range, they are the right ones, since a number has only one set of digits.
+/// Assigns each variable to the dimension that its stride falls in. If every coordinate then stays
+/// in range, the coordinates are the right ones, because a number has only one set of digits in a
+/// mixed radix.
 std::optional<Coordinates> Indexer::unflatten_linearly(const Address& number, IntSpan dims) {
   const Ints dim_strides = row_major_strides(dims);
   Coordinates coordinates;
@@ -112,7 +113,8 @@ std::optional<Coordinates> Indexer::unflatten_linearly(const Address& number, In
     coordinates.push_back(constant(number.offset / dim_strides[d] % dims[d]));
     lowest[d] = highest[d] = coordinates.back().offset;
   }
-  // The dimension, and the step within it, which is 0 if the stride is no whole step.
+  // Finds the dimension of a stride, and the step within it, which is 0 if the stride is not a
+  // whole number of steps.
   const auto place = [&](int64_t stride, int64_t largest) {
     size_t d = 0;
     while (dim_strides[d] > std::abs(stride)) ++d;
@@ -199,7 +201,7 @@ bool is_static_view(Op op) {
 
 namespace {
 
-/// One stride per dimension, if the axes of each run on from one another.
+/// Returns one stride for each dimension, if the axes that each was split into are contiguous.
 std::optional<Ints> strides_by_dim(const Address& number, const IterationSpace& space, int rank) {
   if (!number.terms.empty()) return std::nullopt;
   Ints strides(rank);

@@ -13,11 +13,11 @@
 namespace hlod::plan {
 namespace {
 
-/// Fewer would leave threads idle.
+/// A pipeline with fewer parts would leave threads idle.
 constexpr int64_t kFewestParts = 8;
-/// Arrays below this are in cache anyway.
+/// Smaller arrays stay in cache without a pipeline.
 constexpr int64_t kSmallestWorthwhile = int64_t{64} << 10;
-/// What a round aims to cover of one array: a share of the L1 cache.
+/// A round takes enough parts to cover this much of one array, so that it fits the L1 cache.
 constexpr int64_t kRoundBytes = int64_t{8} << 10;
 constexpr size_t kMostStages = 32;
 /// How many unrelated steps may move ahead of a pipeline, so that it can go on after them.

@@ -12,7 +12,8 @@ namespace {
 
 /// A kernel that takes longer may be worth sharing between threads.
 constexpr int64_t kLongestKernelCycles = 20'000;
-/// Past this, calls are under a tenth of a loop's time.
+/// If a loop's kernels take longer than this on average, calling them costs under a tenth of its
+/// time.
 constexpr double kLongestMeanCycles = 500;
 constexpr int64_t kLargestCode = 1500;
 
@@ -22,7 +23,7 @@ struct Tally {
   double calls = 0, cycles = 0;
 };
 
-/// Counts a step that runs so many times.
+/// Adds to the tally a step that runs so many times.
 void count(const Plan& plan, const Step& step, double times, Tally& tally) {
   if (step.kind == Step::Kind::call) {
     const Kernel& kernel = plan.kernels[step.kernel];
@@ -47,7 +48,7 @@ class RoutineMaker {
  public:
   explicit RoutineMaker(Plan& plan) : plan_(plan) {}
 
-  /// The call that takes the loop's place.
+  /// Returns the call that replaces the loop.
   Step make(Step loop, const Tally& tally, double times) && {
     for (const Use& use : loop.uses) slot_of(use.buffer, /*is_shared=*/true);
     routine_.steps.push_back(std::move(loop));
@@ -71,7 +72,7 @@ class RoutineMaker {
   }
 
  private:
-  /// What the loop does not share with the outside lives only within one trip.
+  /// A buffer that the loop does not share with the outside lives only within one trip.
   int slot_of(BufferId buffer, bool is_shared) {
     const auto [entry, is_new] = slots_.try_emplace(buffer, routine_.slots.size());
     if (!is_new) return entry->second;

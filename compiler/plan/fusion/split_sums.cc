@@ -16,11 +16,12 @@ namespace {
 
 /// The most terms that one accumulator may take, and the most sums of blocks.
 constexpr int64_t kLongestChain = 4096, kLongestChainOfBlocks = 1024;
-/// The terms in a block: of a row, which vector lanes share, and of a column.
+/// How many terms a block has, in a sum along rows, which vector lanes share, and in a sum along
+/// columns.
 constexpr int64_t kRowBlock = 4096, kColumnBlock = 512;
 constexpr int64_t kFewestLanes = 4;
-/// Blocks grow rather than have their sums take more memory than this many elements, or than this
-/// many times the result.
+/// Blocks are made longer if their sums would otherwise take more than this many elements, and more
+/// than this many times the size of the result.
 constexpr int64_t kMostBlockSums = 1 << 20, kMostBlocksPerResult = 16;
 
 using Buffers = std::vector<BufferId>;
@@ -45,7 +46,7 @@ bool has_inexact_sum(const Nest& nest) {
   return found;
 }
 
-/// Whether its terms lie side by side in memory, so that vectors will run along them.
+/// Whether the nest's terms lie side by side in memory, so that vectors will run along them.
 bool sums_rows(const Nest& nest) {
   constexpr int64_t kShortestRow = 16;
   if (nest.extents.back() < kShortestRow || as_folds(nest).empty()) return false;
@@ -101,7 +102,7 @@ struct NewAxis {
   int old;
   int64_t extent;
   int64_t scale = 1;
-  int64_t sums_stride = 0;  ///< In the array of the blocks' sums.
+  int64_t sums_stride = 0;  ///< Its stride in the array of the blocks' sums.
 };
 
 /// The old nest on new axes, of which the first `parallel` are parallel.
@@ -126,7 +127,7 @@ class Piece : public NestBuilder {
   /// Where the sum of the block at hand is, in this buffer.
   Address sum_in(int buffer, int64_t offset = 0) const { return {buffer, offset, sums_.strides}; }
 
-  /// The value that the accumulator's op ignores.
+  /// The identity element of the accumulator's op.
   NodeId identity(const Accumulator& accumulator) {
     const Node next = (*this)[accumulator.next];
     if (is_harmless_start(next.op, (*this)[accumulator.initial])) return accumulator.initial;
@@ -180,7 +181,8 @@ class SumSplitter {
     block = std::move(rewritten);
   }
 
-  /// Appends the steps that sum the blocks into new buffers. Gives the nest that sums those sums.
+  /// Appends the steps that sum the blocks into new buffers, and returns the nest that adds up
+  /// those sums.
   Nest sum_blocks(const Nest& nest, Buffers& buffers, double times, Block& out) {
     const bool by_rows = sums_rows(nest);
     const int64_t results = nest.parallel_points(), terms = nest.points() / results;
@@ -250,7 +252,7 @@ class SumSplitter {
     }
   }
 
-  /// A call with those of the buffers that the nest uses.
+  /// Makes a call that has only those of the buffers that the nest uses.
   Step call(Nest nest, const Buffers& buffers, double times) {
     std::map<int, int> numbers;
     Buffers used;

@@ -222,7 +222,7 @@ class Lowering {
     call_.arguments = {{{in_.operands[0]}}, {{id_}}};
   }
 
-  /// The custom calls that expansion leaves.
+  /// Lowers the custom calls that remain after expansion.
   void factorisation(proto::Kernel& spec) {
     const hlo::Target target = custom_call_of(in_).target;
     if (target == hlo::Target::householder_product) {

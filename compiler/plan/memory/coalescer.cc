@@ -48,7 +48,7 @@ class Coalescer::BlockCoalescer {
     return buffer >= first_owned_ && owner_.plan_.buffers[buffer].space == proto::Place::SCRATCH;
   }
 
-  /// A copy of a value that nothing reads again is that value's own buffer.
+  /// Drops a copy whose source is never read again, by merging its two buffers.
   void reuse_dying_source(int time) {
     if (!owner_.plan_.is_copy(block_[time])) return;
     const BufferId from = owner_.resolve(block_[time].uses[0].buffer);
@@ -70,7 +70,8 @@ class Coalescer::BlockCoalescer {
     }
   }
 
-  /// A value is made in its destination, if what was there is dead by then.
+  /// Has the value computed straight into its destination, if what was there is dead by then.
+  /// Otherwise it is copied.
   void leave(BufferId from, BufferId to) {
     if (from == to) return;
     const int born = lives_[from].first;

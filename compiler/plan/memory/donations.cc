@@ -11,7 +11,8 @@ constexpr size_t kMostAlternatives = 6;
 /// Parameters, by the step that reads them last.
 using ByDeath = std::multimap<int, int>;
 
-/// When a step of the entry block touches a buffer, and the one call that does, if pointwise.
+/// The time at which a step of the entry block touches a buffer. If just one call does, and does so
+/// pointwise, this also holds that call.
 struct Touch {
   int time = -1;
   const Step* only_call = nullptr;
@@ -65,7 +66,8 @@ void find_donations(Plan& plan) {
     return found;
   };
 
-  // First a parameter of its own for each result, which serves a caller that donates everything.
+  // Each result is first offered a parameter of its own, which serves a caller that donates
+  // everything.
   std::map<std::string, ByDeath> unclaimed = by_type;
   std::vector<int> own(plan.results.size(), -1);
   for (int r = 0; r < std::ssize(plan.results); ++r) {

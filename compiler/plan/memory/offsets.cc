@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kAlignment = 64;
 constexpr int64_t kLargestArena = int64_t{1} << 60;
 
-/// Best fit, with neighbouring gaps joined.
+/// A best-fit allocator of offsets, which merges neighbouring gaps.
 class Arena {
  public:
   int64_t size() const { return size_; }
@@ -65,7 +65,8 @@ class Arena {
   int64_t size_ = 0;
 };
 
-/// A step holds its buffers from before its inner steps until after them.
+/// Allocates and frees buffers in the order of the steps. A step holds its buffers from before its
+/// inner steps until after them.
 class Assigner {
  public:
   Assigner(Plan& plan, proto::Place::Space space,
@@ -85,7 +86,7 @@ class Assigner {
  private:
   struct Life {
     int64_t uses_left = 0;
-    int64_t bytes = 0;  ///< 0 until it has its place.
+    int64_t bytes = 0;  ///< It is 0 until the buffer has its offset.
   };
 
   void walk(const Block& block) {

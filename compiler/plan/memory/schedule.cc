@@ -23,7 +23,7 @@ struct Dependencies {
     bool is_copy = false;
   };
   struct Storage {
-    int64_t bytes = 0;  ///< Zero unless the order decides how long it is held.
+    int64_t bytes = 0;  ///< It is zero unless the order decides how long it is held.
     std::vector<int> users;
   };
 
@@ -73,8 +73,8 @@ struct Dependencies {
   std::vector<Storage> values;
 };
 
-/// Depth first, as the given order is. But while a deep operand is computed the shallow ones would
-/// have to be held, so it goes first.
+/// Orders the steps depth first, taking each step's deepest operand first. Otherwise the shallow
+/// operands would be held while the deep one is computed.
 Order deepest_first(const Dependencies& graph) {
   std::vector<int> depths;
   std::vector<std::vector<int>> waiting;  // Each step's predecessors, the deepest last.
@@ -152,7 +152,8 @@ class Scheduler {
     return grown;
   }
 
-  /// The value's remaining users, after what they wait for. Empty if those are many.
+  /// Returns the value's remaining users, each after the steps that it waits for, or nothing if
+  /// those are many.
   Order steps_that_free(int value) const {
     Order steps;
     if (uses_left_[value] == 0) return steps;
@@ -217,8 +218,8 @@ class Scheduler {
   const Dependencies& graph_;
   bool looks_ahead_;
   std::vector<bool> done_;
-  std::vector<size_t> waiting_for_;  ///< By step.
-  std::vector<size_t> uses_left_;    ///< By value.
+  std::vector<size_t> waiting_for_;  ///< How many steps each step still waits for.
+  std::vector<size_t> uses_left_;    ///< How many uses each value still has.
   std::vector<int> candidates_;      ///< Steps that may now free memory.
   std::vector<int> nearly_dead_;     ///< Values that a few more steps may free.
   double held_bytes_ = 0;

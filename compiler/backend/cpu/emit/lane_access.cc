@@ -10,8 +10,8 @@ namespace {
 using llvm::Value;
 
 /// The memory from the lowest lane of an access to its highest, as one long vector.
-struct Stretch {
-  Stretch(llvm::IRBuilderBase& ir, const LaneAccess& access, llvm::Type* element)
+struct LaneRange {
+  LaneRange(llvm::IRBuilderBase& ir, const LaneAccess& access, llvm::Type* element)
       : type(llvm::FixedVectorType::get(element, access.width * std::abs(access.stride))),
         places(access.width),
         lanes(type->getNumElements(), llvm::PoisonMaskElem) {
@@ -27,8 +27,8 @@ struct Stretch {
   }
 
   llvm::FixedVectorType* type;
-  llvm::SmallVector<int, 64> places;  ///< By lane.
-  llvm::SmallVector<int, 64> lanes;   ///< By place.
+  llvm::SmallVector<int, 64> places;  ///< The position of each lane in the range.
+  llvm::SmallVector<int, 64> lanes;   ///< The lane at each position.
   Value* start;
   llvm::Constant* mask;
 };
@@ -64,12 +64,12 @@ Value* LaneAccess::load(llvm::IRBuilderBase& ir, llvm::Type* element, Isa isa) c
     return ir.CreateMaskedGather(type, ir.CreateGEP(element, first, distances(ir)), align,
                                  first_lanes(ir, lanes, width), llvm::Constant::getNullValue(type));
   }
-  const Stretch stretch(ir, *this, element);
-  Value* all = stretch.mask->isAllOnesValue()
-                   ? static_cast<Value*>(ir.CreateAlignedLoad(stretch.type, stretch.start, align))
-                   : ir.CreateMaskedLoad(stretch.type, stretch.start, align, stretch.mask,
-                                         llvm::Constant::getNullValue(stretch.type));
-  return stride == 1 ? all : ir.CreateShuffleVector(all, stretch.places);
+  const LaneRange range(ir, *this, element);
+  Value* all = range.mask->isAllOnesValue()
+                   ? static_cast<Value*>(ir.CreateAlignedLoad(range.type, range.start, align))
+                   : ir.CreateMaskedLoad(range.type, range.start, align, range.mask,
+                                         llvm::Constant::getNullValue(range.type));
+  return stride == 1 ? all : ir.CreateShuffleVector(all, range.places);
 }
 
 void LaneAccess::store(llvm::IRBuilderBase& ir, Value* value, Isa isa) const {
@@ -81,12 +81,12 @@ void LaneAccess::store(llvm::IRBuilderBase& ir, Value* value, Isa isa) const {
     ir.CreateMaskedScatter(value, ir.CreateGEP(element, first, distances(ir)), align,
                            first_lanes(ir, lanes, width));
   } else {
-    const Stretch stretch(ir, *this, element);
-    if (stride != 1) value = ir.CreateShuffleVector(value, stretch.lanes);
-    if (stretch.mask->isAllOnesValue()) {
-      ir.CreateAlignedStore(value, stretch.start, align);
+    const LaneRange range(ir, *this, element);
+    if (stride != 1) value = ir.CreateShuffleVector(value, range.lanes);
+    if (range.mask->isAllOnesValue()) {
+      ir.CreateAlignedStore(value, range.start, align);
     } else {
-      ir.CreateMaskedStore(value, stretch.start, align, stretch.mask);
+      ir.CreateMaskedStore(value, range.start, align, range.mask);
     }
   }
 }

@@ -29,7 +29,7 @@ const llvm::Target& x86() {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
-    // The emitter has done what these passes would, or leaves nothing for them to find.
+    // These two passes are turned off, since the emitter has already done what they would.
     const char* const options[] = {"hlod", "-disable-lsr", "-disable-cgp"};
     llvm::cl::ParseCommandLineOptions(std::size(options), options);
     std::string error;
@@ -52,7 +52,8 @@ void keep_scalar_loads_apart(llvm::Module& module) {
   }
 }
 
-/// Setting up the passes costs as much as running them on a small kernel, so they are kept.
+/// One thread's instance of LLVM's code generator. It is kept between kernels, because setting up
+/// the passes costs as much as running them on a small kernel.
 class Generator {
  public:
   Generator(Isa isa, Effort effort)

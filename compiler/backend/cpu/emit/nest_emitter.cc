@@ -17,17 +17,19 @@ using codegen::emit_op;
 using codegen::register_type;
 using llvm::Value;
 using Values = llvm::SmallVector<Value*, 4>;
-/// Takes the accumulators, and gives them as they are afterwards.
+/// Emits a loop's body. It takes the accumulators' values, and returns their next ones.
 using Body = llvm::function_ref<Values(const Values&)>;
 
 /// What is known at one depth of the loops.
 struct Scope {
   AxisSet bound = 0;
-  std::vector<Value*> nodes;   ///< Null until computed. Vectors only where lanes differ.
-  std::vector<Value*> splats;  ///< The scalars among them, as vectors.
-  /// Each leading address so far, without its terms: a pointer, or for an index a number.
+  /// Each node's value, or null until it is computed. It is a vector only if its lanes differ.
+  std::vector<Value*> nodes;
+  std::vector<Value*> splats;  ///< The scalar nodes, broadcast to vectors.
+  /// The value of each base address at this depth, without its terms. It is a pointer, or a number
+  /// for an `index` node.
   std::vector<Value*> cursors;
-  int lanes = 0;  ///< In the vector at hand, which may be the last and short.
+  int lanes = 0;  ///< The lanes in use, which are fewer in a short last vector.
 };
 
 class NestEmitter {
@@ -82,7 +84,7 @@ class NestEmitter {
 
   // Loops
 
-  /// Runs at least once.
+  /// Emits a loop whose body runs at least once.
   Values loop(Value* begin, Value* end, int64_t step, const Values& initial,
               llvm::function_ref<Values(Value*, const Values&)> body) {
     llvm::BasicBlock* before = ir_.GetInsertBlock();
@@ -281,7 +283,7 @@ class NestEmitter {
 
   bool is_vector(NodeId id) const { return scope_.nodes[id]->getType()->isVectorTy(); }
 
-  /// A scalar is spread where it is made, which is outside the loops that use it.
+  /// A scalar is broadcast where it is computed, which is outside the loops that use it.
   Value* vector_of(NodeId id) {
     Value* value = scope_.nodes[id];
     if (layout_.width == 1 || is_vector(id)) return value;
@@ -351,7 +353,7 @@ class NestEmitter {
     return element_types_[number] == ElementType::pred ? ir_.CreateIsNotNull(value) : value;
   }
 
-  /// Whether two addresses fill a stretch by turns, as the parts of complex numbers do.
+  /// Whether two addresses interleave to fill one range, as the two parts of complex numbers do.
   bool are_pair(size_t low, size_t high) const {
     const Address &a = nest_.addresses[low], &b = nest_.addresses[high];
     return layout_.width > 1 && a.strides[layout_.axis] == 2 && b.offset == a.offset + 1 &&
@@ -366,7 +368,7 @@ class NestEmitter {
             .lanes = 2 * scope_.lanes};
   }
 
-  /// Null if the address is one of no pair.
+  /// Returns null if the address is not one of such a pair.
   Value* load_from_pair(size_t number) {
     if (layout_.width == 1 || nest_.addresses[number].strides[layout_.axis] != 2) return nullptr;
     for (size_t other = 0; other < nest_.addresses.size(); ++other) {
@@ -401,7 +403,7 @@ class NestEmitter {
     access.store(ir_, value, isa_);
   }
 
-  // Small things
+  // Helpers
 
   Values scoped(llvm::function_ref<Values()> work) {
     Scope outer = scope_;

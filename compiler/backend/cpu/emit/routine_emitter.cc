@@ -69,7 +69,8 @@ class RoutineEmitter {
     ir_.SetInsertPoint(after);
   }
 
-  /// Not a switch, whose jump table the linker could not place.
+  /// Emits a chain of tests, because a switch may become a jump table, which linker.cc cannot
+  /// place.
   void branch(const plan::Step& step) {
     llvm::Value* selector = ir_.CreateLoad(ir_.getInt32Ty(), buffer(step, 0));
     llvm::BasicBlock* after = new_block();
@@ -103,7 +104,7 @@ class RoutineEmitter {
                .library = function_.getArg(4)});
   }
 
-  /// A long one is a loop, since generated code cannot call memcpy.
+  /// A long copy becomes a loop, since generated code cannot call memcpy.
   void copy(llvm::Value* from, llvm::Value* to, uint64_t bytes) {
     constexpr uint64_t kStep = 128;
     const auto piece = [&](llvm::Value* at, uint64_t size) {

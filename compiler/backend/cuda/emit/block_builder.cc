@@ -29,7 +29,8 @@ BlockBuilder::BlockBuilder(llvm::Module& module, const Kernel& kernel)
            llvm::ValueAsMetadata::get(getInt32(kernel.threads))}));
 
   SetInsertPoint(new_block());
-  // The mask changes nothing, but tells LLVM which tests of the number always hold.
+  // The mask changes nothing, but tells LLVM the range of the thread's number, so that it can drop
+  // tests.
   thread_ =
       CreateAnd(CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {}, {}), kernel.threads - 1);
   block_ = CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}, {});
@@ -94,7 +95,7 @@ void BlockBuilder::repeat(llvm::function_ref<Value*()> condition, Body body) {
 
 void BlockBuilder::count(Value* begin, Value* end, int64_t step,
                          llvm::function_ref<void(Value*)> body) {
-  // With its test at the end, a loop is one that ptxas unrolls.
+  // The test goes at the end, because ptxas unrolls only such loops.
   when(CreateICmpSLT(begin, end), [&] {
     llvm::BasicBlock* before = GetInsertBlock();
     llvm::BasicBlock* inside = new_block();

@@ -15,7 +15,8 @@ namespace {
 using llvm::Value;
 
 constexpr const char* kTriple = "nvptx64-nvidia-cuda";
-/// That of CUDA 12.1, the first in which a kernel can take more than 512 arguments.
+/// The PTX version of CUDA 12.1, which is the first in which a kernel can take more than 512
+/// arguments.
 constexpr const char* kPtxVersion = "+ptx81";
 
 void emit(BlockBuilder& ir, std::span<const Action> actions, Value* trip);

@@ -48,7 +48,8 @@ class StageEmitter {
     }
   }
 
-  /// An item is what one thread, or the lanes of one reduction, take of the parallel points.
+  /// An item is the parallel points that one thread takes at a time, or the one point that the
+  /// lanes of a reduction share.
   void emit() {
     const int64_t points_each = stage_.lanes > 1 ? 1 : stage_.width;
     const int64_t items = nest_.parallel_points() / points_each;
@@ -92,7 +93,7 @@ class StageEmitter {
     });
   }
 
-  /// Threads without an item go along, since shuffles and barriers need them all.
+  /// Threads that have no item take part too, since shuffles and barriers need every thread.
   void shared_item(Value* is_there) {
     scoped([&] { start_totals(); });
     when(is_there, [&] {
@@ -325,7 +326,7 @@ class StageEmitter {
     }
   }
 
-  // Small things
+  // Helpers
 
   void scoped(BlockBuilder::Body body) {
     std::vector<Values> outer = values_;
@@ -358,11 +359,11 @@ class StageEmitter {
   std::vector<AxisSet> varies_;
   std::vector<ElementType> types_;  ///< By address.
   llvm::Type* number_type_;
-  std::vector<Value*> coordinates_;  ///< Of the thread's first point.
-  std::vector<Values> values_;       ///< By node. Empty until computed.
+  std::vector<Value*> coordinates_;  ///< The coordinates of the thread's first point.
+  std::vector<Values> values_;       ///< Each node's values, or none until it is computed.
   std::vector<Values> totals_;       ///< The accumulators' variables.
-  bool totals_differ_ = true;        ///< Between the thread's points.
-  int at_once_;                      ///< Items, in one block.
+  bool totals_differ_ = true;        ///< The thread's points have separate totals.
+  int at_once_;                      ///< How many items one block works on at a time.
   Value* lane_ = nullptr;
 };
 

@@ -1,5 +1,6 @@
-// Large products go to cuBLASLt, and a convolution is a product of its patches and its kernel.
-// Small or thin ones are nests, which can join their neighbours.
+// Matrix products and convolutions. A large product goes to cuBLASLt, and a large convolution
+// becomes a product of its input's patches and its kernel (im2col). Small or thin ones become
+// nests, which can join their neighbours.
 
 #include "compiler/backend/cuda/lower/lowering.h"
 #include "compiler/ir/dim_lists.h"
@@ -100,7 +101,7 @@ class Convolver {
         features_(spec.features() / spec.groups()),
         outputs_(spec.output_features() / spec.groups()) {
     for (const proto::Convolution::Dimension& dim : spec.spatial()) {
-      places_.push_back(dim.output());
+      positions_.push_back(dim.output());
       taps_.push_back(dim.kernel());
       is_pointwise_ &= dim.kernel() == 1 && dim.stride() == 1 && dim.padding_low() == 0 &&
                        dim.input_dilation() == 1 && dim.output() == dim.input();
@@ -110,7 +111,7 @@ class Convolver {
 
   void run() {
     const double multiplies =
-        static_cast<double>(spec_.batch() * product(places_) * spec_.output_features()) *
+        static_cast<double>(spec_.batch() * product(positions_) * spec_.output_features()) *
         product(taps_);
     if (multiplies < kFewestMultiplies || (spec_.groups() > 1 && outputs_ < kNarrowestGroup)) {
       return directly();
@@ -118,7 +119,7 @@ class Convolver {
     if (is_pointwise_ && spec_.groups() == 1)
       return multiply(buffers_[0], spec_.batch(), buffers_[2]);
     const int64_t image_bytes =
-        spec_.groups() * product(places_) * product(taps_) * byte_size(type_);
+        spec_.groups() * product(positions_) * product(taps_) * byte_size(type_);
     const int64_t at_once = std::clamp<int64_t>(kMostPatchBytes / image_bytes, 1, spec_.batch());
     for (int64_t first = 0; first < spec_.batch(); first += at_once) {
       through_patches(first, std::min(at_once, spec_.batch() - first));
@@ -127,7 +128,7 @@ class Convolver {
 
  private:
   void directly() {
-    const Ints dims = joined({{spec_.batch()}, places_, {spec_.groups(), outputs_}});
+    const Ints dims = joined({{spec_.batch()}, positions_, {spec_.groups(), outputs_}});
     const int group = rank_ + 1, first_tap = rank_ + 3;
     CallBuilder builder(dims, taps_);
     const NodeId x = input(builder, builder.along(0), 1, first_tap, group);
@@ -141,7 +142,7 @@ class Convolver {
   }
 
   void through_patches(int64_t first, int64_t images) {
-    const Ints dims = joined({{spec_.groups(), images}, places_, taps_});
+    const Ints dims = joined({{spec_.groups(), images}, positions_, taps_});
     const BufferId patches = add_buffer(out_.plan, product(dims) * byte_size(type_));
     CallBuilder gather(dims);
     gather.write(patches, gather.strided(row_major_strides(dims)),
@@ -150,13 +151,13 @@ class Convolver {
     if (spec_.groups() == 1 && images == spec_.batch())
       return multiply(patches, images, buffers_[2]);
 
-    const int64_t rows = images * product(places_);
+    const int64_t rows = images * product(positions_);
     const BufferId piece = add_buffer(out_.plan, rows * spec_.output_features() * byte_size(type_));
     multiply(patches, images, piece);
     CallBuilder place(Ints{rows, spec_.groups(), outputs_});
     place.write(buffers_[2],
                 place.strided(Ints{spec_.output_features(), outputs_, 1}) +
-                    place.fixed(first * product(places_) * spec_.output_features()),
+                    place.fixed(first * product(positions_) * spec_.output_features()),
                 place.read(type_, piece, place.strided(Ints{outputs_, rows * outputs_, 1})));
     out_.add(place);
   }
@@ -165,7 +166,7 @@ class Convolver {
     proto::Matmul spec;
     spec.set_type(spec_.type());
     spec.add_batch(spec_.groups());
-    spec.set_m(images * product(places_));
+    spec.set_m(images * product(positions_));
     spec.set_n(outputs_);
     spec.set_k(product(taps_));
     *spec.mutable_a() = matrix_of(0, spec.m() * spec.k(), spec.k(), 1);
@@ -173,12 +174,14 @@ class Convolver {
     lower_matmul(out_, std::move(spec), {{patches, buffers_[1], result}});
   }
 
-  /// The element under a tap, or zero. The numbers say where the builder has which dimensions.
-  NodeId input(CallBuilder& builder, Address at, int first_place, int first_tap, int group) const {
+  /// The input element under one position of the kernel, or zero in the padding. The last three
+  /// arguments say which of the builder's dimensions are which.
+  NodeId input(CallBuilder& builder, Address at, int first_position, int first_tap,
+               int group) const {
     NodeId is_there = builder.truth();
     for (int d = 0; d < rank_; ++d) {
       const proto::Convolution::Dimension& dim = spec_.spatial(d);
-      Address along = builder.along(first_place + d) * dim.stride() +
+      Address along = builder.along(first_position + d) * dim.stride() +
                       builder.along(first_tap + d) * dim.kernel_dilation() +
                       builder.fixed(-dim.padding_low());
       const int64_t last = (dim.output() - 1) * dim.stride() +
@@ -206,8 +209,9 @@ class Convolver {
   Buffers buffers_;
   ElementType type_;
   int rank_;
-  int64_t features_, outputs_;  ///< Of one group.
-  Ints places_, taps_;          ///< The last of the taps' dimensions is the features.
+  int64_t features_, outputs_;  ///< These count one group's features.
+  /// The output's spatial extents, and the kernel's followed by the features.
+  Ints positions_, taps_;
   bool is_pointwise_ = true;
 };
 

@@ -1,4 +1,5 @@
-// The nests that a plain mapping to threads serves badly, as pairs of nests that it serves well.
+// Transposes and long reductions run badly under the plain mapping of points to threads. Each is
+// rewritten here as two nests that run well.
 
 #include <algorithm>
 
@@ -10,13 +11,13 @@ namespace hlod::cuda {
 namespace {
 
 constexpr int64_t kTile = 32;
-/// One more keeps a column of the tile out of one bank of shared memory.
+/// The extra element spreads a column of the tile over the banks of shared memory.
 constexpr int64_t kTileRow = kTile + 1;
 constexpr int64_t kFewestTransposed = 1 << 16;
 constexpr size_t kMostTiles = 4;
 constexpr int64_t kLongestReduction = 1 << 16, kPieceOfReduction = 1 << 13;
 
-/// An address of another nest, given what each of its axes is in the builder.
+/// Rewrites an address of another nest, given what each of that nest's axes is in the builder.
 Address moved(const CallBuilder& builder, const Address& old, std::span<const Address> axes) {
   Address at = builder.fixed(old.offset);
   at.terms = old.terms;
@@ -114,7 +115,8 @@ void tile_transposes(Lowering& out, const Nest& nest, Buffers buffers) {
   out.steps.push_back(make_kernel(out.plan, std::move(stages), product(work.tiles), staged));
 }
 
-/// One block does each parallel point, so a long reduction with few is first done in pieces.
+/// One block reduces each parallel point. So a long reduction with few parallel points is first
+/// reduced in pieces, to give more blocks work.
 void split_reduction(Lowering& out, const Nest& nest, Buffers buffers) {
   const int cut = nest.parallel_axes;
   const int64_t points = nest.parallel_points(), length = nest.points() / points;

@@ -1,5 +1,6 @@
-// Updates that meet in one element are applied in order, by one thread, so the result has the same
-// bits as on the CPU. Sorting the updates by their targets finds those that meet.
+// Scatter on a GPU. Updates that collide in one element are applied in order, by one thread, so the
+// result has the same bits as on the CPU. Sorting the updates by their targets finds the
+// collisions.
 
 #include <bit>
 
@@ -26,8 +27,8 @@ bool is_sum(const Nest& function) {
          std::ranges::all_of(root.used(), [&](NodeId id) { return function.nodes[id].op == load; });
 }
 
-/// A piece is what one position updates along the inner axes. Two are apart, or on the same
-/// elements.
+/// A piece is the elements that one index updates along the inner axes. Two pieces are either
+/// disjoint or cover the same elements.
 class Scatterer {
  public:
   Scatterer(Lowering& out, const proto::Scatter& spec, Buffers buffers)
@@ -77,7 +78,8 @@ class Scatterer {
     out_.add(builder);
   }
 
-  /// A key is a piece's first element, above the piece's number.
+  /// Sorts the pieces by keys. A key's high bits are the position of the piece's first element, and
+  /// its low bits are the piece's number.
   void in_order() {
     const int64_t nowhere = out_.plan.buffers[targets_[0]].bytes;
     number_bits_ = static_cast<int>(std::bit_width<uint64_t>(pieces_ - 1));
@@ -96,7 +98,8 @@ class Scatterer {
     apply_runs(measure_runs(nowhere));
   }
 
-  /// Gives the first key of each run with one target the run's length, and the others zero.
+  /// Finds the runs of keys that have the same target. The first key of a run gets its length, and
+  /// the others get zero.
   BufferId measure_runs(int64_t nowhere) {
     const BufferId lengths = add_buffer(out_.plan, 8 * pieces_);
     CallBuilder builder(Ints{pieces_});
@@ -129,7 +132,8 @@ class Scatterer {
     const Address to = builder.term(target_of(builder, builder.along(0))) +
                        builder.strided(each(inner_, &Axis::target_stride), 1);
 
-    // As strides, the plan would take these reads to stay within the nest's extents.
+    // This address is a term, because with strides the plan would assume that the reads stay within
+    // the nest's extents.
     const Address key = builder.term(
         builder.number(builder.along(0) + builder.along(static_cast<int>(inner_.size()) + 1)));
     NodeId piece = builder.apply_with(bit_and, builder.read(u64, keys_, key),

@@ -1,6 +1,6 @@
-// A bitonic network in which every exchange puts the lesser element first. So the places past the
-// end of a row need no padding, and whatever the comparator does, no element is lost. The exchanges
-// that stay within a tile run in shared memory.
+// Sorts with a bitonic network in which every exchange puts the lesser element first. So a row
+// needs no padding to a power of two, and no element is lost whatever the comparator does. The
+// exchanges that stay within a tile run in shared memory.
 
 #include <bit>
 
@@ -14,7 +14,8 @@ using enum ScalarOp;
 
 constexpr int64_t kLongestTile = 2048;
 
-/// Element i meets element i ^ `flips`. The bits below the highest of those are `below`.
+/// One round of the network, in which element i is compared with element i ^ `flips`. `below` masks
+/// the bits below the highest bit of `flips`.
 struct Round {
   int64_t flips, below;
 };
@@ -29,7 +30,7 @@ class Sorter {
             static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(sorting_.length, 2)))),
         tile_(std::min(padded_, kLongestTile)) {
     if (sorting_.has_ties) {
-      // Where each element started breaks ties, which makes the sort stable.
+      // Ties are broken by each element's original position, which makes the sort stable.
       const ElementType type = (sorting_.length - 1) >> 31 ? ElementType::s64 : ElementType::s32;
       sorting_.types.push_back(type);
       arrays_.push_back(add_buffer(
@@ -56,7 +57,7 @@ class Sorter {
     in_tiles(waiting);
   }
 
-  /// Where each element started, if there are ties.
+  /// The buffer of the elements' original positions. It exists only if there can be ties.
   BufferId origins() const { return arrays_.back(); }
 
  private:
@@ -141,7 +142,8 @@ class Sorter {
     }
   }
 
-  /// As data, so that kernels which differ only in their rounds are one.
+  /// Stores the rounds as a constant, so that kernels which differ only in their rounds share their
+  /// code.
   BufferId table(std::span<const Round> rounds) const {
     std::string& constants = out_.plan.constants;
     constants.resize((constants.size() + sizeof(Round) - 1) / sizeof(Round) * sizeof(Round));
@@ -183,7 +185,7 @@ Nest plain_less(ElementType type) {
   return b.finish();
 }
 
-/// Sorts unsigned numbers that are in the order of the elements, the best first.
+/// Maps the elements to unsigned numbers whose order puts the best first, and sorts those.
 void lower_top_k(Lowering& out, const proto::TopK& spec, Buffers buffers) {
   const auto type = static_cast<ElementType>(spec.type());
   const ElementType word = unsigned_of_size(byte_size(type));

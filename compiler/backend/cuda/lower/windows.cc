@@ -1,5 +1,6 @@
-// Select-and-scatter, turned round so that no two threads write one element: each window notes the
-// tap that it selects, and then each element looks at the windows that cover it.
+// Select-and-scatter as a gather, so that no two threads write one element. Each window records
+// which of its positions, or taps, it selects. Then each element looks at the windows that cover
+// it.
 
 #include "compiler/backend/cuda/lower/lowering.h"
 
