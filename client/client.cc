@@ -46,8 +46,8 @@ Descriptor daemon_process(pid_t listener, pid_t reported) {
 v1::CompileRequest request_for(const CompileOptions& options) {
   if (options.replicas < 0) fail(Fault::usage, "there cannot be {} replicas", options.replicas);
   v1::CompileRequest request;
-  request.set_level(options.level == kTiered ? "eager" : as_utf8(options.level));
-  request.set_target(as_utf8(options.target));
+  request.set_level(to_string(options.level == Level::tiered ? Level::eager : options.level));
+  request.set_target(as_utf8(to_string(options.target)));
   request.set_replicas(options.replicas);
   request.set_no_cache(!options.use_cache);
   request.set_verify(options.verify);
@@ -72,9 +72,9 @@ v1::CompileResponse Client::compile(std::string_view module, const CompileOption
     request.set_on_miss(v1::CompileRequest::FAIL);
   }
   Compilation compilation(settings_, options, module);
-  if (options.level == kTiered && options.use_cache) {
+  if (options.level == Level::tiered && options.use_cache) {
     v1::CompileRequest for_the_best = request;
-    for_the_best.set_level("2");
+    for_the_best.set_level(to_string(Level::o2));
     for_the_best.set_on_miss(v1::CompileRequest::REPORT);
     v1::CompileResponse best = compilation.ask(std::move(for_the_best));
     if (best.cache() != "absent") return best;
@@ -84,10 +84,10 @@ v1::CompileResponse Client::compile(std::string_view module, const CompileOption
   return response;
 }
 
-std::vector<v1::EntriesResponse::Entry> Client::entries(std::string_view level) const {
+std::vector<v1::EntriesResponse::Entry> Client::entries(std::optional<Level> level) const {
   std::vector<v1::EntriesResponse::Entry> entries;
   v1::EntriesRequest request;
-  request.set_level(as_utf8(level));
+  if (level) request.set_level(to_string(*level));
   for (DaemonLocator locator(settings_);; request.set_after_key(entries.back().key())) {
     Retry retry = control_retry(settings_);
     v1::EntriesResponse page;

@@ -8,17 +8,17 @@
 
 #include "client/settings.h"
 #include "client/version.h"
+#include "proto/options.h"
 #include "proto/service.pb.h"
 
 namespace hlod::client {
 
-/// A level of the client's own: level 2 if the cache has that, and otherwise eager.
-inline constexpr std::string_view kTiered = "tiered";
+inline constexpr Level kTiered = Level::tiered;
 
 /// service.proto describes the fields that have its names.
 struct CompileOptions {
-  std::string level = "2";
-  std::string target = "cpu";
+  Level level = kDefaultLevel;
+  Target target;
   int replicas = 1;  ///< Zero for as many as the module's collectives imply.
   int partitions = 0;
   std::vector<bool> open_results;
@@ -59,7 +59,7 @@ class Client {
   v1::CompileResponse compile(std::string_view module, const CompileOptions& options = {}) const;
 
   /// All that this user has compiled or used, at one level or at any.
-  std::vector<v1::EntriesResponse::Entry> entries(std::string_view level = {}) const;
+  std::vector<v1::EntriesResponse::Entry> entries(std::optional<Level> level = {}) const;
 
   // These never start one, and give nothing if none runs.
 

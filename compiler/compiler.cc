@@ -115,7 +115,7 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
   google::protobuf::Arena arena;
   auto& executable = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
   executable.set_kernel_interface(kKernelInterface);
-  executable.set_level(std::string(name(options.level)));
+  executable.set_level(to_string(options.level));
   executable.set_target(to_string(options.target));
   executable.set_replicas(options.replicas);
   executable.set_key(state_->key);

@@ -208,7 +208,7 @@ v1::CancelResponse Service::cancel(const v1::CancelRequest& request, const Peer&
 }
 
 v1::EntriesResponse Service::entries(const v1::EntriesRequest& request, const Peer& peer) {
-  const std::string level = request.level() == "0" ? "eager" : request.level();
+  const std::string level = request.level().empty() ? "" : to_string(parse_level(request.level()));
   v1::EntriesResponse response;
   for (const auto& summary : cache_.entries_of(peer.uid, level, request.after_key(), kPageSize)) {
     v1::EntriesResponse::Entry& entry = *response.add_entries();

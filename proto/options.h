@@ -25,6 +25,7 @@ inline constexpr Level kDefaultLevel = Level::o2;
 
 /// The level as users write it, such as "eager" or "2". A NUL follows the text.
 std::string_view name(Level level);
+inline std::string to_string(Level level) { return std::string(name(level)); }
 
 /// Parses a level that a request can carry, which is any but `tiered`. "0" is another name for
 /// `eager`, and empty text is the default. Other text is a usage error that lists the levels.
@@ -65,6 +66,8 @@ struct OtherTarget {
 
 /// What a module is compiled for. The default is "cpu".
 using Target = std::variant<CpuTarget, CudaTarget, OtherTarget>;
+
+inline bool is_other(const Target& target) { return std::holds_alternative<OtherTarget>(target); }
 
 /// The target as users write it.
 std::string to_string(const Target& target);

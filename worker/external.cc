@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "proto/channel.h"
+#include "proto/options.h"
 #include "proto/protocol.h"
 #include "support/files.h"
 #include "support/process/capture.h"
@@ -80,14 +81,16 @@ Captured run_compiler(std::vector<std::string> arguments, const ExternalJob& job
 
 ExternalResult run_external(const ExternalJob& job, std::string_view module) {
   const auto& command = job.command();
-  const std::string_view level = job.level();
+  const Level level = parse_level(job.level());
   const fs::path scratch = job.folder();
   const std::string input = scratch / "model.hlo";
   const std::string output = scratch / "model.neff";
   write_file_atomically(input, module);
 
   const std::array<Placeholder, 3> placeholders = {
-      {{"{input}", input}, {"{output}", output}, {"{level}", level == "eager" ? "0" : level}}};
+      {{"{input}", input},
+       {"{output}", output},
+       {"{level}", level == Level::eager ? "0" : name(level)}}};
   std::vector<std::string> arguments;
   for (const std::string& word : command) {
     if (word == "{flags}") {

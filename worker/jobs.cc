@@ -51,7 +51,7 @@ void discard_body(Frame& job) {
 v1::CompileResponse describe(const compiler::Compilation& compilation) {
   v1::CompileResponse response;
   response.set_key(compilation.key());
-  response.set_level(std::string(name(compilation.options().level)));
+  response.set_level(to_string(compilation.options().level));
   response.set_target(to_string(compilation.options().target));
   response.set_replicas(compilation.options().replicas);
   return response;

@@ -10,6 +10,7 @@
 #include "cache/store/rebuild.h"
 #include "cache/store/removal.h"
 #include "proto/hlox.h"
+#include "proto/options.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -26,7 +27,7 @@ std::optional<Store> open(const Arguments& arguments) {
 EntryQuery query_of(const Arguments& arguments) {
   EntryQuery query = arguments.query;
   query.key_prefix = lower_case(arguments.key);
-  if (query.level == "0") query.level = "eager";
+  if (!query.level.empty()) query.level = name(parse_level(query.level));
   return query;
 }
 

@@ -8,6 +8,7 @@
 #include "cache/hlocache/commands.h"
 #include "cache/nearest.h"
 #include "proto/hlox.h"
+#include "proto/options.h"
 #include "proto/protocol.h"
 #include "support/environment.h"
 #include "support/files.h"
@@ -186,9 +187,10 @@ std::optional<Entry> latest_named(Store& store, const std::string& name) {
 
 std::string explain_module(std::optional<Store>& store, const Arguments& arguments) {
   const std::string module = read_file(arguments.key);
-  const std::string level = arguments.query.level == "tiered" ? "2" : arguments.query.level;
+  Level level = parse_client_level(arguments.query.level);
+  if (level == Level::tiered) level = Level::o2;
   const why::Subject subject =
-      identify(module, {level, arguments.target, arguments.replicas.value_or(1)});
+      identify(module, {to_string(level), arguments.target, arguments.replicas.value_or(1)});
   if (!store) return format_explanation({}, subject, false, true, arguments.json);
   return format_explanation(compare_with_nearest(*store, subject, module), subject,
                             store->entry(subject.key()).has_value(), true, arguments.json);

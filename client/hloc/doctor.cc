@@ -5,6 +5,7 @@
 #include "client/progress/display.h"
 #include "client/tiered/load.h"
 #include "proto/protocol.h"
+#include "runtime/abi/isa.h"
 #include "support/environment.h"
 #include "support/file_system.h"
 #include "support/text.h"
@@ -31,7 +32,7 @@ Check check_endpoint(const client::Client& client, Daemon& daemon) try {
   daemon = client.status();
   const bool was_running = daemon.has_value();
   try {
-    client.compile(kSample, {.level = "1", .on_miss = v1::CompileRequest::REPORT});
+    client.compile(kSample, {.level = Level::o1, .on_miss = v1::CompileRequest::REPORT});
   } catch (const Error&) {
     if (!was_running && !client.status()) throw;  // Otherwise it is for check_compile to report.
   }
@@ -63,7 +64,7 @@ Check check_versions(const v1::StatusResponse& daemon) {
 
 Check check_compile(const client::Client& client) try {
   v1::CompileResponse compiled =
-      client.compile(kSample, client::for_this_process({.level = "1", .use_cache = false}));
+      client.compile(kSample, client::for_this_process({.level = Level::o1, .use_cache = false}));
   const Executable square = client::load_compiled(compiled);
   const float three = 3;
   const Argument argument{square.parameters().at(0), &three};

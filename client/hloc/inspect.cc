@@ -38,8 +38,8 @@ Json inspect_executable(std::string_view file) {
   if (!whole && !stale) refuse("the executable is damaged: its program cannot be read");
 
   const std::string module = carried_module(sections);
-  client::CompileOptions options{.level = spec.level(),
-                                 .target = spec.target(),
+  client::CompileOptions options{.level = parse_level(spec.level()),
+                                 .target = parse_target(spec.target()),
                                  .replicas = static_cast<int>(spec.replicas())};
   Json report = Json::parse(inspect_one_shot(module, options));
   if (report["key"] != spec.key() && !stale) {

@@ -78,12 +78,15 @@ void add_files(CLI::App* command, const char* name, std::vector<std::string>& fi
 
 void add_compile_options(CLI::App* command, Flags& flags) {
   const auto given = [&flags](const std::string&) { flags.has_compile_options = true; };
-  add_text(command, "-O,--level", flags.options.level, "LEVEL",
-           "eager (or 0), 1, 2 (the default), 3, or tiered: 2 if that is cached, else eager")
+  add_parsed(command, "-O,--level", "LEVEL",
+             "eager (or 0), 1, 2 (the default), 3, or tiered: 2 if that is cached, else eager",
+             [&flags](const std::string& text) { flags.options.level = parse_client_level(text); })
       ->each(given);
-  add_text(command, "--target", flags.options.target, "TARGET",
-           "cpu (the default), an instruction set as in cpu:avx2, a GPU as in cuda or cuda:sm_90, "
-           "or an external target")
+  add_parsed(
+      command, "--target", "TARGET",
+      "cpu (the default), an instruction set as in cpu:avx2, a GPU as in cuda or cuda:sm_90, "
+      "or an external target",
+      [&flags](const std::string& text) { flags.options.target = parse_target(text); })
       ->each(given);
   add_parsed(command, "--replicas", "N", "From 1 (the default) to 256",
              [&flags](const std::string& text) {

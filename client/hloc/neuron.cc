@@ -62,10 +62,11 @@ Flags flags_for(const neuron::NeuronCommand& command) {
 
 /// With a link named neuronx-cc on PATH, a target's command may be hloc. Its request would wait for
 /// the job that runs it.
-void refuse_to_recurse(const std::string& target) {
-  if (target.starts_with("cpu") || environment_variable("HLOD_INSIDE_TARGET").empty()) return;
+void refuse_to_recurse(const Target& target) {
+  if (!is_other(target) || environment_variable("HLOD_INSIDE_TARGET").empty()) return;
   fail(Fault::usage,
-       "the command of target {} is hloc: give the real compiler's path in the config", target);
+       "the command of target {} is hloc: give the real compiler's path in the config",
+       to_string(target));
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ Executable load_executable(const Flags& flags, std::string hlox) {
   check_file_counts(flags, executable.replicas());
   if (flags.has_compile_options) {
     warn(fmt::format("-O and --target have no effect: {} is already compiled, at level {} for {}",
-                     flags.file, executable.level(), executable.target()));
+                     flags.file, name(executable.level()), to_string(executable.target())));
   }
   return executable;
 }

@@ -84,15 +84,13 @@ NeuronCommand parse_neuron_command(std::span<const std::string> words, const fs:
       if (is_one_of(value_of(flag), {"XLA"})) continue;
       fail(Fault::usage, "the only framework is XLA, not '{}'", value_of(flag));
     } else if (flag.name == "--target") {
-      command.target = value_of(flag);
+      command.target = parse_target(value_of(flag));
     } else if (flag.name == "--output" || flag.name == "-o") {
       command.output = value_of(flag);
     } else if (flag.name == "--logfile") {
       command.logfile = directory / value_of(flag);
     } else if (flag.name == "-O" || flag.name == "--optlevel") {
-      command.level = value_of(flag);
-      if (is_one_of(command.level, {"eager", "0", "1", "2", "3"})) continue;
-      fail(Fault::usage, "there is no level '{}'; the levels are 0 to 3", command.level);
+      command.level = parse_level(value_of(flag));
     } else {
       command.flags.push_back(flag.value ? flag.name + "=" + *flag.value : flag.name);
     }

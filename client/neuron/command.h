@@ -6,14 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "proto/options.h"
+
 namespace hlod::neuron {
 
 struct NeuronCommand {
   std::vector<std::string> inputs;
   std::string output = "file.neff";
   std::string logfile;  ///< Empty for none.
-  std::string target = "cpu";
-  std::string level = "2";
+  Target target;
+  Level level = kDefaultLevel;
   /// All that hlod does not act on itself, each as "--name" or "--name=value".
   std::vector<std::string> flags;
 };

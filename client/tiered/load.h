@@ -5,18 +5,15 @@
 
 #include "client/client.h"
 #include "proto/hlox.h"
-#include "runtime/abi/cuda_target.h"
-#include "runtime/abi/isa.h"
+#include "runtime/exec/devices.h"
 #include "runtime/exec/executable.h"
 
 // Where the client meets the runtime. It is all inline so that the client itself links no runtime.
 namespace hlod::client {
 
-/// Makes the targets "cpu" and "cuda" mean what this process can run. The daemon's view of the
-/// machine may differ, as it does when only one of the two has HLOD_MAX_ISA set.
+/// Makes the targets "cpu" and "cuda" mean what this process can run.
 inline CompileOptions for_this_process(CompileOptions options) {
-  if (options.target == "cpu") options.target = fmt::format("cpu:{}", name(host_isa()));
-  options.target = cuda::resolve_target(std::move(options.target));
+  options.target = hlod::for_this_process(std::move(options.target));
   return options;
 }
 

@@ -104,7 +104,7 @@ Fingerprint fingerprint_of(const compiler::Compilation& compilation) {
   static const std::string release = fmt::format("{} ({:.8})", HLOD_VERSION, compiler::identity());
   Outlined outlined = outline(compilation.module());
   Sketch& sketch = *outlined.note.mutable_sketch();
-  sketch.set_level(std::string(name(compilation.options().level)));
+  sketch.set_level(to_string(compilation.options().level));
   sketch.set_target(to_string(compilation.options().target));
   sketch.set_replicas(compilation.options().replicas);
   sketch.set_compiler(compilation.options().verify ? release + " with verification" : release);

@@ -12,9 +12,6 @@
 
 namespace hlod::daemon {
 
-/// The targets of hlod's own compiler. Each may have variants, as in "cpu:avx2".
-inline constexpr auto kOwnTargets = std::to_array<std::string_view>({"cpu", "cuda"});
-
 /// A target that another program compiles for.
 struct ExternalTarget {
   std::string name;

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "daemon/config/settings.h"
+#include "proto/options.h"
 #include "support/descriptor.h"
 #include "support/error.h"
 
@@ -116,7 +117,7 @@ ExternalTarget read_target(const std::string& name, const Node& node, const fs::
   if (name.empty() || !std::ranges::all_of(name, is_plain)) {
     node.reject("a target's name has only letters, digits, '.', '_' and '-'");
   }
-  if (std::ranges::count(kOwnTargets, name) > 0) node.reject("that is hlod's own target");
+  if (!is_other(parse_target(name))) node.reject("that is hlod's own target");
   node.expect(node.value.is_object(), "an object");
   check_keys(node, {"command", "version_command", "allowed_flags", "environment"});
   ExternalTarget target{.name = name};

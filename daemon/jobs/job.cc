@@ -28,8 +28,7 @@ std::string name_in_table(const std::string& name, bool may_compile) {
 Scheduler::Size size_of(const JobSpec& spec) {
   if (spec.external) return Scheduler::Size::large;
   if (spec.module.size() <= kLargestSmallModule) return Scheduler::Size::small;
-  return spec.options.level() == "eager" ? Scheduler::Size::large_but_eager
-                                         : Scheduler::Size::large;
+  return spec.level == Level::eager ? Scheduler::Size::large_but_eager : Scheduler::Size::large;
 }
 
 }  // namespace
@@ -257,7 +256,7 @@ void Job::reply_to_worker(Frame::Kind kind, std::string_view head, const Caller&
 /// An eager compile takes less time than the way to the pool.
 bool Job::decide_to_forward() {
   if (!context_.fleet || !may_forward_ || !spec_.digest || !spec_.may_compile) return false;
-  if (!spec_.external && spec_.options.level() == "eager") return false;
+  if (!spec_.external && spec_.level == Level::eager) return false;
   may_forward_ = context_.fleet->channel() != nullptr;
   if (!may_forward_) ++context_.counters.fleet_fallbacks;
   return may_forward_;

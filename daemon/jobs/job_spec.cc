@@ -1,7 +1,5 @@
 #include "daemon/jobs/job_spec.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -12,7 +10,6 @@ namespace {
 
 constexpr int64_t kAnyUser = -1;
 constexpr size_t kLargestAliasNote = 16 << 20;
-constexpr auto kExternalLevels = std::to_array<std::string_view>({"eager", "1", "2", "3"});
 
 void check(const v1::CompileRequest& request) {
   if (request.revision() > protocol::kRevision) {
@@ -40,19 +37,16 @@ void check(const v1::CompileRequest& request) {
   protocol::check_module_size(request.module().size());
 }
 
-bool is_own(std::string_view target) {
-  return std::ranges::count(kOwnTargets, target.substr(0, target.find(':'))) > 0;
-}
-
 }  // namespace
 
 ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& client,
                                  Targets& targets, const WorkerPool::Compiler& own_compiler) {
   check(request);
-  const std::string& level = request.level();
+  common_.level = parse_level(request.level());
+  const Target target = parse_target(request.target());
   v1::CompileRequest& options = common_.options;
-  options.set_level(level.empty() ? "2" : level == "0" ? "eager" : level);
-  options.set_target(request.target().empty() ? "cpu" : request.target());
+  options.set_level(to_string(common_.level));
+  options.set_target(to_string(target));
   options.set_replicas(request.replicas());
   common_.client = client;
   common_.expected_key = request.expected_key();
@@ -61,21 +55,14 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
   ignored_flags_.assign(request.flags().begin(), request.flags().end());
 
   if (!common_.external) {
-    // A worker would list only its own.
-    if (!is_own(options.target()) && !targets.names().empty()) {
-      fail(Fault::usage, "there is no target '{:.100}'; the targets are {}, {}", options.target(),
-           fmt::join(kOwnTargets, ", "), fmt::join(targets.names(), ", "));
-    }
+    if (const auto* other = std::get_if<OtherTarget>(&target))
+      reject_target(*other, targets.names());
     options.set_verify(request.verify());
-    if (options.target().starts_with("cuda")) common_.ptxas = installed_ptxas();
+    if (std::holds_alternative<CudaTarget>(target)) common_.ptxas = installed_ptxas();
     compiler_ = own_compiler.identity + own_compiler.host_target + common_.ptxas.version;
     return;
   }
 
-  if (std::ranges::count(kExternalLevels, options.level()) == 0) {
-    fail(Fault::usage, "there is no level '{:.100}'; the levels are eager (or 0), 1, 2 and 3",
-         level);
-  }
   options.set_replicas(std::max(request.replicas(), 1U));
   SplitFlags flags = split_flags(*common_.external, ignored_flags_);
   options.mutable_flags()->Add(flags.allowed.begin(), flags.allowed.end());

@@ -6,6 +6,7 @@
 #include "daemon/config/targets.h"
 #include "daemon/peer.h"
 #include "daemon/workers/worker_pool.h"
+#include "proto/options.h"
 #include "proto/service.pb.h"
 #include "support/sha256.h"
 #include "worker/launch/ptxas.h"
@@ -14,7 +15,8 @@ namespace hlod::daemon {
 
 /// All that a job needs to know of a request.
 struct JobSpec {
-  v1::CompileRequest options;  ///< Only the fields that shape the executable.
+  v1::CompileRequest options;   ///< Only the fields that shape the executable.
+  Level level = kDefaultLevel;  ///< The level in `options`, parsed.
   std::string module;
   Peer client;
   /// Of the user, the module's exact bytes and the options. Without one, a job leaves the cache and

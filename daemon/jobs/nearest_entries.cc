@@ -23,7 +23,7 @@ std::string NearestEntries::find(const cache::Shortcut& missed) {
   const std::optional<why::Note> note = why::read_note(missed.note);
   if (!note) return {};
   const why::Sketch& sketch = note->sketch();
-  if (sketch.level() == "eager" && sketch.work() <= 1) return {};
+  if (sketch.level() == name(Level::eager) && sketch.work() <= 1) return {};
 
   const why::Subject subject = why::subject_from({.name = missed.name, .family = missed.family});
   why::Ranking ranking(subject, sketch);

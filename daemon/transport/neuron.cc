@@ -58,8 +58,8 @@ neuron::NeuronCommand command_of(const HttpRequest& request) {
 v1::CompileRequest request_for(const neuron::NeuronCommand& command, std::string module) {
   v1::CompileRequest request;
   request.set_module(std::move(module));
-  request.set_level(as_utf8(command.level));
-  request.set_target(as_utf8(command.target));
+  request.set_level(to_string(command.level));
+  request.set_target(as_utf8(to_string(command.target)));
   request.set_label(as_utf8(command.inputs[0]));
   for (const std::string& flag : command.flags) request.add_flags(as_utf8(flag));
   return request;

@@ -4,12 +4,12 @@
 
 #include <atomic>
 #include <bit>
-#include <charconv>
+#include <optional>
 #include <set>
 
-#include "runtime/abi/cuda_target.h"
 #include "runtime/cuda/api.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "support/size_text.h"
 #include "support/text.h"
 
@@ -24,9 +24,8 @@ std::atomic<bool> has_forked = false;
 std::optional<int> number_in(const char* variable) {
   const std::string text = environment_variable(variable);
   if (text.empty()) return std::nullopt;
-  int number = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, number).ptr != end || number < 0) {
+  const std::optional<int> number = parse_number<int>(text);
+  if (!number || *number < 0) {
     fail(Fault::usage, "{} is '{}', which is no number of a GPU", variable, as_utf8(text));
   }
   return number;
@@ -143,13 +142,12 @@ const Gpu& gpu() {
   return *found;
 }
 
-std::string resolve_target(std::string target) {
-  if (target != "cuda" && target != "cuda:fast") return target;
+int best_architecture() {
   if (gpu().architecture < 80) {
     fail(Fault::environment, "GPU {} ({}) is sm_{}, and hlod needs sm_80 or later", gpu().number,
          gpu().name, gpu().architecture);
   }
-  return target.insert(4, gpu().architecture < 90 ? ":sm_80" : ":sm_90");
+  return gpu().architecture < 90 ? 80 : 90;
 }
 
 Memory allocate(size_t bytes) {

@@ -21,6 +21,9 @@ struct Gpu {
 /// Loads the driver on first use. Throws an error that says why, if there is no GPU.
 const Gpu& gpu();
 
+/// The latest CudaTarget::architecture whose code the GPU runs. Throws if the GPU is too old.
+int best_architecture();
+
 /// Returns uninitialised memory from a pool, aligned to 256 bytes. Only the GPU can read it.
 Memory allocate(size_t bytes);
 /// `from` may change as soon as this returns.

@@ -5,15 +5,18 @@
 
 #include "proto/executable.pb.h"
 #include "proto/hlox.h"
-#include "runtime/abi/footprint.h"
-#include "runtime/abi/isa.h"
 #include "runtime/abi/sizes.h"
-#include "runtime/cuda/program.h"
-#include "runtime/exec/cpu_program.h"
+#include "runtime/exec/devices.h"
 #include "runtime/kernels/replicas/replicas.h"
 
 namespace hlod {
 namespace {
+
+Level level_of(const proto::Executable& spec) try {
+  return parse_level(spec.level());
+} catch (const Error& error) {
+  refuse("the executable cannot be loaded: {}", error.what());
+}
 
 const proto::Executable& read_program(const HloxSections& sections,
                                       google::protobuf::Arena& arena) {
@@ -22,7 +25,7 @@ const proto::Executable& read_program(const HloxSections& sections,
   // This comes first, since another interface may lay out the later fields so that they do not
   // parse.
   if (is_stale(spec.kernel_interface())) {
-    throw StaleExecutable(carried_module(sections), spec.level(), spec.target(),
+    throw StaleExecutable(carried_module(sections), level_of(spec), parse_target(spec.target()),
                           static_cast<int>(spec.replicas()));
   }
   if (!whole) refuse("the executable is damaged: its program cannot be read");
@@ -39,23 +42,6 @@ std::vector<ArrayType> array_types(const google::protobuf::RepeatedPtrField<prot
     checked_product("an array", types.back().dims);
   }
   return types;
-}
-
-/// The one place in the runtime that looks at which kind of target an executable is for.
-std::unique_ptr<Program> load_program(const Target& target, const proto::Executable& spec,
-                                      const HloxSections& sections,
-                                      std::span<const ArrayType> results) {
-  if (const auto* gpu = std::get_if<CudaTarget>(&target); gpu && gpu->architecture) {
-    return std::make_unique<cuda::Program>(*gpu, sections);
-  }
-  const auto* cpu = std::get_if<CpuTarget>(&target);
-  if (!cpu || !cpu->isa || *cpu->isa > host_isa()) {
-    refuse("the executable was compiled for {}, but this machine runs cpu:{}; compile it again",
-           to_string(target), name(host_isa()));
-  }
-  Footprint footprint(results, static_cast<int64_t>(spec.scratch_bytes()),
-                      array_types(spec.large_scratch()));
-  return std::make_unique<cpu::Program>(spec, sections, *cpu->isa, std::move(footprint));
 }
 
 void check_replicas(size_t given, size_t compiled) {
@@ -98,11 +84,10 @@ std::vector<char> reusable(std::span<const Argument> arguments) {
 
 }  // namespace
 
-StaleExecutable::StaleExecutable(std::string module, std::string level, std::string target,
-                                 int replicas)
+StaleExecutable::StaleExecutable(std::string module, Level level, Target target, int replicas)
     : Error(Fault::refused, "the executable is from another release of hlod; compile it again"),
       module(std::move(module)),
-      level(std::move(level)),
+      level(level),
       target(std::move(target)),
       replicas(replicas) {}
 
@@ -112,7 +97,9 @@ struct Executable::Loaded {
   };
 
   std::string hlox;
-  std::string key, level, target;
+  std::string key;
+  Level level = kDefaultLevel;
+  Target target;
   int replicas = 1;
   std::vector<ArrayType> parameters, results;
   std::vector<Donation> donations;
@@ -126,11 +113,10 @@ Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
   const HloxSections sections = read_hlox(self.hlox);
   google::protobuf::Arena arena;
   const proto::Executable& spec = read_program(sections, arena);
-  const Target target = parse_target(spec.target());
 
   self.key = spec.key();
-  self.level = spec.level();
-  self.target = spec.target();
+  self.level = level_of(spec);
+  self.target = parse_target(spec.target());
   self.replicas = static_cast<int>(spec.replicas());
   if (self.replicas < 1) refuse("the executable is damaged: it is for {} replicas", self.replicas);
   self.parameters = array_types(spec.parameters());
@@ -143,7 +129,8 @@ Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
     self.donations.push_back({donation.parameter(), donation.result()});
   }
   self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
-  self.program = load_program(target, spec, sections, self.results);
+  Footprint footprint(self.results, self.scratch_bytes, array_types(spec.large_scratch()));
+  self.program = load_program(self.target, spec, sections, std::move(footprint));
 }
 
 Executable::Executable(Executable&&) noexcept = default;
@@ -152,8 +139,8 @@ Executable::~Executable() = default;
 
 const std::string& Executable::hlox() const { return loaded_->hlox; }
 const std::string& Executable::key() const { return loaded_->key; }
-const std::string& Executable::level() const { return loaded_->level; }
-const std::string& Executable::target() const { return loaded_->target; }
+Level Executable::level() const { return loaded_->level; }
+const Target& Executable::target() const { return loaded_->target; }
 int Executable::replicas() const { return loaded_->replicas; }
 const std::vector<ArrayType>& Executable::parameters() const { return loaded_->parameters; }
 const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
@@ -170,7 +157,8 @@ class Executable::Run {
         arguments_(arguments),
         is_staged_(arrays != loaded.program->residence()) {
     if (is_staged_ && arrays != Residence::host) {
-      refuse("the arguments are on the GPU, but the executable is for {}", loaded.target);
+      refuse("the arguments are on the GPU, but the executable is for {}",
+             to_string(loaded.target));
     }
     const Program& program = *loaded.program;
     scratch_ = program.allocate(loaded.scratch_bytes);

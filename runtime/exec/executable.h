@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/options.h"
 #include "runtime/abi/array_type.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/kernels/replicas/seed.h"
@@ -36,9 +37,11 @@ struct Result {
 /// by compiling `module` again.
 class StaleExecutable : public Error {
  public:
-  StaleExecutable(std::string module, std::string level, std::string target, int replicas);
+  StaleExecutable(std::string module, Level level, Target target, int replicas);
 
-  std::string module, level, target;
+  std::string module;
+  Level level;
+  Target target;
   int replicas;
 };
 
@@ -53,8 +56,8 @@ class Executable {
 
   const std::string& hlox() const;
   const std::string& key() const;
-  const std::string& level() const;
-  const std::string& target() const;
+  Level level() const;
+  const Target& target() const;
   int replicas() const;
 
   /// Tuples are flattened depth first, and tokens are left out.

@@ -26,7 +26,7 @@ struct hlod_executable {
   hlod_description describe(const hlod::Executable& tier) const;
 
   hlod::client::Tiered tiers;
-  std::string cache_outcome;
+  std::string cache_outcome, target;
   std::vector<hlod_array_type> parameters, results;
   hlod_description first;
   mutable std::once_flag promotion_seen;
@@ -141,6 +141,7 @@ using namespace hlod::sdk;
 hlod_executable::hlod_executable(client::Tiered tiered, std::string cache)
     : tiers(std::move(tiered)),
       cache_outcome(std::move(cache)),
+      target(to_string(tiers.current().target())),
       parameters(views_of(tiers.current().parameters())),
       results(views_of(tiers.current().results())),
       first(describe(tiers.current())) {}
@@ -148,8 +149,8 @@ hlod_executable::hlod_executable(client::Tiered tiered, std::string cache)
 hlod_description hlod_executable::describe(const Executable& tier) const {
   return {.key = tier.key().c_str(),
           .cache = cache_outcome.empty() ? nullptr : cache_outcome.c_str(),
-          .level = tier.level().c_str(),
-          .target = tier.target().c_str(),
+          .level = name(tier.level()).data(),
+          .target = target.c_str(),
           .replicas = tier.replicas(),
           .scratch_bytes = tier.scratch_bytes(),
           .parameters = parameters.data(),

@@ -30,8 +30,8 @@ client::Settings Call::settings() {
 
 client::CompileOptions Call::options() {
   client::CompileOptions all;
-  if (known_.level) all.level = known_.level;
-  if (known_.target) all.target = known_.target;
+  if (known_.level) all.level = parse_client_level(known_.level);
+  if (known_.target) all.target = parse_target(known_.target);
   if (known_.replicas != 0) all.replicas = known_.replicas;
   if (known_.label) all.label = known_.label;
   all.use_cache = known_.no_cache == 0;

@@ -54,16 +54,17 @@ bool calls_host(const hlo::Module& module) {
 class Compilation {
  public:
   Compilation(Client& owner, std::string_view options) : owner_(owner), placement_(owner, options) {
-    options_ = client::for_this_process({.level = environment_variable("HLOD_LEVEL"),
-                                         .target = target(),
-                                         .replicas = placement_.count(),
-                                         .on_progress = display_.listener()});
+    options_ =
+        client::for_this_process({.level = parse_client_level(environment_variable("HLOD_LEVEL")),
+                                  .target = target(),
+                                  .replicas = placement_.count(),
+                                  .on_progress = display_.listener()});
     options_.interrupted = [ticket = ticket_in(options)] { return is_abandoned(ticket); };
     // Only the CPU has an interpreter that saves small programs their code generation.
-    if (options_.level.empty() && residence() == Residence::gpu) options_.level = "2";
+    chooses_level_ = environment_variable("HLOD_LEVEL").empty() && residence() == Residence::host;
     // Processes that share collectives must run one schedule.
     const bool is_shared = placement_.local_devices.size() < placement_.devices.size();
-    if (options_.level == client::kTiered && is_shared) options_.level = "2";
+    if (options_.level == Level::tiered && is_shared) options_.level = Level::o2;
   }
 
   Executable* from_hlo(std::string_view bytes) {
@@ -83,8 +84,8 @@ class Compilation {
     const auto& open = placement_.build.open_results();
     options_.alias = Sha256()
                          .field("plugin", identity())
-                         .field("level", options_.level)
-                         .field("target", options_.target)
+                         .field("level", chooses_level_ ? "" : name(options_.level))
+                         .field("target", to_string(options_.target))
                          .field("replicas", placement_.replicas)
                          .field("partitions", placement_.partitions)
                          .field("open results", std::string(open.begin(), open.end()))
@@ -117,7 +118,7 @@ class Compilation {
   }
 
   void choose_options(const hlo::Module& module) {
-    if (options_.level.empty()) options_.level = default_level(module);
+    if (chooses_level_) options_.level = parse_level(default_level(module));
     options_.label = module.name();
     // Code outside a jit meets many shapes by its nature, and has no program to mend.
     if (is_library_call(module)) settings_.recompiles_to_warn = 0;
@@ -139,6 +140,7 @@ class Compilation {
   client::Settings settings_ = library_settings();
   client::ProgressDisplay display_;
   client::CompileOptions options_;
+  bool chooses_level_;
 };
 
 Executable* compile(const abi::Compile& call) {

@@ -81,7 +81,8 @@ std::string outline(const Loaded& loaded) {
   root.set_name("executable");
   root.set_opcode("custom-call");
   root.set_target("hlod");
-  root.set_config(fmt::format("level {}, key {}", loaded.code().level(), loaded.code().key()));
+  root.set_config(
+      fmt::format("level {}, key {}", hlod::name(loaded.code().level()), loaded.code().key()));
   *root.mutable_shape() = signature.shape().result();
   entry.add_instructions(root.SerializeAsString());
   entry.set_root_id(root.id());

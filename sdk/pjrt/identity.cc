@@ -23,7 +23,7 @@ std::string identity() {
 std::string platform_version() {
   const std::string level = environment_variable("HLOD_LEVEL");
   return fmt::format("hlod {} (level {}, target {}, host {}, plugin {})", HLOD_VERSION,
-                     level.empty() ? "by default" : as_utf8(level), as_utf8(target()),
+                     level.empty() ? "by default" : as_utf8(level), as_utf8(to_string(target())),
                      name(host_isa()), identity());
 }
 

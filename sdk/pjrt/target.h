@@ -1,22 +1,17 @@
 #pragma once
 
-#include <string>
-
-#include "runtime/abi/cuda_target.h"
-#include "runtime/cpu/memory.h"
+#include "runtime/exec/devices.h"
 #include "support/environment.h"
 
 namespace hlod::pjrt {
 
 /// What all of a process's programs are compiled for: HLOD_TARGET, or else the CPU.
-inline const std::string& target() {
-  static const std::string asked = environment_variable("HLOD_TARGET"), cpu = "cpu";
-  return asked.empty() ? cpu : asked;
+inline const Target& target() {
+  static const Target asked = parse_target(environment_variable("HLOD_TARGET"));
+  return asked;
 }
 
 /// Where all its buffers are.
-inline Residence residence() {
-  return cuda::names_gpu(target()) ? Residence::gpu : Residence::host;
-}
+inline Residence residence() { return residence_of(target()); }
 
 }  // namespace hlod::pjrt

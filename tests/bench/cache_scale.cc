@@ -37,7 +37,7 @@ class Daemon {
                                        "  x = f32[{0}] parameter(0)\n"
                                        "  ROOT y = f32[{0}] add(x, x)\n}}\n",
                                        index + 1),
-                           {.level = "eager"});
+                           {.level = Level::eager});
   }
 
  private:

@@ -100,7 +100,7 @@ TEST_CASE_METHOD(OwnDaemon, "a wrong call fails before a daemon starts") {
 }
 
 TEST_CASE_METHOD(OwnDaemon, "a child forked amid other threads' calls can compile") {
-  const CompileOptions options{.level = "eager", .deadline_seconds = 60};
+  const CompileOptions options{.level = Level::eager, .deadline_seconds = 60};
   std::atomic<int> failures = 0;
   const auto compile = [&](int length) {
     failures += fault_of([&] { client.compile(negation(length), options); }).has_value();

@@ -48,8 +48,8 @@ TEST_CASE("a loaded file says what it is, and runs") {
   compiler::Compilation compilation(kDifference, {Level::o2, CpuTarget{Isa::portable}});
   const Executable executable(compilation.finish().hlox);
   CHECK(executable.key() == compilation.key());
-  CHECK(executable.level() == "2");
-  CHECK(executable.target() == "cpu:portable");
+  CHECK(executable.level() == Level::o2);
+  CHECK(to_string(executable.target()) == "cpu:portable");
   CHECK(executable.parameters() == std::vector{kFour, kFour});
   CHECK(executable.results() == std::vector{kFour});
   CHECK(
@@ -88,9 +88,8 @@ TEST_CASE("a file from another release gives up a module that compiles to the sa
         edited([&](auto& program) { program.set_kernel_interface(interface); }));
     FAIL("it was loaded");
   } catch (const StaleExecutable& stale) {
-    CHECK(compile(stale.module,
-                  {parse_level(stale.level), parse_target(stale.target), stale.replicas})
-              .key() == compile(kDifference).key());
+    CHECK(compile(stale.module, {stale.level, stale.target, stale.replicas}).key() ==
+          compile(kDifference).key());
   }
 }
 

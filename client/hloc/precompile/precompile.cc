@@ -11,7 +11,6 @@
 #include "client/hloc/report.h"
 #include "client/neuron/command.h"
 #include "client/progress/display.h"
-#include "runtime/abi/cuda_target.h"
 #include "support/files.h"
 #include "support/process/shell_words.h"
 #include "support/text.h"
@@ -24,8 +23,7 @@ namespace fs = std::filesystem;
 constexpr uintmax_t kLargestFlagsFile = 1 << 20;
 
 /// A Neuron cache keeps a module's flags beside it, as a list or as one line.
-std::optional<neuron::NeuronCommand> flags_beside(const fs::path& module,
-                                                  const std::string& target) {
+std::optional<neuron::NeuronCommand> flags_beside(const fs::path& module, const Target& target) {
   const fs::path file = module.parent_path() / "compile_flags.json";
   std::error_code absent;
   if (!fs::is_regular_file(file, absent)) return std::nullopt;
@@ -34,7 +32,7 @@ std::optional<neuron::NeuronCommand> flags_beside(const fs::path& module,
     const Json flags = Json::parse(read_file(file));
     auto words = flags.is_string() ? split_shell_words(flags.get<std::string>())
                                    : flags.get<std::vector<std::string>>();
-    words.push_back("--target=" + target);
+    words.push_back("--target=" + to_string(target));
     return neuron::parse_neuron_command(words);
   } catch (const std::exception& error) {
     refuse("{}: {}", file.string(), error.what());
@@ -61,7 +59,7 @@ Task task_for(const ModuleFile& file, const Flags& flags, const PrecompileFlags&
 Task task_for(const v1::EntriesResponse::Entry& entry, const Flags& flags) {
   Task task{.options = flags.options};
   task.options.label = task.options.stored_key = entry.key();
-  task.options.target = entry.target();
+  task.options.target = parse_target(entry.target());
   task.options.replicas = static_cast<int>(entry.replicas());
   return task;
 }
@@ -127,9 +125,10 @@ void warn_if_unstored(const client::Client& client) {
 }  // namespace
 
 void precompile(Flags flags, const PrecompileFlags& own) {
-  if (flags.options.level == "tiered") flags.options.level = "2";  // What such a run looks for.
+  // A tiered run looks for level 2.
+  if (flags.options.level == Level::tiered) flags.options.level = Level::o2;
   if (own.paths.empty() && !own.from_cache) fail(Fault::usage, "give a path, or --from-cache");
-  if (own.from_cache && (flags.options.level == "eager" || flags.options.level == "0")) {
+  if (own.from_cache && flags.options.level == Level::eager) {
     fail(Fault::usage, "--from-cache takes a higher level than eager");
   }
   const auto start = std::chrono::steady_clock::now();
@@ -142,11 +141,9 @@ void precompile(Flags flags, const PrecompileFlags& own) {
   std::vector<Task> tasks;
   for (const ModuleFile& file : files.modules) tasks.push_back(task_for(file, flags, own));
   if (own.from_cache) {
-    for (const auto& entry : client.entries("eager")) {
+    for (const auto& entry : client.entries(Level::eager)) {
       // What an external compiler wrote does not carry its module.
-      if (entry.target().starts_with("cpu:") || cuda::names_gpu(entry.target())) {
-        tasks.push_back(task_for(entry, flags));
-      }
+      if (!is_other(parse_target(entry.target()))) tasks.push_back(task_for(entry, flags));
     }
   }
 
