@@ -6,12 +6,17 @@
 namespace hlod::stablehlo {
 namespace {
 
-/// HLO passes one tuple to each computation of a loop or branch. It holds the op's operands, and
-/// then each value that a region captures.
+/// HLO passes one tuple to each computation of a loop or branch. It holds the operands that a
+/// loop changes, and then each value that a region captures.
 class State {
  public:
-  State(OpImport& in, Ids operands)
-      : in_(in), operand_count_(operands.size()), members_(std::move(operands)) {}
+  /// The regions take one argument for each item of `changes`. An operand that never changes is
+  /// captured like any other value, so that a constant stays one inside the loop.
+  State(OpImport& in, std::vector<bool> changes) : in_(in), changes_(std::move(changes)) {
+    for (size_t i = 0; i < changes_.size(); ++i) {
+      if (changes_[i]) members_.push_back(in.operand(i));
+    }
+  }
 
   /// Imports a region. Its captures join the state.
   Body open(size_t region) {
@@ -20,8 +25,11 @@ class State {
     Emitter emit = emitter(body);
     // The state's shape is known only after the last region, so close() replaces this one.
     const Id whole = importer.add_argument(body, in_.tuple_shape({}), in_.origin());
-    Ids arguments(operand_count_);
-    for (size_t i = 0; i < operand_count_; ++i) arguments[i] = member(emit, whole, i);
+    Ids arguments;
+    for (size_t i = 0, carried = 0; i < changes_.size(); ++i) {
+      arguments.push_back(changes_[i] ? member(emit, whole, carried++)
+                                      : importer.value(body, in_.op().operands[i]));
+    }
     body.results = importer.inline_region(body, in_.region(region), arguments, in_.origin());
 
     for (const auto [value, inside] : body.captures) {
@@ -38,12 +46,13 @@ class State {
   /// Makes a loop's body return the next state, in which the captures are unchanged.
   void return_state(Body& body) {
     Emitter emit = emitter(body);
-    if (body.results.size() != operand_count_)
-      refuse("its body should return {} values", operand_count_);
-    for (size_t i = operand_count_; i < members_.size(); ++i) {
-      body.results.push_back(member(emit, body.arguments[0], i));
+    Ids next;
+    for (size_t i = 0; i < changes_.size(); ++i) {
+      if (changes_[i]) next.push_back(body.results[i]);
     }
-    body.results = {emit.tuple(std::move(body.results))};
+    while (next.size() < members_.size())
+      next.push_back(member(emit, body.arguments[0], next.size()));
+    body.results = {emit.tuple(std::move(next))};
   }
 
   /// The state outside the op. No region may be opened after this.
@@ -63,13 +72,33 @@ class State {
   }
 
   OpImport& in_;
-  size_t operand_count_;
+  std::vector<bool> changes_;
   Ids members_;
   std::unordered_map<mlir::Value, size_t> places_;
 };
 
+/// For each operand of a loop, whether its body returns anything but that same argument.
+std::vector<bool> find_changes(const OpImport& loop) {
+  const mlir::Region& body = loop.region(1);
+  const size_t count = loop.operands().size();
+  if (body.operation_count == 0 || body.operations().back().operands.size() != count) {
+    refuse("its body should return one value for each operand");
+  }
+  // A loop's shardings are listed by operand, so its state must then have them all, in order.
+  if (loop.builder().reads_shardings() &&
+      (loop.find("sdy.sharding") || loop.find("mhlo.sharding"))) {
+    return std::vector<bool>(count, true);
+  }
+  std::vector<bool> changes;
+  for (const mlir::Value returned : body.operations().back().operands) {
+    changes.push_back(returned != body.arguments[static_cast<int32_t>(changes.size())]);
+  }
+  return changes;
+}
+
 Ids import_while(OpImport& in) {
-  State state(in, in.operands());
+  const std::vector<bool> changes = find_changes(in);
+  State state(in, changes);
   Body condition = state.open(0);
   Body body = state.open(1);
   state.return_state(body);
@@ -77,8 +106,10 @@ Ids import_while(OpImport& in) {
   const Id loop =
       in.add(Op::while_loop, &in.shape(start), {start}, {},
              {state.close(std::move(condition), start), state.close(std::move(body), start)});
-  Ids results(in.operands().size());
-  for (size_t i = 0; i < results.size(); ++i) results[i] = in.member(loop, i);
+  Ids results = in.operands();
+  for (size_t i = 0, carried = 0; i < results.size(); ++i) {
+    if (changes[i]) results[i] = in.member(loop, carried++);
+  }
   return results;
 }
 

@@ -59,6 +59,20 @@ TEST_CASE("StableHLO becomes the same IR as the HLO that means the same") {
   CHECK(digest(function(result, mlir)) == digest(entry("x = f32[2,3] parameter(0)\n" + hlo)));
 }
 
+TEST_CASE("a constant that a loop only passes on is no part of its state") {
+  const Module module = read_module(matrix_function(R"(
+      %c = stablehlo.constant dense<2.0> : tensor<2x3xf32>
+      %k, %r = stablehlo.while(%a = %c, %b = %x) : tensor<2x3xf32>, tensor<2x3xf32>
+      cond {
+        %no = stablehlo.constant dense<false> : tensor<i1>
+        stablehlo.return %no : tensor<i1>
+      } do {
+        %y = stablehlo.multiply %a, %b : tensor<2x3xf32>
+        stablehlo.return %a, %y : tensor<2x3xf32>, tensor<2x3xf32>
+      })"));
+  CHECK(to_string(*module.entry()[root(module).operands[0]].shape) == "(f32[2,3])");
+}
+
 TEST_CASE("StableHLO text is recognised however it was saved") {
   std::string crlf, utf16 = "\xff\xfe";
   for (const char c : kNegate) {
