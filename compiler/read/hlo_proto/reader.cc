@@ -11,6 +11,7 @@
 #include "compiler/read/hlo_proto/literals.h"
 #include "compiler/read/hlo_proto/outlines.h"
 #include "compiler/read/hlo_proto/wire.h"
+#include "compiler/read/shardy.h"
 
 namespace hlod::hlo {
 namespace {
@@ -58,6 +59,9 @@ class ProtoReader {
   Module read() && {
     builder_.name_module(module_.name);
     builder_.state_grid(module_.grid);
+    if (builder_.reads_shardings()) {
+      shardy_.add_meshes(read_frontend_attributes(module_.frontend_attributes));
+    }
     if (module_.frames.is_one_stack()) builder_.note_only_stack(module_.frames.functions);
     for (Donation& each : read_donations(module_.aliases, module_.donors)) {
       builder_.donate(std::move(each));
@@ -190,8 +194,11 @@ class ProtoReader {
     return parsed;
   }
 
+  /// An instruction may have its sharding in both forms, and Shardy's says more.
   ShardingId read_sharding() {
-    if (!message_.has_sharding()) return kNone;
+    const ShardingId shardys =
+        shardy_.read(read_frontend_attributes(message_.frontend_attributes()));
+    if (shardys != kNone || !message_.has_sharding()) return shardys;
     return builder_.add_shardings([&] { return read_shardings(message_.sharding()); });
   }
 
@@ -218,6 +225,7 @@ class ProtoReader {
   pb::Instruction message_;
   std::unordered_map<std::string, ParsedForm> parsed_forms_;  // The key is a form.
   ModuleBuilder builder_;
+  ShardyReader shardy_{builder_};
 };
 
 /// Returns the module in an HloProto, or `bytes` if they are a module already. Field 1 is a name in

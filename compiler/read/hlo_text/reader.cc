@@ -10,6 +10,7 @@
 #include "compiler/read/hlo_text/literal_syntax.h"
 #include "compiler/read/hlo_text/scanner.h"
 #include "compiler/read/module_builder.h"
+#include "compiler/read/shardy.h"
 
 namespace hlod::hlo {
 namespace {
@@ -70,17 +71,23 @@ class TextReader {
  private:
   void read_module_attributes() {
     Grid grid;
+    std::string_view frontend_attributes;
     while (scanner_.eat(',')) {
       const std::string_view key = scanner_.name("an attribute");
       scanner_.expect('=');
       if (read_field(key, "replica_count", grid.replicas) ||
           read_field(key, "num_partitions", grid.partitions)) {
         builder_.state_grid(grid);
+      } else if (key == "frontend_attributes") {
+        frontend_attributes = scanner_.skip_value();
       } else if (key == "input_output_alias" || key == "buffer_donor") {
         for (Donation& each : parse_donations(scanner_)) builder_.donate(std::move(each));
       } else {
         scanner_.skip_value();
       }
+    }
+    if (builder_.reads_shardings() && !frontend_attributes.empty()) {
+      shardy_.add_meshes(parse_frontend_attributes(frontend_attributes));
     }
   }
 
@@ -305,15 +312,25 @@ class TextReader {
     return found->second;
   }
 
+  /// An instruction may have its sharding in both forms, and Shardy's says more.
+  void read_sharding(std::string_view key, Instruction& instruction) {
+    const std::string_view text = scanner_.skip_value();
+    if (key == "frontend_attributes") {
+      const ShardingId shardys = shardy_.read(parse_frontend_attributes(text));
+      if (shardys != kNone) instruction.sharding = shardys;
+    } else if (instruction.sharding == kNone) {
+      instruction.sharding = builder_.add_shardings([&] { return parse_shardings(text); });
+    }
+  }
+
   void read_attribute(std::string_view key, Instruction& instruction) {
     const Op op = instruction.op;
     const auto rows = spellings(op);
     const auto callees = callee_keys(op);
     if (key == "metadata") {
       read_metadata();
-    } else if (key == "sharding" && builder_.reads_shardings()) {
-      const std::string_view text = scanner_.skip_value();
-      instruction.sharding = builder_.add_shardings([&] { return parse_shardings(text); });
+    } else if (builder_.reads_shardings() && (key == "sharding" || key == "frontend_attributes")) {
+      read_sharding(key, instruction);
     } else if (const auto row = std::ranges::find(rows, key, &Spelling::key); row != rows.end()) {
       parse_attribute(scanner_, *row, builder_, instruction.attributes);
     } else if (op == Op::conditional && key == kBranchesKey) {
@@ -356,6 +373,7 @@ class TextReader {
 
   Scanner scanner_;
   ModuleBuilder builder_;
+  ShardyReader shardy_{builder_};
   StackFrames frames_;
   Names computations_;
   Ints numbers_;  ///< This is reused, to save an allocation for each shape and layout.

@@ -4,6 +4,7 @@
 
 #include "compiler/read/stablehlo/locations.h"
 #include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/shardings.h"
 
 namespace hlod::stablehlo {
 namespace {
@@ -55,6 +56,8 @@ hlo::Module Importer::import() && {
                                   attributes.integer("mhlo.num_partitions", 1)});
   }
   read_symbols();
+  if (builder_.reads_shardings()) import_meshes(*this);
+  if (const auto functions = only_stack(module_)) builder_.note_only_stack(*functions);
 
   // A queue keeps the stack shallow, however deep the calls go. ModuleBuilder refuses a cycle.
   const ComputationId entry = function(entry_name());
@@ -307,6 +310,7 @@ void Importer::import_op(Body& body, const mlir::Operation& op) {
     std::ranges::transform(op.operands, in.operands_.begin(),
                            [&](mlir::Value operand) { return value(body, operand); });
     results = apply_row(in);
+    if (builder_.reads_shardings()) import_op_sharding(in, results);
   } catch (const LocatedError&) {
     throw;
   } catch (const Error& error) {

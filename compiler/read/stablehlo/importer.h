@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "compiler/read/mlir/operation.h"
+#include "compiler/read/shardy.h"
 #include "compiler/read/stablehlo/op_import.h"
 #include "compiler/read/stablehlo/types.h"
 
@@ -42,6 +43,7 @@ class Importer {
   hlo::Module import() &&;
 
   hlo::ModuleBuilder& builder() { return builder_; }
+  hlo::ShardyReader& shardy() { return shardy_; }
   const mlir::Context& context() const { return context_; }
   const mlir::Operation& module() const { return module_; }
   /// The function or mesh of that name at the top of the module. It refuses an unknown name.
@@ -101,6 +103,7 @@ class Importer {
   const mlir::Operation& module_;
   const mlir::Context& context_;
   hlo::ModuleBuilder builder_;
+  hlo::ShardyReader shardy_{builder_};
   TypeConverter types_{builder_};
   std::unordered_map<std::string_view, Symbol> symbols_;
   std::map<std::tuple<const char*, size_t, ElementType>, hlo::LiteralId> literals_;

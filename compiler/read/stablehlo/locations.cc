@@ -2,6 +2,9 @@
 
 #include <climits>
 
+#include <algorithm>
+#include <tuple>
+
 #include "compiler/read/module_builder.h"
 
 namespace hlod::stablehlo {
@@ -23,6 +26,22 @@ const mlir::Location* search(const mlir::Location& location, int& budget, const 
 const mlir::Location* search(const mlir::Location* location, const auto& accepts) {
   int budget = 128;  // A stack frame takes three, so this is about as deep as HLO's readers look.
   return location ? search(*location, budget, accepts) : nullptr;
+}
+
+/// A function, and the line in it at which it makes a call.
+using StackFrame = std::tuple<std::string_view, std::string_view, int32_t>;
+
+/// The frames of a location, from the outermost caller inwards.
+std::vector<StackFrame> stack_of(const mlir::Location* location) {
+  std::vector<StackFrame> frames;
+  search(location, [&](const mlir::Location& each) {
+    const bool is_frame = each.kind == mlir::Location::Kind::name && !each.children.empty() &&
+                          each.children[0]->kind == mlir::Location::Kind::file;
+    if (is_frame) frames.emplace_back(each.text, each.children[0]->text, each.children[0]->line);
+    return false;
+  });
+  std::ranges::reverse(frames);
+  return frames;
 }
 
 }  // namespace
@@ -52,6 +71,24 @@ std::string argument_name(const mlir::Region& region, int32_t index) {
       named && named->kind == mlir::Location::Kind::name &&
       (named->children.empty() || named->children[0]->kind == mlir::Location::Kind::unknown);
   return is_name ? std::string(named->text.substr(0, kLongestText)) : "arg" + std::to_string(index);
+}
+
+std::optional<std::vector<std::string_view>> only_stack(const mlir::Operation& module) {
+  std::vector<StackFrame> longest;
+  for (const mlir::Region& top : module.regions) {
+    for (const mlir::Operation& function : top.operations()) {
+      for (const mlir::Region& body : function.regions) {
+        for (const mlir::Operation& op : body.operations()) {
+          std::vector<StackFrame> stack = stack_of(op.location);
+          if (stack.size() > longest.size()) std::swap(stack, longest);
+          if (!std::equal(stack.begin(), stack.end(), longest.begin())) return std::nullopt;
+        }
+      }
+    }
+  }
+  std::vector<std::string_view> functions;
+  for (const auto& [function, file, line] : longest) functions.push_back(function);
+  return functions;
 }
 
 }  // namespace hlod::stablehlo
