@@ -8,7 +8,7 @@ hlod_library(hlod_compiler .
   plan plan/fusion plan/library plan/memory
   backend backend/cpu backend/cpu/emit backend/cuda backend/cuda/emit backend/cuda/lower)
 target_sources(hlod_compiler PRIVATE explain/inspection.cc)
-target_link_libraries(hlod_compiler PUBLIC hlod_hlo hlod_runtime hlod_support)
+target_link_libraries(hlod_compiler PUBLIC hlod_hlo hlod_runtime hlod_signature_proto hlod_support)
 
 # LLVM is linked statically, since a worker then starts in a quarter of the time.
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
@@ -20,7 +20,7 @@ target_link_libraries(hlod_compiler PRIVATE ${llvm_libraries})
 # The compiler's identity is a digest of all that shapes an executable. It is part of every key, so
 # no edit can hit a stale cache entry.
 set(patterns cmake/Settings.cmake proto/cuda.proto proto/executable.proto proto/hlo* proto/why*
-             proto/options.* proto/service.proto)
+             proto/options.* proto/service.proto proto/signature.proto)
 foreach(folder compiler runtime support worker)
   list(APPEND patterns ${folder}/*.cc ${folder}/*.h ${folder}/CMakeLists.txt)
 endforeach()

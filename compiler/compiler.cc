@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/auto_level.h"
 #include "compiler/backend/cpu/emit/machine_code.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/ir/replicas.h"
@@ -9,6 +10,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
 #include "compiler/read/read.h"
+#include "compiler/signature.h"
 #include "proto/hlox.h"
 #include "runtime/abi/kernel.h"
 #include "support/sha256.h"
@@ -43,12 +45,24 @@ struct Compilation::State {
   std::string key;
   std::optional<PackedModule> packed_module;  ///< For the executable to carry.
   std::unique_ptr<Backend> backend;
+  std::optional<passes::EntryTilings> tilings;  ///< Only if the caller asked for partitions.
 };
 
 Compilation::Compilation(std::string_view module, const Options& options)
-    : state_(new State{resolve(options), hlo::read_module(module)}) {
+    : state_(new State{resolve(options), hlo::read_module(module, options.partitions)}) {
+  // Partitions and the level `auto` are settled before the key. So the key needs no field for them,
+  // and the module that an executable carries gives the same key when it is compiled again.
+  if (options.partitions > 1) {
+    state_->module.grid.replicas = std::max(options.replicas / options.partitions, 1);
+    state_->tilings = passes::partition(state_->module, options.open_results);
+  } else {
+    passes::partition_keeping_shapes(state_->module);
+  }
   hlo::canonicalize(state_->module);
   state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);
+  if (state_->options.level == Level::automatic) {
+    state_->options.level = choose_level(state_->module, state_->options.target);
+  }
   state_->backend = make_backend(state_->options);
   Sha256 key;
   key.field("module", hlo::canonical_digest(state_->module))
@@ -67,6 +81,10 @@ Compilation::~Compilation() = default;
 const std::string& Compilation::key() const { return state_->key; }
 const Options& Compilation::options() const { return state_->options; }
 const hlo::Module& Compilation::module() const { return state_->module; }
+
+std::string Compilation::signature() const {
+  return write_signature(state_->module, state_->tilings);
+}
 
 bool Compilation::is_trivial() const {
   constexpr int64_t kMostInstructions = 256;

@@ -48,6 +48,8 @@ class Compilation {
   const Options& options() const;  ///< Resolved.
   /// In canonical form. finish() and inspect() use it up.
   const hlo::Module& module() const;
+  /// The serialized Signature of proto/signature.proto. It is read from module().
+  std::string signature() const;
 
   /// Whether finish() is sure to take well under a millisecond, and to want no stored kernel.
   bool is_trivial() const;

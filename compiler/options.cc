@@ -14,6 +14,13 @@ Options resolve(Options options) {
     fail(Fault::usage, "there can be 1 to {} replicas, not {}", hlo::kMostReplicas,
          options.replicas);
   }
+  if (options.partitions > 1 &&
+      (options.partitions > hlo::kMostReplicas || options.replicas % options.partitions != 0)) {
+    fail(Fault::usage,
+         "{} partitions do not fit: the number of replicas counts every device, so it must be a "
+         "multiple of that and at most {}",
+         options.partitions, hlo::kMostReplicas);
+  }
   return options;
 }
 

@@ -1,6 +1,8 @@
 // What a caller can ask of the compiler.
 #pragma once
 
+#include <vector>
+
 #include "proto/options.h"
 
 namespace hlod::cuda {
@@ -13,6 +15,11 @@ struct Options {
   Level level = kDefaultLevel;
   Target target;
   int replicas = 1;  ///< Zero asks for as many as the module's collectives imply.
+  /// With more than one, the executable takes and gives each device's tiles of the module's arrays.
+  /// `replicas` counts the devices, so it is a multiple of this. See passes/spmd/partition.h.
+  int partitions = 0;
+  /// Whether the compiler may choose a result's sharding: for each result, or once for all.
+  std::vector<bool> open_results;
   /// Makes a run fail at the first instruction that produces a NaN, and name that instruction. This
   /// forces the level `eager`. The executable holds the module's names, so its key covers the
   /// module's exact bytes.

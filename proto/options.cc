@@ -8,7 +8,7 @@ namespace hlod {
 namespace {
 
 // These two are in the order of their enums.
-constexpr std::string_view kLevelNames[] = {"eager", "1", "2", "3", "tiered"};
+constexpr std::string_view kLevelNames[] = {"eager", "1", "2", "3", "auto", "tiered"};
 constexpr std::string_view kIsaNames[] = {"portable", "avx2", "avx512"};
 
 constexpr std::pair<std::string_view, int> kArchitectures[] = {{"cuda:sm_80", 80},
@@ -51,7 +51,7 @@ std::optional<CudaTarget> parse_cuda_target(std::string_view text) {
 
 std::string_view name(Level level) { return kLevelNames[static_cast<int>(level)]; }
 
-Level parse_level(std::string_view text) { return parse_level_up_to(Level::o3, text); }
+Level parse_level(std::string_view text) { return parse_level_up_to(Level::automatic, text); }
 
 Level parse_client_level(std::string_view text) { return parse_level_up_to(Level::tiered, text); }
 

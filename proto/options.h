@@ -14,11 +14,12 @@ namespace hlod {
 
 /// How much time the compiler spends on making a module run fast.
 enum class Level {
-  eager,   ///< Generates no machine code for the CPU, and calls the kernel library for every op.
-  o1,      ///< Simplifies and fuses, and uses LLVM's quickest code generator.
-  o2,      ///< Generates tuned vector code.
-  o3,      ///< Also times several versions of each costly kernel, and keeps the fastest.
-  tiered,  ///< Runs at `eager` until level 2 is ready. A client does this with two requests.
+  eager,      ///< Generates no machine code for the CPU, and calls the kernel library for every op.
+  o1,         ///< Simplifies and fuses, and uses LLVM's quickest code generator.
+  o2,         ///< Generates tuned vector code.
+  o3,         ///< Also times several versions of each costly kernel, and keeps the fastest.
+  automatic,  ///< The compiler takes `eager` for a small module, and level 2 for any other.
+  tiered,     ///< Runs at `eager` until level 2 is ready. A client does this with two requests.
 };
 
 inline constexpr Level kDefaultLevel = Level::o2;

@@ -79,7 +79,8 @@ void add_files(CLI::App* command, const char* name, std::vector<std::string>& fi
 void add_compile_options(CLI::App* command, Flags& flags) {
   const auto given = [&flags](const std::string&) { flags.has_compile_options = true; };
   add_parsed(command, "-O,--level", "LEVEL",
-             "eager (or 0), 1, 2 (the default), 3, or tiered: 2 if that is cached, else eager",
+             "eager (or 0), 1, 2 (the default), 3, auto (eager for a small module, else 2), or "
+             "tiered (2 if that is cached, else eager)",
              [&flags](const std::string& text) { flags.options.level = parse_client_level(text); })
       ->each(given);
   add_parsed(

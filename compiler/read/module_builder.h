@@ -53,7 +53,9 @@ bool is_row_major(IntSpan dims, IntSpan minor_to_major);
 class ModuleBuilder {
  public:
   /// If the caller gives more than one partition, that overrides what the module states.
-  explicit ModuleBuilder(int partitions = 0) : asked_partitions_(partitions) {}
+  explicit ModuleBuilder(int partitions = 0) : asked_partitions_(partitions) {
+    state_grid(std::nullopt);
+  }
 
   /// Calls `read` to make one instruction, and names that instruction in any refusal.
   template <class Read>
@@ -70,7 +72,9 @@ class ModuleBuilder {
   }
 
   void name_module(std::string_view name) { module_.name = name; }
-  void state_grid(std::optional<Grid> grid) { grid_ = grid; }
+  void state_grid(std::optional<Grid> grid) {
+    grid_ = asked_partitions_ > 1 ? Grid{.partitions = asked_partitions_} : grid;
+  }
   void donate(Donation donation) { module_.donations.push_back(std::move(donation)); }
   /// Says that all source locations lie on one call stack, which has these functions. Call it after
   /// name_module().

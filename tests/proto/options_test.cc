@@ -7,8 +7,13 @@ namespace hlod {
 namespace {
 
 TEST_CASE("a level is spelled one way, whichever way it was given") {
-  const auto [text, spelling] = GENERATE(table<std::string, std::string>(
-      {{"eager", "eager"}, {"0", "eager"}, {"1", "1"}, {"2", "2"}, {"", "2"}, {"3", "3"}}));
+  const auto [text, spelling] = GENERATE(table<std::string, std::string>({{"eager", "eager"},
+                                                                          {"0", "eager"},
+                                                                          {"1", "1"},
+                                                                          {"2", "2"},
+                                                                          {"", "2"},
+                                                                          {"3", "3"},
+                                                                          {"auto", "auto"}}));
   CHECK(name(parse_level(text)) == spelling);
   CHECK(parse_client_level(text) == parse_level(text));
 }

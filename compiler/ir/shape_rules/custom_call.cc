@@ -39,6 +39,7 @@ void custom_call(const Check& c) {
 }
 
 void body_edge(const Check& c) {
+  if (c.module.grid.partitions > 1) return;  // passes::partition checks it against its sharding.
   std::vector<const Shape*> arrays;
   for (int i = 0; i < c.operands(); ++i) {
     for (const Shape* leaf : leaves(&c.operand(i))) arrays.push_back(leaf);

@@ -1,0 +1,116 @@
+#include "compiler/signature.h"
+
+#include <map>
+
+#include "compiler/ir/custom_calls.h"
+#include "proto/signature.pb.h"
+#include "support/error.h"
+
+namespace hlod::compiler {
+namespace {
+
+/// Frameworks abort on an array that has no layout, so each gets a row-major one.
+void write_laid_out(const hlo::Shape& shape, hlo_proto::Shape& message) {
+  message.set_element_type(static_cast<int>(shape.element));
+  message.mutable_dims()->Add(shape.dims.begin(), shape.dims.end());
+  for (const hlo::Shape* member : shape.members) write_laid_out(*member, *message.add_members());
+  if (!shape.is_array()) return;
+  message.mutable_is_dynamic()->Resize(shape.rank(), false);
+  hlo_proto::Layout& layout = *message.mutable_layout();
+  for (int d = shape.rank(); d-- > 0;) layout.add_minor_to_major(d);
+}
+
+void write_tiling(const hlo::Tiling& tiling, hlo_proto::Sharding& message) {
+  if (tiling.is_whole()) return;
+  const int64_t tiles = product(tiling.tiles), copies = std::ssize(tiling.members) / tiles;
+  message.set_kind(hlo_proto::Sharding::TILED);
+  message.mutable_tiles()->Add(tiling.tiles.begin(), tiling.tiles.end());
+  if (copies > 1) message.add_tiles(copies);
+  message.set_last_dim_replicates(copies > 1);
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    for (int64_t copy = 0; copy < copies; ++copy) {
+      message.add_devices(tiling.members[copy * tiles + tile]);
+    }
+  }
+}
+
+void write_tilings(const hlo::Shape& shape, const std::vector<hlo::Tiling>& tilings,
+                   hlo_proto::Sharding& message) {
+  if (!shape.is_tuple()) return write_tiling(tilings.front(), message);
+  message.set_kind(hlo_proto::Sharding::TUPLE);
+  for (const hlo::Tiling& tiling : tilings) write_tiling(tiling, *message.add_members());
+  if (tilings.empty()) message.add_members();  // XLA gives an empty tuple one sharding.
+}
+
+/// Finds which of the parameters' arrays and tokens the donations cover.
+class DonatedLeaves {
+ public:
+  explicit DonatedLeaves(const hlo::Module& module) {
+    for (const hlo::Id id : module.entry().parameters) {
+      all_.members.push_back(module.entry()[id].shape);
+    }
+    if (module.donations.empty()) return;
+    // A range adds one where it starts and takes one away where it ends.
+    Ints changes(starts_of(all_).back() + 1);
+    for (const auto& [parameter, path] : module.donations) {
+      const hlo::Shape* shape = &all_;
+      int64_t first = 0, end = 0;
+      for (size_t step = 0; step <= path.size(); ++step) {
+        const int64_t index = step == 0 ? parameter : path[step - 1];
+        if (index < 0 || index >= std::ssize(shape->members)) {
+          refuse("the module donates parameter {}, or a part of it, but has no such", parameter);
+        }
+        end = first + starts_of(*shape)[index + 1];
+        first += starts_of(*shape)[index];
+        shape = shape->members[index];
+      }
+      ++changes[first];
+      --changes[end];
+    }
+    for (int64_t place = 0, covering = 0; place + 1 < std::ssize(changes); ++place) {
+      if ((covering += changes[place]) > 0) places.push_back(place);
+    }
+  }
+
+  Ints places;
+
+ private:
+  /// Where each member's leaves begin among a tuple's, and where the last ends.
+  const Ints& starts_of(const hlo::Shape& tuple) {
+    Ints& starts = starts_[&tuple];
+    if (!starts.empty()) return starts;
+    starts.push_back(0);
+    for (const hlo::Shape* member : tuple.members) {
+      starts.push_back(starts.back() + std::ssize(leaves_and_tokens(member)));
+    }
+    return starts;
+  }
+
+  hlo::Shape all_;  ///< The parameters, as the members of one tuple.
+  std::map<const hlo::Shape*, Ints> starts_;
+};
+
+}  // namespace
+
+std::string write_signature(const hlo::Module& module,
+                            const std::optional<passes::EntryTilings>& tilings) {
+  const hlo::Computation& entry = module.entry();
+  google::protobuf::Arena arena;
+  auto& signature = *google::protobuf::Arena::CreateMessage<v1::Signature>(&arena);
+  signature.set_name(module.name);
+  for (size_t i = 0; i < entry.parameters.size(); ++i) {
+    const hlo::Shape& shape = *entry[entry.parameters[i]].shape;
+    write_laid_out(shape, *signature.mutable_shape()->add_parameters());
+    signature.mutable_shape()->add_parameter_names(fmt::format("p{}", i));
+    if (tilings) write_tilings(shape, tilings->parameters[i], *signature.add_parameter_shardings());
+  }
+  const hlo::Shape& result = *entry[entry.root].shape;
+  write_laid_out(result, *signature.mutable_shape()->mutable_result());
+  if (tilings) write_tilings(result, tilings->results, *signature.mutable_result_sharding());
+  const DonatedLeaves donated(module);
+  signature.mutable_donated()->Add(donated.places.begin(), donated.places.end());
+  signature.set_calls_host(calls_host(module));
+  return signature.SerializeAsString();
+}
+
+}  // namespace hlod::compiler
