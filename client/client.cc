@@ -1,5 +1,6 @@
 #include "client/client.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include "client/compilation.h"
@@ -49,6 +50,9 @@ v1::CompileRequest request_for(const CompileOptions& options) {
   request.set_level(to_string(options.level == Level::tiered ? Level::eager : options.level));
   request.set_target(as_utf8(to_string(options.target)));
   request.set_replicas(options.replicas);
+  request.set_partitions(std::max(options.partitions, 0));
+  request.mutable_open_results()->Add(options.open_results.begin(), options.open_results.end());
+  request.set_with_signature(options.with_signature);
   request.set_no_cache(!options.use_cache);
   request.set_verify(options.verify);
   request.set_on_miss(options.on_miss);

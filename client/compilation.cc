@@ -55,7 +55,8 @@ void Compilation::on_wait() {
   if (options_.interrupted && options_.interrupted()) fail(Fault::cancelled, "interrupted");
   if (!options_.on_progress || retry_.elapsed() < next_report_) return;
   v1::Job job = current_job();
-  job.set_label(as_utf8(options_.label));  // A shared job has its first caller's.
+  // Without a label of the caller's, the daemon gives the module's name.
+  if (!options_.label.empty()) job.set_label(as_utf8(options_.label));
   job.set_elapsed_seconds(retry_.elapsed().count());
   options_.on_progress(job);
   next_report_ = retry_.elapsed() + kReportInterval;

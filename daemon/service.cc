@@ -135,6 +135,15 @@ Answer Service::find_alias(const v1::CompileRequest& request, const ResolvedOpti
   return found;
 }
 
+/// Without a stored signature this finds nothing, so that a worker reads the module and gives one.
+Answer Service::find_with_signature(const std::string& digest) {
+  auto shortcut = cache_.find_shortcut(digest_of_signature(digest));
+  if (!shortcut) return {Answer::absent};
+  Answer found{Answer::hit, cache_.find_key(shortcut->key)};
+  found.details.set_signature(std::move(shortcut->note));
+  return found;
+}
+
 Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
                                 const CallContext& context) {
   const bool may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
@@ -150,7 +159,8 @@ Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptio
 
   const std::string digest =
       digests_.of(module, std::bind_front(&ResolvedOptions::digest_of_module, &resolved));
-  Answer found{Answer::hit, cache_.find_request(digest)};
+  Answer found = request.with_signature() ? find_with_signature(digest)
+                                          : Answer{Answer::hit, cache_.find_request(digest)};
   if (!found.artifact) {
     if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);
     const auto make_spec = [&] { return resolved.job_spec(std::move(module), digest); };

@@ -47,6 +47,7 @@ class Service {
   static constexpr size_t kRecentModuleBytes = 8 << 20;
 
   Answer find_alias(const v1::CompileRequest& request, const ResolvedOptions& resolved);
+  Answer find_with_signature(const std::string& digest);
   Answer find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
                          const CallContext& context);
   std::string module_of_entry(const std::string& key, const Peer& peer);

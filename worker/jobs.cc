@@ -7,6 +7,7 @@
 #include <future>
 
 #include "compiler/explain/miss.h"
+#include "compiler/ir/module.h"
 #include "proto/protocol.h"
 #include "proto/worker.pb.h"
 #include "support/text.h"
@@ -35,6 +36,8 @@ compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind ki
   options.level = parse_level(request.level());
   options.target = parse_target(request.target());
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
+  options.partitions = static_cast<int>(std::min<uint32_t>(request.partitions(), INT32_MAX));
+  options.open_results.assign(request.open_results().begin(), request.open_results().end());
   options.check_nan = kind == Frame::check_nan;
   options.verify = request.verify();
   options.assembler = &assembler;
@@ -61,6 +64,7 @@ Identity identity_of(const compiler::Compilation& compilation,
                      const why::Fingerprint& fingerprint) {
   Identity identity;
   identity.set_key(compilation.key());
+  identity.set_level(to_string(compilation.options().level));
   identity.set_target(to_string(compilation.options().target));
   identity.set_name(fingerprint.name);
   identity.set_family(fingerprint.family);
@@ -118,7 +122,10 @@ void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
 
   auto packing = run_concurrently_if(goes_ahead && !is_trivial, [&] { compilation.pack_module(); });
   const why::Fingerprint fingerprint = why::fingerprint_of(compilation);
-  parent.send(Frame::key, identity_of(compilation, fingerprint).SerializeAsString());
+  Identity identity = identity_of(compilation, fingerprint);
+  if (request.with_signature()) identity.set_signature(compilation.signature());
+  parent.send(Frame::key, identity.SerializeAsString());
+  const bool is_library_call = request.with_signature() && compilation.module().is_library_call;
   ParentKernels kernels(parent);
   auto outcome = run_concurrently_if(false, [&] {
     packing.get();
@@ -135,6 +142,7 @@ void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
 
   v1::CompileResponse response = describe(compilation);
   if (v1::Recompile recompile = explanation.get(); !recompile.reason().empty()) {
+    recompile.set_is_library_call(is_library_call);
     *response.mutable_recompile() = std::move(recompile);
   }
   if (decision.kind == Frame::explain)
@@ -149,7 +157,8 @@ void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phas
   }
   if (job.kind == Frame::identify) return run_cached_job(parent, job, assembler, on_phase);
   const auto start = Clock::now();
-  compiler::Compilation compilation(job.body, options_from(request_of(job), job.kind, assembler));
+  const v1::CompileRequest request = request_of(job);
+  compiler::Compilation compilation(job.body, options_from(request, job.kind, assembler));
   discard_body(job);
   if (job.kind == Frame::inspect) {
     return parent.send(Frame::inspected, {}, inspect_as_json(compilation));
@@ -160,7 +169,9 @@ void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phas
       parent.send(Frame::dumped, name, text);
     };
   }
-  send_compiled(parent, describe(compilation), compilation.finish(on_phase, on_dump), start);
+  v1::CompileResponse response = describe(compilation);
+  if (request.with_signature()) response.set_signature(compilation.signature());
+  send_compiled(parent, std::move(response), compilation.finish(on_phase, on_dump), start);
 }
 
 void answer_failure_of(Channel& parent, const std::function<void()>& work) try {

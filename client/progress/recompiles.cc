@@ -32,7 +32,7 @@ int count_one_more(const std::string& cause) {
 
 void note_recompile(const v1::Recompile& recompile, const Settings& settings) {
   const bool is_avoidable = !recompile.cause().empty() && !recompile.remedy().empty();
-  if (!is_avoidable || settings.recompiles_to_warn == 0) return;
+  if (!is_avoidable || recompile.is_library_call() || settings.recompiles_to_warn == 0) return;
   const int count = count_one_more(recompile.cause());
   if (count != settings.recompiles_to_warn) return;
 

@@ -127,7 +127,11 @@ std::optional<Answer> ForwardedCompile::await(const Caller& caller) {
 v1::CompileRequest ForwardedCompile::request() const {
   v1::CompileRequest request = spec_.options;
   request.set_module(spec_.module);
-  if (!spec_.external) request.set_target(identity_.target());
+  if (!spec_.external) {
+    request.set_level(identity_.level());
+    request.set_target(identity_.target());
+  }
+  request.clear_with_signature();  // The local worker has given it.
   request.set_expected_key(identity_.key());
   request.set_label(host_name());
   request.set_client_version(HLOD_VERSION);

@@ -94,6 +94,8 @@ Answer Job::await(const Caller& caller) {
   std::exception_ptr thrown;
   try {
     answer_ = drive(caller);
+    // Wherever the executable came from, the signature is that of this job's own module.
+    if (spec_.digest && answer_->artifact) answer_->details.set_signature(identity_.signature());
   } catch (const CallerGaveUp&) {
     thrown = std::current_exception();
   } catch (const std::exception& error) {
@@ -133,7 +135,7 @@ std::optional<Answer> Job::start(const Caller& caller) {
   session_->send(spec_.digest ? Frame::identify : Frame::compile, options.SerializeAsString(),
                  spec_.module, caller);
   if (spec_.digest) {
-    identity_.ParseFromString(await_worker(caller).head);
+    set_identity(await_worker(caller).head);
     auto found = look_up(caller);
     if (found || stage_.leader) {
       // The worker's death would be no loss now.
@@ -256,7 +258,7 @@ void Job::reply_to_worker(Frame::Kind kind, std::string_view head, const Caller&
 /// An eager compile takes less time than the way to the pool.
 bool Job::decide_to_forward() {
   if (!context_.fleet || !may_forward_ || !spec_.digest || !spec_.may_compile) return false;
-  if (!spec_.external && spec_.level == Level::eager) return false;
+  if (identity_.level() == name(Level::eager)) return false;
   may_forward_ = context_.fleet->channel() != nullptr;
   if (!may_forward_) ++context_.counters.fleet_fallbacks;
   return may_forward_;
@@ -316,6 +318,11 @@ cache::Shortcut Job::shortcut() const {
 void Job::remember() {
   if (!spec_.digest) return;
   if (answer_ && answer_->artifact) {
+    if (spec_.options.with_signature()) {
+      context_.cache.put_shortcut(
+          digest_of_signature(*spec_.digest),
+          {.key = identity_.key(), .owner = spec_.client.uid, .note = identity_.signature()});
+    }
     cache::Shortcut made = shortcut();
     context_.nearest_entries.add(made);
     context_.cache.put_shortcut(*spec_.digest, std::move(made));
@@ -353,6 +360,13 @@ void Job::release_worker() {
   compiling_ = false;
 }
 
+void Job::set_identity(const std::string& serialized) {
+  worker::Identity identity;
+  identity.ParseFromString(serialized);
+  const std::lock_guard lock(mutex_);
+  identity_.Swap(&identity);
+}
+
 void Job::enter(Stage stage) {
   const std::lock_guard lock(mutex_);
   std::swap(stage_, stage);  // So an old leader is destroyed without the lock.
@@ -361,6 +375,8 @@ void Job::enter(Stage stage) {
 v1::Job Job::report() const {
   std::unique_lock lock(mutex_);
   const Stage stage = stage_;
+  const std::string module_name = identity_.name();
+  const std::string level = identity_.level().empty() ? spec_.options.level() : identity_.level();
   lock.unlock();
 
   v1::Job report;
@@ -380,7 +396,8 @@ v1::Job Job::report() const {
   }
   report.set_id(id_);
   report.set_key(stage.key);
-  report.set_level(spec_.options.level());
+  report.set_label(module_name);
+  report.set_level(level);
   report.set_target(spec_.options.target());
   report.set_uid(spec_.client.uid);
   report.set_elapsed_seconds(

@@ -96,6 +96,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void take_worker(const Caller& caller);
   void release_worker();
+  void set_identity(const std::string& serialized);
   void enter(Stage stage);
 
   const JobContext context_;
@@ -106,7 +107,7 @@ class Job : public std::enable_shared_from_this<Job> {
   // These belong to the driver.
   std::optional<WorkerSession> session_;
   std::optional<Assembly> assembly_;
-  worker::Identity identity_;
+  worker::Identity identity_;  // report() reads its name and level, so those change under the lock.
   bool compiling_ = false;
   bool may_follow_ = true;
   bool remote_has_missed_ = false;

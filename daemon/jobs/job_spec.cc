@@ -31,6 +31,9 @@ void check(const v1::CompileRequest& request) {
   if (!request.stored_key().empty() && !request.module().empty()) {
     fail(Fault::usage, "a request takes a module or a stored_key, not both");
   }
+  if (request.with_signature() && request.module().empty() && !request.alias().empty()) {
+    fail(Fault::usage, "a signature describes a module's bytes, so an alias alone cannot give one");
+  }
   if (request.alias_note().size() > kLargestAliasNote) {
     fail(Fault::usage, "an alias_note may have {} MiB at most", kLargestAliasNote >> 20);
   }
@@ -58,11 +61,26 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
     if (const auto* other = std::get_if<OtherTarget>(&target))
       reject_target(*other, targets.names());
     options.set_verify(request.verify());
+    options.set_with_signature(request.with_signature());
+    if (request.partitions() > 1) {
+      options.set_partitions(request.partitions());
+      *options.mutable_open_results() = request.open_results();
+    }
     if (std::holds_alternative<CudaTarget>(target)) common_.ptxas = installed_ptxas();
     compiler_ = own_compiler.identity + own_compiler.host_target + common_.ptxas.version;
     return;
   }
 
+  if (request.partitions() > 1 || request.with_signature()) {
+    fail(Fault::usage,
+         "hlod does not read modules for the external target {}, so it can give "
+         "neither partitions nor a signature",
+         common_.external->name);
+  }
+  if (common_.level == Level::automatic) {
+    common_.level = kDefaultLevel;
+    options.set_level(to_string(common_.level));
+  }
   options.set_replicas(std::max(request.replicas(), 1U));
   SplitFlags flags = split_flags(*common_.external, ignored_flags_);
   options.mutable_flags()->Add(flags.allowed.begin(), flags.allowed.end());
@@ -88,6 +106,10 @@ std::string ResolvedOptions::digest_of_alias(std::string_view alias) const {
   return add_compiler(digest, common_.client.uid).field("alias", alias).hex();
 }
 
+std::string digest_of_signature(std::string_view request_digest) {
+  return Sha256().field("signature of", request_digest).hex();
+}
+
 JobSpec ResolvedOptions::job_spec(std::string module, std::optional<std::string> digest) const {
   JobSpec spec = common_;
   spec.module = std::move(module);
@@ -99,8 +121,14 @@ JobSpec ResolvedOptions::job_spec(std::string module, std::optional<std::string>
 
 std::string ResolvedOptions::digest(std::string_view module, int64_t user) const {
   Sha256 digest;
-  return add_compiler(digest, user)
-      .field("level", common_.options.level())
+  add_compiler(digest, user);
+  const v1::CompileRequest& options = common_.options;
+  if (options.with_signature()) digest.field("with signature", 1);
+  if (options.partitions() > 1) {
+    const std::string open(options.open_results().begin(), options.open_results().end());
+    digest.field("partitions", options.partitions()).field("open results", open);
+  }
+  return digest.field("level", common_.options.level())
       .field("replicas", common_.options.replicas())
       .field("module", module)
       .hex();

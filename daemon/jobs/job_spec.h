@@ -57,4 +57,8 @@ class ResolvedOptions {
   std::vector<std::string> ignored_flags_;
 };
 
+/// A request that asks for a signature leaves a second shortcut, which has this name and holds the
+/// signature as its note. The entry cannot hold it, since modules that share a key differ in it.
+std::string digest_of_signature(std::string_view request_digest);
+
 }  // namespace hlod::daemon

@@ -27,7 +27,9 @@ WaiterList::Waiter::~Waiter() {
 
 v1::Job WaiterList::Waiter::report() const {
   v1::Job report = job_->report();
-  report.set_label(as_utf8(std::string_view(request_.label()).substr(0, kLongestLabel)));
+  if (!request_.label().empty()) {
+    report.set_label(as_utf8(std::string_view(request_.label()).substr(0, kLongestLabel)));
+  }
   report.set_client_pid(client_.pid);
   report.set_callers(1);
   return report;
