@@ -7,7 +7,7 @@
 #include "runtime/kernels/gemm/window.h"
 
 namespace hlod {
-namespace linalg {
+namespace gemm {
 namespace {
 
 /// Each group is the product of its patches and its columns of the kernel.
@@ -118,7 +118,7 @@ std::unique_ptr<Kernel> make(const proto::Convolution& spec, const Routines<T>& 
 }
 
 }  // namespace
-}  // namespace linalg
+}  // namespace gemm
 
 std::unique_ptr<Kernel> make_convolution(const proto::Convolution& spec, Isa isa, int threads) {
   if (std::min({spec.batch(), spec.features(), spec.output_features(), spec.groups()}) < 1) {
@@ -128,9 +128,9 @@ std::unique_ptr<Kernel> make_convolution(const proto::Convolution& spec, Isa isa
     refuse("a convolution's {} groups do not divide its {} input and {} output features",
            spec.groups(), spec.features(), spec.output_features());
   }
-  linalg::check_sizes(spec);
-  return linalg::with_routines(spec.type(), isa, [&](const auto& routines) {
-    return linalg::make(spec, routines, threads);
+  gemm::check_sizes(spec);
+  return gemm::with_routines(spec.type(), isa, [&](const auto& routines) {
+    return gemm::make(spec, routines, threads);
   });
 }
 

@@ -9,7 +9,7 @@
 #include "runtime/kernels/gemm/routines.h"
 #include "support/error.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 /// Calls make(routines) with the Routines<T> for a spec's element type.
 template <class Make>
@@ -22,4 +22,4 @@ std::unique_ptr<Kernel> with_routines(uint32_t type, Isa isa, const Make& make) 
   refuse("a matrix product or convolution has element type {}, and takes only f32 or f64", type);
 }
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

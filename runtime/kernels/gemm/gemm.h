@@ -11,7 +11,7 @@
 #include "runtime/kernels/gemm/running_totals.h"
 #include "runtime/kernels/gemm/workspace.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 /// The blocked product under both matmul and convolution. A block of b is packed to stay in L2.
 /// Strips of a few rows of a are read in place, and each is swept across the block, tile by tile.
@@ -183,4 +183,4 @@ class Gemm {
   int64_t slice_depth_, block_columns_;
 };
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -8,7 +8,7 @@
 #include "runtime/kernels/gemm/products.h"
 
 namespace hlod {
-namespace linalg {
+namespace gemm {
 namespace {
 
 /// One side of the product, as a matrix of [k, m] or [k, n] per batch index.
@@ -262,7 +262,7 @@ std::unique_ptr<Kernel> make(const proto::Matmul& spec, const Routines<T>& routi
 }
 
 }  // namespace
-}  // namespace linalg
+}  // namespace gemm
 
 std::unique_ptr<Kernel> make_matmul(const proto::Matmul& spec, Isa isa, int threads) {
   const auto positive = [](int64_t size) { return size > 0; };
@@ -273,8 +273,8 @@ std::unique_ptr<Kernel> make_matmul(const proto::Matmul& spec, Isa isa, int thre
   constexpr std::string_view kWhat = "a matrix product";
   int64_t products = checked_product(kWhat, {spec.m(), spec.n(), spec.k()});
   for (const int64_t size : spec.batch()) products = checked_product(kWhat, {products, size});
-  return linalg::with_routines(spec.type(), isa, [&](const auto& routines) {
-    return linalg::make(spec, routines, std::max(threads, 1));
+  return gemm::with_routines(spec.type(), isa, [&](const auto& routines) {
+    return gemm::make(spec, routines, std::max(threads, 1));
   });
 }
 

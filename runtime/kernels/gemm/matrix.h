@@ -6,7 +6,7 @@
 #include "runtime/kernels/gemm/partition.h"
 #include "runtime/kernels/gemm/routines.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 template <class T>
 Matrix<T> submatrix(const Matrix<T>& b, Range depth, Range columns) {
@@ -37,4 +37,4 @@ Fetch fetch_of(const Matrix<T>& matrix, int64_t periods) {
   return fetch;
 }
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

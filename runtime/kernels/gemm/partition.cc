@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 /// The cycles, for each k, that all units together spend on streaming and packing their operands.
@@ -56,4 +56,4 @@ Grid choose_grid(const ProductWork& work, int threads) {
   return coarsest;
 }
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
@@ -97,4 +97,4 @@ struct ProductWork {
 /// Finer units balance the threads better, but each reads its operands anew.
 Grid choose_grid(const ProductWork& work, int threads);
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -9,7 +9,7 @@
 #include "runtime/kernels/gemm/window.h"
 #include "runtime/kernels/gemm/workspace.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 /// Gemm's left operand, for a convolution: it points each run of each row into the input, or at
 /// zeros. Only a joined run that straddles the input's edge is copied.
@@ -181,4 +181,4 @@ class Patches {
   int64_t lines_[kMostRuns];   ///< Where each run's line of input begins, or kOutside.
 };
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

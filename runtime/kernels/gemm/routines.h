@@ -6,7 +6,7 @@
 // an inline function compiled there for AVX-512 could be the copy that the linker gives to
 // everyone.
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 inline constexpr int64_t kCacheLine = 64;
 /// No Routines::block_bytes is larger.
@@ -85,4 +85,4 @@ struct RoutineSet {
 
 extern const RoutineSet portable_routines, avx2_routines, avx512_routines;
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

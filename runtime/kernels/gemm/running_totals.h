@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 /// The most slices of a contraction that are added up in the result itself.
 inline constexpr int64_t kMostSummedSlices = 256;
@@ -44,4 +44,4 @@ class RunningTotals {
   std::vector<double> totals_;
 };
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

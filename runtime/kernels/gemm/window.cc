@@ -6,7 +6,7 @@
 #include "runtime/kernels/gemm/workspace.h"
 #include "support/error.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 /// Shorter runs than this spend too much of their time finding their pointers.
@@ -60,4 +60,4 @@ void Window::slice(int64_t most_length, int64_t most_runs) {
   run_pieces = Split::at_most({0, run_length}, most_length);
 }
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

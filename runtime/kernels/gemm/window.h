@@ -9,7 +9,7 @@ namespace hlod::proto {
 class Convolution;
 }
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 /// A convolution's view of its input as a matrix. Each output position is a row. A row is a list of
 /// runs, each of which is contiguous in the input: one tap's features, or, where features are few,
@@ -41,4 +41,4 @@ struct Window {
   Split run_pieces;
 };
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

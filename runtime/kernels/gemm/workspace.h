@@ -5,7 +5,7 @@
 
 #include "runtime/kernels/gemm/routines.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 
 /// The most of the contracted axis that is summed in one go, in elements and in runs.
 inline constexpr int64_t kMostDepth = 1024;
@@ -29,4 +29,4 @@ struct Workspace {
   }
 };
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -3,7 +3,7 @@
 #include "runtime/kernels/gemm/micro/simd.h"
 #include "runtime/kernels/gemm/routines.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 /// Reads b in the order of its memory, a few rows at a time.
@@ -64,4 +64,4 @@ void pack(const Matrix<T>& b, int64_t width, T* panels) {
 }
 
 }  // namespace
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -6,7 +6,7 @@
 #include "runtime/kernels/gemm/micro/tile.h"
 #include "runtime/kernels/gemm/micro/vector.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 // The tallest tile of each width. Its sums, a row of b and one broadcast fill the registers.
@@ -50,4 +50,4 @@ constexpr Routines<T> make_routines() {
 
 constinit const RoutineSet HLOD_ROUTINES = {make_routines<float>(), make_routines<double>()};
 
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -8,7 +8,7 @@
 // Everything in micro/ has internal linkage and calls nothing inline from the standard library, so
 // that no code for one instruction set can stand in for another's.
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 #if defined(__AVX512F__)
@@ -208,4 +208,4 @@ void transpose_quads(Doubles (&v)[2]) {
 #undef HLOD_INTRINSIC
 
 }  // namespace
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -3,7 +3,7 @@
 #include "runtime/kernels/gemm/micro/simd.h"
 #include "runtime/kernels/gemm/routines.h"
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 /// Some 200 cycles of the widest tile.
@@ -137,4 +137,4 @@ void depthwise_tile(const Tile<T>& tile, int rows) {
 }
 
 }  // namespace
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm

@@ -6,7 +6,7 @@
 // A vector times a matrix uses each element once, so memory sets the pace. Both forms read the
 // matrix in place, as several streams at once.
 
-namespace hlod::linalg {
+namespace hlod::gemm {
 namespace {
 
 template <int Rows, class T>
@@ -63,4 +63,4 @@ void dot_columns(const T* x, const Matrix<T>& matrix, T* y) {
 }
 
 }  // namespace
-}  // namespace hlod::linalg
+}  // namespace hlod::gemm
