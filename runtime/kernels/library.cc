@@ -18,7 +18,7 @@ void call_primitive(void* out, const void* a, const void* b, int64_t count, Scal
   find_primitive(kIsa, op, type, type)(out, a, b, nullptr, count);
 }
 
-/// By instruction set.
+/// The function through which generated code calls a primitive, indexed by Isa.
 constexpr LibraryFunction kLibraryFunctions[] = {
     call_primitive<Isa::portable>, call_primitive<Isa::avx2>, call_primitive<Isa::avx512>};
 
@@ -43,7 +43,7 @@ class Generated final : public Kernel {
   std::vector<uint64_t> immediates_;
 };
 
-/// Its units are bytes.
+/// Copies buffer 0 to buffer 1. A unit of work is a byte.
 class Copy final : public Kernel {
  public:
   explicit Copy(int64_t bytes) {

@@ -1,5 +1,9 @@
 #pragma once
 
+// The kernel library: the precompiled kernels that an executable can call. Each function here makes
+// a Kernel from a message of proto/executable.proto, and refuses a message that is damaged. A
+// kernel divides its work into independent units, which the runtime shares among threads.
+
 #include <memory>
 
 #include "runtime/abi/isa.h"
@@ -22,11 +26,13 @@ class Sort;
 class TopK;
 }  // namespace proto
 
-/// Readies any kernel of an executable. `code` is where its code section is mapped. The kernel
-/// rounds as the instruction set `isa` does, even on a host that has a better one.
+/// Makes a runnable kernel from its description in an executable. `code` is where the executable's
+/// code section is mapped. The kernel rounds as the instruction set `isa` does, even on a host that
+/// has a better one.
 std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa);
 
-/// Its units are the points of the parallel axes, in row-major order.
+/// Makes a kernel that interprets a loop nest. Its units are the points of the nest's parallel
+/// axes, in row-major order.
 std::unique_ptr<Kernel> make_interpreter(Nest nest, Isa isa);
 
 std::unique_ptr<Kernel> make_scatter(const proto::Scatter& spec, Isa isa);

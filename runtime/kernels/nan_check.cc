@@ -1,3 +1,5 @@
+// The kernel that ends a run with an error if an array holds a NaN.
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,3 +1,7 @@
+// The scatter kernel. It works out the places of a batch of windows at a time, and then applies
+// their updates. A run is a stretch of a window that is contiguous in both the updates and the
+// target.
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -21,14 +25,14 @@ struct Offsets {
   int64_t target, update, index;
 };
 
-/// Walks some axes in row-major order, keeping the offsets of the point it is at.
+/// Walks some axes in row-major order, and keeps the offsets of the current point.
 class Walk {
  public:
   explicit Walk(const std::vector<proto::Scatter::Axis>& axes) : axes_(axes), point_(axes.size()) {}
 
   const Offsets* operator->() const { return &at_; }
 
-  /// After the last point it is back at the first, and gives false.
+  /// After the last point, this wraps round to the first and returns false.
   bool advance() {
     for (size_t axis = axes_.size(); axis-- > 0;) {
       const bool wraps = ++point_[axis] == axes_[axis].extent();
@@ -57,8 +61,9 @@ void overwrite(void* targets, const void* updates, const Placement& where) {
   }
 }
 
-/// Combines many runs with no call for each. Null unless the function is one associative op, or
-/// takes the update as it is.
+/// Returns a loop that combines many runs of updates without a call for each. There is one only if
+/// the combiner is a single associative op or simply returns the update. Otherwise the result is
+/// null.
 PlacedFold placed_fold_of(const Function& combine) {
   const Node& result = combine.body().nodes[combine.result(0)];
   if (combine.as_primitive()) return find_placed_fold(result.op, result.type);
@@ -93,7 +98,8 @@ void sum_wide(void* totals, const void* updates, const Placement& where) {
   });
 }
 
-/// Null unless the function adds or subtracts in single precision, where a long sum would drift.
+/// Returns a loop that sums in doubles if the combiner adds or subtracts in single precision, where
+/// a long sum would drift. Otherwise the result is null.
 PlacedFold wide_fold_of(const Function& combine) {
   const Node& result = combine.body().nodes[combine.result(0)];
   const bool adds = result.op == ScalarOp::add;
@@ -105,14 +111,15 @@ PlacedFold wide_fold_of(const Function& combine) {
   }
 }
 
-/// The indices that are taken, and what each adds to a place.
+/// The range of index values to accept, and how far one step of the index moves in the target.
 struct Range {
   int64_t lowest, highest, stride;
 };
 
 template <class Index>
 void add_component(const Index* indices, int64_t step, Range range, std::span<int64_t> places) {
-  // The loop has copies of its own, which its stores cannot be taken to change.
+  // The loop takes its arguments by value, so the compiler knows that its stores cannot change
+  // them.
   const auto loop = [](const Index* indices, int64_t step, Range range, int64_t* places,
                        int64_t count) {
     const int64_t lowest = range.lowest, highest = range.highest, stride = range.stride;
@@ -134,7 +141,7 @@ void add_component(const Index* indices, int64_t step, Range range, std::span<in
   });
 }
 
-/// Takes the innermost of some axes out, to be walked a batch at a time.
+/// Removes and returns the innermost axis, which is walked a batch at a time.
 proto::Scatter::Axis take_last(std::vector<proto::Scatter::Axis>& axes) {
   proto::Scatter::Axis last;
   last.set_extent(1);
@@ -144,8 +151,9 @@ proto::Scatter::Axis take_last(std::vector<proto::Scatter::Axis>& axes) {
   return last;
 }
 
-/// Updates to one element must land in order. So where windows are whole rows, each unit takes a
-/// band of the target's rows, and passes over the updates to others. Otherwise there is one unit.
+/// Updates to one element must be applied in order, which limits parallelism. If the windows are
+/// whole rows, each unit of work owns a band of the target's rows and skips the updates to other
+/// bands. Otherwise there is only one unit.
 class Scatter final : public Kernel {
  public:
   Scatter(const proto::Scatter& spec, Isa isa)
@@ -189,7 +197,8 @@ class Scatter final : public Kernel {
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
     if (!has_long_sums(buffers[1])) return scatter(fold_, buffers, begin, end);
-    // The updates are summed apart, in as much of the target as these units can reach.
+    // The updates are summed in a separate array, which covers as much of the target as these units
+    // can reach.
     const int64_t parts = combine_.result_moves(0).bytes / sizeof(float);
     const auto [first, last] = reach(begin, end);
     const size_t count = std::max<int64_t>(last + 1 - first, 0) * parts;
@@ -200,7 +209,7 @@ class Scatter final : public Kernel {
     scatter(wide_fold_, wide, begin, end);
     float* target = static_cast<float*>(buffers[0]) + first * parts;
     for (const double total : totals) {
-      // An element that got nothing may be another unit's.
+      // An element that received no update may belong to another unit, so it must not be written.
       if (total != 0 || !std::signbit(total)) *target = static_cast<float>(*target + total);
       ++target;
     }
@@ -212,8 +221,8 @@ class Scatter final : public Kernel {
   /// The most updates that one element should take in single precision.
   static constexpr int64_t kLongestChain = 4096;
 
-  /// Whether to sum in doubles. Those cost time for each element of the target, so the indices must
-  /// show a need for them. With very few updates, they would cost far more than the scatter does.
+  /// Whether to sum in doubles. That costs time for every element of the target, so it is done only
+  /// when the indices show a need, and never for very few updates.
   bool has_long_sums(const void* indices) const {
     constexpr double kFewestUpdatesEach = 1.0 / 8;
     return wide_fold_ && windows_ > kLongestChain && updates_each_ >= kFewestUpdatesEach &&
@@ -243,7 +252,7 @@ class Scatter final : public Kernel {
     return false;
   }
 
-  /// The indices of one component that units [begin, end) take.
+  /// Returns the values of one index component that belong to units [begin, end).
   Range range_of(const proto::Scatter::Component& component, int64_t begin, int64_t end) const {
     const int64_t band = component.largest() / units_ + 1;
     return {begin * band, std::min(end * band - 1, component.largest()), component.target_stride()};
@@ -289,7 +298,8 @@ class Scatter final : public Kernel {
     for (int64_t& place : places) place = std::exchange(first, first + step);
   }
 
-  /// Moves each start by its index vector, or to nowhere if it is not for units [begin, end).
+  /// Adds its index vector to each start. A start that is out of bounds, or that does not belong to
+  /// units [begin, end), becomes kNowhere.
   void add_indices(const void* indices, int64_t first, int64_t begin, int64_t end,
                    std::span<int64_t> starts) const {
     for (const proto::Scatter::Component& component : components_) {
@@ -351,7 +361,7 @@ class Scatter final : public Kernel {
   }
 
   std::vector<proto::Scatter::Axis> positions_, window_;
-  proto::Scatter::Axis list_;                 ///< The innermost position.
+  proto::Scatter::Axis list_;                 ///< The innermost axis of the list of indices.
   std::optional<proto::Scatter::Axis> runs_;  ///< The window's innermost axis outside a run.
   std::vector<proto::Scatter::Component> components_;
   bool has_narrow_indices_;
@@ -359,9 +369,9 @@ class Scatter final : public Kernel {
   PlacedFold fold_, wide_fold_;
   Primitive direct_;
   int64_t run_ = 1;
-  int64_t span_ = 0;  ///< How far the axes alone lead into the target.
+  int64_t span_ = 0;  ///< The largest offset in the target when all indices are 0.
   double windows_ = 1;
-  double updates_each_ = 0;  ///< On average, for each element of the target.
+  double updates_each_ = 0;  ///< The mean number of updates for each element of the target.
 };
 
 }  // namespace

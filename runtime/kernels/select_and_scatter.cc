@@ -1,3 +1,5 @@
+// The select-and-scatter kernel, which computes the gradient of a max pooling.
+
 #include <algorithm>
 #include <cstring>
 
@@ -27,7 +29,8 @@ void check_sizes(const std::vector<Dimension>& dims) {
   }
 }
 
-/// Leading dimensions that no window spans are its units, and trailing ones are its lanes.
+/// The leading dimensions that no window spans are the units of work, and the trailing ones are
+/// processed as vector lanes.
 class SelectAndScatter final : public Kernel {
  public:
   SelectAndScatter(const proto::SelectAndScatter& spec, Isa isa)
@@ -77,7 +80,7 @@ class SelectAndScatter final : public Kernel {
   }
 
  private:
-  /// The operand's row under one tap of the window at `point`, unless that is padding.
+  /// Returns the operand's row under one element of the window at `point`, or nothing for padding.
   std::optional<int64_t> row_under(int64_t unit, const Ints& point, const Ints& tap) const {
     int64_t row = unit;
     for (size_t d = 0; d < dims_.size(); ++d) {

@@ -1,5 +1,6 @@
-// Each row is sorted as a permutation, which is then applied to every array. Most comparators only
-// compare keys made from each side; those keys are computed once, and sorted by radix.
+// The sort kernel. It finds the permutation that sorts each row, and applies that to every array.
+// Most comparators just compare keys that are computed from each side. For those, the keys are
+// computed once and radix-sorted. Any other comparator is interpreted inside a merge sort.
 
 #include <algorithm>
 #include <bit>
@@ -22,8 +23,9 @@ struct SortKey {
   bool descending;
 };
 
-/// Recognises `key(left) < key(right)`, its reverse, and a chain of such in which each breaks the
-/// ties of the last. Gives nothing for any other comparator. Even arguments are the left's.
+/// Recognises a comparator of the form `key(left) < key(right)`, its reverse, or a chain of those
+/// in which each breaks the ties of the one before. It returns no keys for any other comparator.
+/// The even-numbered arguments are those of the left element.
 std::vector<SortKey> find_keys(const Function& less) {
   constexpr int kLeft = 1, kRight = 2;
   const std::vector<Node>& nodes = less.body().nodes;
@@ -64,7 +66,8 @@ std::vector<SortKey> find_keys(const Function& less) {
   }
 }
 
-/// Unsigned numbers that order as the elements do. NaNs, which `<` cannot place, go outermost.
+/// Maps elements to unsigned numbers with the same order. NaNs, which `<` cannot place, go at the
+/// ends.
 template <class Bits>
 void rank(const void* elements, const TypeInfo& type, bool descending, std::span<uint64_t> ranks) {
   constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
@@ -82,7 +85,7 @@ void rank(const void* elements, const TypeInfo& type, bool descending, std::span
   }
 }
 
-/// Stable. `spare` is as long as `order`.
+/// This sort is stable. `spare` is scratch space as long as `order`.
 void sort_by_rank(Ints& order, Ints& spare, const std::vector<uint64_t>& ranks) {
   if (order.size() < 64) {
     for (size_t i = 1; i < order.size(); ++i) {
@@ -105,7 +108,7 @@ void sort_by_rank(Ints& order, Ints& spare, const std::vector<uint64_t>& ranks) 
   }
 }
 
-/// Its units are the rows.
+/// A unit of work is a row.
 class Sort final : public Kernel {
  public:
   Sort(const proto::Sort& spec, Isa isa)

@@ -1,5 +1,5 @@
-// A row passes by a heap of its best so far. Soon few elements beat the worst of those, and whole
-// blocks are dismissed in vectors.
+// The top-k kernel. It scans each row while it keeps a heap of the best k elements so far. Soon few
+// elements beat the worst of those, so a vector comparison skips whole blocks.
 
 #include <algorithm>
 #include <vector>
@@ -12,7 +12,7 @@
 namespace hlod {
 namespace {
 
-/// Its units are the rows.
+/// A unit of work is a row.
 template <class Bits>
 class TopK final : public Kernel {
  public:
@@ -45,16 +45,17 @@ class TopK final : public Kernel {
   struct Candidate {
     Bits rank;
     int32_t position;
-    /// The better comes first.
+    /// The better candidate sorts first.
     bool operator<(const Candidate& other) const {
       return rank != other.rank ? rank > other.rank : position < other.position;
     }
   };
 
-  /// Higher for a better element.
+  /// Maps an element to a number that is higher for a better one.
   Bits rank(Bits x) const { return x ^ (if_negative_ & -(x / kSign)) ^ flips_; }
 
-  /// The start of the first block from `at` on that holds a rank above `worst`, or is short.
+  /// Returns the start of the first block from `at` on that has a rank above `worst`, or that is
+  /// incomplete.
   int64_t skip(const Bits* row, int64_t at, Bits worst) const {
     with_widest_vectors([&] {
       for (; at + kBlock <= length_; at += kBlock) {

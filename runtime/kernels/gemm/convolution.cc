@@ -1,3 +1,6 @@
+// The convolution kernels. They read the input in place, and never build the matrix of patches
+// (im2col).
+
 #include "proto/executable.pb.h"
 #include "runtime/abi/sizes.h"
 #include "runtime/kernels/gemm/dispatch.h"
@@ -10,7 +13,8 @@ namespace hlod {
 namespace gemm {
 namespace {
 
-/// Each group is the product of its patches and its columns of the kernel.
+/// Each feature group is one matrix product, of the group's input patches and its columns of the
+/// filter.
 template <class T>
 class Convolution final : public Kernel {
  public:
@@ -41,13 +45,13 @@ class Convolution final : public Kernel {
  private:
   int64_t group_inputs_;
   Window window_;
-  Matrix<T> kernel_;  ///< One group's.
+  Matrix<T> kernel_;  ///< The filter of one group.
   Gemm<T> gemm_;
   Grid grid_;
 };
 
-/// With one feature in and out of each group there is no product to speak of. Vectors run across
-/// the groups instead.
+/// When each group has one input and one output feature, its matrix product is too narrow to
+/// vectorise. So here the vectors run across the groups.
 template <class T>
 class DepthwiseConvolution final : public Kernel {
  public:
@@ -129,9 +133,8 @@ std::unique_ptr<Kernel> make_convolution(const proto::Convolution& spec, Isa isa
            spec.groups(), spec.features(), spec.output_features());
   }
   gemm::check_sizes(spec);
-  return gemm::with_routines(spec.type(), isa, [&](const auto& routines) {
-    return gemm::make(spec, routines, threads);
-  });
+  return gemm::with_routines(
+      spec.type(), isa, [&](const auto& routines) { return gemm::make(spec, routines, threads); });
 }
 
 }  // namespace hlod

@@ -1,5 +1,7 @@
 #pragma once
 
+// Chooses the micro-kernels for a product.
+
 #include <cstdint>
 #include <memory>
 
@@ -11,7 +13,7 @@
 
 namespace hlod::gemm {
 
-/// Calls make(routines) with the Routines<T> for a spec's element type.
+/// Calls make(routines) with the Routines<T> for this element type and instruction set.
 template <class Make>
 std::unique_ptr<Kernel> with_routines(uint32_t type, Isa isa, const Make& make) {
   const RoutineSet& set = isa == Isa::avx512 ? avx512_routines

@@ -1,5 +1,11 @@
 #pragma once
 
+// The blocked matrix multiply that both dots and convolutions use. This folder uses these terms:
+//   tile    A piece of the result that fits in registers. A micro-kernel computes it.
+//   strip   The rows of a that one tile takes. A band is several strips.
+//   panel   The columns of b that one tile takes. A block is several panels.
+//   slice   A part of the contracted axis k that is summed in one pass.
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -13,23 +19,23 @@
 
 namespace hlod::gemm {
 
-/// The blocked product under both matmul and convolution. A block of b is packed to stay in L2.
-/// Strips of a few rows of a are read in place, and each is swept across the block, tile by tile.
-/// Meanwhile the tiles fetch what comes next, so that waiting for memory overlaps with arithmetic.
+/// Computes c = a * b. It packs a block of b so that it stays in the L2 cache, and sweeps each
+/// strip of a across the block, tile by tile. Each tile also prefetches what comes next, so that
+/// waiting for memory overlaps with arithmetic.
 ///
-/// The contracted axis is summed in slices, which depend on the shape alone. Nothing else affects
-/// the order of an element's sum, so any cut into rectangles gives the same bits.
+/// The slices depend only on the shape, and nothing else affects the order of an element's sum. So
+/// the result has the same bits however it is divided among threads.
 ///
-/// The left operand has these members:
+/// The left operand is an object with these members, so that a convolution can supply its own:
 ///   int64_t slices();
-///   Range slice(int64_t index);                                       Its part of the axis.
-///   void enter(int64_t slice);
-///   void point(const Split& strips, int64_t strip, Tile<T>& tile);    Strips come in order.
-///   Matrix<T> source(Range depth, Range rows, bool of_next_product);  What to fetch, if anything.
+///   Range slice(int64_t index);                                      The slice's range of k.
+///   void enter(int64_t slice);                                       Starts a slice.
+///   void point(const Split& strips, int64_t strip, Tile<T>& tile);   Aims at the next strip.
+///   Matrix<T> source(Range depth, Range rows, bool of_next_product); What to prefetch.
 template <class T>
 class Gemm {
  public:
-  /// `b` gives sizes and steps only.
+  /// Only the sizes and steps of `b` are used.
   Gemm(const Routines<T>& routines, int64_t m, const Matrix<T>& b, int64_t c_step)
       : routines_(routines), m_(m), n_(b.columns), k_(b.depth), c_step_(c_step) {
     const int64_t vectors = std::min<int64_t>(divide_up(n_, routines.lanes), routines.tile_vectors);
@@ -40,13 +46,14 @@ class Gemm {
         routines.block_bytes / sizeof(T) / std::min(k_, slice_depth_) / width_ * width_;
   }
 
-  /// How long a slice may be.
+  /// The greatest length of a slice.
   int64_t slice_depth() const { return slice_depth_; }
 
-  /// Two multiply-adds a cycle, with allowances for reading b, writing c and getting started.
+  /// Estimates the time as two vector multiply-adds a cycle, plus allowances for reading b, writing
+  /// c and starting up.
   int64_t cycles() const { return (m_ + 8) * divide_up(n_, routines_.lanes) * (k_ + 4) / 2 + 150; }
 
-  /// Cuts one of `batches` equal products into units.
+  /// Divides one of `batches` equal products into units of work.
   Grid grid(int64_t batches, int threads, bool packs_a) const {
     const int64_t grain = std::max<int64_t>(width_, kCacheLine / sizeof(T));
     return choose_grid({batches, m_, n_, height_, grain, routines_.lanes, cycles(), packs_a},
@@ -119,7 +126,8 @@ class Gemm {
 
   int64_t choose_slice_depth(const Matrix<T>& b) const {
     const int64_t row_bytes = round_up(n_, width_) * sizeof(T);
-    // One strip goes at the pace of memory, whose prefetchers follow only so many rows at once.
+    // A single strip is limited by memory, and the hardware prefetchers follow only a few rows at
+    // once.
     if (m_ <= height_ && b.column_step == 1 && row_bytes >= 1024) return 16;
     // Each slice is a pass over c. With few rows that is cheap, and long rows of b stream better.
     const int64_t block_row_bytes = std::min<int64_t>(row_bytes, m_ <= 256 ? 2048 : 1024);
@@ -128,7 +136,7 @@ class Gemm {
 
   Packing packing_for(const Matrix<T>& b, const Split& strips) const {
     if (b.column_step != 1) return Packing::beforehand;
-    // Unaligned vectors come from L2 at half speed, and NumPy's large arrays are unaligned.
+    // Unaligned vectors load from L2 at half speed, and large NumPy arrays are unaligned.
     const bool aligned = is_aligned(b, routines_.lanes * sizeof(T));
     const bool as_if_packed = aligned && std::abs(b.depth_step) <= width_;
     if (as_if_packed || strips.count() <= (aligned ? 3 : 1)) return Packing::never;
@@ -138,7 +146,8 @@ class Gemm {
   }
 
   Panels prepare(const Matrix<T>& b, Packing packing, T* buffer) const {
-    // Tiles read whole vectors, and only the widest packs, so the last panel may need packing now.
+    // Tiles read whole vectors, and only the widest tile can pack as it goes. So the last panel may
+    // need packing here.
     const int64_t grain = packing == Packing::never ? routines_.lanes : width_;
     int64_t ready = 0;
     if (packing != Packing::beforehand) {
@@ -151,7 +160,7 @@ class Gemm {
     return {b, packing, ready, buffer};
   }
 
-  /// How many fetch periods it takes to sweep some strips.
+  /// Returns how many prefetch periods it takes to sweep this many strips.
   int64_t periods(const Panels& panels, int64_t strips) const {
     const Matrix<T>& b = panels.source;
     return strips * divide_up(b.columns, width_) * (b.depth / routines_.fetch_period);

@@ -1,3 +1,5 @@
+// The kernels for batched matrix products, and for products of a matrix and a vector.
+
 #include <cstring>
 #include <vector>
 
@@ -11,7 +13,7 @@ namespace hlod {
 namespace gemm {
 namespace {
 
-/// One side of the product, as a matrix of [k, m] or [k, n] per batch index.
+/// One operand of the product, seen as a [k, m] or [k, n] matrix for each batch index.
 template <class T>
 class Operand {
  public:
@@ -57,7 +59,7 @@ class Operand {
       if (spec.batch(i) > 1) axes_.push_back({spec.batch(i), operand.batch_strides(i)});
     }
     if (axes_.empty()) axes_.push_back({1, 0});
-    // An axis of one element is as good as contiguous.
+    // An axis of one element counts as contiguous.
     if (shape_.depth == 1) shape_.depth_step = 1;
     if (shape_.columns == 1) shape_.column_step = 1;
     checked_product("a matrix", {shape_.depth, magnitude(shape_.depth_step)});
@@ -76,7 +78,7 @@ int64_t batch_count(const proto::Matmul& spec) {
   return count;
 }
 
-/// Gemm's left operand, for a strided matrix.
+/// The left operand of a Gemm, for a strided matrix.
 template <class T>
 class MatrixRows {
  public:
@@ -173,8 +175,8 @@ class MatrixProduct final : public Kernel {
   }
 
  private:
-  /// Read in place, a transposed matrix costs a cache line for each k, and at long strides those
-  /// crowd into a few of L1's sets.
+  /// Reading a transposed matrix in place costs a cache line for each k. With a long stride, those
+  /// lines compete for a few of the L1 cache's sets.
   static bool needs_packing(const Matrix<T>& a) {
     const int64_t step_bytes = std::abs(a.depth_step) * sizeof(T);
     return a.column_step == 1 && step_bytes > 2 * kCacheLine && step_bytes * a.depth > (32 << 10);
@@ -187,7 +189,7 @@ class MatrixProduct final : public Kernel {
   Grid grid_;
 };
 
-/// y = x * b, where one side is a vector and the other is contiguous along either axis.
+/// Computes y = x * b, where x is a vector and b is contiguous along either axis.
 template <class T>
 class VectorProduct final : public Kernel {
  public:
@@ -205,7 +207,8 @@ class VectorProduct final : public Kernel {
 
     int64_t units = units_wanted(batches, cycles_, threads);
     if (!dots) {
-      // Narrow pieces of rows stream badly, so no more than one a thread is shorter than a page.
+      // Narrow pieces of rows stream badly, so there is at most one unit per thread unless each
+      // piece is at least a page wide.
       const int64_t pages = shape.columns * sizeof(T) / 4096;
       units = std::min(units, std::max<int64_t>(pages / threads, 1) * threads);
     }
@@ -234,7 +237,7 @@ class VectorProduct final : public Kernel {
  private:
   static constexpr int64_t kCallCycles = 50;
   static constexpr int64_t kBytesPerCycle = 8;
-  /// This much of x or y stays in L1.
+  /// This many elements of x or y stay in the L1 cache.
   static constexpr int64_t kBlock = (16 << 10) / sizeof(T);
 
   static const T* contiguous(const Matrix<T>& x, Range slice) {

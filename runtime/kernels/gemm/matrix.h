@@ -1,5 +1,7 @@
 #pragma once
 
+// Helpers for strided views of matrices.
+
 #include <cstdint>
 #include <utility>
 
@@ -20,7 +22,7 @@ bool is_aligned(const Matrix<T>& b, int64_t bytes) {
   return ((reinterpret_cast<uintptr_t>(b.data) | b.depth_step * sizeof(T)) & (bytes - 1)) == 0;
 }
 
-/// Fetches a matrix in the order of its memory, over `periods` periods.
+/// Plans to prefetch a matrix in memory order, spread evenly over `periods` periods.
 template <class T>
 Fetch fetch_of(const Matrix<T>& matrix, int64_t periods) {
   const bool by_rows = matrix.column_step == 1;

@@ -5,7 +5,7 @@
 namespace hlod::gemm {
 namespace {
 
-/// The cycles, for each k, that all units together spend on streaming and packing their operands.
+/// Estimates the cycles for each k that all the units spend on reading and packing their operands.
 double overhead(const ProductWork& work, const Grid& grid) {
   const double per_row = work.packs_a ? 1.2 : 0.2;
   const double per_column = 0.6;
@@ -37,7 +37,7 @@ int64_t units_wanted(int64_t batches, int64_t cycles, int threads, int per_threa
   if (affordable < threads) return divide_up(affordable, batches);
   const int64_t units = std::min<int64_t>(affordable / threads, per_thread) * threads;
   const int64_t each = divide_up(units, batches);
-  // A few batch indexes may not divide among the threads. Then their pieces should.
+  // A small batch may not divide evenly among the threads, so its pieces are made to.
   const int64_t even = threads / std::gcd<int64_t>(batches, threads);
   return batches < 4 * threads && even <= 4 ? round_up(each, even) : each;
 }

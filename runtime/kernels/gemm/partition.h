@@ -1,5 +1,7 @@
 #pragma once
 
+// Dividing a matrix product into pieces, for the caches and for threads.
+
 #include <algorithm>
 #include <cstdint>
 
@@ -21,14 +23,14 @@ class Split {
   Split() = default;
   Split(Range whole, int64_t pieces, int64_t grain = 1)
       : whole_(whole), grain_(grain), grains_each_(whole.size()) {
-    if (pieces == 1) return;  // Tiny products cannot afford to divide.
+    if (pieces == 1) return;  // A division is a noticeable part of a tiny product.
     const int64_t grains = divide_up(whole.size(), grain);
     count_ = std::min(pieces, grains);
     grains_each_ = grains / count_;
     longer_ = grains % count_;
   }
 
-  /// The fewest pieces that are at most `limit` long, a multiple of `grain`.
+  /// Makes the fewest pieces that are at most `limit` long. `limit` is a multiple of `grain`.
   static Split at_most(Range whole, int64_t limit, int64_t grain = 1) {
     return {whole, whole.size() <= limit ? 1 : divide_up(whole.size(), limit), grain};
   }
@@ -49,16 +51,16 @@ class Split {
   int64_t longer_ = 0;
 };
 
-/// A kernel's units: rectangles of each batch index's result, in row-major order. So a thread's
-/// share is a band of rows, as in the element-wise kernels before and after it.
+/// The units of work of a product: rectangles of each batch index's result, in row-major order. A
+/// thread's share is then a band of rows, as it is in the elementwise kernels before and after.
 struct Grid {
   Split rows;
   Split columns;
 
   int64_t units() const { return rows.count() * columns.count(); }
 
-  /// Calls body(batch, rows, columns), with neighbouring units joined so that they share their
-  /// work.
+  /// Calls body(batch, rows, columns) for units [begin, end). Neighbouring units are merged into
+  /// one call, so that they share the packing of their operands.
   template <class Body>
   void for_each(int64_t begin, int64_t end, const Body& body) const {
     const int64_t across = columns.count();
@@ -81,11 +83,11 @@ struct Grid {
   }
 };
 
-/// How many units to cut each batch index into, given the cost of all. Where the work is enough to
-/// go round, each thread gets as many as the others, and up to `per_thread`.
+/// Returns how many units to divide each batch index into, given the cycles that all of them take.
+/// If there is enough work, every thread gets the same number of units, up to `per_thread`.
 int64_t units_wanted(int64_t batches, int64_t cycles, int threads, int per_thread = 4);
 
-/// What matters in cutting a batch of matrix products.
+/// The facts about a batch of products that decide how it is divided.
 struct ProductWork {
   int64_t batches, m, n;
   int64_t least_rows, column_grain;
@@ -94,7 +96,8 @@ struct ProductWork {
   bool packs_a;
 };
 
-/// Finer units balance the threads better, but each reads its operands anew.
+/// Weighs finer units, which balance the threads better, against the cost of each unit reading its
+/// operands again.
 Grid choose_grid(const ProductWork& work, int threads);
 
 }  // namespace hlod::gemm

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the input elements that each of a convolution's windows covers.
+
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -11,8 +13,9 @@
 
 namespace hlod::gemm {
 
-/// Gemm's left operand, for a convolution: it points each run of each row into the input, or at
-/// zeros. Only a joined run that straddles the input's edge is copied.
+/// The left operand of a Gemm, for a convolution. It points each run of each row (see window.h)
+/// into the input, or at zeros for padding. It copies only a joined run that crosses the input's
+/// edge.
 template <class T>
 class Patches {
  public:
@@ -35,7 +38,7 @@ class Patches {
     return {begin, begin + runs.size() * piece.size()};
   }
 
-  /// Patches overlap, so little of each is new.
+  /// Patches overlap, so most of each is in cache already and nothing is prefetched.
   Matrix<T> source(Range, Range, bool) const { return {}; }
 
   void enter(int64_t slice) {
@@ -83,7 +86,8 @@ class Patches {
   static constexpr int64_t kOutside = INT64_MIN;
   alignas(64) static inline const T kZeros[kMostDepth] = {};
 
-  /// The offset in the input of a place on the dilated axis, or kOutside in a hole or the padding.
+  /// Returns the offset in the input of a position on the dilated axis, or kOutside if that is
+  /// padding or a gap.
   static int64_t locate(const Window::Axis& axis, int64_t place) {
     if (axis.input_dilation > 1) {
       if (place % axis.input_dilation != 0) return kOutside;
@@ -108,7 +112,8 @@ class Patches {
     locate_lines();
   }
 
-  /// All axes but the last are settled once for each line of output.
+  /// Works out the offsets along all axes but the last, which change only once for each line of the
+  /// output.
   void locate_lines() {
     std::fill_n(lines_, runs_, piece_.begin);
     for (int d = 0; d < rank_ - 1; ++d) {
@@ -172,7 +177,7 @@ class Patches {
   int rank_;
   Workspace<T>& workspace_;
   const T* input_ = nullptr;
-  std::vector<int64_t> position_;  ///< Of the next row, in the output.
+  std::vector<int64_t> position_;  ///< The next row's index in the output.
 
   // The current slice.
   Range piece_;

@@ -1,5 +1,8 @@
 #pragma once
 
+// The entry points of this folder: the kernels for dots and convolutions. gemm.h describes the
+// method.
+
 #include <memory>
 
 #include "runtime/abi/isa.h"
@@ -12,8 +15,8 @@ class Convolution;
 class Matmul;
 }  // namespace proto
 
-/// The units are a whole number per batch index, in batch order, so that a pipeline can run the
-/// product a few batches at a time. `threads` only guides how finely the work is cut.
+/// Each batch index is a whole number of units, in batch order, so that a pipeline can run the
+/// product a few batch indices at a time. `threads` only guides how finely the work is divided.
 std::unique_ptr<Kernel> make_matmul(const proto::Matmul& spec, Isa isa, int threads);
 
 std::unique_ptr<Kernel> make_convolution(const proto::Convolution& spec, Isa isa, int threads);

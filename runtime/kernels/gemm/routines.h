@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-// The innermost loops, which micro/ provides once per instruction set. This header holds data only:
-// an inline function compiled there for AVX-512 could be the copy that the linker gives to
-// everyone.
+// The interface of the micro-kernels, the innermost loops, which micro/ provides once for each
+// instruction set. This header must hold only data. If it had an inline function, the linker might
+// pick the copy that was compiled for AVX-512 and use it everywhere.
 
 namespace hlod::gemm {
 
@@ -14,8 +14,8 @@ inline constexpr int64_t kMostBlockBytes = 256 << 10;
 inline constexpr int kMostTileRows = 8;
 inline constexpr int kMostTileVectors = 4;
 
-/// Rows of memory that will be needed next. Tiles fetch them into L2 while they compute, `rate`
-/// cache lines every Routines::fetch_period steps of k, and leave here how far they got.
+/// Rows of memory that will be needed next. Tiles prefetch them into L2 while they compute, at
+/// `rate` cache lines for every Routines::fetch_period steps of k, and record their progress here.
 struct Fetch {
   uintptr_t at = 0;
   uintptr_t row_end = 0;
@@ -56,16 +56,16 @@ struct Matrix {
 template <class T>
 struct Routines {
   using TileFunction = void (*)(Tile<T>&);
-  /// y = x * b
+  /// Computes y = x * b.
   using VectorFunction = void (*)(const T* x, const Matrix<T>& b, T* y);
 
   int lanes;
   int tile_vectors;                 ///< The width of the widest tile.
-  int tile_rows[kMostTileVectors];  ///< The height of the tallest, by vectors - 1.
+  int tile_rows[kMostTileVectors];  ///< The greatest height, indexed by vectors - 1.
   int fetch_period;
   int64_t block_bytes;  ///< About a quarter of L2 on processors of this kind.
-  TileFunction tiles[kMostTileVectors][kMostTileRows];  ///< By vectors - 1 and rows - 1.
-  TileFunction packing_tile;  ///< The widest and tallest, which also packs its panel of b.
+  TileFunction tiles[kMostTileVectors][kMostTileRows];  ///< Indexed by vectors - 1 and rows - 1.
+  TileFunction packing_tile;  ///< The largest tile, which also packs its panel of b.
 
   /// Copies b into panels of [depth][width], and fills its last vector with zeros.
   void (*pack)(const Matrix<T>& b, int64_t width, T* panels);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Double-precision totals for matrix products with a very long contracted axis.
+
 #include <cstdint>
 #include <vector>
 
@@ -8,22 +10,22 @@ namespace hlod::gemm {
 /// The most slices of a contraction that are added up in the result itself.
 inline constexpr int64_t kMostSummedSlices = 256;
 
-/// Keeps the error of a long contraction from growing with its length. Every so often the sums in a
-/// rectangle of the result move here, where they are held as doubles, and the rectangle starts
-/// anew.
+/// Keeps the rounding error of a long contraction from growing with its length. At intervals, the
+/// partial sums in a rectangle of the result are added to doubles that are held here, and the
+/// rectangle starts again from zero.
 template <class T>
 class RunningTotals {
  public:
   RunningTotals(T* corner, int64_t row_step, int64_t rows, int64_t columns)
       : corner_(corner), row_step_(row_step), rows_(rows), columns_(columns) {}
 
-  /// Takes the rectangle's sums. The next slice must overwrite them.
+  /// Adds the rectangle's sums to the totals. The next slice must overwrite the rectangle.
   void take() {
     totals_.resize(rows_ * columns_, -0.0);
     for_each([](T& sum, double& total) { total += sum; });
   }
 
-  /// Adds all that was taken to the rectangle's last sums.
+  /// Adds the totals to the rectangle's final sums.
   void give_back() {
     if (totals_.empty()) return;
     for_each([](T& sum, double& total) { sum = static_cast<T>(total + sum); });

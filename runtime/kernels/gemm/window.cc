@@ -9,7 +9,7 @@
 namespace hlod::gemm {
 namespace {
 
-/// Shorter runs than this spend too much of their time finding their pointers.
+/// Runs shorter than this spend too much time on setting up their pointers, so they are joined.
 constexpr int64_t kLongRun = 64;
 
 Range interior_of(const Window::Axis& axis) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The geometry of a convolution's input, seen as the left matrix of a product.
+
 #include <cstdint>
 #include <vector>
 
@@ -11,9 +13,10 @@ class Convolution;
 
 namespace hlod::gemm {
 
-/// A convolution's view of its input as a matrix. Each output position is a row. A row is a list of
-/// runs, each of which is contiguous in the input: one tap's features, or, where features are few,
-/// those of all the taps along the last dimension.
+/// Each output position is one row of the matrix. A row is a list of runs, each of which is
+/// contiguous in the input. Usually a run is the features under one tap, which is one position of
+/// the filter. If there are few features, the taps along the last dimension are joined into one
+/// run.
 struct Window {
   struct Axis {
     int64_t input, kernel, output, stride, padding, input_dilation, kernel_dilation;
@@ -31,7 +34,7 @@ struct Window {
   /// Cuts a row into slices of at most `most_runs` runs, and a run into pieces of `most_length`.
   void slice(int64_t most_length, int64_t most_runs);
 
-  std::vector<Axis> axes;  ///< The batch is the first, with a kernel of one.
+  std::vector<Axis> axes;  ///< The first is the batch, with a kernel size of one.
   int64_t rows = 1;
   int64_t runs = 1;
   int64_t run_length = 1;

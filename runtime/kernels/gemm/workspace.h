@@ -1,5 +1,7 @@
 #pragma once
 
+// The per-thread memory of the matrix multiply, and the limits that its size follows from.
+
 #include <cstdint>
 #include <memory>
 
@@ -7,7 +9,7 @@
 
 namespace hlod::gemm {
 
-/// The most of the contracted axis that is summed in one go, in elements and in runs.
+/// The greatest length of a slice of the contracted axis, in elements and in runs.
 inline constexpr int64_t kMostDepth = 1024;
 inline constexpr int64_t kMostRuns = 64;
 /// How many strips of the left operand are packed, or fetched ahead, together.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lets a library kernel run a computation that the module supplies.
+
 #include <vector>
 
 #include "runtime/kernels/interpreter/registers.h"
@@ -7,10 +9,12 @@
 
 namespace hlod {
 
-/// A scalar computation that an op applies: a comparator, or a scatter's combiner.
+/// A computation on scalars that a kernel applies, such as a sort's comparator or a scatter's
+/// combiner.
 class Function {
  public:
-  /// `body` is a nest with no axes. Its loads of buffer i are argument i; its stores, the results.
+  /// `body` is a nest with no axes. A load from buffer i reads argument i, and the stores are the
+  /// results.
   Function(Nest body, Isa isa) : body_(std::move(body)), program_(body_, isa) {
     if (body_.axes() != 0 || results() == 0) {
       refuse("the executable is damaged: a scalar function has axes, or no result");
@@ -35,7 +39,8 @@ class Function {
     }
   }
 
-  /// If the whole function is one op of arguments 0 and 1, in that order.
+  /// Returns the primitive if the whole function is one op on arguments 0 and 1, in that order, or
+  /// else null.
   Primitive as_primitive() const {
     if (results() != 1) return nullptr;
     const auto& line = program_[result(0)];
@@ -44,7 +49,7 @@ class Function {
     return direct ? line.primitive : nullptr;
   }
 
-  /// -1 for a node that is no argument.
+  /// Returns -1 for a node that is not an argument.
   int argument_number(NodeId id) const {
     const Node& node = body_.nodes[id];
     return node.op == ScalarOp::load ? body_.addresses[node.value].buffer : -1;

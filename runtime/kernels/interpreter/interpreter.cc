@@ -25,7 +25,8 @@ Nest with_two_parallel_axes(Nest nest) {
   return nest;
 }
 
-/// Whether loads run through memory along the last reduced axis, more than the last parallel one.
+/// Whether the loads are more contiguous along the last reduced axis than along the last parallel
+/// one.
 bool reads_along_reduction(const Nest& nest) {
   const int parallel = nest.parallel_axes - 1;
   if (nest.extents.back() < 8) return false;
@@ -46,7 +47,7 @@ class Interpreter final : public Kernel {
  private:
   class Run;
 
-  /// The nodes that the stores and roots need, less those that are computed once per run.
+  /// Returns the nodes that the stores and roots need, except those that are computed once per run.
   std::vector<NodeId> schedule(std::span<const Store> stores, std::vector<NodeId> roots) const {
     std::vector<NodeId> order = needed_by(nest_, stores, std::move(roots));
     std::erase_if(order, [&](NodeId id) {
@@ -59,7 +60,7 @@ class Interpreter final : public Kernel {
   LaneProgram program_;
   std::vector<AxisSet> varies_;
   int64_t lanes_;
-  /// Where there are any, a tile's columns lie along the last reduced axis.
+  /// If there are any of these, a tile's columns lie along the last reduced axis.
   std::vector<std::pair<RowFold, NodeId>> row_folds_;
   std::vector<NodeId> once_, start_, step_, finish_;
 };
@@ -93,7 +94,7 @@ Interpreter::Interpreter(Nest nest, Isa isa)
   finish_ = schedule(nest_.totals, {});
 }
 
-/// One thread's way through a range of units.
+/// The state of one thread while it runs a range of units.
 class Interpreter::Run {
  public:
   Run(const Interpreter& kernel, void* const* buffers)
@@ -141,7 +142,8 @@ class Interpreter::Run {
   };
 
   void map() {
-    // The last node of a lone result is computed where it belongs, which saves a copy.
+    // If there is one result, its last node is computed straight into the output, which saves a
+    // copy.
     const std::span<const NodeId> step = kernel_.step_;
     const Store& result = nest_.stores.front();
     const Address& address = nest_.addresses[result.address];
@@ -156,7 +158,7 @@ class Interpreter::Run {
     store(nest_.stores);
   }
 
-  /// Each lane is a result of its own, and takes its values in order.
+  /// Reduces with one result in each lane, which takes its values in order.
   void reduce_lanes() {
     start_accumulators();
     do {
@@ -170,7 +172,7 @@ class Interpreter::Run {
     finish_accumulators();
   }
 
-  /// Each row of the tile folds into one result.
+  /// Reduces each row of the tile to one result.
   void fold_rows(int64_t rows) {
     const int last = nest_.axes() - 1;
     const int row_axis = nest_.parallel_axes - 1;
@@ -265,7 +267,7 @@ class Interpreter::Run {
     }
   }
 
-  /// For an address whose terms are the same throughout each row.
+  /// This serves an address whose data-dependent terms are constant along each row.
   template <class Move>
   void for_each_row(const Address& address, NodeId id, const Move& move) {
     const BlockLayout block = layout(address);
@@ -303,7 +305,7 @@ class Interpreter::Run {
     });
   }
 
-  /// Of the tile's first point, without the terms.
+  /// Returns the offset of the tile's first point, without the data-dependent terms.
   int64_t offset(const Address& address) const {
     int64_t element = address.offset;
     for (int axis = 0; axis < nest_.axes(); ++axis) element += address.strides[axis] * point_[axis];

@@ -5,13 +5,13 @@
 
 #include "runtime/kernels/interpreter/primitives.h"
 
-// The tools that primitives are made with. Everything here has internal linkage, because the files
-// that include it are compiled for different instruction sets.
+// Helpers for writing primitives. Everything here has internal linkage, because the files that
+// include it are compiled for different instruction sets.
 
 namespace hlod {
 namespace {
 
-/// A primitive that applies the stateless `Function` to lanes of `In`.
+/// Makes a primitive that applies the stateless `Function` to each element of arrays of `In`.
 template <class In, class Function>
 Primitive lanewise(Function) {
   return [](void* out, const void* a, const void* b, const void* c, int64_t count) {
@@ -30,7 +30,8 @@ Primitive lanewise(Function) {
   };
 }
 
-/// Calls `visit` with a zero of the C++ type of a real arithmetic type; gives null for any other.
+/// Calls `visit` with a zero of the matching C++ type. It returns null for a complex type, and for
+/// one that is only stored, such as bf16.
 template <class Visit>
 auto with_real_type(ElementType type, const Visit& visit) -> decltype(visit(0.0F)) {
   switch (type) {

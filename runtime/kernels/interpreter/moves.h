@@ -1,5 +1,8 @@
 #pragma once
 
+// The interpreter's loads and stores. They depend only on an element's size, which keeps the number
+// of instantiations small.
+
 #include <cstddef>
 #include <cstdint>
 
@@ -15,7 +18,8 @@ struct BlockLayout {
   }
 };
 
-/// Moves between dense lanes and memory, for one size of element.
+/// The functions that copy elements of one size between memory and the interpreter's dense
+/// registers.
 struct Moves {
   int bytes;
   void (*read)(void* lanes, const void* memory, const BlockLayout& block);
@@ -31,7 +35,7 @@ struct Moves {
   }
 };
 
-/// For elements of 1, 2, 4, 8 or 16 bytes.
+/// `bytes` must be 1, 2, 4, 8 or 16.
 const Moves& moves_of_size(int bytes);
 
 }  // namespace hlod

@@ -1,4 +1,5 @@
-// The primitives that run a lane at a time, and the choice between them and the vector ones.
+// The integer and conversion primitives that are not vectorised, and the lookup among all
+// primitives.
 
 #include "runtime/kernels/interpreter/primitives.h"
 
@@ -25,7 +26,7 @@ T integer_power(T base, T exponent) {
   return result;
 }
 
-/// Where division has no answer, these give XLA's.
+/// Division by zero and overflow give XLA's results.
 template <class T>
 Primitive integer_primitive(ScalarOp op) {
   using U = std::make_unsigned_t<T>;
@@ -57,7 +58,7 @@ Primitive small_float_conversion(ElementType input) {
   return lanewise<double>([](double x) -> Bits { return encode_small_float(kType, x); });
 }
 
-/// To or from a type that is only stored.
+/// Converts to or from a type that has no arithmetic of its own.
 Primitive storage_conversion(ElementType result, ElementType input) {
   using enum ElementType;
   if (input == s4) return lanewise<uint8_t>([](uint8_t x) -> int8_t { return ((x & 15) ^ 8) - 8; });

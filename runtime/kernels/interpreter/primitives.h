@@ -1,5 +1,8 @@
 #pragma once
 
+// Primitives are the precompiled loops that the interpreter calls, each of which applies one scalar
+// op to an array. Folds are the loops that reduce an array with one op.
+
 #include <cstdint>
 
 #include "runtime/abi/element_type.h"
@@ -8,15 +11,16 @@
 
 namespace hlod {
 
-/// One scalar op over `count` dense lanes. `out` may be an input of the same element size.
+/// Applies one scalar op to `count` contiguous elements. `out` may alias an input of the same
+/// element size.
 using Primitive = void (*)(void* out, const void* a, const void* b, const void* c, int64_t count);
 
 /// Folds each row of a dense rows x columns block into that row's total.
 using RowFold = void (*)(void* totals, const void* values, int64_t rows, int64_t columns);
 
-/// Where some runs of values belong, in elements.
+/// Where some contiguous runs of values belong in an array of totals. All numbers are in elements.
 struct Placement {
-  const int64_t* places;  ///< Of each run among the totals. One that is negative is passed over.
+  const int64_t* places;  ///< Each run's offset. A run with a negative one is skipped.
   int64_t count;
   int64_t value_step;  ///< From one run to the next.
   int64_t run;
@@ -29,9 +33,9 @@ using PlacedFold = void (*)(void* totals, const void* values, const Placement& w
 /// Rounding differs between instruction sets, so `isa` is the executable's and not the host's.
 Primitive find_primitive(Isa isa, ScalarOp op, ElementType result, ElementType input);
 
-/// Folds give the same bits on every instruction set. This one throws as find_primitive does.
+/// Folds give the same bits on every instruction set. This throws as find_primitive does.
 RowFold find_row_fold(ScalarOp op, ElementType type);
-/// Null unless the op is associative, and the processor has the type.
+/// Returns null unless the op is associative and the processor supports the type.
 PlacedFold find_placed_fold(ScalarOp op, ElementType type);
 
 }  // namespace hlod

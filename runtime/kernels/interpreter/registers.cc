@@ -5,10 +5,10 @@
 namespace hlod {
 namespace {
 
-constexpr int64_t kLaneMultiple = 64;  // Keeps every room on a cache line of its own.
+constexpr int64_t kLaneMultiple = 64;  // This starts every register on its own cache line.
 constexpr size_t kWidestElement = 16;
 
-/// One block per level of nesting, each grown as needed.
+/// A thread's stack of register memory. It has a block for each level of nesting, grown as needed.
 class Workspace {
  public:
   std::byte* push(size_t bytes) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The interpreter's registers. A register holds one node's values at many points of a nest, and
+// each point is called a lane.
+
 #include <cstddef>
 #include <vector>
 
@@ -9,14 +12,14 @@
 
 namespace hlod {
 
-/// A nest's nodes, made ready to compute on many lanes at once.
+/// A nest's nodes, each with the primitive that computes it.
 class LaneProgram {
  public:
   struct Line {
     Node node;
-    Primitive primitive;  ///< Null for a source.
+    Primitive primitive;  ///< It is null for a node without inputs.
     const Moves* moves;
-    size_t lane_offset;  ///< The bytes of one lane of all the nodes before it.
+    size_t lane_offset;  ///< The sum of the element sizes of the nodes before it.
   };
 
   LaneProgram(const Nest& nest, Isa isa);
@@ -30,8 +33,8 @@ class LaneProgram {
   size_t lane_bytes_ = 0;
 };
 
-/// The lanes of each node of a program, on one thread. Memory comes from a stack that the thread
-/// keeps, so registers are cheap to make, and must go in the reverse order.
+/// The registers of one thread. Their memory comes from a stack that the thread keeps, so they are
+/// cheap to make, and must be destroyed in the reverse order of their construction.
 class Registers {
  public:
   Registers(const LaneProgram& program, int64_t lanes);
@@ -39,13 +42,13 @@ class Registers {
   Registers& operator=(const Registers&) = delete;
   ~Registers();
 
-  /// Where the node's value is now.
+  /// Returns where the node's value is.
   void* operator[](NodeId id) const { return values_[id]; }
-  /// Says that the node's value is at `lanes`.
+  /// Records that the node's value is at `lanes`, outside its register.
   void bind(NodeId id, void* lanes) { values_[id] = lanes; }
-  /// The node's own room, which now counts as its value.
+  /// Returns the node's register, and records that its value is there.
   void* claim(NodeId id) { return values_[id] = rooms_ + program_[id].lane_offset * lanes_; }
-  /// Room for one lane-full of any type.
+  /// Returns an extra register that is wide enough for any type.
   void* spare() const { return rooms_ + program_.lane_bytes() * lanes_; }
 
   /// Computes a constant, or a node with inputs, into `out`.

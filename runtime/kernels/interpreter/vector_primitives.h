@@ -1,12 +1,13 @@
 #pragma once
 
+// The primitives that gain from wide vectors, which are compiled once for each instruction set.
+
 #include "runtime/abi/isa.h"
 #include "runtime/kernels/interpreter/primitives.h"
 
 namespace hlod {
 
-/// The primitives that gain from wide vectors, compiled once per instruction set. The functions
-/// give null for what they lack.
+/// One instruction set's lookup functions. They return null for an op or type that they lack.
 struct VectorPrimitives {
   Primitive (*primitive)(ScalarOp op, ElementType result, ElementType input);
   RowFold (*row_fold)(ScalarOp op, ElementType type);

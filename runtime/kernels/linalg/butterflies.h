@@ -4,11 +4,12 @@
 
 #include "runtime/kernels/linalg/matrix_math.h"
 
-// The passes of Stockham's self-sorting transform.
+// The passes of Stockham's self-sorting FFT.
 
 namespace hlod::fourier {
 
-/// Complex numbers with their parts apart, so that arithmetic on neighbours needs no shuffles.
+/// Complex numbers stored as separate arrays of real and imaginary parts, so that vector arithmetic
+/// needs no shuffles.
 template <class R>
 struct Planes {
   R* real;
@@ -27,7 +28,7 @@ std::complex<R> times_minus_i(std::complex<R> z) {
   return {z.imag(), -z.real()};
 }
 
-/// The transform of a few numbers, in place. `roots` are the powers of exp(-2 pi i / kRadix).
+/// Transforms kRadix numbers in place. `roots` are the powers of exp(-2 pi i / kRadix).
 template <int kRadix, class C>
 void butterfly(C (&x)[kRadix], const C (&roots)[kRadix]) {
   if constexpr (kRadix == 2) {

@@ -1,5 +1,5 @@
-// The Hermitian eigenproblem. Reflectors make the matrix real and tridiagonal, and shifted QR steps
-// then make it diagonal. Matrices are held by columns.
+// The kernel for the Hermitian eigenproblem. Householder reflectors make the matrix real and
+// tridiagonal, and shifted QR steps then make it diagonal. Matrices are column-major.
 
 #include <algorithm>
 #include <cmath>
@@ -105,7 +105,7 @@ class EigenSolver {
   void chase_bulge(int64_t first, int64_t last) {
     const W gap = (d_[last - 1] - d_[last]) / 2, square = e_[last - 1] * e_[last - 1];
     const W shift = d_[last] - square / (gap + std::copysign(std::sqrt(gap * gap + square), gap));
-    // Row i is carried from turn to turn, since long doubles are slow to store and load.
+    // Row i stays in registers between iterations, since long doubles are slow to store and load.
     W d = d_[first], e = e_[first];
     W x = d - shift, bulge = e;
     for (int64_t i = first; i < last; ++i) {
@@ -130,7 +130,7 @@ class EigenSolver {
   std::vector<int64_t> order_;
 };
 
-/// Its units are matrices.
+/// A unit of work is one matrix of the batch.
 template <class T>
 class Eigh final : public Kernel {
  public:

@@ -1,6 +1,8 @@
-// Stockham's transform where the length has only small factors. Any other length becomes a
-// convolution of such a length, by Bluestein's identity 2jk = j^2 + k^2 - (k - j)^2.
-// Vectors run across lines. A real line is a complex one of half its length, untangled.
+// The FFT kernel. A line is one sequence to transform, and vectors run across a bundle of lines.
+//
+// A length with only small prime factors uses Stockham's algorithm. Any other becomes a convolution
+// of such a length, by Bluestein's identity 2jk = j^2 + k^2 - (k - j)^2. A real line is transformed
+// as a complex one of half its length, whose halves are then separated.
 
 #include <algorithm>
 #include <bit>
@@ -23,7 +25,7 @@ namespace {
 using fourier::Planes;
 using math::times;
 
-/// Nothing if a prime factor is too large.
+/// Returns no radices if a prime factor is too large.
 std::vector<int> radices_of(int64_t length) {
   std::vector<int> radices;
   for (const int radix : {4, 2, 3, 5, 7}) {
@@ -32,7 +34,7 @@ std::vector<int> radices_of(int64_t length) {
   return length == 1 ? radices : std::vector<int>{};
 }
 
-/// A thread's lines, interleaved, and as much room again.
+/// A thread's bundle of lines, interleaved, and a second buffer of the same size.
 template <class R>
 struct Lines {
   Lines(int64_t size, int64_t most_lanes) : lanes(most_lanes) {
@@ -60,7 +62,7 @@ struct Lines {
   Planes<R> data, spare;
 };
 
-/// Its units are bundles of lines.
+/// A unit of work is a bundle of lines.
 template <class R>
 class Fft final : public Kernel {
   using C = std::complex<R>;
@@ -152,8 +154,8 @@ class Fft final : public Kernel {
     }
   }
 
-  /// Goes from the transform of a real line's pairs to the first half of its own. On conjugates,
-  /// the same sum goes back.
+  /// Turns the transform of a real line, taken as complex pairs, into the first half of its own
+  /// transform. Applied to conjugates, the same formula does the reverse.
   void untangle(Lines<R>& lines) const {
     const int64_t lanes = lines.lanes;
     const Planes<R> first = lines.data, last = first + length_ * lanes;
@@ -212,7 +214,7 @@ class Fft final : public Kernel {
   int64_t length_, inner_, lines_;
   bool inverse_, real_;
   std::vector<int> radices_;
-  int64_t size_;  ///< Of the transforms that are really done.
+  int64_t size_;  ///< The length of the Stockham transforms that are run.
   int64_t lanes_;
   /// The first run makes the tables, so that loading takes no more memory than the file does.
   mutable std::once_flag prepared_;

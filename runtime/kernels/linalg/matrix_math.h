@@ -12,7 +12,7 @@
 #include "runtime/kernels/math/wide.h"
 #include "support/error.h"
 
-// Vector arithmetic that is written once for real and complex elements.
+// The vector arithmetic of the factorisations, written once for real and complex elements.
 namespace hlod::math {
 
 template <class T>
@@ -39,13 +39,13 @@ Real<T> squared_magnitude(T x) {
   return std::real(times(conjugate(x), x));
 }
 
-/// In both parts of a complex number.
+/// Returns NaN, in both parts if T is complex.
 template <class T>
 void fill_with_nan(T* x, int64_t count) {
   std::fill_n(x, count, times(T(NAN), T(1)));
 }
 
-/// On a small matrix, a call would take longer than the sum.
+/// This is inlined because, for a small matrix, a call would take longer than the sum.
 template <bool conjugated, class T>
 [[gnu::always_inline]] inline T short_dot(const T* x, const T* y, int64_t count) {
   constexpr int kLanes = 64 / sizeof(T);
@@ -63,8 +63,8 @@ template <bool conjugated, class T>
   return total;
 }
 
-/// The sum of x * y, or of conj(x) * y. A long one is a wide sum of short ones, or its rounding
-/// error would grow with its length.
+/// Returns the sum of x * y, or of conj(x) * y. A long sum is made of short ones that are added in
+/// a wider type, so that its rounding error does not grow with its length.
 template <bool conjugated, class T>
 [[gnu::always_inline]] inline T dot(const T* x, const T* y, int64_t count) {
   constexpr int64_t kShort = 1024;

@@ -1,4 +1,5 @@
-// The QR factorisation, and the product of its reflectors. Matrices are held by columns.
+// The kernels for the QR factorisation, and for the product of its reflectors. Matrices are
+// column-major.
 
 #include <algorithm>
 #include <array>
@@ -14,7 +15,7 @@ namespace {
 
 using namespace math;
 
-/// Its units are matrices.
+/// A unit of work is one matrix of the batch.
 template <class T>
 class Qr final : public Kernel {
  public:
@@ -28,7 +29,7 @@ class Qr final : public Kernel {
     for (int64_t unit = begin; unit < end; ++unit) {
       T* a = static_cast<T*>(buffers[0]) + unit * rows_ * columns_;
       T* scales = static_cast<T*>(buffers[1]) + unit * count;
-      // A band of columns stays in cache while all the reflectors pass by.
+      // A band of columns stays in cache while all the earlier reflectors are applied to it.
       for (int64_t first = 0; first < columns_; first += kBand) {
         const int64_t last = std::min(first + kBand, columns_);
         // Scaling a column scales the same column of R, and changes no reflector.
@@ -57,7 +58,7 @@ class Qr final : public Kernel {
   int64_t rows_, columns_;
 };
 
-/// Its units are columns.
+/// A unit of work is one column of the product.
 template <class T>
 class HouseholderProduct final : public Kernel {
  public:

@@ -7,7 +7,7 @@
 #include "runtime/kernels/math/widest_vectors.h"
 
 // Householder reflectors I - scale * v * v^H, stored as LAPACK stores them: each v begins with a 1
-// that is left out. Matrices are held by columns.
+// that is left out. Matrices are column-major.
 namespace hlod::math {
 
 /// Finds the reflector whose adjoint takes `x` to a real multiple of the first axis. Leaves that

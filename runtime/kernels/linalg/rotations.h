@@ -1,5 +1,7 @@
 #pragma once
 
+// Givens rotations, which the QR steps of the eigenproblem and the SVD are made of.
+
 #include <cmath>
 #include <limits>
 
@@ -28,7 +30,7 @@ struct Rotation {
   template <class T>
   void apply(T* x, int64_t rows) const {
     using R = Real<T>;
-    const int64_t count = rows * (sizeof(T) / sizeof(R));  // The parts of a number turn alike.
+    const int64_t count = rows * (sizeof(T) / sizeof(R));  // Both parts of a number rotate alike.
     with_vectors_for(count, [x = reinterpret_cast<R*>(x), count, c = static_cast<R>(cosine),
                              s = static_cast<R>(sine)] { turn(x, x + count, c, s, count); });
   }

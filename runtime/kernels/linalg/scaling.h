@@ -1,5 +1,7 @@
 #pragma once
 
+// Scaling that lets the factorisations work over the whole range of a type.
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -44,7 +46,7 @@ class Scaling {
     if (twos_ != 0) multiply(x, count, twos_);
   }
 
-  /// For results that grow in proportion to the array.
+  /// Undoes the scaling in results that are proportional to the array.
   template <class Result>
   void undo(Result* x, int64_t count) const {
     if (twos_ != 0) multiply(x, count, -twos_);

@@ -20,8 +20,8 @@ namespace {
 
 using namespace math;
 
-/// Holds the working memory for matrices of one size. Its own matrices are held by columns, and
-/// those that it takes and gives by rows.
+/// Holds the working memory for matrices of one size. Its own matrices are column-major, and those
+/// that it takes and returns are row-major.
 template <class T>
 class SvdSolver {
   using R = Real<T>;
@@ -204,7 +204,7 @@ class SvdSolver {
   std::vector<int64_t> order_;
 };
 
-/// Its units are matrices.
+/// A unit of work is one matrix of the batch.
 template <class T>
 class Svd final : public Kernel {
  public:

@@ -1,3 +1,5 @@
+// The kernels for the Cholesky factorisation and for triangular solves.
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -13,7 +15,7 @@ namespace {
 
 using namespace math;
 
-/// Its units are matrices.
+/// A unit of work is one matrix of the batch.
 template <class T>
 class Cholesky final : public Kernel {
  public:
@@ -30,7 +32,7 @@ class Cholesky final : public Kernel {
   }
 
  private:
-  /// A band of rows stays in cache while all the rows above it pass by.
+  /// A band of this many rows stays in cache while all the rows above it are applied to it.
   static constexpr int64_t kBand = 16;
 
   bool factor(T* a) const {
@@ -56,7 +58,7 @@ class Cholesky final : public Kernel {
   int64_t n_;
 };
 
-/// Its units are panels of right-hand sides.
+/// A unit of work is a panel, which is a few columns of the right-hand side.
 template <class T>
 class TriangularSolve final : public Kernel {
  public:

@@ -33,13 +33,14 @@ std::complex<W> over_i(std::complex<W> z) {
   return {z.imag(), -z.real()};
 }
 
-/// A growth that has overflowed is still finite in truth, so it leaves an exact zero as it is.
+/// Multiplies by an exponential. One that has overflowed stands for a finite number, so an exact
+/// zero stays zero.
 template <class W>
 W grown(W growth, W x) {
   return (x == 0 ? std::copysign(W{1}, growth) : growth) * x;
 }
 
-/// Ones in the place of infinities, and zeros in the place of the rest.
+/// Replaces infinite parts with ones and the other parts with zeros, and keeps their signs.
 template <class W>
 std::complex<W> direction_of(std::complex<W> z) {
   const auto unit = [](W part) { return std::copysign(W(std::isinf(part)), part); };

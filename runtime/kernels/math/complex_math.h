@@ -1,5 +1,7 @@
 #pragma once
 
+// Elementary functions of complex numbers.
+
 #include <cmath>
 #include <complex>
 

@@ -1,13 +1,16 @@
 #pragma once
 
+// The elementary functions of the target cpu:portable.
+
 namespace hlod::math {
 
-/// The elementary functions, from nothing but IEEE arithmetic and exact operations such as ldexp.
-/// The C library's last bits depend on its version, and on whether the processor can fuse a
-/// multiply-add. These give the same bits on every host.
+/// These use nothing but IEEE arithmetic and exact operations such as ldexp, so they give the same
+/// bits on every host. The C library's last bits depend on its version, and on whether the
+/// processor can fuse a multiply-add.
 ///
-/// `W` is double or long double. Each result is within a few of W's last places, so it is nearly
-/// always correctly rounded in the type that W is the Wide of. Special values are C's.
+/// `W` is double or long double. Each result is within a few units in W's last place, so it is
+/// nearly always correct after rounding to float or double respectively. Special values are as in
+/// C.
 template <class W>
 struct Portable {
   struct Wave {

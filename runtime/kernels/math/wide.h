@@ -1,5 +1,7 @@
 #pragma once
 
+// Wider types for intermediate results.
+
 #include <complex>
 #include <type_traits>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Run-time dispatch of a loop to the best instruction set that the processor has.
+
 #include <cstdint>
 
 #include "runtime/abi/isa.h"
@@ -20,8 +22,9 @@ template <class Work>
 
 }  // namespace detail
 
-/// Runs a copy of `work`, and of all that it calls, compiled for this machine's vectors. Nothing
-/// is fused or reordered, so every copy gives the same bits. Keep `work` to inner loops.
+/// Runs a copy of `work`, and of all that it calls, that was compiled for this machine's widest
+/// vectors. Nothing is fused or reordered, so every copy gives the same bits. Each use makes
+/// several copies, so keep `work` to inner loops.
 template <class Work>
 void with_widest_vectors(const Work& work) {
   switch (host_isa()) {
@@ -31,7 +34,7 @@ void with_widest_vectors(const Work& work) {
   }
 }
 
-/// Likewise for loops over `length` elements, unless those are too short to repay the call.
+/// Does the same for loops over `length` elements, unless they are too short to repay the call.
 template <class Work>
 void with_vectors_for(int64_t length, const Work& work) {
   constexpr int64_t kShortestWide = 64;

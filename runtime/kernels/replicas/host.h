@@ -1,14 +1,17 @@
 #pragma once
 
+// Calls from a running program back into its host process, such as those of jax.debug.print.
+
 #include <cstdint>
 
 namespace hlod {
 
-/// Serves a program's calls back into the process that runs it, on the replica's own thread. The
-/// buffers are the call's operands and then its results. What it throws ends the run.
+/// Handles a program's call back into the process that runs it, on the replica's own thread. The
+/// buffers are the call's operands and then its results. An exception that it throws ends the run.
 using HostFunction = void (*)(int64_t callback, int replica, void* const* buffers);
 
-/// For the whole process, which also numbers the callbacks. Without one, such a call fails.
+/// Sets the handler for the whole process, which also chooses the numbers of the callbacks. Without
+/// a handler, a host call fails.
 void set_host_function(HostFunction function);
 
 }  // namespace hlod

@@ -1,5 +1,8 @@
 #pragma once
 
+// How replicas communicate. The compiler reduces every collective to local ops and exchanges, in
+// which replicas send each other chunks of an array.
+
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -8,16 +11,17 @@
 
 namespace hlod {
 
-/// One replica's part in an exchange of chunks, which is the one way in which replicas communicate.
+/// One replica's part in an exchange: the chunks that it sends, and those that it receives.
 struct Handover {
   /// The places of a chunk in its sender's operand and in its reader's result, in bytes.
   struct Move {
     size_t from, to;
   };
-  /// By the replica at the other end, which may be this one. Both ends list moves in one order.
+  /// The key is the replica at the other end, which may be this one. Both ends list the moves in
+  /// the same order.
   using Moves = std::map<int, std::vector<Move>>;
 
-  /// Equal for exchanges that belong together, even in different executables.
+  /// This is equal for exchanges that belong together, even in different executables.
   uint64_t signature = 0;
   size_t chunk_bytes = 0;
   Moves sends, receives;

@@ -1,4 +1,5 @@
-// The kernels whose first buffer is the Replica that runs them.
+// The kernels that need to know which replica runs them: exchange, replica-id and the state of rng.
+// Their first buffer points to the Replica.
 
 #include <unistd.h>
 
@@ -64,7 +65,8 @@ class ReplicaId final : public Kernel {
   }
 };
 
-/// Comes from the operating system, because a forked child would repeat a generator of our own.
+/// The seed comes from the operating system, because a forked child would repeat a generator of our
+/// own.
 uint64_t fresh_seed() {
   uint64_t seed = 0;
   if (::getentropy(&seed, sizeof seed) != 0) {
@@ -80,7 +82,8 @@ class RngState final : public Kernel {
   void run(void* const* buffers, int64_t, int64_t) const override {
     Replica& self = replica_of(buffers);
     if (!self.seed) self.seed = fresh_seed();
-    // An array has under 2^48 elements, so no two sites, visits or replicas share a counter.
+    // A site is one rng instruction, and a visit is one execution of it. An array has fewer than
+    // 2^48 elements, so no two sites, visits or replicas share a counter.
     const uint64_t visit = self.rng_visits[site_]++;
     const uint64_t state[] = {*self.seed, static_cast<uint64_t>(self.number) << 48,
                               visit << 25 | site_};

@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs the replicas of a program as threads of one process.
+
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -19,17 +21,17 @@ struct Replica {
   int number = 0;
   Seed seed;  ///< If the caller gave none, one is drawn when an rng op first needs it.
   Peers* peers = nullptr;
-  std::map<uint32_t, uint64_t> rng_visits;  ///< By site.
+  std::map<uint32_t, uint64_t> rng_visits;  ///< How often each rng instruction has run.
 };
 
-/// The replicas of one run, each on a thread of its own, and the hand-overs between them.
+/// The replicas of one run, each on a thread of its own, and the exchanges between them.
 class ReplicaSet final : public Peers {
  public:
   explicit ReplicaSet(int count) : count_(count), waits_(count) {}
 
-  /// Runs `work` for each replica's number, and waits for all. If one throws, or if all that are
-  /// left wait for each other, the others stop at their next hand-over and the first error is
-  /// thrown. No replica starts unless every one of them has a thread.
+  /// Runs `work` with each replica's number, and waits for all of them. If one throws, or if they
+  /// deadlock, the others stop at their next exchange and the first error is rethrown. No replica
+  /// starts unless every one of them has a thread.
   void run(const std::function<void(int)>& work);
 
   void exchange(int self, const Handover& handover, const std::byte* operand,

@@ -1,5 +1,7 @@
 #pragma once
 
+// The caller's seed for a run.
+
 #include <cstdint>
 #include <optional>
 

@@ -1,12 +1,14 @@
 #pragma once
 
+// Packing, which copies a block of the right operand into the order in which tiles read it.
+
 #include "runtime/kernels/gemm/micro/simd.h"
 #include "runtime/kernels/gemm/routines.h"
 
 namespace hlod::gemm {
 namespace {
 
-/// Reads b in the order of its memory, a few rows at a time.
+/// Reads b in memory order, a few rows at a time.
 template <class T>
 void pack_rows(const Matrix<T> b, int64_t width, T* panels) {
   constexpr int kRowsAtOnce = 8;
@@ -23,7 +25,8 @@ void pack_rows(const Matrix<T> b, int64_t width, T* panels) {
   }
 }
 
-/// Packs the rows of one vector's columns that fill whole quads, and returns how many those are.
+/// Packs one vector's width of columns, for as many rows as fill whole quads. It returns that
+/// number of rows.
 template <class T>
 int64_t transpose_columns(const T* from, int64_t step, int64_t depth, T* to, int64_t width) {
   constexpr int kQuad = 16 / sizeof(T);

@@ -1,4 +1,5 @@
-// Compiled once per instruction set, with HLOD_ROUTINES naming the table to define.
+// The table of micro-kernels. This file is compiled once for each instruction set, and
+// HLOD_ROUTINES names the table to define.
 
 #include "runtime/kernels/gemm/routines.h"
 
@@ -9,7 +10,8 @@
 namespace hlod::gemm {
 namespace {
 
-// The tallest tile of each width. Its sums, a row of b and one broadcast fill the registers.
+// These are the greatest tile heights for each width. The sums, a row of b and one broadcast
+// element of a then fill the registers.
 #if defined(__AVX512F__)
 constexpr int kTileRows[] = {8, 8, 8, 6};
 constexpr int64_t kBlockBytes = kMostBlockBytes;

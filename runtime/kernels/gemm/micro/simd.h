@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-// Everything in micro/ has internal linkage and calls nothing inline from the standard library, so
-// that no code for one instruction set can stand in for another's.
+// The vector types and operations that the micro-kernels are written with. Everything in micro/ has
+// internal linkage and calls nothing inline from the standard library, so that the linker cannot
+// substitute code for one instruction set for that of another.
 
 namespace hlod::gemm {
 namespace {
@@ -77,7 +78,8 @@ Floats load_words(const void* from, int words) {
                             _mm256_cmpgt_epi32(_mm256_set1_epi32(words), numbers));
 }
 
-/// In pieces, since a masked store takes dozens of cycles on AMD's processors.
+/// Stores the first `words` words in pieces, since a masked store takes dozens of cycles on AMD's
+/// processors.
 [[gnu::always_inline]] inline void store_words(void* to, Floats value, int words) {
   auto* at = static_cast<float*>(to);
   if (words == 8) return _mm256_storeu_ps(at, value);
@@ -145,7 +147,7 @@ template <class T, class Body>
   }
 }
 
-// A vector is made of 128-bit quads. Shuffles within a quad are the cheap ones.
+// A quad is a 128-bit part of a vector. Shuffles within a quad are the cheap ones.
 
 /// The vector whose i-th quad is at from + i * step.
 template <class T>

@@ -1,12 +1,14 @@
 #pragma once
 
+// The micro-kernel of the matrix multiply, which computes one tile of the result in registers.
+
 #include "runtime/kernels/gemm/micro/simd.h"
 #include "runtime/kernels/gemm/routines.h"
 
 namespace hlod::gemm {
 namespace {
 
-/// Some 200 cycles of the widest tile.
+/// The steps of k between prefetches, which is about 200 cycles of the widest tile.
 constexpr int kFetchPeriod = kVectorBytes == 64 ? 16 : 32;
 
 [[gnu::always_inline]] inline void advance(Fetch& fetch) {
@@ -106,12 +108,12 @@ template <class T, int Rows, int Vectors, bool Packs = false>
         }
         at += a_step;
         b += b_step;
-        asm("" : "+r"(at), "+r"(b));  // Or their final values are found again, by multiplying.
+        asm("" : "+r"(at), "+r"(b));  // This stops GCC from recomputing them by multiplying.
       } while (--steps != 0);
     }
   }
 
-  asm("" ::: "memory");  // Or the addresses of c are worked out early, and take up registers.
+  asm("" ::: "memory");  // This stops GCC from holding c's addresses in registers early.
   sums.write(tile.c, tile.c_step, tile.last_lanes, tile.accumulate);
 }
 

@@ -3,8 +3,8 @@
 #include "runtime/kernels/gemm/micro/simd.h"
 #include "runtime/kernels/gemm/routines.h"
 
-// A vector times a matrix uses each element once, so memory sets the pace. Both forms read the
-// matrix in place, as several streams at once.
+// The micro-kernels for a vector times a matrix. Each element is used once, so they are limited by
+// memory. Both read the matrix in place, as several streams at once.
 
 namespace hlod::gemm {
 namespace {
@@ -34,8 +34,9 @@ void combine_rows(const T* x, const Matrix<T>& b, T* y) {
   }
 }
 
-/// Columns are taken a quad's worth at a time, so that one transposition sums them all. Past the
-/// end the last is taken again: a column's sum never depends on its neighbours.
+/// Takes as many columns at a time as a quad has lanes, so that one transposition finishes all
+/// their sums. At the end it repeats the last column, so a column's sum never depends on its
+/// neighbours.
 template <class T>
 void dot_columns(const T* x, const Matrix<T>& matrix, T* y) {
   constexpr int kQuad = 16 / sizeof(T);
