@@ -1,5 +1,8 @@
 #pragma once
 
+// The machinery that passes share. A pass never edits a computation in place: it feeds the
+// instructions to a Builder, which applies a table of rules as it makes the new computation.
+
 #include <functional>
 #include <optional>
 #include <span>
@@ -20,22 +23,25 @@ using hlo::Shape;
 
 class Builder;
 
-/// A rewrite. `apply` gives the instruction's replacement, or nothing where it does not hold.
+/// A local rewrite. `apply` returns the instruction's replacement, or nothing if the rule does not
+/// match. The instruction's operands have been rewritten already.
 struct Rule {
   std::string_view name;
-  std::optional<Op> op;  ///< Nothing for a rule that is tried on every op.
+  std::optional<Op> op;  ///< If it is empty, the rule is tried on every op.
   std::optional<Id> (*apply)(Builder&, const Instruction&);
 };
 
-/// Makes one computation of a module. Each instruction is offered to the rules, those that rules
-/// make too, and equal instructions are made once. So one sweep reaches a fixed point.
-/// Whatever the rules, it looks through an element of a tuple and a reshape of a reshape.
+/// Builds one computation of a module. Every instruction that is added is first offered to the
+/// rules, including those that rules add, so one sweep reaches a fixed point. Equal instructions
+/// are shared, which eliminates common subexpressions.
+///
+/// Even with no rules, it folds a get-tuple-element of a tuple, and a reshape of a reshape.
 class Builder {
  public:
   Builder(hlo::Module& module, std::span<const Rule> rules) : module_(module), rules_(rules) {}
 
   hlo::Module& module() const { return module_; }
-  /// Adding an instruction ends the life of this reference.
+  /// Adding an instruction invalidates the reference that this returns.
   const Instruction& operator[](Id id) const { return computation_[id]; }
   const Shape& shape(Id id) const { return *computation_[id].shape; }
   const Shape* array(ElementType type, IntSpan dims) { return module_.shapes.array(type, dims); }
@@ -43,18 +49,18 @@ class Builder {
   /// New instructions take this origin, until the next is set.
   void set_origin(hlo::OriginId origin) { origin_ = origin; }
 
-  /// Makes room for about so many.
+  /// Reserves memory for about this many instructions.
   void reserve(size_t instructions);
 
   Id add(Instruction instruction);
   Id parameter(const Shape* shape);
   Id constant(const Shape* shape, std::string bytes);
-  /// `value` in every element. It must be exact in an f64.
+  /// Returns an array with `value`, rounded to `type`, in every element.
   Id splat(ElementType type, IntSpan dims, double value);
   Id tuple(Ids members);
   Id element(Id tuple, int64_t index);
 
-  /// An op whose result has the shape of its last operand.
+  /// Adds an op whose result has the shape of its last operand.
   Id elementwise(Op op, Ids operands);
   Id convert(Id x, ElementType type);
   Id broadcast(Id x, IntSpan dims, Ints mapped_dims = {});
@@ -64,7 +70,7 @@ class Builder {
   Id pad(Id x, Id value, Ints low, Ints high, Ints interior);
   Id reduce(Op op, Id x, double initial, Ints dims);
   Id sum(Id x, Ints dims) { return reduce(Op::add, x, 0, std::move(dims)); }
-  /// A new computation that applies `op` to two scalars.
+  /// Adds a computation that applies `op` to two scalars, for use as a reducer.
   hlo::ComputationId combiner(Op op, ElementType type);
 
   /// Appends the computation to the module. `root` is a tuple of arrays.
@@ -80,7 +86,7 @@ class Builder {
   hlo::OriginId origin_ = hlo::kNone;
 };
 
-/// Builds every computation of a flat module again, under these rules.
+/// Rebuilds every computation of a flat module (see passes.h) with these rules.
 void rewrite(hlo::Module& module, std::span<const Rule> rules);
 
 }  // namespace hlod::passes

@@ -1,5 +1,6 @@
-// Most instructions of a flat module still obey their op's shape rule. This file has the rules of
-// those that flattening changes, and checks the structure that passes.h promises.
+// The verifier for flat modules. Most of their instructions still obey their op's shape rule. This
+// file has the rules for those that flattening changes, and checks the structure that passes.h
+// promises.
 
 #include <algorithm>
 
@@ -64,7 +65,8 @@ void verify_shapes(const Check& c) {
     case Op::cholesky:
     case Op::triangular_solve:
     case Op::custom_call:
-      // One that is marked as being in its kernel's form is held to that kernel by plan::verify.
+      // Attr::index marks an op that is in the form that its kernel takes. plan::verify checks
+      // those.
       if (!c.list(Attr::index).empty()) return;
       [[fallthrough]];
     default: hlo::verify_instruction(c);

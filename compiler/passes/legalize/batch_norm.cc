@@ -1,3 +1,5 @@
+// The three batch-norm ops, expanded into sums and elementwise arithmetic.
+
 #include <bit>
 
 #include "compiler/ir/dim_lists.h"
@@ -6,8 +8,8 @@
 namespace hlod::passes {
 namespace {
 
-/// Arithmetic on a batch-norm's operands, done in f32 or wider. A per-feature value that meets a
-/// whole array is broadcast to it.
+/// Does arithmetic on a batch-norm's operands, in f32 or wider. A per-feature value is broadcast
+/// when it is combined with a whole array.
 class Norm {
  public:
   Norm(Builder& b, const Instruction& norm)
@@ -32,7 +34,7 @@ class Norm {
     return b_.elementwise(Op::rsqrt, {plus(variance, number(std::bit_cast<float>(bits)))});
   }
 
-  /// For inference and training, whose scale and offset are operands 1 and 2.
+  /// This serves inference and training, whose scale and offset are operands 1 and 2.
   Id normalised(Id centred, Id variance) {
     return plus(times(times(centred, inverse_deviation(variance)), operand(1)), operand(2));
   }

@@ -1,5 +1,5 @@
-// An op that makes an empty array is a constant, and one that reads an empty array has a result
-// that is known. This is the first rule of each pass, so that no other need think of a size of 0.
+// Removes empty arrays. An op that makes one is a constant, and an op that reads one has a known
+// result. This rule comes first in each pass, so that no other rule has to handle a size of 0.
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
-// Dots and convolutions get one type and one layout. The transposes that this adds cost nothing
-// where the planner can hand the matrix multiply strides instead.
+// Brings each dot and convolution into a canonical form, with one element type and one order of
+// dimensions. The transposes that this adds are usually free, because the matrix multiply takes
+// strides.
 
 #include <cmath>
 
@@ -51,7 +52,7 @@ struct Matrices {
   int64_t m, n, k;
 };
 
-/// `plain`, which is in the one form, on other operands.
+/// Repeats the canonical dot `plain` on other operands.
 Term product_like(Builder& b, const Instruction& plain, const Term& lhs, const Term& rhs) {
   return {b, b.add({Op::dot,
                     b.array(lhs.type(), plain.shape->dims),
@@ -59,7 +60,7 @@ Term product_like(Builder& b, const Instruction& plain, const Term& lhs, const T
                     plain.attributes})};
 }
 
-/// Whether each element is used often enough to repay a conversion for the matrix multiply.
+/// Whether each element is used often enough to repay converting it for the matrix multiply.
 bool has_reuse(const Builder& b, const Instruction& plain) {
   constexpr int64_t kShortestSide = 8;
   const IntSpan sides = IntSpan(plain.shape->dims).last(2);
@@ -82,7 +83,7 @@ double largest_magnitude(const Builder& b, Id x) {
 
 }  // namespace
 
-/// The one form is [batch..., m, k] by [batch..., k, n], with k above 1 and m or n too.
+/// The canonical dot is [batch..., m, k] by [batch..., k, n], where k > 1, and m > 1 or n > 1.
 std::optional<Id> expand_dot(Builder& b, const Instruction& dot) {
   const Matrices matrices(b, dot);
   const auto& [type, batch, lhs_order, rhs_order, m, n, k] = matrices;
@@ -100,7 +101,7 @@ std::optional<Id> expand_dot(Builder& b, const Instruction& dot) {
                                           b.broadcast(arrange(dot.operands[1], rhs_order, {n}),
                                                       dims, joined({leading, {rows + 1}}))});
   } else if (m == 1 && n == 1) {
-    // Two vectors have no reuse for a matrix multiply to find.
+    // A product of two vectors reuses no element, so a matrix multiply would gain nothing.
     result = b.sum(b.elementwise(Op::multiply, {arrange(dot.operands[0], lhs_order, {k}),
                                                 arrange(dot.operands[1], rhs_order, {k})}),
                    {rows});
@@ -122,7 +123,7 @@ std::optional<Id> expand_dot(Builder& b, const Instruction& dot) {
   return b.convert(b.reshape(result, dot.shape->dims), dot.shape->element);
 }
 
-/// Four real products, which the matrix multiply takes.
+/// The matrix multiply takes only real numbers, so a canonical complex dot becomes four real ones.
 std::optional<Id> expand_complex_dot(Builder& b, const Instruction& dot) {
   if (!is_complex(dot.shape->element) || !has_reuse(b, dot)) return std::nullopt;
   const Shape* real = b.array(component_type(dot.shape->element), dot.shape->dims);
@@ -138,7 +139,8 @@ std::optional<Id> expand_complex_dot(Builder& b, const Instruction& dot) {
   return b.add({Op::complex, dot.shape, {(rr - ii).id(), (ri + ir).id()}});
 }
 
-/// Narrow integers multiply as floats, which is exact while no sum outgrows the mantissa.
+/// A canonical dot of narrow integers is done in floats, which is exact while every sum fits in the
+/// mantissa.
 std::optional<Id> expand_integer_dot(Builder& b, const Instruction& dot) {
   constexpr double kExactInF32 = 0x1p24, kExactInF64 = 0x1p53, kMostPieces = 16;
   const ElementType type = dot.shape->element;
@@ -165,7 +167,9 @@ std::optional<Id> expand_integer_dot(Builder& b, const Instruction& dot) {
   return total.value().to(type).id();
 }
 
-/// Calling the matrix multiply costs more than a product of such matrices.
+/// For tiny matrices, calling the matrix multiply costs more than the arithmetic, so this makes the
+/// dot a multiply and a reduce. It pays only if those are fused, so it is a rule of the simplify
+/// pass.
 std::optional<Id> spell_out_small_dot(Builder& b, const Instruction& dot) {
   constexpr int64_t kLongestSide = 8;
   const Matrices matrices(b, dot);
@@ -183,8 +187,9 @@ std::optional<Id> spell_out_small_dot(Builder& b, const Instruction& dot) {
   return b.convert(b.reshape(sums, dot.shape->dims), dot.shape->element);
 }
 
-/// The one form has features last, no reversal and no batch groups. Unless it is in f32 or f64,
-/// which the library convolves, it has no padding or base dilation either.
+/// The canonical convolution has its features last, no reversal and no batch groups. The
+/// convolution kernel takes only f32 and f64, so in other types it has no padding or base dilation
+/// either.
 std::optional<Id> expand_convolution(Builder& b, const Instruction& convolution) {
   const hlo::Attributes& old = convolution.attributes;
   const ElementType type = working_type(b, convolution);

@@ -1,4 +1,5 @@
-// Reduce-window, down to the form that a nest computes: a reduction over strided elements.
+// Reduces reduce-window to the form that a loop nest computes: a reduction over strided elements,
+// with no padding or base dilation.
 
 #include <algorithm>
 
@@ -33,8 +34,9 @@ void drop_padding(hlo::Attributes& window) {
   window.set(Attr::base_dilation, Ints(rank, 1));
 }
 
-/// Padding is filled with the initial value, but XLA counts that once. Where an op could tell, the
-/// window starts from the op's identity, and the initial value joins at the end.
+/// Padding is filled with the initial value, but XLA counts that value only once. Where that
+/// changes the result, this pads with the reducer's identity instead, and applies the initial value
+/// at the end.
 std::optional<Id> expand_window_start(Builder& b, const Instruction& in) {
   const std::optional<Op> op = plan::as_plain_op(b.module().computations[in.calls[0]]);
   if (!op || (op != Op::add && op != Op::multiply && op != Op::bit_xor) ||
