@@ -144,7 +144,8 @@ Value* emit_float(llvm::IRBuilderBase& ir, Machine machine, ScalarOp op, Value* 
     case ScalarOp::less: return ir.CreateFCmpOLT(a, b);
     case ScalarOp::less_equal: return ir.CreateFCmpOLE(a, b);
     case ScalarOp::power: return emit_power(ir, machine, a, b);
-    case ScalarOp::multiply_add: return multiply_add(ir, machine, a, b, c);
+    case ScalarOp::multiply_add:
+    case ScalarOp::fused_multiply_add: return multiply_add(ir, machine, a, b, c);
     default:
       return a->getType()->getScalarType()->isFloatTy()
                  ? emit_elementary<float>(ir, machine, op, a)
@@ -278,7 +279,8 @@ bool can_emit(const Node& node, ElementType input, Machine machine) {
     case floor:
     case ceil:
     case round_away:
-    case round_even: return machine != Machine::basic_x86;
+    case round_even:
+    case fused_multiply_add: return machine != Machine::basic_x86;
     case remainder: return !is_float(node.type);
     case erf:
     case power: return node.type == ElementType::f32;

@@ -14,6 +14,11 @@ inline bool contains(IntSpan list, int64_t item) {
   return std::ranges::find(list, item) != list.end();
 }
 
+/// `item` must be in the list.
+inline int64_t position_in(IntSpan list, int64_t item) {
+  return std::ranges::find(list, item) - list.begin();
+}
+
 /// first, first + 1, ... `count` in all.
 inline Ints counting(int64_t count, int64_t first = 0) {
   Ints list(count);

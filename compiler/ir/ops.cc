@@ -12,6 +12,7 @@ using S = ScalarOp;
 
 constexpr int kN = OpInfo::kVariadic;
 constexpr int kSymmetric = elementwise | commutative;
+constexpr int kFormula = elementwise | formula;
 
 // clang-format off
 constexpr OpInfo kOps[] = {
@@ -70,7 +71,7 @@ constexpr OpInfo kOps[] = {
     {Op::add,                    "add",                    2,  kSymmetric,  same<kAny>,                  S::add},
     {Op::subtract,               "subtract",               2,  elementwise, same<kNumber>,               S::subtract},
     {Op::multiply,               "multiply",               2,  kSymmetric,  same<kAny>,                  S::multiply},
-    {Op::mulhi,                  "mulhi",                  2,  0,           same<kInteger>},
+    {Op::mulhi,                  "mulhi",                  2,  kFormula,    same<kInteger>},
     {Op::divide,                 "divide",                 2,  elementwise, same<kNumber>,               S::divide},
     {Op::remainder,              "remainder",              2,  elementwise, same<kInteger | kFloat>,     S::remainder},
     {Op::maximum,                "maximum",                2,  kSymmetric,  same<kOrdered>,              S::maximum},
@@ -87,7 +88,21 @@ constexpr OpInfo kOps[] = {
     {Op::compare,                "compare",                2,  elementwise, compare},
     {Op::select,                 "select",                 3,  elementwise, select,                      S::select},
     {Op::clamp,                  "clamp",                  3,  elementwise, clamp},
+    {Op::fma,                    "fma",                    3,  elementwise, same<kFloat>,                S::fused_multiply_add},
     {Op::map,                    "map",                    kN, 0,           map},
+
+    {Op::exp2,                   "exp2",                   1,  kFormula,    same<kInexact>},
+    {Op::log2,                   "log2",                   1,  kFormula,    same<kInexact>},
+    {Op::atan,                   "atan",                   1,  kFormula,    same<kInexact>},
+    {Op::square,                 "square",                 1,  kFormula,    same<kNumber>},
+    {Op::erfc,                   "erfc",                   1,  kFormula,    same<kFloat>},
+    {Op::erf_inv,                "erf-inv",                1,  kFormula,    same<kFloat>},
+    {Op::bessel_i1e,             "bessel-i1e",             1,  kFormula,    same<kFloat>},
+    {Op::lgamma,                 "lgamma",                 1,  kFormula,    same<kFloat>},
+    {Op::digamma,                "digamma",                1,  kFormula,    same<kFloat>},
+    {Op::polygamma,              "polygamma",              2,  kFormula,    same<kFloat>},
+    {Op::zeta,                   "zeta",                   2,  kFormula,    same<kFloat>},
+    {Op::next_after,             "next-after",             2,  kFormula,    same<kFloat>},
 
     {Op::iota,                   "iota",                   0,  0,           iota},
     {Op::broadcast,              "broadcast",              1,  view,        broadcast},
@@ -106,6 +121,7 @@ constexpr OpInfo kOps[] = {
     {Op::reduce_window,          "reduce-window",          kN, 0,           reduce_window},
     {Op::select_and_scatter,     "select-and-scatter",     3,  0,           select_and_scatter},
     {Op::dot,                    "dot",                    2,  0,           dot},
+    {Op::ragged_dot,             "ragged-dot",             3,  0,           ragged_dot},
     {Op::convolution,            "convolution",            2,  0,           convolution},
     {Op::sort,                   "sort",                   kN, 0,           sort},
     {Op::topk,                   "topk",                   1,  0,           topk},

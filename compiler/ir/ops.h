@@ -21,12 +21,14 @@ enum class Op : uint8_t {
   sinh, cosh, asinh, acosh, atanh, convert, bitcast_convert, reduce_precision,
   add, subtract, multiply, mulhi, divide, remainder, maximum, minimum, power, atan2, complex,
   bit_and, bit_or, bit_xor, shift_left, shift_right_logical, shift_right_arithmetic, compare,
-  select, clamp, map,
+  select, clamp, fma, map,
+  // Elementwise, and computed by formulas
+  exp2, log2, atan, square, erfc, erf_inv, bessel_i1e, lgamma, digamma, polygamma, zeta, next_after,
   // Data movement
   iota, broadcast, reshape, transpose, slice, reverse, dynamic_slice, gather,
   concatenate, pad, dynamic_update_slice, scatter,
   // Many elements in, one out
-  reduce, reduce_window, select_and_scatter, dot, convolution, sort, topk,
+  reduce, reduce_window, select_and_scatter, dot, ragged_dot, convolution, sort, topk,
   batch_norm_inference, batch_norm_training, batch_norm_grad,
   // Transforms and matrices
   fft, cholesky, triangular_solve,
@@ -45,6 +47,7 @@ enum Trait : uint8_t {
   commutative = 2,
   view = 4,      ///< Each result element is an element of operand 0.
   internal = 8,  ///< No reader accepts it.
+  formula = 16,  ///< It is elementwise, and the expand pass rewrites it as other elementwise ops.
 };
 
 struct Check;

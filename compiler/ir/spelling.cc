@@ -70,6 +70,13 @@ std::vector<OpSpelling> make_table() {
       {A::lhs_contracting,       list,    "lhs_contracting_dims",         "dot.lhs_contracting"},
       {A::rhs_batch,             list,    "rhs_batch_dims",               "dot.rhs_batch"},
       {A::rhs_contracting,       list,    "rhs_contracting_dims",         "dot.rhs_contracting"}});
+  spell({Op::ragged_dot}, {
+      {A::lhs_batch,             list,    "lhs_batch_dims",               "ragged_dot.dot.lhs_batch"},
+      {A::lhs_contracting,       list,    "lhs_contracting_dims",         "ragged_dot.dot.lhs_contracting"},
+      {A::rhs_batch,             list,    "rhs_batch_dims",               "ragged_dot.dot.rhs_batch"},
+      {A::rhs_contracting,       list,    "rhs_contracting_dims",         "ragged_dot.dot.rhs_contracting"},
+      {A::lhs_ragged,            list,    "lhs_ragged_dims",              "ragged_dot.lhs_ragged"},
+      {A::rhs_group,             list,    "rhs_group_dims",               "ragged_dot.rhs_group"}});
   spell({Op::reduce_window, Op::select_and_scatter, Op::convolution}, {
       {A::window_size,           window,  "window",                       "window.dims.size"},
       {A::window_stride,         window,  "window",                       "window.dims.stride"},

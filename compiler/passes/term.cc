@@ -32,14 +32,16 @@ Term Term::concatenate(const std::vector<Term>& parts, int64_t along) {
                     {{Attr::dimensions, {along}}}})};
 }
 
-Id Term::resolve(const Operand& operand) const {
-  if (operand.kind == Operand::Kind::term) return operand.id;
-  if (operand.kind == Operand::Kind::real) return b_->splat(type(), {}, operand.real);
-  const auto* bytes = reinterpret_cast<const char*>(&operand.integer);
-  if (is_integer(type()) && info(type()).bits >= 8) {
-    return b_->constant(b_->array(type(), {}), std::string(bytes, byte_size(type())));
+Term Term::resolve(const Operand& x, const Operand& other) {
+  if (x.kind == Operand::Kind::term) return {*x.builder, x.id};
+  Builder& b = *other.builder;
+  const ElementType type = b.shape(other.id).element;
+  if (x.kind == Operand::Kind::real) return {b, b.splat(type, {}, x.real)};
+  const auto* bytes = reinterpret_cast<const char*>(&x.integer);
+  if (is_integer(type) && info(type).bits >= 8) {
+    return {b, b.constant(b.array(type, {}), std::string(bytes, byte_size(type)))};
   }
-  return b_->splat(type(), {}, static_cast<double>(static_cast<int64_t>(operand.integer)));
+  return {b, b.splat(type, {}, static_cast<double>(static_cast<int64_t>(x.integer)))};
 }
 
 Id Term::apply_to_all(Op op, ElementType result, Ids operands, hlo::Attributes attributes) const {
@@ -56,18 +58,22 @@ Term Term::apply(Op op) const {
   return with(apply_to_all(op, gives_part ? component_type(type()) : type(), {id_}));
 }
 
-Term Term::apply(Op op, Operand y) const {
-  return with(apply_to_all(op, type(), {id_, resolve(y)}));
+Term Term::combine(Op op, const Operand& x, const Operand& y) {
+  const Term left = resolve(x, y), right = resolve(y, x);
+  ElementType result = left.type();
+  if (op == Op::complex) result = result == ElementType::f32 ? ElementType::c64 : ElementType::c128;
+  return left.with(left.apply_to_all(op, result, {left.id(), right.id()}));
 }
 
-Term Term::compare(hlo::Direction direction, Operand y) const {
-  return with(apply_to_all(Op::compare, ElementType::pred, {id_, resolve(y)},
-                           {{Attr::direction, {static_cast<int64_t>(direction)}}}));
+Term Term::relate(hlo::Direction direction, const Operand& x, const Operand& y) {
+  const Term left = resolve(x, y), right = resolve(y, x);
+  return left.with(left.apply_to_all(Op::compare, ElementType::pred, {left.id(), right.id()},
+                                     {{Attr::direction, {static_cast<int64_t>(direction)}}}));
 }
 
-Term Term::select(const Term& if_true, Operand if_false) const {
-  return with(
-      apply_to_all(Op::select, if_true.type(), {id_, if_true.id(), if_true.resolve(if_false)}));
+Term where(const Term& condition, Term::Operand if_true, Term::Operand if_false) {
+  const Term yes = Term::resolve(if_true, if_false), no = Term::resolve(if_false, if_true);
+  return yes.with(yes.apply_to_all(Op::select, yes.type(), {condition.id(), yes.id(), no.id()}));
 }
 
 Term Term::bitcast(ElementType to) const {
@@ -80,8 +86,7 @@ Term Term::bitcast(ElementType to) const {
 
 Term Term::conjugate() const {
   if (!is_complex(type())) return *this;
-  return with(apply_to_all(Op::complex, type(),
-                           {apply(Op::real).id(), apply(Op::imag).apply(Op::negate).id()}));
+  return apply(Op::real).apply(Op::complex, -apply(Op::imag));
 }
 
 Term Term::repeat(int64_t dim, int64_t size) const {

@@ -17,8 +17,8 @@ namespace {
 // What XLA has and hlod lacks, as opposed to what is misspelt.
 // clang-format off
 constexpr std::string_view kUnsupportedOps[] = {
-    "dynamic-reshape", "infeed", "outfeed", "ragged-all-to-all", "ragged-dot", "recv", "scaled-dot",
-    "scan", "send", "set-dimension-size", "trace", "tuple-select",
+    "dynamic-reshape", "infeed", "outfeed", "ragged-all-to-all", "recv", "scaled-dot", "scan",
+    "send", "set-dimension-size", "trace", "tuple-select",
 };
 constexpr std::pair<int64_t, std::string_view> kUnsupportedTypes[] = {
     {14, "opaque"}, {26, "s2"}, {27, "u2"}, {30, "s1"}, {31, "u1"}, {32, "f4e2m1fn"},

@@ -32,6 +32,7 @@ uint64_t integer_op(Op op, const Scalar& x, const Scalar& y) {
     case Op::count_leading_zeros: return width - std::bit_width(x.bits);
     case Op::add: return a + b;
     case Op::subtract: return a - b;
+    case Op::square:
     case Op::multiply: return x.bits * y.bits;
     case Op::mulhi: return static_cast<unsigned __int128>(a) * b >> width;
     case Op::divide: return b == 0 ? -1 : a / b;
@@ -75,6 +76,7 @@ std::optional<double> exact_float_op(Op op, double x, double y) {
     case Op::sqrt: return std::sqrt(x);
     case Op::add: return x + y;
     case Op::subtract: return x - y;
+    case Op::square:
     case Op::multiply: return x * y;
     case Op::divide: return x / y;
     case Op::remainder: return std::fmod(x, y);
@@ -93,12 +95,15 @@ Number function_of(Op op, Number x, Number y) {
     case Op::rsqrt: return one / std::sqrt(x);
     case Op::exponential: return std::exp(x);
     case Op::log: return std::log(x);
+    case Op::exp2: return std::pow(Real{2}, x);
+    case Op::log2: return std::log(x) / std::log(Real{2});
     case Op::logistic: return one / (one + std::exp(-x));
     case Op::sine: return std::sin(x);
     case Op::cosine: return std::cos(x);
     case Op::tan: return std::tan(x);
     case Op::asin: return std::asin(x);
     case Op::acos: return std::acos(x);
+    case Op::atan: return std::atan(x);
     case Op::sinh: return std::sinh(x);
     case Op::cosh: return std::cosh(x);
     case Op::tanh: return std::tanh(x);
@@ -117,6 +122,8 @@ Real float_op(Op op, Real x, Real y) {
   switch (op) {
     case Op::cbrt: return std::cbrt(x);
     case Op::erf: return std::erf(x);
+    case Op::erfc: return std::erfc(x);
+    case Op::lgamma: return std::lgamma(x);
     case Op::exponential_minus_one: return std::expm1(x);
     case Op::log_plus_one: return std::log1p(x);
     case Op::atan2: return std::atan2(x, y);
@@ -133,6 +140,7 @@ Complex complex_op(Op op, Complex x, Complex y) {
     case Op::sign: return x == Complex{} ? x : x / std::abs(x);
     case Op::add: return std::complex<double>(x) + std::complex<double>(y);
     case Op::subtract: return std::complex<double>(x) - std::complex<double>(y);
+    case Op::square:
     case Op::multiply: return {a * y.real() - b * y.imag(), a * y.imag() + b * y.real()};
     case Op::divide: return x / y;
     // These two avoid adding 1, which would lose a small operand's digits.
@@ -156,6 +164,15 @@ Scalar arithmetic(Op op, ElementType result, const Scalar& x, const Scalar& y) {
   const Real value = float_op(op, flushed(x.type, x.real()), flushed(y.type, y.real()));
   // A remainder is never rounded, so it is not flushed either.
   return rounded(result, op == Op::remainder ? value : flushed(result, value));
+}
+
+/// Narrow floats are computed in f32.
+Scalar fused_multiply_add(const Scalar& x, const Scalar& y, const Scalar& z) {
+  const auto in = [&]<class T>(T) -> Real {
+    const auto value = [](const Scalar& s) { return static_cast<T>(flushed(s.type, s.real())); };
+    return std::fma(value(x), value(y), value(z));
+  };
+  return rounded(x.type, flushed(x.type, x.type == ElementType::f64 ? in(0.0) : in(0.0F)));
 }
 
 bool compare(const hlo::Attributes& attributes, const Scalar& x, const Scalar& y) {
@@ -208,6 +225,7 @@ bool is_approximated(Op op, ElementType operand) {
     case Op::log: case Op::log_plus_one: case Op::logistic: case Op::tanh: case Op::erf:
     case Op::sine: case Op::cosine: case Op::tan: case Op::asin: case Op::acos: case Op::sinh:
     case Op::cosh: case Op::asinh: case Op::acosh: case Op::atanh: case Op::power: case Op::atan2:
+    case Op::exp2: case Op::log2: case Op::atan: case Op::erfc: case Op::lgamma:
       return is_float(component_type(operand));
     // clang-format on
     default: return false;
@@ -223,6 +241,7 @@ Scalar element_of(const hlo::Instruction& instruction, std::span<const Scalar> o
     case Op::select: return x.bits != 0 ? operands[1] : last;
     case Op::clamp:
       return arithmetic(Op::minimum, result, arithmetic(Op::maximum, result, x, operands[1]), last);
+    case Op::fma: return fused_multiply_add(x, operands[1], last);
     case Op::compare: return predicate(compare(instruction.attributes, x, last));
     case Op::convert: return converted(x, result);
     case Op::reduce_precision: return reduce_precision(instruction.attributes, x);

@@ -45,7 +45,6 @@ Arrays compute(const Step& step) {
       return {scalar_array(wrapped(ElementType::s32, size))};
     }
     case Op::custom_call: return custom_call(step);
-    case Op::mulhi: return elementwise(step);
     case Op::bitcast_convert: return bitcast_convert(step);
     case Op::map: return map(step);
     case Op::iota: return iota(step);

@@ -46,7 +46,7 @@ struct Step {
 [[noreturn]] void refuse_to_evaluate(std::string_view what);
 
 // elementwise.cc
-/// One element of the result of an op with the trait `hlo::elementwise`, or of `mulhi`.
+/// One element of the result of an op with the trait `hlo::elementwise`.
 Scalar element_of(const hlo::Instruction& instruction, std::span<const Scalar> operands);
 Arrays elementwise(const Step& step);
 Arrays map(const Step& step);

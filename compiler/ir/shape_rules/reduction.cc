@@ -1,3 +1,4 @@
+#include "compiler/ir/dim_lists.h"
 #include "compiler/ir/shape_rules/check.h"
 
 namespace hlod::hlo::rules {
@@ -24,6 +25,16 @@ void append_free_sizes(const Check& c, int operand, Attr batch, Attr contracting
   dims.insert(dims.end(), free.begin(), free.end());
 }
 
+/// The sizes of a dot's result: the batch, and then the free dimensions of each operand.
+Ints product_sizes(const Check& c) {
+  using enum Attr;
+  paired_sizes(c, lhs_contracting, rhs_contracting, "the contracting dimensions differ in size");
+  Ints dims = paired_sizes(c, lhs_batch, rhs_batch, "the batch dimensions differ in size");
+  append_free_sizes(c, 0, lhs_batch, lhs_contracting, dims);
+  append_free_sizes(c, 1, rhs_batch, rhs_contracting, dims);
+  return dims;
+}
+
 /// Checks that operands 1 to `count` hold a value for each feature, and returns their type.
 ArrayType per_feature(const Check& c, int count) {
   const Shape& x = c.array(0, kFloat);
@@ -40,12 +51,34 @@ void reduce(const Check& c) {
   c.results_are(elements, sizes_without(x.dims, c.dimensions(Attr::dimensions, x.rank())));
 }
 
-void dot(const Check& c) {
+void dot(const Check& c) { c.result_is(c.result_array().element, product_sizes(c)); }
+
+void ragged_dot(const Check& c) {
   using enum Attr;
-  paired_sizes(c, lhs_contracting, rhs_contracting, "the contracting dimensions differ in size");
-  Ints dims = paired_sizes(c, lhs_batch, rhs_batch, "the batch dimensions differ in size");
-  append_free_sizes(c, 0, lhs_batch, lhs_contracting, dims);
-  append_free_sizes(c, 1, rhs_batch, rhs_contracting, dims);
+  Ints dims = product_sizes(c);
+  const Shape &lhs = c.array(0), &rhs = c.array(1), &sizes = c.array(2, kInteger);
+  c.require(sizes.rank() > 0, "the group sizes cannot be a scalar");
+  const int64_t groups = sizes.dims.back(), ragged = c.dimension(lhs_ragged, lhs.rank());
+  const Ints &batch = c.list(lhs_batch), &summed = c.list(lhs_contracting);
+  const Ints rows = other_dims(lhs.rank(), joined({batch, summed}));
+
+  // The sizes may differ along the batch, and along the earlier dimensions of the ragged one's
+  // kind.
+  Ints outer = joined({batch, contains(summed, ragged) ? summed : rows});
+  outer.resize(position_in(outer, ragged));
+  if (sizes.rank() > 1) c.operand_is(2, sizes.element, joined({picked(lhs.dims, outer), {groups}}));
+
+  if (contains(rows, ragged)) {
+    const Ints columns =
+        other_dims(rhs.rank(), joined({c.list(rhs_batch), c.list(rhs_contracting)}));
+    const int64_t group = c.dimension(rhs_group, rhs.rank());
+    c.require(contains(columns, group), "the group dimension cannot be a batch or contracting one");
+    c.require(rhs.dims[group] == groups, "the group dimension must have a matrix for each group");
+    dims.erase(dims.end() - std::ssize(columns) + position_in(columns, group));
+  } else {
+    c.list(rhs_group, 0);
+    if (contains(summed, ragged)) dims.insert(dims.begin(), groups);
+  }
   c.result_is(c.result_array().element, dims);
 }
 

@@ -54,7 +54,8 @@ Rule iota, broadcast, reshape, transpose, slice, reverse, dynamic_slice, dynamic
 Rule gather, scatter;
 
 // reduction.cc
-Rule reduce, dot, sort, topk, batch_norm_inference, batch_norm_training, batch_norm_grad;
+Rule reduce, dot, ragged_dot, sort, topk, batch_norm_inference, batch_norm_training,
+    batch_norm_grad;
 
 // window.cc
 Rule reduce_window, select_and_scatter, convolution;

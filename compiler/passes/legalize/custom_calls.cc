@@ -1,3 +1,5 @@
+// The custom calls of compiler/ir/custom_calls.cc, expanded into plain ops.
+
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -10,7 +12,6 @@
 namespace hlod::passes {
 namespace {
 
-using hlo::Direction;
 using hlo::Target;
 
 Term normal_cdf(const Term& x) { return (x / std::numbers::sqrt2).apply(Op::erf) * 0.5 + 0.5; }
@@ -19,7 +20,7 @@ Term normal_density(const Term& x) {
   return (x * x * -0.5).apply(Op::exponential) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
-/// Each element becomes the sum, or the maximum, of its line along `axis`.
+/// These replace each element with the sum, or the maximum, of its line along `axis`.
 Term sums(const Term& x, int64_t axis) {
   return x.reduce(Op::add, 0, axis).repeat(axis, x.dims()[axis]);
 }
@@ -32,16 +33,17 @@ Term softmax(const Term& x, int64_t axis) {
   return weights / sums(weights, axis);
 }
 
-/// The first of the largest, where a NaN is larger than any number.
+/// Returns the index of the first largest element. A NaN counts as larger than any number.
 Term arg_max(Builder& b, Term x, int64_t axis, const Shape& result) {
   if (x.type() == ElementType::pred) x = x.to(ElementType::u8);
   const int64_t length = x.dims()[axis];
-  const Term is_best = x.compare(Direction::eq, maxima(x, axis)) | x.compare(Direction::ne, x);
-  const Term places = is_best.select(Term::iota(b, result.element, x.dims(), axis), length);
+  const Term is_best = (x == maxima(x, axis)) | (x != x);
+  const Term places = where(is_best, Term::iota(b, result.element, x.dims(), axis), length);
   return places.reduce(Op::minimum, static_cast<double>(length), axis).reshape(result.dims);
 }
 
-/// For each pixel along one side of the resized image, the nearest of the original's.
+/// Returns, for each pixel along one side of the resized image, the index of the nearest original
+/// one.
 Term nearest_pixels(Builder& b, const Instruction& in, int64_t original, int64_t resized) {
   const bool align_corners = in.attributes.list(Attr::config)[0] != 0;
   const bool half_pixel_centres = in.attributes.list(Attr::config)[1] != 0;
@@ -55,7 +57,8 @@ Term nearest_pixels(Builder& b, const Instruction& in, int64_t original, int64_t
       .apply(Op::minimum, original - 1);
 }
 
-/// A gather along the height and then the width. Its gradient is the scatters that mirror them.
+/// A resize is a gather along the height and another along the width. Its gradient is the two
+/// matching scatters.
 Term resize_nearest(Builder& b, const Instruction& in, Term image, bool is_gradient) {
   for (const int64_t side : {1, 2}) {
     Ints dims = image.dims();
@@ -91,7 +94,7 @@ std::optional<Id> expand_custom_call(Builder& b, const Instruction& in) {
   switch (custom_call_of(in).target) {
     case Target::host_call:
     case Target::host_effect:
-    case Target::identity: break;  // Flatten has dropped it.
+    case Target::identity: break;  // The flatten pass has removed these.
     case Target::shard: return expand_shard(b, in);
     case Target::assemble: return expand_assemble(b, in);
     case Target::qr: return expand_qr(b, in);

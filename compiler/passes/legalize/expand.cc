@@ -1,5 +1,9 @@
+// The expand pass: its table of rules, and the rules that are too small for files of their own. The
+// first rule that matches an instruction replaces it.
+
 #include <algorithm>
 
+#include "compiler/passes/legalize/formulas.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rules.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
@@ -7,7 +11,7 @@
 namespace hlod::passes {
 namespace {
 
-/// Clamp's bounds and select's predicate may be scalars.
+/// Broadcasts the scalar operands that clamp and select allow.
 Ids with_scalars_broadcast(Builder& b, const Instruction& in) {
   Ids operands = in.operands;
   for (Id& operand : operands) {
@@ -61,8 +65,8 @@ std::optional<Id> expand_scatter_indices(Builder& b, const Instruction& in) {
   return b.add(std::move(wide));
 }
 
-/// A narrow float stops growing after a few hundred terms. So where many updates are added to few
-/// elements, that is done in f32. The kernel then holds the longest such sums in f64.
+/// A sum in a narrow float stops growing after a few hundred terms. So a scatter that adds many
+/// updates to few elements is done in f32. The kernel holds the longest sums in f64.
 std::optional<Id> widen_scattered_sums(Builder& b, const Instruction& in) {
   constexpr int64_t kMostUpdates = 256, kFewestUpdatesEach = 8;
   const ElementType type = in.shape->element;
@@ -79,7 +83,7 @@ std::optional<Id> widen_scattered_sums(Builder& b, const Instruction& in) {
   return b.convert(b.add(std::move(wide)), type);
 }
 
-/// The kernel adds to an array, which starts as the initial value throughout.
+/// The kernel accumulates into an array, so the scalar initial value is broadcast to make one.
 std::optional<Id> expand_select_and_scatter(Builder& b, const Instruction& in) {
   if (b.shape(in.operands[2]).dims == in.shape->dims) return std::nullopt;
   Instruction whole = in;
@@ -87,7 +91,7 @@ std::optional<Id> expand_select_and_scatter(Builder& b, const Instruction& in) {
   return b.add(std::move(whole));
 }
 
-/// The kernel picks a few. Many are quicker to sort.
+/// The top-k kernel suits a small k. For a large one, or for 8-bit elements, this sorts instead.
 std::optional<Id> expand_topk(Builder& b, const Instruction& in) {
   const Shape& input = b.shape(in.operands[0]);
   const int64_t k = in.attributes.number(Attr::k);
@@ -143,12 +147,25 @@ constexpr Rule kExpansions[] = {
     {"dot", Op::dot, expand_dot},
     {"complex-dot", Op::dot, expand_complex_dot},
     {"integer-dot", Op::dot, expand_integer_dot},
+    {"ragged-dot", Op::ragged_dot, expand_ragged_dot},
     {"convolution", Op::convolution, expand_convolution},
     {"batch-norm-inference", Op::batch_norm_inference, expand_batch_norm_inference},
     {"batch-norm-training", Op::batch_norm_training, expand_batch_norm_training},
     {"batch-norm-grad", Op::batch_norm_grad, expand_batch_norm_grad},
     {"nibble-bitcast", Op::bitcast_convert, expand_nibble_bitcast},
     {"mulhi", Op::mulhi, expand_mulhi},
+    {"next-after", Op::next_after, expand_next_after},
+    {"exp2", Op::exp2, formulas::unary<formulas::exp2>},
+    {"log2", Op::log2, formulas::unary<formulas::log2>},
+    {"atan", Op::atan, formulas::unary<formulas::atan>},
+    {"square", Op::square, formulas::unary<formulas::square>},
+    {"erfc", Op::erfc, formulas::unary<formulas::erfc>},
+    {"erf-inv", Op::erf_inv, formulas::unary<formulas::erf_inv>},
+    {"bessel-i1e", Op::bessel_i1e, formulas::unary<formulas::bessel_i1e>},
+    {"lgamma", Op::lgamma, formulas::unary<formulas::lgamma>},
+    {"digamma", Op::digamma, formulas::unary<formulas::digamma>},
+    {"polygamma", Op::polygamma, formulas::binary<formulas::polygamma>},
+    {"zeta", Op::zeta, formulas::binary<formulas::zeta>},
     {"fft", Op::fft, expand_fft},
     {"cholesky", Op::cholesky, expand_cholesky},
     {"triangular-solve", Op::triangular_solve, expand_triangular_solve},

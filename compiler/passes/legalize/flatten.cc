@@ -1,3 +1,5 @@
+// The flatten pass. passes.h describes the flat module that it makes.
+
 #include <algorithm>
 #include <map>
 #include <unordered_map>
@@ -11,7 +13,8 @@
 namespace hlod::passes {
 namespace {
 
-/// It recurses over calls, whose depth and inlined size the verifier has bounded.
+/// The flattener recurses over calls. That is safe because the verifier has bounded their depth and
+/// their inlined size.
 class Flattener {
  public:
   explicit Flattener(hlo::Module& module)
@@ -22,14 +25,14 @@ class Flattener {
   void run() { flatten(static_cast<hlo::ComputationId>(old_.size() - 1), Use::entry); }
 
  private:
-  /// A value as the arrays in it.
+  /// The arrays that make up a value, depth first.
   using Leaves = Ids;
 
   enum class Use {
     entry,
-    applied,  ///< To single elements, so it cannot branch.
-    block,    ///< Of a loop or branch without effects.
-    // Those of one with effects take a turn as their last parameter.
+    applied,  ///< A reducer or the like. It runs on scalars, and cannot branch.
+    block,    ///< The body, condition or branch of an op without side effects.
+    // With side effects, these take the effect token as their last parameter.
     ordered_block,
     ordered_condition,
   };
@@ -37,7 +40,7 @@ class Flattener {
   hlo::ComputationId flatten(hlo::ComputationId id, Use use) {
     if (const auto done = flattened_.find({id, use}); done != flattened_.end()) return done->second;
     const Use callers_use = std::exchange(use_, use);
-    const Id callers_turn = std::exchange(turn_, hlo::kNone);
+    const Id callers_token = std::exchange(token_, hlo::kNone);
     const hlo::Computation& old = old_[id];
     const int64_t first_site = sites_;
     Builder builder(module_, {});
@@ -50,19 +53,20 @@ class Flattener {
       }
     }
     const bool is_ordered = use == Use::ordered_block || use == Use::ordered_condition;
-    if (is_ordered) turn_ = builder.parameter(builder.array(ElementType::pred, {}));
-    if (effects_[id].empty()) turn_ = hlo::kNone;
+    if (is_ordered) token_ = builder.parameter(builder.array(ElementType::pred, {}));
+    if (effects_[id].empty()) token_ = hlo::kNone;
     Leaves results = inline_into(builder, old, std::move(arguments));
-    if (use == Use::ordered_condition && turn_ != hlo::kNone) {
-      results[0] = builder.elementwise(Op::bit_and, {results[0], turn_});
-    } else if (use == Use::ordered_block || turn_ != hlo::kNone) {
-      results.push_back(turn(builder));
+    if (use == Use::ordered_condition && token_ != hlo::kNone) {
+      results[0] = builder.elementwise(Op::bit_and, {results[0], token_});
+    } else if (use == Use::ordered_block || token_ != hlo::kNone) {
+      results.push_back(token(builder));
     }
     const hlo::ComputationId flat = builder.finish(builder.tuple(std::move(results)));
-    // Each caller gets its own sites, so that two equal loops do not draw equal numbers.
+    // A site numbers one rng op. Each caller gets its own copy of a computation that has any, so
+    // that two equal loops do not draw equal numbers.
     if (sites_ == first_site) flattened_[{id, use}] = flat;
     use_ = callers_use;
-    turn_ = callers_turn;
+    token_ = callers_token;
     return flat;
   }
 
@@ -106,7 +110,7 @@ class Flattener {
       case Op::after_all:
       case Op::domain: return inputs;
       case Op::opt_barrier:
-        // Single elements hold no memory, so there a barrier has nothing to save.
+        // A barrier exists to save memory, and a computation on scalars uses none.
         if (use_ == Use::applied || inputs.empty()) return inputs;
         break;
       case Op::get_dimension_size: {
@@ -127,7 +131,8 @@ class Flattener {
     const hlo::Target target = custom_call_of(call).target;
     if (target == hlo::Target::identity) return inputs;
     if (is_host_call(call)) return call_host(builder, call, std::move(inputs));
-    // Only here does a sharded program keep an array in its tiles, and so communicate nothing.
+    // An array that is assembled and then cut into the same tiles again can stay in its tiles,
+    // which needs no communication.
     if (target == hlo::Target::shard) {
       const Instruction& whole = builder[inputs[0]];
       if (whole.op == Op::custom_call && custom_call_of(whole).target == hlo::Target::assemble &&
@@ -143,28 +148,29 @@ class Flattener {
       refuse("{}: a computation on single elements cannot call the host", describe(module_, call));
     }
     const bool has_effect = custom_call_of(call).target == hlo::Target::host_effect;
-    inputs.insert(inputs.begin(), has_effect ? turn(builder) : any_turn(builder));
+    inputs.insert(inputs.begin(), has_effect ? token(builder) : new_token(builder));
     call.shape = module_.shapes.tuple({&builder.shape(inputs[0]), call.shape});
     const Leaves results = emit(builder, call, std::move(inputs));
-    if (has_effect) turn_ = results[0];
+    if (has_effect) token_ = results[0];
     return {results.begin() + 1, results.end()};
   }
 
-  /// Every turn is true.
-  static Id any_turn(Builder& builder) { return builder.splat(ElementType::pred, {}, 1); }
-  Id turn(Builder& builder) const { return turn_ == hlo::kNone ? any_turn(builder) : turn_; }
+  /// A token's value is always true. Only the dependency on it matters.
+  static Id new_token(Builder& builder) { return builder.splat(ElementType::pred, {}, 1); }
+  Id token(Builder& builder) const { return token_ == hlo::kNone ? new_token(builder) : token_; }
 
-  /// Passes the turn into a loop or branch, as each block's last parameter, and takes it back.
+  /// Passes the token into a loop or conditional as each computation's last parameter, and takes it
+  /// back from the results.
   Leaves emit_ordered(Builder& builder, Instruction control, const std::vector<Leaves>& values) {
     Leaves inputs;
     for (const Id operand : control.operands) {
       const bool is_selector = control.op == Op::conditional && inputs.empty();
       inputs.insert(inputs.end(), values[operand].begin(), values[operand].end());
-      if (!is_selector) inputs.push_back(turn(builder));
+      if (!is_selector) inputs.push_back(token(builder));
     }
     control.shape = module_.shapes.tuple({control.shape, &builder.shape(inputs.back())});
     Leaves results = emit(builder, control, std::move(inputs));
-    turn_ = results.back();
+    token_ = results.back();
     results.pop_back();
     return results;
   }
@@ -180,7 +186,7 @@ class Flattener {
     return caller.op == Op::while_loop && number == 0 ? Use::ordered_condition : Use::ordered_block;
   }
 
-  /// Computes every branch, and keeps the results of one.
+  /// Computes every branch of a conditional, and selects the results of the one that is taken.
   Leaves select_branch(Builder& builder, const Instruction& conditional,
                        const std::vector<Leaves>& values) {
     const auto branch = [&](size_t i) {
@@ -190,17 +196,16 @@ class Flattener {
     const Term selector(builder, values[conditional.operands[0]][0]);
     Leaves results = branch(conditional.calls.size() - 1);
     for (size_t i = 0; i + 1 < conditional.calls.size(); ++i) {
-      const Term taken =
-          selector.type() == ElementType::pred ? selector : selector.compare(hlo::Direction::eq, i);
+      const Term taken = selector.type() == ElementType::pred ? selector : selector == i;
       const Leaves own = branch(i);
       for (size_t r = 0; r < own.size(); ++r) {
-        results[r] = taken.select({builder, own[r]}, Term(builder, results[r])).id();
+        results[r] = where(taken, Term(builder, own[r]), Term(builder, results[r])).id();
       }
     }
     return results;
   }
 
-  /// Floats enter a reduction or scatter in the precision of its results.
+  /// Converts the floats that enter a reduction or scatter to the precision of the op's results.
   static void match_precision(Builder& builder, const Instruction& old, Leaves& inputs) {
     const std::vector<const Shape*> results = leaves(old.shape);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -233,7 +238,7 @@ class Flattener {
     return results;
   }
 
-  /// Where each member's arrays begin among a tuple's, and where the last ends.
+  /// Returns where each member's arrays begin among the tuple's leaves, and where the last ends.
   const Ints& leaf_starts(const Shape* tuple) {
     Ints& starts = leaf_starts_[tuple];
     if (starts.empty()) {
@@ -250,7 +255,7 @@ class Flattener {
   std::vector<hlo::Computation> old_;
   std::map<std::pair<hlo::ComputationId, Use>, hlo::ComputationId> flattened_;
   Use use_ = Use::entry;
-  Id turn_ = hlo::kNone;  ///< What the next effect waits for, if anything.
+  Id token_ = hlo::kNone;  ///< What the next side effect waits for, if anything.
   std::unordered_map<const Shape*, Ints> leaf_starts_;
   int64_t sites_ = 0;
 };

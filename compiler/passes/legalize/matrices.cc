@@ -1,5 +1,6 @@
-// Transforms and factorisations each have a kernel for one form, described in executable.proto.
-// An instruction in that form is marked by Attr::index.
+// FFTs and matrix factorisations. Each has a kernel that takes one form of the op, which
+// proto/executable.proto describes. The rules here rewrite every other form into that one, and set
+// Attr::index to mark an instruction that is already in it.
 
 #include <array>
 #include <cmath>
@@ -14,7 +15,7 @@ namespace {
 
 bool is_plain(const Instruction& in) { return !in.attributes.list(Attr::index).empty(); }
 
-/// The same op, marked as being in its kernel's form.
+/// Adds the same op on other operands, marked as being in its kernel's form.
 Id plain(Builder& b, const Instruction& in, const Shape* shape, Ids operands) {
   return b.add({in.op,
                 shape,
@@ -24,7 +25,7 @@ Id plain(Builder& b, const Instruction& in, const Shape* shape, Ids operands) {
                  {Attr::unit_diagonal, in.attributes.list(Attr::unit_diagonal)}}});
 }
 
-/// A transform of the one dimension Attr::index. A real one's length is even.
+/// Adds an FFT along one dimension, which Attr::index holds. A real FFT must have an even length.
 Term transform(Builder& b, const Term& x, int64_t dim, hlo::FftType type, int64_t length,
                const Shape* result) {
   return {b, b.add({Op::fft,
@@ -45,8 +46,9 @@ Term operand(Builder& b, const Instruction& in, int number) {
   return Term(b, in.operands[number]).widened();
 }
 
-/// The kernels for triangles work on one thread and a row at a time, so a large problem is cut in
-/// two, with a matrix product between the halves. Gives the first half's size, or 0.
+/// The Cholesky and triangular-solve kernels work a row at a time on one thread. So a large problem
+/// is cut in two, with a matrix product between the halves. This returns the first half's size, or
+/// 0 if the matrix should stay whole.
 int64_t first_half(const Term& a) {
   constexpr int64_t kLargestWhole = 96, kGrain = 32;
   const int64_t size = a.dims().back();
@@ -54,7 +56,7 @@ int64_t first_half(const Term& a) {
                                                        : (size / 2 + kGrain - 1) / kGrain * kGrain;
 }
 
-/// The blocks of a square matrix that is cut at `half`, on and below the diagonal.
+/// Cuts a square matrix at `half`, and returns the three blocks on and below the diagonal.
 std::array<Term, 3> lower_blocks(const Term& a, int64_t half) {
   const int64_t rows = a.rank() - 2, size = a.dims().back();
   const Term bottom = a.slice(rows, half, size);
@@ -75,7 +77,7 @@ Term matrix_product(Builder& b, const Term& x, const Term& y) {
                      {Attr::rhs_contracting, {rows}}}})};
 }
 
-/// a^-1 x, for the lower triangle of a.
+/// Returns a^-1 x, reading only the lower triangle of a.
 Term solved(Builder& b, const Term& a, const Term& x, int64_t unit_diagonal) {
   const int64_t half = x.dims().back() < 8 ? 0 : first_half(a);
   if (half == 0) {
@@ -89,7 +91,7 @@ Term solved(Builder& b, const Term& a, const Term& x, int64_t unit_diagonal) {
   return Term::concatenate({top, solved(b, second, rest, unit_diagonal)}, rows);
 }
 
-/// A failure leaves NaN in the last element, at least.
+/// Returns the lower Cholesky factor. If there is none, at least the last element is NaN.
 Term factored(Builder& b, const Term& a) {
   const int64_t half = first_half(a);
   if (half == 0) return {b, plain(b, {Op::cholesky}, &b.shape(a.id()), {a.id()})};
@@ -103,7 +105,7 @@ Term factored(Builder& b, const Term& a) {
                            rows);
 }
 
-/// For a kernel that gives matrices by their columns, and a vector with each.
+/// Calls a kernel that returns a column-major matrix and a vector, as those of QR and eigh do.
 Id matrix_and_vector(Builder& b, const Instruction& in, const Term& columns) {
   const Shape& vector = *in.shape->members[1];
   const Shape* shape = b.module().shapes.tuple(
@@ -129,12 +131,12 @@ Id custom_call(Builder& b, hlo::Target target, const Shape* shape, Ids operands)
                 {{Attr::target, {custom_call_number(target)}}}});
 }
 
-/// The batch's dimensions, and then the length of a diagonal, for matrices that are not wide.
+/// Returns the batch dimensions and then the length of the diagonal. The matrices must not be wide.
 Ints diagonal_dims(const Term& a) {
   return picked(a.dims(), other_dims(a.rank(), Ints{a.rank() - 2}));
 }
 
-/// The singular values of a square matrix. If `in` asks for vectors, U and V' follow them.
+/// Returns the singular values of a square matrix, and then U and V' if `in` asks for them.
 std::vector<Term> square_svd(Builder& b, const Instruction& in, const Term& a) {
   const Shape* values = b.array(component_type(a.type()), diagonal_dims(a));
   if (in.shape->is_array()) return {{b, plain(b, in, values, {a.id()})}};
@@ -143,8 +145,8 @@ std::vector<Term> square_svd(Builder& b, const Instruction& in, const Term& a) {
   return {{b, b.element(all, 0)}, {b, b.element(all, 1)}, {b, b.element(all, 2)}};
 }
 
-/// Likewise for a tall matrix, whose U is to have `u_columns`. If a = Q R and R = U S V', then
-/// a = (Q U) S V'. A full U ends with the columns of Q that a does not span.
+/// Does the same for a tall matrix, and gives U `u_columns` columns. If a = Q R and R = U S V',
+/// then a = (Q U) S V'. A full U ends with the columns of Q that a does not span.
 std::vector<Term> tall_svd(Builder& b, const Instruction& in, const Term& a, int64_t u_columns) {
   const int64_t rows = a.rank() - 2, n = a.dims().back();
   const Shape* both =
@@ -153,7 +155,7 @@ std::vector<Term> tall_svd(Builder& b, const Instruction& in, const Term& a, int
   const Term reflectors(b, b.element(qr, 0));
   const Term top = reflectors.slice(rows, 0, n);
   std::vector<Term> parts =
-      square_svd(b, in, row_to_column(b, hlo::Direction::le, top.dims()).select(top, 0));
+      square_svd(b, in, where(row_to_column(b, hlo::Direction::le, top.dims()), top, 0));
   if (parts.size() == 1) return parts;
   const Id padded = reflectors.pad(rows + 1, 0, u_columns - n, b.splat(a.type(), {}, 0)).id();
   const Term q(b, custom_call(b, hlo::Target::householder_product, &b.shape(padded),
@@ -201,13 +203,14 @@ std::optional<Id> expand_cholesky(Builder& b, const Instruction& in) {
   if (first_half(factor) > 0) {
     const int64_t rows = factor.rank() - 2, size = factor.dims().back();
     const Term last = factor.at(rows + 1, size - 1).at(rows, size - 1);
-    const Term succeeded = last.compare(hlo::Direction::eq, last);
-    factor = succeeded.repeat(rows, size).repeat(rows, size).select(factor, double{NAN});
+    const Term succeeded = last == last;
+    factor = where(succeeded.repeat(rows, size).repeat(rows, size), factor, double{NAN});
   }
   return as_lower(factor).to(in.shape->element).id();
 }
 
-/// x a = y is a' x' = y', and an upper triangle is a lower one with its order reversed.
+/// The kernel solves from the left with a lower triangle. But x a = y is a' x' = y', and an upper
+/// triangle becomes a lower one when its rows and columns are reversed.
 std::optional<Id> expand_triangular_solve(Builder& b, const Instruction& in) {
   if (is_plain(in)) return std::nullopt;
   const auto transpose = static_cast<hlo::Transpose>(in.attributes.number(Attr::transpose));

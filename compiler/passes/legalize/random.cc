@@ -1,5 +1,6 @@
-// Counter-based generators (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3") are
-// plain integer arithmetic. How counters map to elements is XLA's choice, so that bits agree.
+// The random-number ops. Threefry and Philox are counter-based generators (Salmon et al., "Parallel
+// random numbers: as easy as 1, 2, 3"), so they expand into plain integer arithmetic. Counters are
+// assigned to elements as in XLA, so that rng-bit-generator gives the same bits.
 
 #include <algorithm>
 #include <array>
@@ -65,7 +66,8 @@ struct Draw {
 };
 
 Draw threefry(Builder& b, const Term& state, ElementType word, const Ints& dims) {
-  // For u32, a block serves two neighbours along the first even dimension, or else the longest.
+  // Each counter yields two u32s. They go to neighbours along the first dimension of even size, or
+  // else along the longest.
   Ints blocks = dims.empty() ? Ints{1} : dims;
   auto paired = std::ranges::find_if(blocks, [](int64_t size) { return size % 2 == 0; });
   if (paired == blocks.end()) paired = std::ranges::max_element(blocks);
@@ -107,7 +109,7 @@ Term state_of_site(Builder& b, const Instruction& in) {
                     {{Attr::index, in.attributes.list(Attr::index)}}})};
 }
 
-/// Evenly spaced values in [0, 1), in f32 or f64.
+/// Draws f32 or f64 values uniformly from [0, 1).
 Term unit_interval(Builder& b, const Term& state, ElementType type, const Ints& dims) {
   const int digits = info(type).mantissa_bits + 1;
   const Term words = philox(b, state, unsigned_of_size(byte_size(type)), dims).words;
@@ -149,7 +151,7 @@ std::optional<Id> expand_rng(Builder& b, const Instruction& in) {
   };
   // Rounding can reach the upper bound, which is not in the range.
   const Term value = uniform().to(type);
-  return ((value < second) & (first < second)).select(value, first).id();
+  return where((value < second) & (first < second), value, first).id();
 }
 
 std::optional<Id> expand_rng_get_and_update_state(Builder& b, const Instruction& in) {

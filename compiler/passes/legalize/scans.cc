@@ -1,5 +1,6 @@
-// Frameworks write a running total as a window as long as its axis, which taken literally costs
-// n^2. Here it is running totals within short blocks, plus those of the blocks' totals: n in all.
+// Frameworks write a scan, such as a cumulative sum, as a reduce-window whose window is as long as
+// the axis. Taken literally, that costs n^2. This rule scans short blocks, scans the totals of the
+// blocks recursively, and combines the two, which takes linear time.
 
 #include "compiler/ir/dim_lists.h"
 #include "compiler/passes/rules.h"
@@ -41,7 +42,7 @@ std::optional<Scan> as_long_scan(const Instruction& in, const Ints& dims) {
   return std::nullopt;
 }
 
-/// `in` again, as a scan of other arrays.
+/// Repeats the reduce-window `in` as a scan of other arrays.
 std::vector<Term> scanned(Builder& b, Instruction in, const std::vector<Term>& arrays, Scan scan) {
   std::vector<const Shape*> shapes;
   for (const Term& array : arrays) {
@@ -59,6 +60,15 @@ std::vector<Term> scanned(Builder& b, Instruction in, const std::vector<Term>& a
 }
 
 }  // namespace
+
+Id running_sums(Builder& b, Id x, int64_t dim) {
+  const Shape& shape = b.shape(x);
+  return b.add({Op::reduce_window,
+                &shape,
+                {x, b.splat(shape.element, {}, 0)},
+                window_of({dim, false}, shape.dims),
+                {b.combiner(Op::add, shape.element)}});
+}
 
 std::optional<Id> expand_scan(Builder& b, const Instruction& in) {
   const Ints& dims = b.shape(in.operands[0]).dims;
@@ -82,7 +92,7 @@ std::optional<Id> expand_scan(Builder& b, const Instruction& in) {
   for (const Term& x : inner) totals.push_back(x.at(dim + 1, backward ? 0 : kBlock - 1));
   totals = scanned(b, in, totals, *scan);
 
-  // Each block takes the total of those before it.
+  // Each block is combined with the total of the blocks before it.
   Ids arguments(2 * count);
   const int64_t shift = backward ? -1 : 1;
   for (size_t i = 0; i < count; ++i) {

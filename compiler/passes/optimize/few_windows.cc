@@ -31,7 +31,7 @@ Id update_one_window(Builder& b, Id target, const Term& update, const Term& inde
                            operands,
                            {{Attr::slice_sizes, window}}}));
   const Term combined(b, apply_to_arrays(b, combine, {old.id(), update.id()}).front());
-  operands.insert(operands.begin() + 1, fits.select(combined, old).id());
+  operands.insert(operands.begin() + 1, where(fits, combined, old).id());
   return b.add({Op::dynamic_update_slice, &whole, std::move(operands)});
 }
 

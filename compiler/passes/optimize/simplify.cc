@@ -51,7 +51,8 @@ std::optional<Id> uniform_constant(Builder& b, const Instruction& in) {
 
 /// Only scalars are folded, so the cost is bounded and no broadcast is ever expanded.
 std::optional<Id> fold_scalars(Builder& b, const Instruction& in) {
-  if (!is_elementwise(b, in) || in.shape->rank() != 0) return std::nullopt;
+  if (!is_elementwise(b, in) || has(in.op, hlo::formula) || in.shape->rank() != 0)
+    return std::nullopt;
   // The last bit of such a function depends on the target, whose code this host may not even run.
   const std::optional<ScalarOp> op = info(in.op).scalar;
   if (op && is_transcendental(*op) && !is_integer(in.shape->element)) return std::nullopt;

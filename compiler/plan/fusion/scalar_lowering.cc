@@ -98,7 +98,8 @@ NodeId lower_arithmetic(NestBuilder& b, ScalarOp op, std::span<const NodeId> ope
   if (op == ScalarOp::bit_not && type == ElementType::pred) {
     return b.apply_with(ScalarOp::bit_xor, x, 1);
   }
-  return b.apply(scalar_op_for(op, type), x, operands.size() > 1 ? b.widen(operands[1]) : 0);
+  const NodeId y = operands.size() > 1 ? b.widen(operands[1]) : 0;
+  return b.apply(scalar_op_for(op, type), x, y, operands.size() > 2 ? b.widen(operands[2]) : 0);
 }
 
 /// The bytes of a node that depends on constants alone.

@@ -12,8 +12,9 @@
 namespace hlod {
 namespace {
 
-/// The x87 unit flushes no denormal. And some of the C library's functions find one by its bits and
-/// then scale it, which goes wrong when the processor reads it as zero.
+/// Flushes a denormal to zero by hand. The x87 unit does not flush, and some C library functions
+/// detect a denormal by its bits and then scale it, which goes wrong if the processor reads it as
+/// zero.
 template <class T>
 T flushed(T x) {
   return std::abs(x) < std::numeric_limits<T>::min() ? std::copysign(T{0}, x) : x;
@@ -69,7 +70,7 @@ Primitive computed_quickest() {
 /// Smith's formula, which unlike the textbook's rounds a quotient of two real numbers correctly.
 std::complex<double> smith_quotient(std::complex<double> a, std::complex<double> b) {
   if (b == 0.0) return math::ComplexMath<double>::divide(a, b);
-  if (std::abs(b.real()) < std::abs(b.imag())) {  // Both are turned by a right angle.
+  if (std::abs(b.real()) < std::abs(b.imag())) {  // Multiplying both by -i keeps the quotient.
     a = {a.imag(), -a.real()};
     b = {b.imag(), -b.real()};
   }
@@ -105,6 +106,9 @@ Primitive own_real(ScalarOp op) {
     case ScalarOp::round_away: return lanewise<T>([](T x) { return std::round(x); });
     case ScalarOp::round_even: return lanewise<T>([](T x) { return std::nearbyint(x); });
     case ScalarOp::remainder: return lanewise<T>([](T a, T b) { return std::fmod(a, b); });
+    case ScalarOp::fused_multiply_add:
+      return lanewise<T>(
+          [](T a, T b, T c) { return flushed(std::fma(flushed(a), flushed(b), flushed(c))); });
     case ScalarOp::complex: return lanewise<T>([](T a, T b) { return std::complex<T>(a, b); });
     case ScalarOp::cbrt: return computed_wide<T, Math::cbrt>();
     case ScalarOp::erf: return computed_wide<T, Math::erf>();

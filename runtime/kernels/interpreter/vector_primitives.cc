@@ -1,5 +1,5 @@
-// Compiled once per instruction set. It calls builtins rather than the standard library's inline
-// functions, whose AVX-512 copies the linker might otherwise hand to everyone.
+// This file is compiled once for each instruction set. It calls builtins instead of the standard
+// library's inline functions, or else the linker might use the AVX-512 copies of those everywhere.
 
 #include "runtime/kernels/interpreter/vector_primitives.h"
 
@@ -41,7 +41,7 @@ T square_root(T x) {
   return sizeof(T) == 4 ? __builtin_sqrtf(x) : __builtin_sqrt(x);
 }
 
-/// A NaN wins, and +0 is above -0.
+/// Returns the maximum or minimum. It is NaN if either operand is, and +0 counts as above -0.
 template <class T, bool kMaximum>
 T extreme(T a, T b) {
   const T one = (kMaximum ? b < a : a < b) ? a : b;
@@ -80,7 +80,8 @@ auto with_monoid(ScalarOp op, const Use& use) {
   return decltype(use(add)){};
 }
 
-/// A huge angle passes through the first loop as it is, and the C library then takes it.
+/// Computes a sine or cosine. The vector loop leaves a huge angle unchanged, and a second loop
+/// gives it to the C library.
 template <class T, bool kSine>
 void wave(void* out, const void* in, const void*, const void*, int64_t count) {
   constexpr T kLimit = kLargestAngle<T>;
@@ -132,6 +133,7 @@ Primitive float_primitive(ScalarOp op) {
 #ifdef __FMA__
     case ScalarOp::sin: return wave<T, true>;
     case ScalarOp::cos: return wave<T, false>;
+    case ScalarOp::fused_multiply_add: return float_primitive<T>(ScalarOp::multiply_add);
 #endif
     case ScalarOp::floor:
       return lanewise<T>(

@@ -105,6 +105,10 @@ const std::vector<Example> kExamples = {
 
     {"s32[] get-dimension-size(m), dimensions={1}", {{"{1}", "{2}", "rank 2"}}},
     {"s32[4] mulhi(n, n)", {}},
+    {"f32[4] zeta(v, v)", {{"v, v", "z, z", "cannot have c64"}}},
+    {"f32[4] ragged-dot(m, m, n), lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0}",
+     {{"m, n", "m, v", "cannot have f32"}, {"m, n", "m, i", "cannot be a scalar"}, {"m, n", "m, rows", "should be s32[1]"}, {"group_dims={0}", "group_dims={1}", "batch or contracting"}, {"ragged_dims={0}", "ragged_dims={}", "length 1"}}},
+    {"f32[4,4,4] ragged-dot(m, m, n), lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={1}", {{"ragged_dims={1}", "ragged_dims={1}, rhs_group_dims={0}", "length 0"}}},
     {"c64[4,4] fft(m), fft_type=RFFT, fft_length={4,6}", {{"{4,6}", "{4,7}", "operand 0 should be"}, {"{4,6}", "{}", "1 to 3"}, {"=RFFT", "=FFT", "cannot have f32"}}},
     {"f32[7] fft(z), fft_type=IRFFT, fft_length={7}", {{"{7}", "{8}", "should be c64[5]"}}},
     {"(f32[4], f32[4,4], f32[4,6]) custom-call(m), custom_call_target=\"hlod.Svd\"", {{"[4,6]", "[5,6]", "should be"}, {"(m)", "(v)", "rank of 2"}}},
@@ -149,7 +153,7 @@ TEST_CASE("every shape rule beyond the scalar ops has an example") {
     shown.insert(root(read_module(ending_in(example.text))).op);
   for (const OpInfo& row : all_ops()) {
     CAPTURE(row.name);
-    CHECK((row.scalar || has(row.op, internal) || shown.contains(row.op)));
+    CHECK((row.scalar || has(row.op, formula) || has(row.op, internal) || shown.contains(row.op)));
   }
 }
 

@@ -60,7 +60,8 @@ Value* emit_wave(llvm::IRBuilderBase& ir, const Node& node, Value* angle, Value*
 }  // namespace
 
 bool can_emit_node(const Node& node, ElementType input, codegen::Machine machine) {
-  return codegen::can_emit(node, input, machine) || (is_float(input) && node.type == input);
+  const bool fits_library_call = is_float(input) && node.type == input && arity(node.op) <= 2;
+  return codegen::can_emit(node, input, machine) || fits_library_call;
 }
 
 Value* emit_node(llvm::IRBuilderBase& ir, const Node& node, ElementType input,
