@@ -45,6 +45,7 @@ const Row* find_row(std::string_view name);
 Ids import_directly(OpImport& in);
 /// The results are the operands.
 Ids import_identity(OpImport& in);
+Ids import_scan(OpImport& in);
 
 // Steps that the rows of several families share.
 
