@@ -114,16 +114,16 @@ int check(const std::string& module, const Configurations& all, bool explains,
 }
 
 void report(uint64_t seed) {
-  const Draft draft = generate(seed);
+  const Computation computation = generate(seed);
   for (const compiler::Options& options : configurations_for(seed)) {
-    const int status = check(draft.module(), {options}, false);
+    const int status = check(computation.module(), {options}, false);
     if (status == 0) continue;
     const bool hangs = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
     const int seconds = hangs ? kSecondsPerSmallerHang : kSecondsPerModule;
     const auto fails = [&](const std::string& text) {
       return check(text, {options}, false, seconds) == status;
     };
-    const std::string small = shrink(draft, fails).module();
+    const std::string small = shrink(computation, fails).module();
     fmt::print("// Seed {} fails at {}. Shrunk:\n", seed, testing::label(options));
     check(small, {options}, true, seconds);
     fmt::print("{}\n", small);

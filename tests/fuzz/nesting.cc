@@ -2,14 +2,14 @@
 
 namespace hlod::fuzz {
 
-Nesting::Nesting(Dice& dice, int count, int first) {
-  if (count == 1 && !dice.one_in(6)) {
+Nesting::Nesting(Random& rng, int count, int first) {
+  if (count == 1 && !rng.one_in(6)) {
     leaf_ = first;
     return;
   }
   for (const int end = first + count; first < end;) {
-    const int taken = dice.one_in(5) ? static_cast<int>(dice.between(0, end - first)) : 1;
-    members_.emplace_back(dice, taken, first);
+    const int taken = rng.one_in(5) ? static_cast<int>(rng.between(0, end - first)) : 1;
+    members_.emplace_back(rng, taken, first);
     first += taken;
   }
 }

@@ -9,7 +9,7 @@ namespace hlod::fuzz {
 class Nesting {
  public:
   /// Holds the values numbered from `first`, `count` in all.
-  Nesting(Dice& dice, int count, int first = 0);
+  Nesting(Random& rng, int count, int first = 0);
 
   std::string type(const Values& values) const;
   /// Adds the instructions that build the whole, and returns its line.

@@ -35,23 +35,23 @@ std::vector<int> ids(const Values& values) {
   return list;
 }
 
-Callee combiner(Dice& dice, ElementType type, const std::string& op) {
-  const std::string name = dice.new_name();
-  const std::string root = op.empty() ? "copy(b)" : op + (dice.one_in(4) ? "(b, a)" : "(a, b)");
+Callee combiner(Random& rng, ElementType type, const std::string& op) {
+  const std::string name = rng.new_name();
+  const std::string root = op.empty() ? "copy(b)" : op + (rng.one_in(4) ? "(b, a)" : "(a, b)");
   return {name, fmt::format("{0} {{\n  a = {1}[] parameter(0)\n  b = {1}[] parameter(1)\n"
                             "  ROOT r = {1}[] {2}\n}}\n",
                             name, info(type).name, root)};
 }
 
-Callee pair_combiner(Dice& dice, ElementType first, ElementType second, const std::string& body) {
-  const std::string name = dice.new_name();
+Callee pair_combiner(Random& rng, ElementType first, ElementType second, const std::string& body) {
+  const std::string name = rng.new_name();
   return {name, fmt::format("{0} {{\n  a = {1}[] parameter(0)\n  i = {2}[] parameter(1)\n"
                             "  b = {1}[] parameter(2)\n  j = {2}[] parameter(3)\n"
                             "{3}  ROOT r = ({1}[], {2}[]) tuple(c, k)\n}}\n",
                             name, info(first).name, info(second).name, body)};
 }
 
-Dice::Dice(uint64_t seed) : random_(seed) {
+Random::Random(uint64_t seed) : engine_(seed) {
   using enum Size;
   theme_ =
       among({no_theme, no_theme, no_theme, no_theme, no_theme, views, rows, state, state, spmd});
@@ -62,16 +62,16 @@ Dice::Dice(uint64_t seed) : random_(seed) {
   most_elements_ = size_ >= large ? 100'000 : 6'000;
   usual_element_ =
       one_in(3) ? any_element() : among({f32, f32, f32, f32, s32, s32, f64, bf16, f16});
-  // Integers need no extra instructions to stay exact, so their moves meet head on.
+  // Integers need no extra instructions to stay exact, so their generators meet head on.
   if (theme_ != no_theme && one_in(2)) usual_element_ = s32;
 }
 
-Ints Dice::shuffled(Ints list) {
+Ints Random::shuffled(Ints list) {
   for (size_t i = list.size(); i > 1; --i) std::swap(list[i - 1], list[below(i)]);
   return list;
 }
 
-Ints Dice::subset(int count) {
+Ints Random::subset(int count) {
   Ints list;
   for (int i = 0; i < count; ++i) {
     if (one_in(2)) list.push_back(i);
@@ -79,16 +79,16 @@ Ints Dice::subset(int count) {
   return list;
 }
 
-ElementType Dice::element() { return one_in(4) ? any_element() : usual_element_; }
+ElementType Random::element() { return one_in(4) ? any_element() : usual_element_; }
 
-ElementType Dice::any_element() {
+ElementType Random::any_element() {
   for (;;) {
     const TypeInfo& type = all_types()[below(all_types().size())];
     if (type.kind != TypeKind::structure) return type.type;
   }
 }
 
-Ints Dice::dims() {
+Ints Random::dims() {
   if (size_ == Size::long_rows) {
     const int64_t length = among({1031, 4096, 4099, 8191, 16'384, 16'411, 20'011, 32'771});
     const int64_t count = between(2, 3);
@@ -118,16 +118,16 @@ Ints Dice::dims() {
 }
 
 Scope Scope::callee(bool alike) {
-  Scope inner(dice);
-  inner.draft.name = dice.new_name();
+  Scope inner(rng);
+  inner.computation.name = rng.new_name();
   inner.depth = depth + 1;
   inner.in_lockstep = in_lockstep && alike;
   return inner;
 }
 
 int Scope::add(Line line) {
-  draft.lines.push_back(std::move(line));
-  return static_cast<int>(draft.lines.size()) - 1;
+  computation.lines.push_back(std::move(line));
+  return static_cast<int>(computation.lines.size()) - 1;
 }
 
 Value Scope::add(const ArrayType& type, std::string op, const Values& operands, double bound,
@@ -150,24 +150,24 @@ Values Scope::add_tuple(Values elements, std::string op, std::vector<int> operan
 }
 
 void Scope::offer(Value value) {
-  if (value.elements() > dice.most_elements() || value.rank() > 5) return;
+  if (value.elements() > rng.most_elements() || value.rank() > 5) return;
   value.bound = std::max<double>(value.bound, testing::kLargestSample);
-  draft.lines[value.id].bound = value.bound;
-  pool.push_back(std::move(value));
+  computation.lines[value.id].bound = value.bound;
+  available.push_back(std::move(value));
 }
 
-void Scope::show(const Value& value) {
-  if (depth == 0) draft.results.push_back(value.id);
+void Scope::add_result(const Value& value) {
+  if (depth == 0) computation.results.push_back(value.id);
 }
 
 Value Scope::pick() {
-  const int64_t back = dice.among<int64_t>({1, 1, 2, 4, std::ssize(pool)});
-  return pool[pool.size() - 1 - dice.below(std::min(back, std::ssize(pool)))];
+  const int64_t back = rng.among<int64_t>({1, 1, 2, 4, std::ssize(available)});
+  return available[available.size() - 1 - rng.below(std::min(back, std::ssize(available)))];
 }
 
 Value Scope::like(const ArrayType& type) {
-  for (int tries = dice.one_in(5) && depth == 0 ? 0 : 6; tries > 0; --tries) {
-    const Value x = pool[dice.below(pool.size())];
+  for (int tries = rng.one_in(5) && depth == 0 ? 0 : 6; tries > 0; --tries) {
+    const Value x = available[rng.below(available.size())];
     if (x.dims == type.dims) return convert(x, type.element);
     if (x.elements() == type.elements()) return convert(reshape(x, type.dims), type.element);
     Ints mapped;
@@ -178,7 +178,7 @@ Value Scope::like(const ArrayType& type) {
       return broadcast(convert(x, type.element), type.dims, mapped);
     }
     if (x.elements() > type.elements() && tries <= 2) {
-      const int64_t start = dice.between(0, x.elements() - type.elements());
+      const int64_t start = rng.between(0, x.elements() - type.elements());
       const Value run =
           add({x.element, {type.elements()}}, "slice", {reshape(x, {x.elements()})}, x.bound,
               fmt::format("slice={{[{}:{}]}}", start, start + type.elements()));
@@ -189,24 +189,24 @@ Value Scope::like(const ArrayType& type) {
 }
 
 Value Scope::fresh(const ArrayType& type) {
-  if (depth == 0 && !dice.one_in(8)) return add(type, "parameter", {}, testing::kLargestSample);
-  if (type.rank() == 0 || dice.one_in(4)) return splat(type, dice.between(0, 1));
-  const int64_t dim = dice.below(type.rank());
-  if (dice.one_in(2) || type.dims[dim] > 20) {
+  if (depth == 0 && !rng.one_in(8)) return add(type, "parameter", {}, testing::kLargestSample);
+  if (type.rank() == 0 || rng.one_in(4)) return splat(type, rng.between(0, 1));
+  const int64_t dim = rng.below(type.rank());
+  if (rng.one_in(2) || type.dims[dim] > 20) {
     return convert(iota({s32, type.dims}, dim), type.element);
   }
   Ints numbers(type.dims[dim]);
-  for (int64_t& number : numbers) number = dice.between(-3, 3);
+  for (int64_t& number : numbers) number = rng.between(-3, 3);
   const Value row = add({s32, {type.dims[dim]}}, "constant(" + braced(numbers) + ")", {}, 3);
   return broadcast(convert(row, type.element), type.dims, {dim});
 }
 
 Value Scope::indices(const ArrayType& type, int64_t size) {
-  if (type.rank() == 0 && dice.one_in(3)) {
-    return splat(type, dice.between(is_signed(type.element) ? -1 : 0, std::min<int64_t>(size, 99)));
+  if (type.rank() == 0 && rng.one_in(3)) {
+    return splat(type, rng.between(is_signed(type.element) ? -1 : 0, std::min<int64_t>(size, 99)));
   }
   Value x = fit(like(type), kSmall);
-  if (size < 6 || dice.one_in(3)) return x;
+  if (size < 6 || rng.one_in(3)) return x;
   const Value step = splat(type, std::min<int64_t>(size / 5, 99));
   return binary("multiply", binary("add", x, splat(type, 2)), step);
 }
@@ -240,7 +240,7 @@ Value Scope::broadcast(const Value& x, const Ints& dims, const Ints& mapped) {
 }
 
 Value Scope::replaceable(Value x) {
-  if (x.bound >= testing::kLargestSample) draft.lines[x.id].bound = x.bound;
+  if (x.bound >= testing::kLargestSample) computation.lines[x.id].bound = x.bound;
   return x;
 }
 
@@ -252,7 +252,7 @@ Value Scope::cast(const Value& x, ElementType to, double bound) {
 Value Scope::convert(Value x, ElementType to) {
   if (x.element == to) return x;
   if (is_complex(x.element) && !is_complex(to)) {
-    x = add({component_type(x.element), x.dims}, dice.among({"real", "imag"}), {x}, x.bound);
+    x = add({component_type(x.element), x.dims}, rng.among({"real", "imag"}), {x}, x.bound);
   }
   x = fit(x, exact_limit(to));
   const bool wraps = is_integer(to) && (x.bound >= std::ldexp(1, info(to).bits - 1) ||
@@ -264,8 +264,8 @@ Value Scope::fit(const Value& x, double limit) {
   if (x.bound <= limit || x.element == pred) return x;
   const int64_t most = limit >= 4 ? 4 : limit >= 2 ? 2 : 1;
   const auto bound = static_cast<double>(most);
-  if (is_float(x.element) && dice.one_in(3)) {
-    const ArrayType ends = dice.one_in(2) ? ArrayType{x.element, {}} : ArrayType(x);
+  if (is_float(x.element) && rng.one_in(3)) {
+    const ArrayType ends = rng.one_in(2) ? ArrayType{x.element, {}} : ArrayType(x);
     return add(x, "clamp", {splat(ends, -most), x, splat(ends, most)}, bound);
   }
   const Value whole = is_integer(x.element) ? x : convert(x, s32);

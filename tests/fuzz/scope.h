@@ -1,7 +1,8 @@
 // Random modules whose results are exact. Every float holds a whole number that is small enough
 // for its type, so no order of summation, fused multiply-add or wider intermediate changes it. Only
-// the sign of a zero may differ, and no move lets that sign reach another value. The moves in
-// inexact_moves.cc make other floats, but hand them straight to the module's results.
+// the sign of a zero may differ, and no generator lets that sign reach another value. The
+// generators in inexact_generators.cc make other floats, but hand them straight to the module's
+// results.
 #pragma once
 
 #include <fmt/format.h>
@@ -11,7 +12,7 @@
 #include <random>
 
 #include "compiler/ir/dim_lists.h"
-#include "tests/fuzz/draft.h"
+#include "tests/fuzz/computation.h"
 
 namespace hlod::fuzz {
 
@@ -41,16 +42,16 @@ std::string braced(IntSpan list);
 std::string tuple_type(const Values& values);
 std::vector<int> ids(const Values& values);
 
-/// A module with a theme is made of few kinds of move, and so goes deep into one part of planning.
-/// Those with the theme `spmd` have several replicas.
+/// A module with a theme is made of few kinds of generator, and so goes deep into one part of
+/// planning. Those with the theme `spmd` have several replicas.
 enum Theme : uint8_t { no_theme = 0, views = 1, rows = 2, state = 4, spmd = 8 };
 
 /// The random choices for one module.
-class Dice {
+class Random {
  public:
-  explicit Dice(uint64_t seed);
+  explicit Random(uint64_t seed);
 
-  int64_t below(int64_t count) { return static_cast<int64_t>(random_() % count); }
+  int64_t below(int64_t count) { return static_cast<int64_t>(engine_() % count); }
   int64_t between(int64_t low, int64_t high) { return low + below(high - low + 1); }
   bool one_in(int count) { return below(count) == 0; }
   template <class T>
@@ -61,7 +62,7 @@ class Dice {
   Ints subset(int count);  ///< Of the numbers below `count`, in order.
 
   /// Makes the next choices those that `earlier` would make. Names stay distinct.
-  void rewind_to(const Dice& earlier) { random_ = earlier.random_; }
+  void rewind_to(const Random& earlier) { engine_ = earlier.engine_; }
 
   ElementType element();  ///< Mostly one type, which the seed picks.
   ElementType any_element();
@@ -74,7 +75,7 @@ class Dice {
  private:
   enum class Size { tiny, hollow, ragged, prime, large, long_rows };
 
-  std::mt19937_64 random_;
+  std::mt19937_64 engine_;
   Theme theme_;
   Size size_;
   int64_t most_elements_;
@@ -83,10 +84,10 @@ class Dice {
   int names_ = 0;
 };
 
-/// A computation as it is written, with the values that later moves may use.
+/// A computation as it is written, with the values that later generators may use.
 class Scope {
  public:
-  explicit Scope(Dice& dice) : dice(dice), draft{"main"} {}
+  explicit Scope(Random& rng) : rng(rng), computation{"main"} {}
   /// Begins a computation that this one calls, in every replica alike or not.
   Scope callee(bool alike = true);
 
@@ -97,10 +98,10 @@ class Scope {
   Values add_tuple(Values elements, std::string op, std::vector<int> operands,
                    std::string attributes = "", std::string callees = "");
 
-  /// Lets later moves use a value, unless it is too large.
+  /// Lets later generators use a value, unless it is too large.
   void offer(Value value);
   /// Makes a value a result of the module, if this is its entry.
-  void show(const Value& value);
+  void add_result(const Value& value);
   Value pick();
   /// Some value of this type: one at hand, a view of one, or a new one.
   Value like(const ArrayType& type);
@@ -122,11 +123,11 @@ class Scope {
   /// `x`, made smaller or wider until a sum of this many of its elements is exact.
   Value summable(Value x, double terms);
 
-  Dice& dice;
+  Random& rng;
   int depth = 0;            ///< 0 in the entry computation.
   bool in_lockstep = true;  ///< All replicas get here equally often, so collectives can meet.
-  Draft draft;
-  Values pool;
+  Computation computation;
+  Values available;
 
  private:
   /// Lets shrinking put a parameter in the place of `x`, if its bound allows one.
@@ -136,32 +137,32 @@ class Scope {
 
 /// Adds a few instructions that use `x`, and offers their result. It adds none if `x` does not
 /// suit.
-struct Move {
+struct Generator {
   void (*make)(Scope& s, Value x);
   int weight;
   int themes = no_theme;
 };
-std::span<const Move> arithmetic_moves();
-std::span<const Move> indexing_moves();
-std::span<const Move> inexact_moves();
-std::span<const Move> combining_moves();
-std::span<const Move> product_moves();
-std::span<const Move> control_moves();
-std::span<const Move> collective_moves();
+std::span<const Generator> arithmetic_generators();
+std::span<const Generator> indexing_generators();
+std::span<const Generator> inexact_generators();
+std::span<const Generator> combining_generators();
+std::span<const Generator> product_generators();
+std::span<const Generator> control_generators();
+std::span<const Generator> collective_generators();
 
-/// Plays one of `moves` on `x`, chosen by weight.
-void play_one(Scope& s, const Value& x, std::span<const Move> moves);
-/// Plays moves that suit the module's theme, on values that it picks.
-void play(Scope& s, int64_t count);
+/// Plays one of `generators` on `x`, chosen by weight.
+void run_generator(Scope& s, const Value& x, std::span<const Generator> generators);
+/// Plays generators that suit the module's theme, on values that it picks.
+void run_generators(Scope& s, int64_t count);
 
 /// A named computation on scalars.
 struct Callee {
   std::string name, text;
 };
-Callee combiner(Dice& dice, ElementType type, const std::string& op);
+Callee combiner(Random& rng, ElementType type, const std::string& op);
 /// Combines (a, i) with (b, j). The lines of `body` define the results, c and k.
-Callee pair_combiner(Dice& dice, ElementType first, ElementType second, const std::string& body);
+Callee pair_combiner(Random& rng, ElementType first, ElementType second, const std::string& body);
 
-Draft generate(uint64_t seed);
+Computation generate(uint64_t seed);
 
 }  // namespace hlod::fuzz

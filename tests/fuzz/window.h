@@ -26,20 +26,20 @@ struct Window {
 
   enum class Kind { plain, dilated, reversible };
 
-  void add_any(Dice& dice, int64_t input, Kind kind) {
-    int64_t extent = dice.between(1, dice.one_in(6) ? 7 : 3), step = dice.among({1, 1, 2, 3});
-    int64_t low = dice.between(input > 2 ? -1 : 0, 2), high = dice.between(input > 2 ? -1 : 0, 2);
-    if (input > 1000 && dice.one_in(2)) {
+  void add_any(Random& rng, int64_t input, Kind kind) {
+    int64_t extent = rng.between(1, rng.one_in(6) ? 7 : 3), step = rng.among({1, 1, 2, 3});
+    int64_t low = rng.between(input > 2 ? -1 : 0, 2), high = rng.between(input > 2 ? -1 : 0, 2);
+    if (input > 1000 && rng.one_in(2)) {
       // A few long windows.
-      extent = dice.between(input / 4, input);
-      step = dice.between(input / 4, input);
-    } else if (dice.one_in(16)) {
+      extent = rng.between(input / 4, input);
+      step = rng.between(input / 4, input);
+    } else if (rng.one_in(16)) {
       // Negative padding removes the whole input. There may still be room in the other padding.
-      (dice.one_in(2) ? low : high) = -input - dice.between(0, 2);
+      (rng.one_in(2) ? low : high) = -input - rng.between(0, 2);
     }
-    const int64_t spread = kind == Kind::plain ? 1 : dice.among({1, 1, 1, 2});
-    const int64_t gap = kind == Kind::plain ? 1 : dice.among({1, 1, 1, 2});
-    add(input, extent, step, low, high, spread, gap, kind == Kind::reversible && dice.one_in(6));
+    const int64_t spread = kind == Kind::plain ? 1 : rng.among({1, 1, 1, 2});
+    const int64_t gap = kind == Kind::plain ? 1 : rng.among({1, 1, 1, 2});
+    add(input, extent, step, low, high, spread, gap, kind == Kind::reversible && rng.one_in(6));
   }
 
   int64_t taps() const { return product(sizes) * product(places); }

@@ -1,6 +1,6 @@
-// Moves whose floats are not whole numbers. No other move could keep such a value exact, so it
-// becomes a result of the module. There it must have the reference's bits if each step has one
-// right answer, and must otherwise lie within the accuracy that the reference gives it.
+// Generators whose floats are not whole numbers. No other generator could keep such a value exact,
+// so it becomes a result of the module. There it must have the reference's bits if each step has
+// one right answer, and must otherwise lie within the accuracy that the reference gives it.
 
 #include "tests/fuzz/scope.h"
 
@@ -10,9 +10,9 @@ namespace {
 /// Keeps the reference's quadratic transforms quick, and the errors of sums small.
 constexpr int64_t kLongestRow = 140;
 
-ElementType any_float(Dice& dice) {
+ElementType any_float(Random& rng) {
   for (;;) {
-    const ElementType type = dice.any_element();
+    const ElementType type = rng.any_element();
     if (is_float(type)) return type;
   }
 }
@@ -20,11 +20,11 @@ ElementType any_float(Dice& dice) {
 /// `x` as whole numbers up to 4 in size, of a float or complex type of at least `bits` bits.
 Value small_floats(Scope& s, const Value& x, int bits) {
   const bool suits = is_inexact(x.element) && info(x.element).bits >= bits;
-  return s.fit(suits ? x : s.convert(x, s.dice.among({f32, f32, f64})), 4);
+  return s.fit(suits ? x : s.convert(x, s.rng.among({f32, f32, f64})), 4);
 }
 
 Value complex_from(Scope& s, const Value& x) {
-  const ElementType part = s.dice.among({f32, f64});
+  const ElementType part = s.rng.among({f32, f64});
   const Value real = s.fit(s.convert(x, part), 2), imaginary = s.fit(s.like(real), 2);
   return s.add({part == f32 ? c64 : c128, x.dims}, "complex", {real, imaginary}, 4);
 }
@@ -40,34 +40,34 @@ Value off_axis(Scope& s, const Value& x, const std::string& imaginary_shift = "0
 
 /// A few correctly rounded steps. A product comes last, so that no sum can fuse with it.
 void fractions(Scope& s, Value x) {
-  if (!is_float(x.element)) x = s.convert(x, any_float(s.dice));
+  if (!is_float(x.element)) x = s.convert(x, any_float(s.rng));
   const auto divisor = [&] { return off_axis(s, s.like(x)); };
   x = s.binary("divide", x, divisor());
-  for (int64_t steps = s.dice.between(0, 4); steps > 0; --steps) {
-    switch (s.dice.below(5)) {
-      case 0: x = s.add({any_float(s.dice), x.dims}, "convert", {x}, kAny); break;
+  for (int64_t steps = s.rng.between(0, 4); steps > 0; --steps) {
+    switch (s.rng.below(5)) {
+      case 0: x = s.add({any_float(s.rng), x.dims}, "convert", {x}, kAny); break;
       case 1: x = s.add(x, "sqrt", {s.add(x, "abs", {x}, kAny)}, kAny); break;
-      case 2: x = s.binary(s.dice.among({"remainder", "divide", "maximum"}), x, divisor()); break;
-      case 3: x = s.binary(s.dice.among({"add", "subtract"}), x, divisor()); break;
+      case 2: x = s.binary(s.rng.among({"remainder", "divide", "maximum"}), x, divisor()); break;
+      case 3: x = s.binary(s.rng.among({"add", "subtract"}), x, divisor()); break;
       default:
         x = s.add(x, "reduce-precision", {x}, kAny,
-                  fmt::format("exponent_bits={}, mantissa_bits={}", s.dice.between(2, 11),
-                              s.dice.between(1, 12)));
+                  fmt::format("exponent_bits={}, mantissa_bits={}", s.rng.between(2, 11),
+                              s.rng.between(1, 12)));
     }
   }
-  if (s.dice.one_in(2)) x = s.binary("multiply", x, s.dice.one_in(2) ? x : divisor());
-  s.show(x);
-  const ElementType integer = s.dice.among({s4, s8, s16, s32, s64, u4, u8, u16, u32, u64});
-  if (s.dice.one_in(2)) s.offer(s.add({integer, x.dims}, "convert", {x}, kAny));
+  if (s.rng.one_in(2)) x = s.binary("multiply", x, s.rng.one_in(2) ? x : divisor());
+  s.add_result(x);
+  const ElementType integer = s.rng.among({s4, s8, s16, s32, s64, u4, u8, u16, u32, u64});
+  if (s.rng.one_in(2)) s.offer(s.add({integer, x.dims}, "convert", {x}, kAny));
 }
 
 /// Integers of any size as floats, by value or by bits.
 void round_integers(Scope& s, Value x) {
   if (!is_integer(x.element)) return;
   if (info(x.element).bits >= 32) x = s.binary("multiply", x, s.splat(x, 1'640'531'527));
-  const ElementType to = any_float(s.dice);
-  const bool by_bits = info(to).bits == info(x.element).bits && s.dice.one_in(2);
-  s.show(s.add({to, x.dims}, by_bits ? "bitcast-convert" : "convert", {x}, kAny));
+  const ElementType to = any_float(s.rng);
+  const bool by_bits = info(to).bits == info(x.element).bits && s.rng.one_in(2);
+  s.add_result(s.add({to, x.dims}, by_bits ? "bitcast-convert" : "convert", {x}, kAny));
 }
 
 void stochastic_convert(Scope& s, Value x) {
@@ -75,49 +75,50 @@ void stochastic_convert(Scope& s, Value x) {
   Value random = s.like({unsigned_of_size(byte_size(x.element)), x.dims});
   const uint64_t large = 0x9E37'79B9'7F4A'7C15 >> (64 - info(x.element).bits);
   random = s.binary("multiply", random, s.splat(random, std::to_string(large)));
-  s.offer(s.add({s.dice.among({s8, s16, s32, s64}), x.dims}, "stochastic-convert",
+  s.offer(s.add({s.rng.among({s8, s16, s32, s64}), x.dims}, "stochastic-convert",
                 {off_axis(s, x), random}, kAny));
 }
 
 void function(Scope& s, Value x) {
-  if (s.dice.one_in(4)) x = complex_from(s, x);
+  if (s.rng.one_in(4)) x = complex_from(s, x);
   x = off_axis(s, small_floats(s, x, 8));
-  if (s.dice.one_in(5)) {
+  if (s.rng.one_in(5)) {
     // Eighths in only one of the four parts keep a complex atan2 off its poles and branch cuts.
     const Value y = off_axis(s, s.like(x), "0.125");
-    return s.show(s.binary(s.dice.among({"power", "atan2", "divide"}), x, y));
+    return s.add_result(s.binary(s.rng.among({"power", "atan2", "divide"}), x, y));
   }
-  if (s.dice.one_in(8)) {
-    if (!is_complex(x.element)) return s.show(s.add(x, s.dice.among({"cbrt", "erf"}), {x}, kAny));
-    if (s.dice.one_in(2)) return s.show(s.add(x, "sign", {x}, kAny));
-    return s.show(s.add({component_type(x.element), x.dims}, "abs", {x}, kAny));
+  if (s.rng.one_in(8)) {
+    if (!is_complex(x.element))
+      return s.add_result(s.add(x, s.rng.among({"cbrt", "erf"}), {x}, kAny));
+    if (s.rng.one_in(2)) return s.add_result(s.add(x, "sign", {x}, kAny));
+    return s.add_result(s.add({component_type(x.element), x.dims}, "abs", {x}, kAny));
   }
-  const char* op = s.dice.among({"sqrt", "rsqrt", "exponential", "exponential-minus-one", "log",
-                                 "log-plus-one", "logistic", "sine", "cosine", "tan", "asin",
-                                 "acos", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"});
-  s.show(s.add(x, op, {x}, kAny));
+  const char* op = s.rng.among({"sqrt", "rsqrt", "exponential", "exponential-minus-one", "log",
+                                "log-plus-one", "logistic", "sine", "cosine", "tan", "asin", "acos",
+                                "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"});
+  s.add_result(s.add(x, op, {x}, kAny));
 }
 
 void fft(Scope& s, Value x) {
   if (x.rank() == 0 || std::ranges::max(x.dims) > kLongestRow || x.elements() > 2000) return;
   x = small_floats(s, x, 32);
   const ElementType part = component_type(x.element), whole = part == f32 ? c64 : c128;
-  Ints lengths(x.dims.end() - s.dice.between(1, std::min(x.rank(), 3)), x.dims.end());
+  Ints lengths(x.dims.end() - s.rng.between(1, std::min(x.rank(), 3)), x.dims.end());
   ArrayType result{whole, x.dims};
-  const char* type = s.dice.among({"FFT", "IFFT"});
-  if (x.element == part && s.dice.one_in(2)) {
+  const char* type = s.rng.among({"FFT", "IFFT"});
+  if (x.element == part && s.rng.one_in(2)) {
     type = "RFFT";
     if (lengths.back() > 0) result.dims.back() = lengths.back() / 2 + 1;
   } else {
     x = s.convert(x, whole);
-    if (lengths.back() > 1 && s.dice.one_in(3)) {
+    if (lengths.back() > 1 && s.rng.one_in(3)) {
       type = "IRFFT";
       result.element = part;
-      result.dims.back() = lengths.back() = 2 * lengths.back() - s.dice.between(1, 2);
+      result.dims.back() = lengths.back() = 2 * lengths.back() - s.rng.between(1, 2);
     }
   }
-  s.show(s.add(result, "fft", {x}, kAny,
-               fmt::format("fft_type={}, fft_length={}", type, braced(lengths))));
+  s.add_result(s.add(result, "fft", {x}, kAny,
+                     fmt::format("fft_type={}, fft_length={}", type, braced(lengths))));
 }
 
 /// Square matrices that are well conditioned whichever triangle is read: the diagonal is 2, and the
@@ -136,49 +137,50 @@ Value dominant_matrices(Scope& s, ElementType type, Ints dims, int64_t n) {
 
 void triangular(Scope& s, Value x) {
   if (x.rank() < 2 || std::ranges::max(x.dims) > 70 || x.elements() > 2000) return;
-  x = s.dice.one_in(4) ? complex_from(s, x) : small_floats(s, x, 32);
-  const bool left = s.dice.one_in(2), lower = s.dice.one_in(2);
+  x = s.rng.one_in(4) ? complex_from(s, x) : small_floats(s, x, 32);
+  const bool left = s.rng.one_in(2), lower = s.rng.one_in(2);
   const int64_t n = x.dims.end()[left ? -2 : -1];
   if (product(IntSpan(x.dims).first(x.rank() - 2)) * n * n > 5000) return;
   const Value a = dominant_matrices(s, x.element, x.dims, n);
-  if (s.dice.one_in(3)) {
-    return s.show(s.add(a, "cholesky", {a}, kAny, fmt::format("lower={}", lower)));
+  if (s.rng.one_in(3)) {
+    return s.add_result(s.add(a, "cholesky", {a}, kAny, fmt::format("lower={}", lower)));
   }
-  const bool unit = s.dice.one_in(3);
-  s.show(s.add(x, "triangular-solve", {a, x}, kAny,
-               fmt::format("left_side={}, lower={}, unit_diagonal={}, transpose_a={}", left, lower,
-                           unit, s.dice.among({"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}))));
+  const bool unit = s.rng.one_in(3);
+  s.add_result(
+      s.add(x, "triangular-solve", {a, x}, kAny,
+            fmt::format("left_side={}, lower={}, unit_diagonal={}, transpose_a={}", left, lower,
+                        unit, s.rng.among({"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}))));
 }
 
 void batch_norm(Scope& s, Value x) {
   if (x.rank() == 0 || x.elements() == 0 || is_complex(x.element)) return;
-  const int64_t dim = s.dice.below(x.rank());
+  const int64_t dim = s.rng.below(x.rank());
   if (x.elements() / x.dims[dim] > 24) return;
   x = s.fit(small_floats(s, x, 16), 2);
   const auto per_feature = [&] { return s.fit(s.like({x.element, {x.dims[dim]}}), 2); };
   const Value scale = per_feature(), other = per_feature(), root = per_feature();
   const Value variance = s.binary("multiply", root, root);
   const std::string attributes = fmt::format("epsilon=1, feature_index={}", dim);
-  if (s.dice.one_in(3)) {
-    return s.show(s.add(x, "batch-norm-inference", {x, scale, other, per_feature(), variance}, kAny,
-                        attributes));
+  if (s.rng.one_in(3)) {
+    return s.add_result(s.add(x, "batch-norm-inference", {x, scale, other, per_feature(), variance},
+                              kAny, attributes));
   }
   Values operands = {x, scale, other};
-  const bool is_gradient = s.dice.one_in(2);
+  const bool is_gradient = s.rng.one_in(2);
   if (is_gradient) operands.insert(operands.end(), {variance, s.fit(s.like(x), 1)});
   const char* op = is_gradient ? "batch-norm-grad" : "batch-norm-training";
   for (const Value& result : s.add_tuple({x, scale, scale}, op, ids(operands), attributes)) {
-    s.show(result);
+    s.add_result(result);
   }
 }
 
-constexpr Move kInexactMoves[] = {
+constexpr Generator kInexactGenerators[] = {
     {fractions, 8}, {round_integers, 3}, {stochastic_convert, 1}, {function, 12},
     {fft, 3},       {triangular, 3},     {batch_norm, 2},
 };
 
 }  // namespace
 
-std::span<const Move> inexact_moves() { return kInexactMoves; }
+std::span<const Generator> inexact_generators() { return kInexactGenerators; }
 
 }  // namespace hlod::fuzz

@@ -7,7 +7,7 @@
 
 namespace hlod::fuzz {
 
-struct Draft;
+struct Computation;
 
 /// One instruction, as pieces of text.
 struct Line {
@@ -15,15 +15,15 @@ struct Line {
   std::string op;  ///< A constant's includes its value.
   std::vector<int> operands;
   std::string attributes;
-  std::string callees;        ///< The text of the computations on scalars that it names.
-  std::vector<Draft> bodies;  ///< The other computations that it names.
+  std::string callees;              ///< The text of the computations on scalars that it names.
+  std::vector<Computation> bodies;  ///< The other computations that it names.
   /// Is set if the line's users rely only on its elements being whole numbers up to this size.
   /// A parameter can then take its place, and so can another line whose bound is no larger.
   std::optional<double> bound;
 };
 
 /// A computation. Lines that no result needs are not printed.
-struct Draft {
+struct Computation {
   std::string name;
   std::vector<Line> lines;
   std::vector<int> results;  ///< The root is the only one, or else a tuple of them all.
@@ -33,7 +33,8 @@ struct Draft {
   std::string module() const;
 };
 
-/// Cuts a draft down, inside its loops and branches too, for as long as its module `fails`.
-Draft shrink(Draft draft, const std::function<bool(const std::string& module)>& fails);
+/// Cuts a computation down, inside its loops and branches too, for as long as its module `fails`.
+Computation shrink(Computation computation,
+                   const std::function<bool(const std::string& module)>& fails);
 
 }  // namespace hlod::fuzz

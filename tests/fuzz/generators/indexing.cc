@@ -3,39 +3,39 @@
 namespace hlod::fuzz {
 namespace {
 
-ElementType index_type(Dice& dice) {
-  return dice.among({s32, s32, s32, s64, u32, s8, u8, s16, u64});
+ElementType index_type(Random& rng) {
+  return rng.among({s32, s32, s32, s64, u32, s8, u8, s16, u64});
 }
 
 /// The dimensions of a box within `dims`, which often spans them.
-Ints box_in(Dice& dice, Ints dims) {
+Ints box_in(Random& rng, Ints dims) {
   for (int64_t& size : dims) {
-    if (size > 0 && dice.one_in(2)) size = dice.one_in(3) ? 1 : dice.between(1, size);
-    if (dice.one_in(60)) size = 0;
+    if (size > 0 && rng.one_in(2)) size = rng.one_in(3) ? 1 : rng.between(1, size);
+    if (rng.one_in(60)) size = 0;
   }
   return dims;
 }
 
 void add_starts(Scope& s, const Ints& dims, Values& operands) {
-  const ArrayType type{index_type(s.dice), {}};
+  const ArrayType type{index_type(s.rng), {}};
   for (const int64_t size : dims) operands.push_back(s.indices(type, size));
 }
 
 /// Deals the prime factors out afresh, either all of them or those of the later dimensions.
 void reshape(Scope& s, Value x) {
-  const int kept = x.rank() > 0 && s.dice.one_in(2) ? 1 : 0;
-  Ints dims(s.dice.between(1, 3), 1);
+  const int kept = x.rank() > 0 && s.rng.one_in(2) ? 1 : 0;
+  Ints dims(s.rng.between(1, 3), 1);
   int64_t rest = product(IntSpan(x.dims).subspan(kept));
   if (rest == 0) dims[0] = 0;
   for (int64_t prime = 2; rest > 1; ++prime) {
-    for (; rest % prime == 0; rest /= prime) dims[s.dice.below(dims.size())] *= prime;
+    for (; rest % prime == 0; rest /= prime) dims[s.rng.below(dims.size())] *= prime;
   }
   if (kept) dims.insert(dims.begin(), x.dims[0]);
-  s.offer(s.reshape(x, x.elements() == 1 && s.dice.one_in(2) ? Ints{} : dims));
+  s.offer(s.reshape(x, x.elements() == 1 && s.rng.one_in(2) ? Ints{} : dims));
 }
 
 Value transposed(Scope& s, const Value& x) {
-  const Ints order = s.dice.shuffled(counting(x.rank()));
+  const Ints order = s.rng.shuffled(counting(x.rank()));
   return s.add({x.element, picked(x.dims, order)}, "transpose", {x}, x.bound,
                "dimensions=" + braced(order));
 }
@@ -43,19 +43,19 @@ Value transposed(Scope& s, const Value& x) {
 void transpose(Scope& s, Value x) { s.offer(transposed(s, x)); }
 
 void broadcast(Scope& s, Value x) {
-  const int64_t at = s.dice.between(0, x.rank());
+  const int64_t at = s.rng.between(0, x.rank());
   Ints dims = x.dims;
-  dims.insert(dims.begin() + at, s.dice.among({1, 2, 3, 8, 16, 19, 64}));
+  dims.insert(dims.begin() + at, s.rng.among({1, 2, 3, 8, 16, 19, 64}));
   s.offer(s.broadcast(x, dims, other_dims(x.rank() + 1, Ints{at})));
 }
 
 void slice(Scope& s, Value x) {
   if (x.rank() == 0) return;
-  Ints dims = box_in(s.dice, x.dims);
+  Ints dims = box_in(s.rng, x.dims);
   std::string ranges;
   for (int d = 0; d < x.rank(); ++d) {
-    const int64_t start = s.dice.between(0, x.dims[d] - dims[d]);
-    const int64_t stride = s.dice.among({1, 1, 1, 1, 2, 3});
+    const int64_t start = s.rng.between(0, x.dims[d] - dims[d]);
+    const int64_t stride = s.rng.among({1, 1, 1, 1, 2, 3});
     ranges += fmt::format("{}[{}:{}:{}]", d > 0 ? ", " : "", start, start + dims[d], stride);
     dims[d] = (dims[d] + stride - 1) / stride;
   }
@@ -63,15 +63,15 @@ void slice(Scope& s, Value x) {
 }
 
 void reverse(Scope& s, Value x) {
-  s.offer(s.add(x, "reverse", {x}, x.bound, "dimensions=" + braced(s.dice.subset(x.rank()))));
+  s.offer(s.add(x, "reverse", {x}, x.bound, "dimensions=" + braced(s.rng.subset(x.rank()))));
 }
 
 /// Keeps the shape, so the result could be mistaken for one that may overwrite `x`.
 void rearrange(Scope& s, Value x) {
-  Value moved = s.dice.one_in(2) ? s.reshape(x, s.dice.shuffled(x.dims)) : x;
-  if (s.dice.one_in(2)) {
+  Value moved = s.rng.one_in(2) ? s.reshape(x, s.rng.shuffled(x.dims)) : x;
+  if (s.rng.one_in(2)) {
     moved =
-        s.add(moved, "reverse", {moved}, x.bound, "dimensions=" + braced(s.dice.subset(x.rank())));
+        s.add(moved, "reverse", {moved}, x.bound, "dimensions=" + braced(s.rng.subset(x.rank())));
   } else {
     moved = transposed(s, moved);
   }
@@ -80,14 +80,14 @@ void rearrange(Scope& s, Value x) {
 
 void concatenate(Scope& s, Value x) {
   if (x.rank() == 0) return;
-  const int64_t dim = s.dice.below(x.rank());
+  const int64_t dim = s.rng.below(x.rank());
   Values pieces = {x};
   Value whole = x;
-  for (int64_t more = s.dice.between(1, 3); more > 0; --more) {
+  for (int64_t more = s.rng.between(1, 3); more > 0; --more) {
     ArrayType type = x;
-    if (s.dice.one_in(2)) type.dims[dim] = s.dice.between(0, 5);
+    if (s.rng.one_in(2)) type.dims[dim] = s.rng.between(0, 5);
     const Value piece = s.like(type);
-    pieces.insert(pieces.begin() + s.dice.between(0, std::ssize(pieces)), piece);
+    pieces.insert(pieces.begin() + s.rng.between(0, std::ssize(pieces)), piece);
     whole.dims[dim] += type.dims[dim];
     whole.bound = std::max(whole.bound, piece.bound);
   }
@@ -99,9 +99,9 @@ void pad(Scope& s, Value x) {
   Ints dims;
   std::string padding;
   for (const int64_t size : x.dims) {
-    const bool pads = s.dice.one_in(2);
-    const int64_t low = pads ? s.dice.between(-2, 3) : 0, high = pads ? s.dice.between(-2, 3) : 0;
-    const int64_t interior = pads ? s.dice.among({0, 0, 0, 1, 2}) : 0;
+    const bool pads = s.rng.one_in(2);
+    const int64_t low = pads ? s.rng.between(-2, 3) : 0, high = pads ? s.rng.between(-2, 3) : 0;
+    const int64_t interior = pads ? s.rng.among({0, 0, 0, 1, 2}) : 0;
     padding += fmt::format("{}{}_{}_{}", dims.empty() ? "" : "x", low, high, interior);
     dims.push_back(low + high + size + std::max<int64_t>(size - 1, 0) * interior);
     if (dims.back() < 0) return;
@@ -114,19 +114,19 @@ void pad(Scope& s, Value x) {
 /// The gradient of many slices of one array: boxes padded with zeros, and added up.
 void sum_of_pads(Scope& s, Value x) {
   if (x.rank() == 0 || x.element == pred || x.elements() > 2000) return;
-  const int64_t count = s.dice.between(2, s.dice.one_in(8) ? 40 : 6);
+  const int64_t count = s.rng.between(2, s.rng.one_in(8) ? 40 : 6);
   const auto terms = static_cast<double>(count + 1);
   x = s.summable(x, terms);
-  const Value zero = s.splat({x.element, {}}, s.dice.one_in(8) ? 1 : 0);
+  const Value zero = s.splat({x.element, {}}, s.rng.one_in(8) ? 1 : 0);
   // Either the boxes lie anywhere, or they are consecutive layers along one dimension.
-  const int64_t layered = s.dice.one_in(2) ? s.dice.below(x.rank()) : -1;
+  const int64_t layered = s.rng.one_in(2) ? s.rng.below(x.rank()) : -1;
   Values sums;
-  if (s.dice.one_in(3)) sums.push_back(x);
+  if (s.rng.one_in(3)) sums.push_back(x);
   for (int64_t i = 0; i < count; ++i) {
-    Ints dims = layered < 0 ? box_in(s.dice, x.dims) : x.dims;
+    Ints dims = layered < 0 ? box_in(s.rng, x.dims) : x.dims;
     std::string padding;
     for (int d = 0; d < x.rank(); ++d) {
-      int64_t low = s.dice.between(0, x.dims[d] - dims[d]);
+      int64_t low = s.rng.between(0, x.dims[d] - dims[d]);
       if (d == layered) {
         low = x.dims[d] * i / count;
         dims[d] = x.dims[d] * (i + 1) / count - low;
@@ -135,7 +135,7 @@ void sum_of_pads(Scope& s, Value x) {
     }
     const Value box = s.fit(s.like({x.element, dims}), exact_limit(x.element) / terms);
     sums.push_back(s.add(x, "pad", {box, zero}, std::max(box.bound, 1.0), "padding=" + padding));
-    while (sums.size() > 1 && (i + 1 == count || !s.dice.one_in(4))) {
+    while (sums.size() > 1 && (i + 1 == count || !s.rng.one_in(4))) {
       const Value last = sums.back();
       sums.pop_back();
       sums.back() = s.binary("add", sums.back(), last, sums.back().bound + last.bound);
@@ -145,7 +145,7 @@ void sum_of_pads(Scope& s, Value x) {
 }
 
 Value dynamically_sliced(Scope& s, const Value& x) {
-  const Ints dims = box_in(s.dice, x.dims);
+  const Ints dims = box_in(s.rng, x.dims);
   Values operands = {x};
   add_starts(s, x.dims, operands);
   return s.add({x.element, dims}, "dynamic-slice", operands, x.bound,
@@ -160,7 +160,7 @@ void dynamic_update_slice(Scope& s, Value x) {
   if (x.rank() == 0) return;
   // An update made from the array itself is the hard case for working in place.
   const Value update =
-      s.dice.one_in(3) ? dynamically_sliced(s, x) : s.like({x.element, box_in(s.dice, x.dims)});
+      s.rng.one_in(3) ? dynamically_sliced(s, x) : s.like({x.element, box_in(s.rng, x.dims)});
   Values operands = {x, update};
   add_starts(s, x.dims, operands);
   s.offer(s.add(x, "dynamic-update-slice", operands, std::max(x.bound, update.bound)));
@@ -175,43 +175,43 @@ struct Windows {
   Ints dims, window_dims;  ///< Of all the windows as one array.
 };
 
-Windows windows_in(Dice& dice, const Ints& operand) {
+Windows windows_in(Random& rng, const Ints& operand) {
   const int rank = static_cast<int>(operand.size());
-  Windows w{box_in(dice, operand)};
-  Ints order = dice.shuffled(counting(rank));
-  Ints batch(dice.between(0, 2));
-  for (int64_t& size : batch) size = dice.one_in(30) ? 0 : dice.among({1, 2, 3, 8, 17});
+  Windows w{box_in(rng, operand)};
+  Ints order = rng.shuffled(counting(rank));
+  Ints batch(rng.between(0, 2));
+  for (int64_t& size : batch) size = rng.one_in(30) ? 0 : rng.among({1, 2, 3, 8, 17});
   // Scatters of very many windows take paths of their own.
-  if (dice.one_in(8)) {
-    batch = {dice.among({300, 1031, 4500})};
-    for (int64_t& size : w.sizes) size = std::min<int64_t>(size, dice.among({1, 1, 2}));
+  if (rng.one_in(8)) {
+    batch = {rng.among({300, 1031, 4500})};
+    for (int64_t& size : w.sizes) size = std::min<int64_t>(size, rng.among({1, 1, 2}));
   }
-  if (rank > 1 && dice.one_in(4)) {
+  if (rank > 1 && rng.one_in(4)) {
     w.operand_batching = {order.back()};
-    w.index_batching = {dice.between(0, std::ssize(batch))};
+    w.index_batching = {rng.between(0, std::ssize(batch))};
     batch.insert(batch.begin() + w.index_batching[0], operand[order.back()]);
     w.sizes[order.back()] = 1;
     order.pop_back();
   }
-  order.resize(dice.one_in(2) ? 1 : dice.between(1, std::ssize(order)));
+  order.resize(rng.one_in(2) ? 1 : rng.between(1, std::ssize(order)));
   w.index_map = order;
   for (int d = 0; d < rank; ++d) {
-    if (contains(w.index_map, d) && !dice.one_in(3)) w.sizes[d] = 1;
-    if (w.sizes[d] == 1 && !contains(w.operand_batching, d) && !dice.one_in(4)) {
+    if (contains(w.index_map, d) && !rng.one_in(3)) w.sizes[d] = 1;
+    if (w.sizes[d] == 1 && !contains(w.operand_batching, d) && !rng.one_in(4)) {
       w.collapsed.push_back(d);
     }
   }
 
   w.index_dims = batch;
-  w.index_vector_dim = dice.one_in(4) ? dice.between(0, std::ssize(batch)) : std::ssize(batch);
-  if (order.size() > 1 || w.index_vector_dim < std::ssize(batch) || dice.one_in(2)) {
+  w.index_vector_dim = rng.one_in(4) ? rng.between(0, std::ssize(batch)) : std::ssize(batch);
+  if (order.size() > 1 || w.index_vector_dim < std::ssize(batch) || rng.one_in(2)) {
     w.index_dims.insert(w.index_dims.begin() + w.index_vector_dim, std::ssize(order));
     for (int64_t& dim : w.index_batching) dim += dim >= w.index_vector_dim ? 1 : 0;
   }
 
   const Ints window = picked(w.sizes, other_dims(rank, joined({w.collapsed, w.operand_batching})));
   Ints places = counting(std::ssize(batch) + std::ssize(window));
-  if (dice.one_in(3)) places = dice.shuffled(places);
+  if (rng.one_in(3)) places = rng.shuffled(places);
   w.window_dims.assign(places.begin() + std::ssize(batch), places.end());
   std::ranges::sort(w.window_dims);
   w.dims = batch;
@@ -223,9 +223,9 @@ Windows windows_in(Dice& dice, const Ints& operand) {
 
 void gather(Scope& s, Value x) {
   if (x.rank() == 0 || x.elements() == 0) return;
-  const Windows w = windows_in(s.dice, x.dims);
-  if (product(w.dims) > s.dice.most_elements()) return;
-  const Value indices = s.indices({index_type(s.dice), w.index_dims}, x.dims[w.index_map[0]]);
+  const Windows w = windows_in(s.rng, x.dims);
+  if (product(w.dims) > s.rng.most_elements()) return;
+  const Value indices = s.indices({index_type(s.rng), w.index_dims}, x.dims[w.index_map[0]]);
   s.offer(s.add({x.element, w.dims}, "gather", {x, indices}, x.bound,
                 fmt::format("offset_dims={}, collapsed_slice_dims={}, start_index_map={}, "
                             "operand_batching_dims={}, start_indices_batching_dims={}, "
@@ -245,18 +245,18 @@ std::string scatter_attributes(const Windows& w, const std::string& combiner) {
 
 void scatter(Scope& s, Value x) {
   if (x.rank() == 0 || x.elements() == 0) return;
-  const Windows w = windows_in(s.dice, x.dims);
-  if (product(w.dims) > s.dice.most_elements()) return;
+  const Windows w = windows_in(s.rng, x.dims);
+  if (product(w.dims) > s.rng.most_elements()) return;
   const int64_t count = product(w.index_dims) / std::ssize(w.index_map);
   // Windows may overlap, so only a lone one may simply replace what is there.
-  std::string op = is_complex(x.element) ? "add" : s.dice.among({"add", "add", "maximum"});
+  std::string op = is_complex(x.element) ? "add" : s.rng.among({"add", "add", "maximum"});
   if (x.element == pred) op = "or";
-  if (count == 1 && !s.dice.one_in(4)) op = "";
+  if (count == 1 && !s.rng.one_in(4)) op = "";
   const double terms = op == "add" ? static_cast<double>(count + 1) : 1;
   x = s.summable(x, terms);
   const Value updates = s.fit(s.like({x.element, w.dims}), exact_limit(x.element) / terms);
-  const Value indices = s.indices({index_type(s.dice), w.index_dims}, x.dims[w.index_map[0]]);
-  const Callee combine = combiner(s.dice, x.element, op);
+  const Value indices = s.indices({index_type(s.rng), w.index_dims}, x.dims[w.index_map[0]]);
+  const Callee combine = combiner(s.rng, x.element, op);
   s.offer(s.add(x, "scatter", {x, indices, updates}, std::max(x.bound, updates.bound) * terms,
                 scatter_attributes(w, combine.name), combine.text));
 }
@@ -264,12 +264,12 @@ void scatter(Scope& s, Value x) {
 /// Adds into one array of integers, and keeps the larger element in another array.
 void scatter_two(Scope& s, Value x) {
   if (x.rank() == 0 || x.elements() == 0 || is_complex(x.element)) return;
-  const Windows w = windows_in(s.dice, x.dims);
-  if (product(w.dims) > s.dice.most_elements()) return;
+  const Windows w = windows_in(s.rng, x.dims);
+  if (product(w.dims) > s.rng.most_elements()) return;
   const Value counts = s.like({s32, x.dims}), updates = s.like({x.element, w.dims});
-  const Value indices = s.indices({index_type(s.dice), w.index_dims}, x.dims[w.index_map[0]]);
+  const Value indices = s.indices({index_type(s.rng), w.index_dims}, x.dims[w.index_map[0]]);
   const Callee combine = pair_combiner(
-      s.dice, s32, x.element,
+      s.rng, s32, x.element,
       fmt::format("  c = s32[] add(a, b)\n  k = {}[] maximum(i, j)\n", info(x.element).name));
   const Values results = {{counts, 0, kAny}, {x, 0, std::max(x.bound, updates.bound)}};
   for (const Value& result :
@@ -279,7 +279,7 @@ void scatter_two(Scope& s, Value x) {
   }
 }
 
-constexpr Move kIndexingMoves[] = {
+constexpr Generator kIndexingGenerators[] = {
     {reshape, 14, views | rows},
     {transpose, 10, views | rows | spmd},
     {broadcast, 6, views | rows},
@@ -298,6 +298,6 @@ constexpr Move kIndexingMoves[] = {
 
 }  // namespace
 
-std::span<const Move> indexing_moves() { return kIndexingMoves; }
+std::span<const Generator> indexing_generators() { return kIndexingGenerators; }
 
 }  // namespace hlod::fuzz

@@ -9,15 +9,15 @@ struct Grouping {
   std::string attribute;
 };
 
-Grouping grouping(Dice& dice) {
-  const int64_t replicas = dice.replicas();
-  if (dice.one_in(3)) return {replicas, "replica_groups={}"};
-  const int64_t size = dice.one_in(2) ? replicas : std::gcd(replicas, dice.among({1, 2, 2, 3}));
+Grouping grouping(Random& rng) {
+  const int64_t replicas = rng.replicas();
+  if (rng.one_in(3)) return {replicas, "replica_groups={}"};
+  const int64_t size = rng.one_in(2) ? replicas : std::gcd(replicas, rng.among({1, 2, 2, 3}));
   const int64_t count = replicas / size;
-  if (dice.one_in(4)) {
+  if (rng.one_in(4)) {
     return {size, fmt::format("replica_groups=[{0},{1}]<=[{1},{0}]T(1,0)", count, size)};
   }
-  const Ints members = dice.shuffled(counting(replicas));
+  const Ints members = rng.shuffled(counting(replicas));
   std::string lists;
   for (int64_t g = 0; g < count; ++g) {
     lists += (g > 0 ? "," : "") + braced(IntSpan(members).subspan(g * size, size));
@@ -28,7 +28,7 @@ Grouping grouping(Dice& dice) {
 /// `x`, and sometimes more arrays of its element type and rank.
 Values bundle(Scope& s, const Value& x) {
   Values values = {x};
-  while (s.dice.one_in(4)) values.push_back(s.like(x));
+  while (s.rng.one_in(4)) values.push_back(s.like(x));
   return values;
 }
 
@@ -63,18 +63,18 @@ Value divisible(Scope& s, const Value& x, int64_t dim, int64_t factor) {
 
 void reduce_across(Scope& s, Value x) {
   if (!s.in_lockstep) return;
-  const auto [size, groups] = grouping(s.dice);
+  const auto [size, groups] = grouping(s.rng);
   const auto terms = static_cast<double>(size);
-  const bool scatters = x.rank() > 0 && s.dice.one_in(2);
-  const int64_t dim = scatters ? s.dice.below(x.rank()) : 0;
+  const bool scatters = x.rank() > 0 && s.rng.one_in(2);
+  const int64_t dim = scatters ? s.rng.below(x.rank()) : 0;
   if (scatters) x = divisible(s, x, dim, size);
   Values operands = bundle(s, x);
   for (Value& operand : operands) operand = s.summable(operand, terms);
   const ElementType type = operands[0].element;
-  const Callee reducer = combiner(s.dice, type,
-                                  type == pred       ? s.dice.among({"or", "and"})
+  const Callee reducer = combiner(s.rng, type,
+                                  type == pred       ? s.rng.among({"or", "and"})
                                   : is_complex(type) ? "add"
-                                                     : s.dice.among({"add", "add", "maximum"}));
+                                                     : s.rng.among({"add", "add", "maximum"}));
   if (!scatters) return offer_collective(s, "all-reduce", operands, x.dims, groups, reducer, terms);
   x.dims[dim] /= size;
   offer_collective(s, "reduce-scatter", operands, x.dims,
@@ -83,8 +83,8 @@ void reduce_across(Scope& s, Value x) {
 
 void all_gather(Scope& s, Value x) {
   if (!s.in_lockstep || x.rank() == 0) return;
-  const auto [size, groups] = grouping(s.dice);
-  const int64_t dim = s.dice.below(x.rank());
+  const auto [size, groups] = grouping(s.rng);
+  const int64_t dim = s.rng.below(x.rank());
   Ints dims = x.dims;
   dims[dim] *= size;
   offer_collective(s, "all-gather", bundle(s, x), dims,
@@ -93,13 +93,13 @@ void all_gather(Scope& s, Value x) {
 
 void all_to_all(Scope& s, Value x) {
   if (!s.in_lockstep) return;
-  const auto [size, groups] = grouping(s.dice);
-  if (x.rank() == 0 || s.dice.one_in(2)) {
+  const auto [size, groups] = grouping(s.rng);
+  if (x.rank() == 0 || s.rng.one_in(2)) {
     Values operands = {x};
     while (std::ssize(operands) < size) operands.push_back(s.like(x));
     return offer_collective(s, "all-to-all", operands, x.dims, groups);
   }
-  const int64_t dim = s.dice.below(x.rank());
+  const int64_t dim = s.rng.below(x.rank());
   x = divisible(s, x, dim, size);
   offer_collective(s, "all-to-all", {x}, x.dims, fmt::format("{}, dimensions={{{}}}", groups, dim));
 }
@@ -108,8 +108,8 @@ void all_to_all(Scope& s, Value x) {
 void permute(Scope& s, Value x) {
   if (!s.in_lockstep) return;
   std::string pairs;
-  for (int64_t source = 0; const int64_t target : s.dice.shuffled(counting(s.dice.replicas()))) {
-    if (!s.dice.one_in(4)) pairs += (pairs.empty() ? "" : ",") + braced(Ints{source, target});
+  for (int64_t source = 0; const int64_t target : s.rng.shuffled(counting(s.rng.replicas()))) {
+    if (!s.rng.one_in(4)) pairs += (pairs.empty() ? "" : ",") + braced(Ints{source, target});
     ++source;
   }
   offer_collective(s, "collective-permute", {x}, x.dims, "source_target_pairs={" + pairs + "}");
@@ -117,18 +117,18 @@ void permute(Scope& s, Value x) {
 
 void broadcast_across(Scope& s, Value x) {
   if (!s.in_lockstep) return;
-  offer_collective(s, "collective-broadcast", {x}, x.dims, grouping(s.dice).attribute);
+  offer_collective(s, "collective-broadcast", {x}, x.dims, grouping(s.rng).attribute);
 }
 
 void replica_id(Scope& s, Value) { s.offer(s.add({u32, {}}, "replica-id", {}, kSmall)); }
 
-constexpr Move kCollectiveMoves[] = {
+constexpr Generator kCollectiveGenerators[] = {
     {reduce_across, 20, spmd}, {all_gather, 10, spmd},      {all_to_all, 10, spmd},
     {permute, 8, spmd},        {broadcast_across, 4, spmd}, {replica_id, 3, spmd},
 };
 
 }  // namespace
 
-std::span<const Move> collective_moves() { return kCollectiveMoves; }
+std::span<const Generator> collective_generators() { return kCollectiveGenerators; }
 
 }  // namespace hlod::fuzz

@@ -8,7 +8,7 @@ namespace {
 constexpr int kDeepest = 2;
 
 Nesting nesting_of(Scope& s, const Values& values) {
-  return {s.dice, static_cast<int>(values.size())};
+  return {s.rng, static_cast<int>(values.size())};
 }
 
 /// Adds an instruction whose result holds arrays like `values`, and takes that result apart.
@@ -26,15 +26,15 @@ void offer_all(Scope& s, std::span<const Value> values) {
 /// counter.
 Values receive(Scope& callee, const Nesting& nesting, const Values& like) {
   const Values given = add_nested(callee, nesting, like, {.op = "parameter"});
-  callee.pool.insert(callee.pool.end(), given.begin(), given.end());
+  callee.available.insert(callee.available.end(), given.begin(), given.end());
   return given;
 }
 
 /// Some values to hand to a callee. Several have one type, so that they can change places.
 Values handed_over(Scope& s, const Value& x) {
   Values values = {x};
-  for (int64_t more = s.dice.between(0, 3); more > 0; --more) {
-    values.push_back(s.dice.one_in(2) ? s.like(x) : s.pick());
+  for (int64_t more = s.rng.between(0, 3); more > 0; --more) {
+    values.push_back(s.rng.one_in(2) ? s.like(x) : s.pick());
   }
   for (Value& value : values) {
     value.bound = is_integer(value.element) ? kAny : std::max(value.bound, kSmall);
@@ -45,12 +45,12 @@ Values handed_over(Scope& s, const Value& x) {
 /// A value that can take the place of `old`: a new one, one that was handed over, or `old` itself.
 Value successor(Scope& s, const Value& old) {
   Values candidates;
-  for (const Value& value : s.pool) {
+  for (const Value& value : s.available) {
     if (value.dims == old.dims) candidates.push_back(value);
   }
-  const Value next = candidates.empty() || s.dice.one_in(4) ? s.like(old)
-                     : s.dice.one_in(2)                     ? candidates.back()
-                                        : candidates[s.dice.below(candidates.size())];
+  const Value next = candidates.empty() || s.rng.one_in(4) ? s.like(old)
+                     : s.rng.one_in(2)                     ? candidates.back()
+                                       : candidates[s.rng.below(candidates.size())];
   return s.fit(s.convert(next, old.element), old.bound);
 }
 
@@ -62,11 +62,11 @@ Values successors(Scope& s, Values values) {
 /// A loop's state ends with its counter and a limit. The counter stays within kSmall.
 void loop(Scope& s, Value x) {
   if (s.depth == kDeepest) return;
-  const ArrayType counter{s.dice.among({s32, s32, s32, s64, s8, f32}), {}};
-  const int64_t step = s.dice.among({1, 1, 1, 2, -1});
-  const int64_t start = s.dice.among({0, 0, 0, 1, -2});
-  const int64_t limit = start + (step > 0 ? 1 : -1) * s.dice.among({0, 1, 2, 3, 3, 4});
-  const bool has_fixed_trips = !s.dice.one_in(4);
+  const ArrayType counter{s.rng.among({s32, s32, s32, s64, s8, f32}), {}};
+  const int64_t step = s.rng.among({1, 1, 1, 2, -1});
+  const int64_t start = s.rng.among({0, 0, 0, 1, -2});
+  const int64_t limit = start + (step > 0 ? 1 : -1) * s.rng.among({0, 1, 2, 3, 3, 4});
+  const bool has_fixed_trips = !s.rng.one_in(4);
   Values state = handed_over(s, x);
   const size_t carried = state.size();
   state.push_back(s.splat(counter, start));
@@ -77,35 +77,36 @@ void loop(Scope& s, Value x) {
   Scope condition = s.callee();
   const Values seen = receive(condition, nesting, state);
   const Value end =
-      has_fixed_trips && !s.dice.one_in(3) ? condition.splat(counter, limit) : seen.back();
-  const bool is_swapped = s.dice.one_in(4);
+      has_fixed_trips && !s.rng.one_in(3) ? condition.splat(counter, limit) : seen.back();
+  const bool is_swapped = s.rng.one_in(4);
   const std::string direction =
       std::string((step > 0) != is_swapped ? "direction=L" : "direction=G") +
-      s.dice.among({"T", "T", "T", "E"});
+      s.rng.among({"T", "T", "T", "E"});
   const Values sides = is_swapped ? Values{end, seen[carried]} : Values{seen[carried], end};
-  condition.draft.results = {condition.add({pred, {}}, "compare", sides, 1, direction).id};
+  condition.computation.results = {condition.add({pred, {}}, "compare", sides, 1, direction).id};
 
   Scope body = s.callee(has_fixed_trips);
   Values next = receive(body, nesting, state);
-  std::swap(body.pool.front(), body.pool.back());
-  play(body, s.dice.between(0, 5));
+  std::swap(body.available.front(), body.available.back());
+  run_generators(body, s.rng.between(0, 5));
   for (Value& value : std::span(next).first(carried)) {
-    if (s.dice.one_in(3)) {
-      body.pool.push_back(value);
-      play(body, 1);
+    if (s.rng.one_in(3)) {
+      body.available.push_back(value);
+      run_generators(body, 1);
     }
-    if (!s.dice.one_in(5)) value = successor(body, value);
+    if (!s.rng.one_in(5)) value = successor(body, value);
   }
   next[carried] = body.binary("add", next[carried], body.splat(counter, step));
-  body.draft.results = {nesting.pack(body, next)};
+  body.computation.results = {nesting.pack(body, next)};
 
-  const Values results = add_nested(
-      s, nesting, state,
-      {.op = "while",
-       .operands = {nesting.pack(s, state)},
-       .attributes = fmt::format("condition={}, body={}", condition.draft.name, body.draft.name),
-       .bodies = {condition.draft, body.draft}});
-  if (s.dice.one_in(8)) s.offer(results[carried]);
+  const Values results =
+      add_nested(s, nesting, state,
+                 {.op = "while",
+                  .operands = {nesting.pack(s, state)},
+                  .attributes = fmt::format("condition={}, body={}", condition.computation.name,
+                                            body.computation.name),
+                  .bodies = {condition.computation, body.computation}});
+  if (s.rng.one_in(8)) s.offer(results[carried]);
   offer_all(s, std::span(results).first(carried));
 }
 
@@ -113,23 +114,23 @@ void branch(Scope& s, Value x) {
   if (s.depth == kDeepest) return;
   const Values results = handed_over(s, x);
   const Nesting returned = nesting_of(s, results);
-  const bool is_if = s.dice.one_in(2);
+  const bool is_if = s.rng.one_in(2);
   const ArrayType selector{is_if ? pred : s32, {}};
-  const bool is_known = s.dice.one_in(6);
+  const bool is_known = s.rng.one_in(6);
   Line line{
       .op = "conditional",
-      .operands = {(is_known ? s.splat(selector, s.dice.between(-1, 2)) : s.like(selector)).id}};
-  for (int64_t count = is_if ? 2 : s.dice.between(1, 3); count > 0; --count) {
-    const Values given = s.dice.one_in(2) ? results : handed_over(s, x);
+      .operands = {(is_known ? s.splat(selector, s.rng.between(-1, 2)) : s.like(selector)).id}};
+  for (int64_t count = is_if ? 2 : s.rng.between(1, 3); count > 0; --count) {
+    const Values given = s.rng.one_in(2) ? results : handed_over(s, x);
     const Nesting passed = nesting_of(s, given);
     line.operands.push_back(passed.pack(s, given));
     Scope callee = s.callee(is_known);
     receive(callee, passed, given);
-    play(callee, s.dice.between(0, 3));
-    callee.draft.results = {returned.pack(callee, successors(callee, results))};
+    run_generators(callee, s.rng.between(0, 3));
+    callee.computation.results = {returned.pack(callee, successors(callee, results))};
     const char* key = !is_if ? "" : count == 2 ? "true_computation=" : "false_computation=";
-    line.attributes += (line.bodies.empty() ? "" : ", ") + (key + callee.draft.name);
-    line.bodies.push_back(callee.draft);
+    line.attributes += (line.bodies.empty() ? "" : ", ") + (key + callee.computation.name);
+    line.bodies.push_back(callee.computation);
   }
   if (!is_if) line.attributes = "branch_computations={" + line.attributes + "}";
   offer_all(s, add_nested(s, returned, results, line));
@@ -142,20 +143,21 @@ void call(Scope& s, Value x) {
   Scope callee = s.callee();
   std::vector<Nesting> parameters;
   for (const Value& value : given) {
-    receive(callee, parameters.emplace_back(s.dice, 1), {value});
+    receive(callee, parameters.emplace_back(s.rng, 1), {value});
   }
-  play(callee, s.dice.between(0, 4));
-  Values results = {callee.pool.back()};
-  while (s.dice.one_in(2)) results.push_back(callee.pick());
+  run_generators(callee, s.rng.between(0, 4));
+  Values results = {callee.available.back()};
+  while (s.rng.one_in(2)) results.push_back(callee.pick());
   const Nesting returned = nesting_of(s, results);
-  callee.draft.results = {returned.pack(callee, results)};
+  callee.computation.results = {returned.pack(callee, results)};
 
-  const bool is_fusion = s.dice.one_in(3);
-  const int calls = is_fusion ? 1 : s.dice.among({1, 2});
+  const bool is_fusion = s.rng.one_in(3);
+  const int calls = is_fusion ? 1 : s.rng.among({1, 2});
   for (int made = 0; made < calls; ++made) {
-    Line line{.op = is_fusion ? "fusion" : "call",
-              .attributes = (is_fusion ? "kind=kLoop, calls=" : "to_apply=") + callee.draft.name,
-              .bodies = {callee.draft}};
+    Line line{
+        .op = is_fusion ? "fusion" : "call",
+        .attributes = (is_fusion ? "kind=kLoop, calls=" : "to_apply=") + callee.computation.name,
+        .bodies = {callee.computation}};
     const Values arguments = made == 0 ? given : successors(s, given);
     for (size_t i = 0; i < arguments.size(); ++i) {
       line.operands.push_back(parameters[i].pack(s, {arguments[i]}));
@@ -166,10 +168,10 @@ void call(Scope& s, Value x) {
 
 /// Passes values through an op that changes none of them.
 void pass_through(Scope& s, Value x) {
-  const Values values = s.dice.one_in(3) ? Values{x} : handed_over(s, x);
+  const Values values = s.rng.one_in(3) ? Values{x} : handed_over(s, x);
   const Nesting nesting = nesting_of(s, values);
   Line line{
-      .op = s.dice.among({"opt-barrier", "opt-barrier", "opt-barrier", "copy", "add-dependency"}),
+      .op = s.rng.among({"opt-barrier", "opt-barrier", "opt-barrier", "copy", "add-dependency"}),
       .operands = {nesting.pack(s, values)}};
   if (line.op == "add-dependency") line.operands.push_back(s.add({"token[]", "after-all"}));
   offer_all(s, add_nested(s, nesting, values, line));
@@ -178,30 +180,30 @@ void pass_through(Scope& s, Value x) {
 /// Work on both sides of a barrier that would otherwise be shared, as in a checkpointed gradient.
 void recompute(Scope& s, Value x) {
   const Value hidden = s.add(x, "opt-barrier", {x}, x.bound);
-  const Dice before = s.dice;
-  const Values pool = s.pool;
-  play_one(s, x, arithmetic_moves());
-  const Value first = s.pool.back();
-  s.dice.rewind_to(before);
-  s.pool = pool;
-  play_one(s, hidden, arithmetic_moves());
-  s.pool.push_back(first);
+  const Random before = s.rng;
+  const Values available = s.available;
+  run_generator(s, x, arithmetic_generators());
+  const Value first = s.available.back();
+  s.rng.rewind_to(before);
+  s.available = available;
+  run_generator(s, hidden, arithmetic_generators());
+  s.available.push_back(first);
 }
 
 void tuple_parameter(Scope& s, Value x) {
   if (s.depth > 0) return;
-  Values values(s.dice.between(1, 3), {x, 0, 0});
-  if (s.dice.one_in(2)) values.push_back({{s.dice.element(), s.dice.dims()}, 0, 0});
+  Values values(s.rng.between(1, 3), {x, 0, 0});
+  if (s.rng.one_in(2)) values.push_back({{s.rng.element(), s.rng.dims()}, 0, 0});
   offer_all(s, add_nested(s, nesting_of(s, values), values, {.op = "parameter"}));
 }
 
 void tuple_result(Scope& s, Value x) {
   if (s.depth > 0) return;
   const Values values = handed_over(s, x);
-  s.draft.results.push_back(nesting_of(s, values).pack(s, values));
+  s.computation.results.push_back(nesting_of(s, values).pack(s, values));
 }
 
-constexpr Move kControlMoves[] = {
+constexpr Generator kControlGenerators[] = {
     {loop, 8, state | spmd},         {branch, 3, state | spmd}, {call, 3, state | spmd},
     {pass_through, 3, rows | state}, {recompute, 1, rows},      {tuple_parameter, 1, state},
     {tuple_result, 1, state},
@@ -209,6 +211,6 @@ constexpr Move kControlMoves[] = {
 
 }  // namespace
 
-std::span<const Move> control_moves() { return kControlMoves; }
+std::span<const Generator> control_generators() { return kControlGenerators; }
 
 }  // namespace hlod::fuzz

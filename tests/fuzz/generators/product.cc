@@ -6,7 +6,7 @@ namespace hlod::fuzz {
 namespace {
 
 /// Bounds the reference's work on one product.
-int64_t most_multiplies(const Scope& s) { return 100 * s.dice.most_elements(); }
+int64_t most_multiplies(const Scope& s) { return 100 * s.rng.most_elements(); }
 
 /// Makes `x` and an array of `dims` so small that a sum of `terms` products is exact.
 Values factors(Scope& s, Value x, const Ints& dims, int64_t terms) {
@@ -15,8 +15,8 @@ Values factors(Scope& s, Value x, const Ints& dims, int64_t terms) {
   const double limit = std::sqrt(wide_sum_limit(x.element) / count);
   // Views are what a product can read in place.
   Value y;
-  if (s.dice.one_in(3)) {
-    const Ints order = s.dice.shuffled(counting(std::ssize(dims)));
+  if (s.rng.one_in(3)) {
+    const Ints order = s.rng.shuffled(counting(std::ssize(dims)));
     y = s.fit(s.like({x.element, picked(dims, inverse(order))}), limit);
     y = s.add({x.element, dims}, "transpose", {y}, y.bound, "dimensions=" + braced(order));
   } else {
@@ -29,7 +29,7 @@ Values factors(Scope& s, Value x, const Ints& dims, int64_t terms) {
 void offer_product(Scope& s, const char* op, const Values& pair, const Ints& dims, int64_t terms,
                    const std::string& attributes) {
   ElementType type = pair[0].element;
-  if (type != pred && info(type).bits < 32 && s.dice.one_in(3)) type = is_float(type) ? f32 : s32;
+  if (type != pred && info(type).bits < 32 && s.rng.one_in(3)) type = is_float(type) ? f32 : s32;
   const double bound = kRoundedUp * pair[0].bound * pair[1].bound * static_cast<double>(terms);
   s.offer(s.add({type, dims}, op, pair, is_inexact(type) ? bound : kAny, attributes));
 }
@@ -43,33 +43,33 @@ Value emptied(Scope& s, const Value& x, int64_t dim) {
 
 /// Narrow, integer and complex products each have an expansion of their own.
 Value in_any_type(Scope& s, const Value& x) {
-  if (!s.dice.one_in(3)) return x;
-  return s.convert(x, s.dice.among({bf16, bf16, f16, f8e4m3fn, s8, u8, s16, c64, c128}));
+  if (!s.rng.one_in(3)) return x;
+  return s.convert(x, s.rng.among({bf16, bf16, f16, f8e4m3fn, s8, u8, s16, c64, c128}));
 }
 
 void dot(Scope& s, Value x) {
   x = in_any_type(s, x);
   Ints batch, contracting, free;
   for (int d = 0; d < x.rank(); ++d) {
-    const bool usual = !s.dice.one_in(3);
-    const int64_t role = !usual              ? s.dice.below(3)
+    const bool usual = !s.rng.one_in(3);
+    const int64_t role = !usual              ? s.rng.below(3)
                          : d + 1 == x.rank() ? 1
                          : d + 2 == x.rank() ? 2
                                              : 0;
     (role == 0 ? batch : role == 1 ? contracting : free).push_back(d);
   }
-  contracting = s.dice.shuffled(contracting);
-  if (!contracting.empty() && s.dice.one_in(12)) x = emptied(s, x, contracting[0]);
+  contracting = s.rng.shuffled(contracting);
+  if (!contracting.empty() && s.rng.one_in(12)) x = emptied(s, x, contracting[0]);
   const int64_t terms = product(picked(x.dims, contracting));
-  Ints own(s.dice.among({0, 1, 1, 1, 2}));
-  for (int64_t& size : own) size = s.dice.among<int64_t>({1, 3, 8, 16, 21, 64, 160, terms});
+  Ints own(s.rng.among({0, 1, 1, 1, 2}));
+  for (int64_t& size : own) size = s.rng.among<int64_t>({1, 3, 8, 16, 21, 64, 160, terms});
   const Ints unordered = joined({picked(x.dims, batch), picked(x.dims, contracting), own});
-  if (product(unordered) > s.dice.most_elements() ||
+  if (product(unordered) > s.rng.most_elements() ||
       x.elements() * product(own) > most_multiplies(s)) {
     return;
   }
   const int rank = static_cast<int>(unordered.size());
-  const Ints order = s.dice.one_in(2) ? counting(rank) : s.dice.shuffled(counting(rank));
+  const Ints order = s.rng.one_in(2) ? counting(rank) : s.rng.shuffled(counting(rank));
   const Ints place = inverse(order);
   const Ints y_batch = picked(place, counting(std::ssize(batch)));
   const Ints y_contracting = picked(place, counting(std::ssize(contracting), std::ssize(batch)));
@@ -78,7 +78,7 @@ void dot(Scope& s, Value x) {
   Ints sides[][3] = {{batch, contracting, picked(x.dims, free)},
                      {y_batch, y_contracting,
                       picked(pair[1].dims, other_dims(rank, joined({y_batch, y_contracting})))}};
-  if (s.dice.one_in(3)) {
+  if (s.rng.one_in(3)) {
     std::swap(pair[0], pair[1]);
     std::swap(sides[0], sides[1]);
   }
@@ -92,13 +92,13 @@ void dot(Scope& s, Value x) {
 void convolution(Scope& s, Value x) {
   while (x.rank() < 3) {
     Ints dims = x.dims;
-    dims.insert(dims.begin() + s.dice.between(0, x.rank()), 1);
+    dims.insert(dims.begin() + s.rng.between(0, x.rank()), 1);
     x = s.reshape(x, dims);
   }
   x = in_any_type(s, x);
-  if (s.dice.one_in(16)) x = emptied(s, x, s.dice.below(x.rank()));
+  if (s.rng.one_in(16)) x = emptied(s, x, s.rng.below(x.rank()));
   const auto layout = [&] {
-    return s.dice.one_in(2) ? counting(x.rank()) : s.dice.shuffled(counting(x.rank()));
+    return s.rng.one_in(2) ? counting(x.rank()) : s.rng.shuffled(counting(x.rank()));
   };
   const auto labels = [&](char first, char last, const Ints& order) {
     std::string text;
@@ -111,17 +111,17 @@ void convolution(Scope& s, Value x) {
   const Ints x_order = layout(), kernel_order = layout(), result_order = layout();
   const Ints input = picked(x.dims, inverse(x_order));
   Window window;
-  for (int d = 1; d + 1 < x.rank(); ++d) window.add_any(s.dice, input[d], Window::Kind::reversible);
+  for (int d = 1; d + 1 < x.rank(); ++d) window.add_any(s.rng, input[d], Window::Kind::reversible);
   const int64_t groups =
-      s.dice.among<int64_t>({1, 1, std::gcd(input.back(), 6), std::min<int64_t>(input.back(), 33)});
+      s.rng.among<int64_t>({1, 1, std::gcd(input.back(), 6), std::min<int64_t>(input.back(), 33)});
   if (groups == 0 || input.back() % groups != 0) return;
-  const int64_t batch_groups = groups == 1 && s.dice.one_in(5) ? std::gcd(input[0], 6) : 1;
-  const int64_t features = groups * batch_groups * s.dice.among({1, 2, 5, 16});
+  const int64_t batch_groups = groups == 1 && s.rng.one_in(5) ? std::gcd(input[0], 6) : 1;
+  const int64_t features = groups * batch_groups * s.rng.among({1, 2, 5, 16});
   const Ints kernel = joined({{input.back() / groups}, window.sizes, {features}});
   const Ints result = joined({{input[0] / batch_groups}, window.places, {features}});
   const int64_t terms = product(kernel) / features;
   if (product(result) * std::max(terms, product(window.sizes)) > most_multiplies(s) ||
-      product(kernel) > s.dice.most_elements()) {
+      product(kernel) > s.rng.most_elements()) {
     return;
   }
   const Values pair = factors(s, x, picked(kernel, kernel_order), terms);
@@ -132,10 +132,10 @@ void convolution(Scope& s, Value x) {
                   labels('b', 'f', result_order), groups, batch_groups));
 }
 
-constexpr Move kProductMoves[] = {{dot, 14, views | rows | spmd}, {convolution, 10}};
+constexpr Generator kProductGenerators[] = {{dot, 14, views | rows | spmd}, {convolution, 10}};
 
 }  // namespace
 
-std::span<const Move> product_moves() { return kProductMoves; }
+std::span<const Generator> product_generators() { return kProductGenerators; }
 
 }  // namespace hlod::fuzz
