@@ -27,7 +27,7 @@ std::string listed(const std::vector<int>& ids, const std::function<std::string(
   return "(" + text + ")";
 }
 
-/// A computation's text, after that of the callees that are not yet `printed`.
+/// Returns a computation's text, preceded by that of the callees that are not yet `printed`.
 std::string text_of(const Computation& computation, Role role, std::set<std::string>& printed) {
   if (!printed.insert(computation.name).second) return "";
   const std::vector<bool> used = used_lines(computation);
@@ -57,7 +57,7 @@ std::string text_of(const Computation& computation, Role role, std::set<std::str
 
 using Edit = std::function<void(Computation&)>;
 
-/// The first line that could stand in for line `id`, which is that line itself if no other can.
+/// Returns the first line that could replace line `id`, or `id` itself if there is none.
 int first_stand_in(const Computation& computation, int id) {
   const Line& line = computation.lines[id];
   const auto suits = [&](const Line& other) {
@@ -72,8 +72,8 @@ void redirect_users(Computation& computation, int from, int to) {
   std::ranges::replace(computation.results, from, to);
 }
 
-/// The ways to make a computation smaller, with those that remove the most first. Each keeps the
-/// module valid and its results exact.
+/// Lists the ways to make a computation smaller, with those that remove the most first. Each keeps
+/// the module valid and its results exact.
 std::vector<Edit> edits_of(const Computation& computation, Role role) {
   std::vector<Edit> edits;
   const std::vector<bool> used = used_lines(computation);

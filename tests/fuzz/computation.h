@@ -1,3 +1,4 @@
+// A random computation, held as pieces of HLO text so that it can be printed and shrunk.
 #pragma once
 
 #include <functional>
@@ -12,13 +13,14 @@ struct Computation;
 /// One instruction, as pieces of text.
 struct Line {
   std::string type;
-  std::string op;  ///< A constant's includes its value.
+  std::string op;  ///< For a constant, this includes its value.
   std::vector<int> operands;
   std::string attributes;
   std::string callees;              ///< The text of the computations on scalars that it names.
   std::vector<Computation> bodies;  ///< The other computations that it names.
-  /// Is set if the line's users rely only on its elements being whole numbers up to this size.
-  /// A parameter can then take its place, and so can another line whose bound is no larger.
+  /// This is set if the line's users rely only on its elements being whole numbers of at most this
+  /// magnitude. Shrinking can then replace it by a parameter, or by another line whose bound is no
+  /// larger.
   std::optional<double> bound;
 };
 
@@ -26,14 +28,15 @@ struct Line {
 struct Computation {
   std::string name;
   std::vector<Line> lines;
-  std::vector<int> results;  ///< The root is the only one, or else a tuple of them all.
+  std::vector<int> results;  ///< The root is the only result, or else a tuple of them all.
   int replicas = 1;
 
-  /// The text of a module that has this computation as its entry.
+  /// Returns the text of a module that has this computation as its entry.
   std::string module() const;
 };
 
-/// Cuts a computation down, inside its loops and branches too, for as long as its module `fails`.
+/// Makes a computation as small as it can while its module still `fails`. It also shrinks the
+/// bodies of loops and branches.
 Computation shrink(Computation computation,
                    const std::function<bool(const std::string& module)>& fails);
 

@@ -1,4 +1,4 @@
-// Plays generators at random.
+// Builds a random module from a seed, by running generators that it picks at random.
 
 #include "tests/fuzz/scope.h"
 
@@ -21,7 +21,8 @@ void run_generator(Scope& s, const Value& x, std::span<const Generator> generato
 }
 
 void run_generators(Scope& s, int64_t count) {
-  // Each computation leans its own way, so that long runs of one kind of generator occur.
+  // Each computation favours some families of generators, so that long runs of one kind of op
+  // occur.
   std::vector<Generator> candidates;
   for (const auto generators :
        {arithmetic_generators(), inexact_generators(), indexing_generators(),

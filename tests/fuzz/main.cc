@@ -1,10 +1,10 @@
-// Holds every level to the results of the reference evaluator, on random modules or on files.
+// fuzz_levels compares each level's results with the reference evaluator's, on random modules or on
+// files.
 
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -13,6 +13,7 @@
 #include "compiler/backend/kernel_store.h"
 #include "runtime/abi/isa.h"
 #include "support/files.h"
+#include "support/numbers.h"
 #include "support/text.h"
 #include "tests/fuzz/scope.h"
 #include "tests/harness.h"
@@ -26,7 +27,8 @@ constexpr char kUsage[] =
        fuzz_levels check FILE...            checks modules whose results are exact
 )";
 constexpr int kSecondsPerModule = 120;
-/// Shrinking a hang waits for many smaller modules to hang too, so it gives each less time.
+/// Shrinking a module that hangs means waiting for many smaller ones to hang, so each gets less
+/// time.
 constexpr int kSecondsPerSmallerHang = 2;
 constexpr int kMostFailures = 10;
 /// One process checks this many modules, which bounds the memory that their kernels take.
@@ -51,7 +53,8 @@ class KeptKernels final : public compiler::KernelStore {
 
 using Configurations = std::vector<compiler::Options>;
 
-/// The four levels, on an instruction set that the seed picks; or else those of a GPU.
+/// Returns the four levels, on an instruction set that the seed picks. If HLOD_TEST_TARGET names a
+/// GPU target, it returns that target's configurations instead.
 Configurations configurations_for(uint64_t seed, uint64_t seeds_per_level_3 = 1) {
   if (!environment_variable("HLOD_TEST_TARGET").empty()) return testing::configurations();
   const uint64_t isas = static_cast<int>(host_isa()) + 1;
@@ -63,14 +66,14 @@ Configurations configurations_for(uint64_t seed, uint64_t seeds_per_level_3 = 1)
 
 int replica_count(std::string_view module) {
   constexpr std::string_view kKey = "replica_count=";
-  int count = 1;
-  if (const size_t at = module.find(kKey); at != module.npos) {
-    std::from_chars(module.data() + at + kKey.size(), module.end(), count);
-  }
-  return count;
+  const size_t at = module.find(kKey);
+  if (at == module.npos) return 1;
+  module.remove_prefix(at + kKey.size());
+  return consume_number<int>(module).value_or(1);
 }
 
-/// Returns 0 if all agree, and otherwise a number for the kind of failure.
+/// Returns 0 if all the configurations agree with the evaluator, or else a number for the kind of
+/// failure.
 int judge(const std::string& module, Configurations all, KeptKernels& kernels, bool explains,
           int seconds = kSecondsPerModule) {
   alarm(seconds);
@@ -88,8 +91,8 @@ int judge(const std::string& module, Configurations all, KeptKernels& kernels, b
   return kind;
 }
 
-/// Works in a child process, so that a crash or a hang is a finding like any other. Returns the
-/// child's wait status.
+/// Runs `work` in a child process, so that a crash or a hang is reported like any other failure.
+/// Returns the child's wait status.
 int in_child(const std::function<int(KeptKernels&)>& work) {
   std::fflush(stdout);
   const pid_t child = fork();
@@ -173,10 +176,9 @@ int check_files(std::span<const std::string_view> paths) {
 }
 
 uint64_t number(std::string_view text) {
-  uint64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) fail(Fault::usage, "{}", kUsage);
-  return value;
+  const std::optional<uint64_t> value = parse_number<uint64_t>(text);
+  if (!value) fail(Fault::usage, "{}", kUsage);
+  return *value;
 }
 
 int run(std::span<const std::string_view> words) {

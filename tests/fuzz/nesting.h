@@ -1,3 +1,4 @@
+// Packs arrays into randomly nested tuples, for loops, branches and calls.
 #pragma once
 
 #include "tests/fuzz/scope.h"
@@ -8,7 +9,7 @@ namespace hlod::fuzz {
 /// them, or, for a lone array, as that array.
 class Nesting {
  public:
-  /// Holds the values numbered from `first`, `count` in all.
+  /// Picks a nesting for `count` values, whose numbers start at `first`.
   Nesting(Random& rng, int count, int first = 0);
 
   std::string type(const Values& values) const;

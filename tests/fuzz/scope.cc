@@ -57,12 +57,13 @@ Random::Random(uint64_t seed) : engine_(seed) {
       among({no_theme, no_theme, no_theme, no_theme, no_theme, views, rows, state, state, spmd});
   replicas_ = theme_ == spmd ? among({1, 2, 2, 2, 3, 4, 4, 6}) : 1;
   size_ = among({tiny, tiny, hollow, ragged, ragged, prime});
-  // Large arrays reach threads, pipelines and split sums, but are slow.
+  // Large arrays exercise threads, pipelines and split sums, but they are slow, and so rare.
   if (one_in(theme_ == rows ? 2 : 14)) size_ = one_in(3) ? long_rows : large;
   most_elements_ = size_ >= large ? 100'000 : 6'000;
   usual_element_ =
       one_in(3) ? any_element() : among({f32, f32, f32, f32, s32, s32, f64, bf16, f16});
-  // Integers need no extra instructions to stay exact, so their generators meet head on.
+  // Integers need no extra instructions to stay exact, so one generator's ops feed the next one's
+  // directly.
   if (theme_ != no_theme && one_in(2)) usual_element_ = s32;
 }
 

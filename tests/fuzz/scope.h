@@ -1,8 +1,12 @@
-// Random modules whose results are exact. Every float holds a whole number that is small enough
-// for its type, so no order of summation, fused multiply-add or wider intermediate changes it. Only
-// the sign of a zero may differ, and no generator lets that sign reach another value. The
-// generators in inexact_generators.cc make other floats, but hand them straight to the module's
-// results.
+// Builds random modules whose results are exact, so that any difference from the reference
+// evaluator is a bug.
+//
+// A module is built by generators. Each one takes an earlier value, and adds a few instructions
+// that use it. Every float holds a whole number that is small enough for its type, so no order of
+// summation, fused multiply-add or wider intermediate changes it. Each value carries a bound on its
+// magnitude, to keep that true. Only the sign of a zero may differ, and no generator lets that sign
+// reach another value. The generators in generators/inexact.cc make other floats, but use them only
+// as results of the module.
 #pragma once
 
 #include <fmt/format.h>
@@ -18,23 +22,24 @@ namespace hlod::fuzz {
 
 using enum ElementType;
 
-/// The bound of an integer that may have wrapped round.
+/// This is the bound of an integer that may have wrapped around.
 inline constexpr double kAny = std::numeric_limits<double>::infinity();
 /// Rounding a sum to bf16 or f16 can raise its bound by this factor at most.
 inline constexpr double kRoundedUp = 1.01;
-/// A bound that every type can hold.
+/// Every element type can hold the whole numbers up to this bound.
 inline constexpr double kSmall = 7;
 
 struct Value : ArrayType {
   int id = 0;
-  double bound = kAny;  ///< On the magnitude of each element.
+  double bound = kAny;  ///< No element has a larger magnitude.
 };
 using Values = std::vector<Value>;
 
-/// Up to here a type holds every whole number. Integers wrap alike everywhere, and have no limit.
+/// Returns the magnitude up to which a type holds every whole number. Integers have no limit,
+/// because they wrap around alike in every implementation.
 double exact_limit(ElementType type);
-/// The same for a sum that is held in f32 and rounded once. That leaves a whole number, but it must
-/// not overflow.
+/// Returns the same limit for a sum that is held in f32 and rounded once. Rounding leaves a whole
+/// number, but the sum must not overflow.
 double wide_sum_limit(ElementType type);
 inline bool is_inexact(ElementType type) { return is_float(type) || is_complex(type); }
 
@@ -42,11 +47,11 @@ std::string braced(IntSpan list);
 std::string tuple_type(const Values& values);
 std::vector<int> ids(const Values& values);
 
-/// A module with a theme is made of few kinds of generator, and so goes deep into one part of
-/// planning. Those with the theme `spmd` have several replicas.
+/// A module with a theme uses only a few generators, and so tests one part of the planner in depth.
+/// Those with the theme `spmd` have several replicas.
 enum Theme : uint8_t { no_theme = 0, views = 1, rows = 2, state = 4, spmd = 8 };
 
-/// The random choices for one module.
+/// Makes the random choices for one module.
 class Random {
  public:
   explicit Random(uint64_t seed);
@@ -59,12 +64,12 @@ class Random {
     return items.begin()[below(items.size())];
   }
   Ints shuffled(Ints list);
-  Ints subset(int count);  ///< Of the numbers below `count`, in order.
+  Ints subset(int count);  ///< Picks some of the numbers below `count`, in order.
 
   /// Makes the next choices those that `earlier` would make. Names stay distinct.
   void rewind_to(const Random& earlier) { engine_ = earlier.engine_; }
 
-  ElementType element();  ///< Mostly one type, which the seed picks.
+  ElementType element();  ///< Usually returns the same type, which the seed picks.
   ElementType any_element();
   Ints dims();
   int64_t most_elements() const { return most_elements_; }
@@ -84,11 +89,12 @@ class Random {
   int names_ = 0;
 };
 
-/// A computation as it is written, with the values that later generators may use.
+/// A computation that is being built, with the values that later generators may use.
 class Scope {
  public:
   explicit Scope(Random& rng) : rng(rng), computation{"main"} {}
-  /// Begins a computation that this one calls, in every replica alike or not.
+  /// Begins a computation that this one calls. `alike` says whether all replicas call it equally
+  /// often.
   Scope callee(bool alike = true);
 
   int add(Line line);
@@ -100,13 +106,13 @@ class Scope {
 
   /// Lets later generators use a value, unless it is too large.
   void offer(Value value);
-  /// Makes a value a result of the module, if this is its entry.
+  /// Makes a value a result of the module. It does nothing outside the entry computation.
   void add_result(const Value& value);
   Value pick();
-  /// Some value of this type: one at hand, a view of one, or a new one.
+  /// Returns some value of this type: an available one, a view of one, or a new one.
   Value like(const ArrayType& type);
   Value fresh(const ArrayType& type);
-  /// Integers around [0, size), some of them outside it.
+  /// Makes integers near the range [0, size), some of them outside it.
   Value indices(const ArrayType& type, int64_t size);
 
   Value splat(const ArrayType& type, const std::string& number, double bound = kAny);
@@ -116,16 +122,18 @@ class Scope {
   Value reshape(const Value& x, const Ints& dims);
   Value broadcast(const Value& x, const Ints& dims, const Ints& mapped);
   Value convert(Value x, ElementType to);
-  /// `x` if it is within a limit of at least 1, and otherwise something made from it that is.
+  /// Returns `x` if it is within `limit`, which is at least 1, or else a value made from it that
+  /// is.
   Value fit(const Value& x, double limit);
-  /// `x` with every zero positive, for the ops that can tell the two apart.
+  /// Returns `x` with every zero positive, for the ops that can tell the two zeros apart.
   Value without_negative_zeros(const Value& x);
-  /// `x`, made smaller or wider until a sum of this many of its elements is exact.
+  /// Makes the elements of `x` smaller, or its type wider, until a sum of `terms` of them is exact.
   Value summable(Value x, double terms);
 
   Random& rng;
-  int depth = 0;            ///< 0 in the entry computation.
-  bool in_lockstep = true;  ///< All replicas get here equally often, so collectives can meet.
+  int depth = 0;  ///< This is 0 in the entry computation.
+  /// This is true if all replicas run the computation equally often, which collectives need.
+  bool in_lockstep = true;
   Computation computation;
   Values available;
 
@@ -135,8 +143,8 @@ class Scope {
   Value cast(const Value& x, ElementType to, double bound);
 };
 
-/// Adds a few instructions that use `x`, and offers their result. It adds none if `x` does not
-/// suit.
+/// A generator adds a few instructions that use `x`, and offers their result. It adds none if `x`
+/// does not suit it.
 struct Generator {
   void (*make)(Scope& s, Value x);
   int weight;
@@ -150,9 +158,9 @@ std::span<const Generator> product_generators();
 std::span<const Generator> control_generators();
 std::span<const Generator> collective_generators();
 
-/// Plays one of `generators` on `x`, chosen by weight.
+/// Runs one of `generators` on `x`, chosen at random by weight.
 void run_generator(Scope& s, const Value& x, std::span<const Generator> generators);
-/// Plays generators that suit the module's theme, on values that it picks.
+/// Runs `count` generators that suit the module's theme, each on a value picked at random.
 void run_generators(Scope& s, int64_t count);
 
 /// A named computation on scalars.

@@ -1,10 +1,11 @@
+// Random windows for reduce-window, select-and-scatter and convolution.
 #pragma once
 
 #include "tests/fuzz/scope.h"
 
 namespace hlod::fuzz {
 
-/// A window's attribute, grown a dimension at a time.
+/// Builds the text of a window attribute, one dimension at a time.
 struct Window {
   Ints sizes, places;
   std::string size, stride, pad, lhs_dilate, rhs_dilate, rhs_reversal;
@@ -30,7 +31,7 @@ struct Window {
     int64_t extent = rng.between(1, rng.one_in(6) ? 7 : 3), step = rng.among({1, 1, 2, 3});
     int64_t low = rng.between(input > 2 ? -1 : 0, 2), high = rng.between(input > 2 ? -1 : 0, 2);
     if (input > 1000 && rng.one_in(2)) {
-      // A few long windows.
+      // This gives a few long windows.
       extent = rng.between(input / 4, input);
       step = rng.between(input / 4, input);
     } else if (rng.one_in(16)) {

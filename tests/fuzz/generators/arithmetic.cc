@@ -1,3 +1,4 @@
+// Generators for elementwise ops.
 #include <cmath>
 #include <utility>
 
@@ -103,7 +104,8 @@ void round_quarters(Scope& s, Value x) {
                 {quarters}, x.bound));
 }
 
-/// For these few arguments no result is anywhere near a half, so all round to the same number.
+/// Adds a function and rounds its result. For these few arguments no result is near a half, so
+/// every implementation rounds to the same whole number.
 void round_function(Scope& s, Value x) {
   if (x.element != f32 && x.element != f64) return;
   x = s.fit(x, 4);
@@ -123,7 +125,7 @@ void round_function(Scope& s, Value x) {
   s.offer(s.add(x, "round-nearest-even", {s.binary("multiply", y, s.splat(x, 4))}, 220));
 }
 
-/// NaN and infinity must come through arithmetic, and are then replaced.
+/// Sends NaN and infinity through arithmetic, which must keep them, and then replaces them.
 void not_finite(Scope& s, Value x) {
   if (!is_float(x.element) || info(x.element).bits < 16) return;
   const double half = exact_limit(x.element) / 2;
@@ -163,7 +165,7 @@ void random_bits(Scope& s, Value x) {
   }
 }
 
-/// So many elementwise steps that they may not fit in one kernel.
+/// Adds so many elementwise ops that they may not fit in one kernel.
 void chain(Scope& s, Value x) {
   constexpr Generator kLinks[] = {{sum, 4},         {multiply, 1}, {with_constant, 2},
                                   {change_sign, 1}, {logic, 2},    {select, 1}};

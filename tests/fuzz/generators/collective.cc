@@ -1,9 +1,10 @@
+// Generators for collectives.
 #include "tests/fuzz/scope.h"
 
 namespace hlod::fuzz {
 namespace {
 
-/// All the replicas, in groups of one size.
+/// A division of all the replicas into groups of one size.
 struct Grouping {
   int64_t size;
   std::string attribute;
@@ -25,7 +26,7 @@ Grouping grouping(Random& rng) {
   return {size, "replica_groups={" + lists + "}"};
 }
 
-/// `x`, and sometimes more arrays of its element type and rank.
+/// Returns `x`, and sometimes more arrays of its element type and rank.
 Values bundle(Scope& s, const Value& x) {
   Values values = {x};
   while (s.rng.one_in(4)) values.push_back(s.like(x));
@@ -104,7 +105,7 @@ void all_to_all(Scope& s, Value x) {
   offer_collective(s, "all-to-all", {x}, x.dims, fmt::format("{}, dimensions={{{}}}", groups, dim));
 }
 
-/// Some replicas may be sent nothing.
+/// Adds a collective-permute, in which some replicas may receive nothing.
 void permute(Scope& s, Value x) {
   if (!s.in_lockstep) return;
   std::string pairs;

@@ -1,9 +1,10 @@
+// Generators for the ops that combine elements: reductions, windows, sorts and maps.
 #include "tests/fuzz/window.h"
 
 namespace hlod::fuzz {
 namespace {
 
-/// Bounds the reference's work on the windows of one instruction.
+/// This bounds the reference evaluator's work on the windows of one instruction.
 constexpr int64_t kMostTaps = 300'000;
 
 /// A way to combine `terms` elements of `x` whose outcome does not depend on their order.
@@ -23,7 +24,8 @@ Fold fold_of(Scope& s, Value x, int64_t terms) {
     if (s.rng.one_in(2)) return {s.rng.among({"or", "xor"}), x, s.splat(scalar, 0), kAny};
     return {"multiply", s.binary("or", x, s.splat(x, 1)), s.splat(scalar, 1), kAny};
   }
-  // A start that is no identity may be applied any number of times, or with one term not at all.
+  // An initial value that is not the op's identity may be applied any number of times, or not at
+  // all if there is only one term.
   if (!is_complex(x.element) && terms != 1 && s.rng.one_in(3)) {
     const Value start = s.like(scalar);
     return {s.rng.among({"maximum", "minimum"}), x, start, std::max(x.bound, start.bound)};
@@ -47,7 +49,7 @@ Value reduced(Scope& s, const Value& x, const Ints& dims) {
 
 void reduce(Scope& s, Value x) { s.offer(reduced(s, x, dims_to_reduce(s.rng, x.rank()))); }
 
-/// A sum of narrow floats that is right only if it is held in f32.
+/// Adds a sum of narrow floats that is right only if it is accumulated in f32.
 void wide_sum(Scope& s, Value x) {
   const Ints dims = dims_to_reduce(s.rng, x.rank());
   const auto terms = static_cast<double>(std::max<int64_t>(product(picked(x.dims, dims)), 1));
@@ -62,7 +64,7 @@ void wide_sum(Scope& s, Value x) {
                 fmt::format("dimensions={}, to_apply={}", braced(dims), add.name), add.text));
 }
 
-/// The shape of a softmax or a normalisation.
+/// Adds a reduction whose result is broadcast back, as in a softmax or a normalisation.
 void reduce_and_spread(Scope& s, Value x) {
   if (x.element == pred) return;
   const Ints dims = dims_to_reduce(s.rng, x.rank());
@@ -87,7 +89,7 @@ Reduction along(const Value& x, const Ints& dims) {
           product(picked(x.dims, dims))};
 }
 
-/// A running total along one dimension, or windows of any kind.
+/// Picks the windows of a running total along one dimension, or windows of any kind.
 Reduction in_windows(Random& rng, const Value& x) {
   Window window;
   const int64_t cumulative = rng.one_in(4) ? rng.below(x.rank()) : -1;
@@ -143,7 +145,7 @@ void argmax(Scope& s, Value x) {
                   info(x.element).name));
 }
 
-/// Takes two elements of each array, and compares those of the first.
+/// Makes a comparator that takes two elements of each array, and compares those of the first.
 Callee comparator(Random& rng, const Values& arrays, const std::string& direction) {
   const std::string name = rng.new_name();
   std::string parameters;
@@ -210,7 +212,7 @@ void topk(Scope& s, Value x) {
   }
 }
 
-/// The first few places of a sort, which is how JAX may write a top-k.
+/// Adds a sort and a slice of its first few elements, which is how JAX may write a top-k.
 void start_of_sort(Scope& s, Value x) {
   if (x.rank() == 0 || x.dims.back() == 0 || is_complex(x.element)) return;
   const Values arrays = {s.without_negative_zeros(x), s.iota({s32, x.dims}, x.rank() - 1)};
@@ -230,7 +232,7 @@ void start_of_sort(Scope& s, Value x) {
   }
 }
 
-/// The smaller of each pair of elements, by an op or by a branch.
+/// Adds a map that takes the smaller of each pair of elements, by an op or by a branch.
 void map(Scope& s, Value x) {
   if (is_complex(x.element)) return;
   const Value y = s.like(x);
@@ -250,9 +252,9 @@ void map(Scope& s, Value x) {
                         name, info(x.element).name, root)));
 }
 
-/// A reduction or a product of an array that holds some NaNs and infinities. The order of its terms
-/// cannot change the outcome, but later generators could not take it, so it is a result of the
-/// module.
+/// Adds a reduction or a product of an array that holds some NaNs and infinities. The order of its
+/// terms cannot change the outcome. Later generators could not use the value, so it becomes a
+/// result of the module.
 void combine_specials(Scope& s, Value x) {
   constexpr Generator kReductions[] = {{reduce, 1}, {reduce_window, 1}};
   if (!is_float(x.element) || info(x.element).bits < 16) x = s.convert(x, f32);

@@ -1,4 +1,4 @@
-// Loops, branches, calls and tuples.
+// Generators for loops, branches, calls and tuples.
 
 #include "tests/fuzz/nesting.h"
 
@@ -22,7 +22,7 @@ void offer_all(Scope& s, std::span<const Value> values) {
   for (const Value& value : values) s.offer(value);
 }
 
-/// Adds a parameter to a callee. Its arrays stay when a module is shrunk, since one may be a
+/// Adds a parameter to a callee. Shrinking never replaces its arrays, since one may be a loop's
 /// counter.
 Values receive(Scope& callee, const Nesting& nesting, const Values& like) {
   const Values given = add_nested(callee, nesting, like, {.op = "parameter"});
@@ -30,7 +30,7 @@ Values receive(Scope& callee, const Nesting& nesting, const Values& like) {
   return given;
 }
 
-/// Some values to hand to a callee. Several have one type, so that they can change places.
+/// Picks some values to pass to a callee. Several have the same type, so that they can swap places.
 Values handed_over(Scope& s, const Value& x) {
   Values values = {x};
   for (int64_t more = s.rng.between(0, 3); more > 0; --more) {
@@ -42,7 +42,7 @@ Values handed_over(Scope& s, const Value& x) {
   return values;
 }
 
-/// A value that can take the place of `old`: a new one, one that was handed over, or `old` itself.
+/// Picks a value that can replace `old`: a new one, one that was passed in, or `old` itself.
 Value successor(Scope& s, const Value& old) {
   Values candidates;
   for (const Value& value : s.available) {
@@ -59,7 +59,7 @@ Values successors(Scope& s, Values values) {
   return values;
 }
 
-/// A loop's state ends with its counter and a limit. The counter stays within kSmall.
+/// Adds a loop whose state ends with a counter and its limit. The counter stays within kSmall.
 void loop(Scope& s, Value x) {
   if (s.depth == kDeepest) return;
   const ArrayType counter{s.rng.among({s32, s32, s32, s64, s8, f32}), {}};
@@ -177,7 +177,7 @@ void pass_through(Scope& s, Value x) {
   offer_all(s, add_nested(s, nesting, values, line));
 }
 
-/// Work on both sides of a barrier that would otherwise be shared, as in a checkpointed gradient.
+/// Adds the same work on both sides of an opt-barrier, as in a checkpointed gradient.
 void recompute(Scope& s, Value x) {
   const Value hidden = s.add(x, "opt-barrier", {x}, x.bound);
   const Random before = s.rng;

@@ -1,3 +1,4 @@
+// Generators for the ops that move elements: views, slices, pads, gather and scatter.
 #include "tests/fuzz/scope.h"
 
 namespace hlod::fuzz {
@@ -7,7 +8,7 @@ ElementType index_type(Random& rng) {
   return rng.among({s32, s32, s32, s64, u32, s8, u8, s16, u64});
 }
 
-/// The dimensions of a box within `dims`, which often spans them.
+/// Picks the dimensions of a slice within `dims`. Each is often the full size.
 Ints box_in(Random& rng, Ints dims) {
   for (int64_t& size : dims) {
     if (size > 0 && rng.one_in(2)) size = rng.one_in(3) ? 1 : rng.between(1, size);
@@ -21,7 +22,7 @@ void add_starts(Scope& s, const Ints& dims, Values& operands) {
   for (const int64_t size : dims) operands.push_back(s.indices(type, size));
 }
 
-/// Deals the prime factors out afresh, either all of them or those of the later dimensions.
+/// Adds a reshape that regroups the prime factors of all the dimensions, or of the later ones.
 void reshape(Scope& s, Value x) {
   const int kept = x.rank() > 0 && s.rng.one_in(2) ? 1 : 0;
   Ints dims(s.rng.between(1, 3), 1);
@@ -66,7 +67,7 @@ void reverse(Scope& s, Value x) {
   s.offer(s.add(x, "reverse", {x}, x.bound, "dimensions=" + braced(s.rng.subset(x.rank()))));
 }
 
-/// Keeps the shape, so the result could be mistaken for one that may overwrite `x`.
+/// Moves elements but keeps the shape, so the planner could wrongly let the result overwrite `x`.
 void rearrange(Scope& s, Value x) {
   Value moved = s.rng.one_in(2) ? s.reshape(x, s.rng.shuffled(x.dims)) : x;
   if (s.rng.one_in(2)) {
@@ -111,14 +112,15 @@ void pad(Scope& s, Value x) {
                 "padding=" + padding));
 }
 
-/// The gradient of many slices of one array: boxes padded with zeros, and added up.
+/// Adds slices that are padded with zeros and summed, as in the gradient of many slices of one
+/// array.
 void sum_of_pads(Scope& s, Value x) {
   if (x.rank() == 0 || x.element == pred || x.elements() > 2000) return;
   const int64_t count = s.rng.between(2, s.rng.one_in(8) ? 40 : 6);
   const auto terms = static_cast<double>(count + 1);
   x = s.summable(x, terms);
   const Value zero = s.splat({x.element, {}}, s.rng.one_in(8) ? 1 : 0);
-  // Either the boxes lie anywhere, or they are consecutive layers along one dimension.
+  // Either the slices lie anywhere, or they are consecutive layers along one dimension.
   const int64_t layered = s.rng.one_in(2) ? s.rng.below(x.rank()) : -1;
   Values sums;
   if (s.rng.one_in(3)) sums.push_back(x);
@@ -166,7 +168,8 @@ void dynamic_update_slice(Scope& s, Value x) {
   s.offer(s.add(x, "dynamic-update-slice", operands, std::max(x.bound, update.bound)));
 }
 
-/// Windows of an array at a batch of places, as gather reads them and scatter writes them.
+/// Describes windows of an array at a batch of indices, as gather reads them and scatter writes
+/// them.
 struct Windows {
   Ints sizes, collapsed, index_map;
   Ints operand_batching, index_batching;
@@ -181,7 +184,7 @@ Windows windows_in(Random& rng, const Ints& operand) {
   Ints order = rng.shuffled(counting(rank));
   Ints batch(rng.between(0, 2));
   for (int64_t& size : batch) size = rng.one_in(30) ? 0 : rng.among({1, 2, 3, 8, 17});
-  // Scatters of very many windows take paths of their own.
+  // The runtime has separate code for scatters of very many windows.
   if (rng.one_in(8)) {
     batch = {rng.among({300, 1031, 4500})};
     for (int64_t& size : w.sizes) size = std::min<int64_t>(size, rng.among({1, 1, 2}));
@@ -248,7 +251,7 @@ void scatter(Scope& s, Value x) {
   const Windows w = windows_in(s.rng, x.dims);
   if (product(w.dims) > s.rng.most_elements()) return;
   const int64_t count = product(w.index_dims) / std::ssize(w.index_map);
-  // Windows may overlap, so only a lone one may simply replace what is there.
+  // Windows may overlap, so only a scatter of a single window may simply overwrite the operand.
   std::string op = is_complex(x.element) ? "add" : s.rng.among({"add", "add", "maximum"});
   if (x.element == pred) op = "or";
   if (count == 1 && !s.rng.one_in(4)) op = "";
@@ -261,7 +264,7 @@ void scatter(Scope& s, Value x) {
                 scatter_attributes(w, combine.name), combine.text));
 }
 
-/// Adds into one array of integers, and keeps the larger element in another array.
+/// Adds a scatter of two arrays, which sums into one and keeps the larger element in the other.
 void scatter_two(Scope& s, Value x) {
   if (x.rank() == 0 || x.elements() == 0 || is_complex(x.element)) return;
   const Windows w = windows_in(s.rng, x.dims);

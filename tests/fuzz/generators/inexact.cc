@@ -1,13 +1,13 @@
 // Generators whose floats are not whole numbers. No other generator could keep such a value exact,
-// so it becomes a result of the module. There it must have the reference's bits if each step has
-// one right answer, and must otherwise lie within the accuracy that the reference gives it.
+// so it becomes a result of the module. There it must have the reference evaluator's bits if each
+// step has one right answer. Otherwise it must lie within the accuracy that the evaluator gives it.
 
 #include "tests/fuzz/scope.h"
 
 namespace hlod::fuzz {
 namespace {
 
-/// Keeps the reference's quadratic transforms quick, and the errors of sums small.
+/// This keeps the evaluator's quadratic transforms quick, and the errors of sums small.
 constexpr int64_t kLongestRow = 140;
 
 ElementType any_float(Random& rng) {
@@ -17,7 +17,8 @@ ElementType any_float(Random& rng) {
   }
 }
 
-/// `x` as whole numbers up to 4 in size, of a float or complex type of at least `bits` bits.
+/// Turns `x` into whole numbers of magnitude up to 4, in a float or complex type of at least `bits`
+/// bits.
 Value small_floats(Scope& s, const Value& x, int bits) {
   const bool suits = is_inexact(x.element) && info(x.element).bits >= bits;
   return s.fit(suits ? x : s.convert(x, s.rng.among({f32, f32, f64})), 4);
@@ -29,8 +30,8 @@ Value complex_from(Scope& s, const Value& x) {
   return s.add({part == f32 ? c64 : c128, x.dims}, "complex", {real, imaginary}, 4);
 }
 
-/// Multiples of 1/2, shifted so that no part is zero. A zero's sign could differ, and branch cuts
-/// lie along the axes.
+/// Makes multiples of 1/2, shifted so that no real or imaginary part is zero. A zero's sign could
+/// differ, and branch cuts lie along the axes.
 Value off_axis(Scope& s, const Value& x, const std::string& imaginary_shift = "0.25") {
   const Value halves = s.binary("multiply", s.fit(x, 4), s.splat(x, "0.5"));
   const std::string shift =
@@ -38,7 +39,8 @@ Value off_axis(Scope& s, const Value& x, const std::string& imaginary_shift = "0
   return s.binary("add", halves, s.broadcast(s.add({x.element, {}}, shift, {}, kAny), x.dims, {}));
 }
 
-/// A few correctly rounded steps. A product comes last, so that no sum can fuse with it.
+/// Adds a few correctly rounded ops. A multiplication comes last, so that no addition can fuse with
+/// it.
 void fractions(Scope& s, Value x) {
   if (!is_float(x.element)) x = s.convert(x, any_float(s.rng));
   const auto divisor = [&] { return off_axis(s, s.like(x)); };
@@ -61,7 +63,7 @@ void fractions(Scope& s, Value x) {
   if (s.rng.one_in(2)) s.offer(s.add({integer, x.dims}, "convert", {x}, kAny));
 }
 
-/// Integers of any size as floats, by value or by bits.
+/// Turns integers of any size into floats, by conversion or by a bitcast.
 void round_integers(Scope& s, Value x) {
   if (!is_integer(x.element)) return;
   if (info(x.element).bits >= 32) x = s.binary("multiply", x, s.splat(x, 1'640'531'527));
@@ -121,8 +123,8 @@ void fft(Scope& s, Value x) {
                      fmt::format("fft_type={}, fft_length={}", type, braced(lengths))));
 }
 
-/// Square matrices that are well conditioned whichever triangle is read: the diagonal is 2, and the
-/// rest of a row adds up to less than 1/2 in size.
+/// Makes square matrices that are well conditioned whichever triangle is read. The diagonal is 2,
+/// and the magnitudes in the rest of a row add up to less than 1/2.
 Value dominant_matrices(Scope& s, ElementType type, Ints dims, int64_t n) {
   dims.end()[-2] = dims.back() = n;
   const Value any = s.fit(s.like({type, dims}), 4);

@@ -1,3 +1,4 @@
+// Generators for dots and convolutions.
 #include <cmath>
 
 #include "tests/fuzz/window.h"
@@ -5,7 +6,7 @@
 namespace hlod::fuzz {
 namespace {
 
-/// Bounds the reference's work on one product.
+/// This bounds the reference evaluator's work on one product.
 int64_t most_multiplies(const Scope& s) { return 100 * s.rng.most_elements(); }
 
 /// Makes `x` and an array of `dims` so small that a sum of `terms` products is exact.
@@ -13,7 +14,7 @@ Values factors(Scope& s, Value x, const Ints& dims, int64_t terms) {
   const auto count = static_cast<double>(std::max<int64_t>(terms, 1));
   if (wide_sum_limit(x.element) < 4 * count) x = s.convert(x, is_complex(x.element) ? c128 : f32);
   const double limit = std::sqrt(wide_sum_limit(x.element) / count);
-  // Views are what a product can read in place.
+  // A product can read a view, such as a transpose, without copying it, so views are worth testing.
   Value y;
   if (s.rng.one_in(3)) {
     const Ints order = s.rng.shuffled(counting(std::ssize(dims)));
@@ -34,14 +35,15 @@ void offer_product(Scope& s, const char* op, const Values& pair, const Ints& dim
   s.offer(s.add({type, dims}, op, pair, is_inexact(type) ? bound : kAny, attributes));
 }
 
-/// `x` with nothing left along one dimension.
+/// Returns `x` sliced to size 0 along one dimension.
 Value emptied(Scope& s, const Value& x, int64_t dim) {
   ArrayType type = x;
   type.dims[dim] = 0;
   return s.like(type);
 }
 
-/// Narrow, integer and complex products each have an expansion of their own.
+/// May convert `x` to another type, because narrow, integer and complex products are each expanded
+/// differently.
 Value in_any_type(Scope& s, const Value& x) {
   if (!s.rng.one_in(3)) return x;
   return s.convert(x, s.rng.among({bf16, bf16, f16, f8e4m3fn, s8, u8, s16, c64, c128}));
@@ -107,7 +109,7 @@ void convolution(Scope& s, Value x) {
     }
     return text;
   };
-  // In the order batch, space, features.
+  // Each list gives the dimensions in the order batch, spatial, feature.
   const Ints x_order = layout(), kernel_order = layout(), result_order = layout();
   const Ints input = picked(x.dims, inverse(x_order));
   Window window;
