@@ -16,7 +16,7 @@ uint64_t integer_power(int64_t base, uint64_t exponent, bool exponent_is_negativ
   return result;
 }
 
-/// The result's bits, before they are cut to the type's width.
+/// Returns the result's bits, which the caller cuts to the type's width.
 uint64_t integer_op(Op op, const Scalar& x, const Scalar& y) {
   const uint64_t width = info(x.type).bits;
   // With 128 bits, one formula serves signed and unsigned types, and no division overflows.
@@ -64,8 +64,9 @@ Complex flushed(const Scalar& x) {
   return {flushed(x.type, z.real()), flushed(x.type, z.imag())};
 }
 
-/// The ops that have one right answer. They work in double: a wider type would round f64 twice, and
-/// double is wide enough that rounding it again to any narrower type is harmless.
+/// Computes the ops that have one right answer. It works in double, because a wider type would
+/// round f64 twice, and double is wide enough that rounding it again to a narrower type is
+/// harmless.
 std::optional<double> exact_float_op(Op op, double x, double y) {
   switch (op) {
     case Op::sign: return x == 0 || std::isnan(x) ? x : std::copysign(1, x);
@@ -86,7 +87,7 @@ std::optional<double> exact_float_op(Op op, double x, double y) {
   }
 }
 
-/// The functions that real and complex numbers share.
+/// Computes the functions that are defined for both real and complex numbers.
 template <class Number>
 Number function_of(Op op, Number x, Number y) {
   const Real one = 1;
@@ -198,7 +199,7 @@ Scalar reduce_precision(const hlo::Attributes& attributes, const Scalar& x) {
     // The denormals of narrow types are normal numbers in f32, where the rounding is done.
     const int exponent = std::ilogb(std::max(magnitude, smallest_normal(format.arithmetic)));
     const Real units = std::ldexp(magnitude, mantissa_bits - exponent);
-    // With no mantissa left, it is the stored exponent that a tie makes even.
+    // With no mantissa bits left, a tie goes to the value whose stored exponent is even.
     const bool stays = mantissa_bits == 0 && units == 1.5L &&
                        (exponent + info(format.arithmetic).exponent_bias) % 2 == 0;
     magnitude = std::ldexp(stays ? 1 : std::nearbyint(units), exponent - mantissa_bits);
@@ -212,7 +213,7 @@ Scalar reduce_precision(const hlo::Attributes& attributes, const Scalar& x) {
   return rounded(x.type, std::copysign(magnitude, x.real()));
 }
 
-/// Whether implementations may differ in the last places of an op's results.
+/// Returns whether correct implementations of an op may differ in the last bits of its results.
 bool is_approximated(Op op, ElementType operand) {
   switch (op) {
     case Op::abs:
@@ -280,8 +281,8 @@ Arrays map(const Step& step) {
 }
 
 Arrays bitcast_convert(const Step& step) {
-  // An array is a little-endian string of half bytes. A 4-bit element keeps its one in a whole
-  // byte.
+  // This treats an array as a little-endian string of half bytes. A 4-bit element stores its half
+  // byte in a whole byte.
   const Array& x = step.operand(0);
   std::string halves;
   for (const char byte : x.bytes) {

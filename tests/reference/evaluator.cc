@@ -88,7 +88,7 @@ Arrays compute(const Step& step) {
   }
 }
 
-/// Floats that are made from inexact ones are inexact too. Rounding to a whole number is the
+/// Returns whether a result is inexact because an operand is. Rounding to a whole number is the
 /// exception, since that is how a test makes an inexact value exact again.
 bool inherits_error(const Step& step, const Array& result) {
   const Op op = step.instruction.op;

@@ -1,4 +1,4 @@
-// What the evaluator's loop and the ops know of each other.
+// Declares the evaluator's function for each op, grouped by the file that defines it.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ using SharedArrays = std::vector<std::shared_ptr<const Array>>;
 struct ScalarFunction {
   /// Replaces the arguments with the results.
   std::function<void(Scalars&)> apply;
-  /// The op, where the computation does nothing but apply one to its two parameters.
+  /// This is set if the computation does nothing but apply one op to its two parameters.
   std::optional<Op> lone_op;
 };
 
@@ -37,7 +37,7 @@ struct Step {
   const Array& operand(int i) const { return *operands[i]; }
   const Ints& list(Attr attr) const { return instruction.attributes.list(attr); }
   int64_t number(Attr attr) const { return instruction.attributes.number(attr); }
-  /// The type of the result, or of its member `i` if it is a tuple.
+  /// Returns the type of the result, or of its member `i` if it is a tuple.
   const ArrayType& result(int i = 0) const {
     return instruction.shape->is_tuple() ? *instruction.shape->members[i] : *instruction.shape;
   }
@@ -46,7 +46,7 @@ struct Step {
 [[noreturn]] void refuse_to_evaluate(std::string_view what);
 
 // elementwise.cc
-/// One element of the result of an op with the trait `hlo::elementwise`.
+/// Computes one element of the result of an op with the trait `hlo::elementwise`, or of `mulhi`.
 Scalar element_of(const hlo::Instruction& instruction, std::span<const Scalar> operands);
 Arrays elementwise(const Step& step);
 Arrays map(const Step& step);
@@ -60,10 +60,11 @@ Arrays slice(const Step& step);
 Arrays reverse(const Step& step);
 Arrays concatenate(const Step& step);
 Arrays pad(const Step& step);
-/// The index that lands at `place` once a dimension of `size` has `low` elements put before it and
-/// its own spread `spacing` apart, or nothing if `place` is padding.
+/// Maps `place` in a padded dimension back to an index in the original, or to nothing if it is
+/// padding. The original has `size` elements, which lie `spacing` apart after `low` elements of
+/// padding.
 std::optional<int64_t> unpadded(int64_t place, int64_t low, int64_t spacing, int64_t size);
-/// The box of the dimensions `dims` that begins at `starts`.
+/// Returns the slice of `x` that begins at `starts` and has the dimensions `dims`.
 Array box_of(const Array& x, const Ints& starts, const Ints& dims);
 Array concatenated(const SharedArrays& pieces, int64_t dim);
 
@@ -93,8 +94,8 @@ class Accumulator {
 class Window {
  public:
   explicit Window(const Step& step);
-  /// The row-major position, in a base of `dims`, of the element under `offset` in the window at
-  /// `place`. Padding has none.
+  /// Finds the element at `offset` in the window at `place`, and returns its row-major position in
+  /// an operand of `dims`. Returns nothing if that element is padding.
   std::optional<int64_t> under(const Ints& place, const Ints& offset, const Ints& dims) const;
 
   const Ints& sizes;

@@ -10,7 +10,7 @@ struct Factor {
   std::complex<double> number;
 };
 
-/// The elements of `x` in the row-major order of the dimensions `order`.
+/// Returns the elements of `x` in row-major order, after transposing it by `order`.
 std::vector<Factor> factors_of(const Array& x, const Ints& order, ElementType result) {
   const bool is_whole = !is_float(component_type(result));
   std::vector<Factor> factors;
