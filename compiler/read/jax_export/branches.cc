@@ -14,14 +14,18 @@ class Pruner {
  public:
   Pruner(std::vector<Operation>& ops, Context& context)
       : ops_(ops), context_(context), indices_(context.value_count()) {
-    for (size_t i = 0; i + 1 < ops.size(); ++i) {
+    for (size_t i = 0; i < ops.size(); ++i) {
       if (ops[i].name == "func.func") functions_[string_of(ops[i], "sym_name")].position = i;
     }
   }
 
   void run() {
-    // Pruning a function appends the copies of its callees.
-    for (size_t i = ops_.size() - 1; i < ops_.size(); ++i) {
+    // Pruning a function appends the copies of its callees. A copy shares its values with the
+    // original, so its argument becomes known only after every original has been pruned.
+    const size_t originals = ops_.size();
+    for (size_t i = 0; i < ops_.size(); ++i) {
+      if (i >= originals)
+        indices_[ops_[i].regions.front().arguments.first] = copied_for_[i - originals];
       const std::span<const Region> pruned = prune(ops_[i].regions);
       ops_[i].regions = pruned;
     }
@@ -59,10 +63,11 @@ class Pruner {
     if (!callee.index) {
       Operation copy = ops_[callee.position];
       if (copy.regions.size() != 1 || copy.regions.front().arguments.size == 0) return;
-      indices_[copy.regions.front().arguments.first] = callee.index = index;
+      callee.index = index;
       callee.copy_name = context_.copy_text(fmt::format("{}({})", found->first, index));
       copy.attributes = with_string(copy.attributes, "sym_name", callee.copy_name, context_);
       ops_.push_back(copy);
+      copied_for_.push_back(index);
     }
     if (callee.index == index) {
       call.attributes = with_string(call.attributes, "callee", callee.copy_name, context_);
@@ -104,6 +109,7 @@ class Pruner {
   Context& context_;
   std::vector<Index> indices_;  ///< For each value, the integer that it is known to be.
   std::unordered_map<std::string_view, Function> functions_;
+  std::vector<int32_t> copied_for_;  ///< The first argument of each copy, in their order.
 };
 
 }  // namespace

@@ -2,7 +2,8 @@
 
 // Removes the branches that a constant index rules out. An export for several platforms holds each
 // platform's version of an op in a `stablehlo.case` on the platform's index. The other platforms'
-// versions call libraries that hlod does not have, so they must go before the importer sees them.
+// versions may call libraries that hlod does not have, so they must go before the importer sees
+// them.
 
 #include <vector>
 
@@ -10,8 +11,8 @@
 
 namespace hlod::mlir {
 
-/// `ops` are a module's, and the last is its entry function. The index reaches other functions as
-/// their first argument: this appends a pruned copy of each such function, and calls that instead.
+/// `ops` are a module's. An index reaches other functions as their first argument: this appends a
+/// pruned copy of each such function, and calls that instead.
 void prune_constant_branches(std::vector<Operation>& ops, Context& context);
 
 /// Returns a copy of `attributes` in which `name` is the string `text`.

@@ -76,8 +76,7 @@ class Arguments {
   ExportedField list_;
 };
 
-/// Prefers the CPU's version of each op for every target, since hlod has the custom calls that JAX
-/// makes for the CPU, and none of those for other platforms.
+/// A module is read before its target matters, so the choice is the same for every target.
 int64_t choose_platform(const FlatTable& exported) {
   for (const std::string_view wanted : {"cpu", "cuda"}) {
     for (size_t i = 0; i < exported.size(kPlatforms); ++i) {

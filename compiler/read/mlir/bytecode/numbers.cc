@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "runtime/abi/element_type.h"
 #include "support/numbers.h"
+#include "support/text.h"
 
 namespace hlod::mlir::bytecode {
 namespace {
@@ -67,9 +67,7 @@ Attribute read_number(const Type& type, Cursor& in) {
     const int width = integer_width(type.name);
     if (width > 0 && width <= 64) return read_integer(type, width, in);
     // HLO's names for floats are MLIR's, in lower case.
-    std::string name(type.name);
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    const std::optional<ElementType> format = type_named(name);
+    const std::optional<ElementType> format = type_named(lower_case(type.name));
     if (format && is_float(*format)) return read_float(type, *format, in);
   }
   return {.type = &type, .text = type.name};
