@@ -1,6 +1,6 @@
 hlod_add_test(hlo_test
-  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc read/proto_test.cc
-          read/mlir_text_test.cc read/stablehlo_test.cc read/text_test.cc
+  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc read/bytecode_test.cc
+          read/mlir_text_test.cc read/proto_test.cc read/stablehlo_test.cc read/text_test.cc
   LIBRARIES hlod_hlo hlod_hlo_proto)
 target_compile_definitions(hlo_test PRIVATE HLOD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/read/fixtures")
 
