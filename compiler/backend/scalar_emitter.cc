@@ -21,13 +21,14 @@ llvm::Type* integers_like(const Value* x) {
       llvm::Type::getIntNTy(type->getContext(), type->getScalarSizeInBits()));
 }
 
-/// Without the instruction, the library does not fuse either.
+/// On a processor without the instruction, the kernel library does not fuse either, so the bits
+/// agree.
 Value* multiply_add(llvm::IRBuilderBase& ir, Machine machine, Value* a, Value* b, Value* c) {
   if (machine == Machine::basic_x86) return ir.CreateFAdd(ir.CreateFMul(a, b), c);
   return ir.CreateIntrinsic(Intrinsic::fma, {a->getType()}, {a, b, c});
 }
 
-/// The machine on which Elementary writes its code.
+/// The `Machine` with which Elementary emits IR in place of computing.
 template <class T>
 struct Writer {
   using Native = T;
@@ -96,7 +97,8 @@ Value* emit_power(llvm::IRBuilderBase& ir, Machine machine, Value* base, Value* 
                           base->getType());
 }
 
-/// A NaN wins, and +0 is above -0. Each select is one max or min instruction.
+/// Emits a maximum or a minimum. A NaN operand gives a NaN, and +0 is greater than -0. Each select
+/// becomes one max or min instruction.
 Value* emit_extreme(llvm::IRBuilderBase& ir, Machine machine, bool maximum, Value* a, Value* b) {
   if (machine == Machine::gpu && a->getType()->isFloatTy()) {
     return maximum ? ir.CreateMaximum(a, b) : ir.CreateMinimum(a, b);

@@ -125,5 +125,20 @@ TEST_CASE("the verifier rejects a plan that a stage has broken") {
   CHECK(found.find(complaint) != std::string::npos);
 }
 
+TEST_CASE("a call that the target cannot run is found") {
+  compiler::CompileState state{{Level::eager, CudaTarget{90}}, hlo::read_module(kVerified)};
+  hlo::canonicalize(state.module);
+  const auto backend = compiler::make_backend(state.options);
+  compiler::run_pipeline(state, *backend);
+  const auto verify = [&] {
+    plan::verify_runnable(state.plan,
+                          [&](auto& spec) { return backend->has_library_kernel(spec); });
+  };
+  REQUIRE(complaint_of(verify) == "");
+  // A GPU has no interpreter for the nests that lack code.
+  for (plan::Kernel& kernel : state.plan.kernels) kernel.generated = false;
+  CHECK_THAT(complaint_of(verify), ContainsSubstring("no way to run"));
+}
+
 }  // namespace
 }  // namespace hlod::testing

@@ -84,7 +84,7 @@ NodeId lower_arithmetic(NestBuilder& b, ScalarOp op, std::span<const NodeId> ope
   NodeId x = b.widen(operands[0]);
   const ElementType type = b.type(x);
   if (info(stored).bits == 4) {
-    // These see the bits, which the sign must not have spread into.
+    // These ops see the bits themselves, so the sign extension must be masked off.
     if (op == ScalarOp::shift_right_logical || op == ScalarOp::popcount) {
       x = b.apply_with(ScalarOp::bit_and, x, 15);
     } else if (op == ScalarOp::count_leading_zeros) {
@@ -187,7 +187,8 @@ std::vector<NodeId> lower_application(NestBuilder& b, const hlo::Module& module,
       values[id] = lower_elementwise(b, in, operands);
     }
   }
-  // Results overwrite arguments one by one, so none may just be another's argument.
+  // The results overwrite the arguments one by one, so a result that is just an argument must be
+  // copied first.
   for (NodeId& result : operands) {
     if (operands.size() > 1 && arity(b[result].op) == 0) result = b.copy(result, b.type(result));
   }

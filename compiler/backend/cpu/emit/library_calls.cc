@@ -33,7 +33,7 @@ Value* call_library(llvm::IRBuilderBase& ir, const Node& node, std::span<Value* 
 }
 
 /// A vector with a huge angle goes to the library, which gives its other lanes the same bits.
-Value* emit_wave(llvm::IRBuilderBase& ir, const Node& node, Value* angle, Value* library) {
+Value* emit_trigonometric(llvm::IRBuilderBase& ir, const Node& node, Value* angle, Value* library) {
   Value* usual = codegen::emit_op(ir, node.op, node.type, node.type, {&angle, 1},
                                   codegen::Machine::modern_x86);
   const double limit = node.type == ElementType::f32 ? kLargestAngle<float> : kLargestAngle<double>;
@@ -71,7 +71,7 @@ Value* emit_node(llvm::IRBuilderBase& ir, const Node& node, ElementType input,
   }
   const bool is_wave = node.op == ScalarOp::sin || node.op == ScalarOp::cos;
   return is_wave && machine == codegen::Machine::modern_x86
-             ? emit_wave(ir, node, inputs[0], library)
+             ? emit_trigonometric(ir, node, inputs[0], library)
              : call_library(ir, node, inputs, library);
 }
 
