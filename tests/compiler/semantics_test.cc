@@ -315,6 +315,20 @@ TEST_CASE("a select-and-scatter after a convolution still picks the first of equ
   })") == "");
 }
 
+TEST_CASE("fma rounds once, and the formulas agree with the reference evaluator") {
+  check_elementwise(
+      {"fma(a, b, c)", {"f32[1] {4097}", "f32[1] {4097}", "f32[1] {-16785408}"}, {"f32[1] {1}"}});
+  for (const std::string type : {"f32", "f64", "bf16"}) {
+    for (const std::string op :
+         {"exp2(x)", "log2(x)", "atan(x)", "square(x)", "erfc(x)", "lgamma(x)", "fma(x, x, x)"}) {
+      CAPTURE(type, op);
+      CHECK(disagreement(fmt::format(
+                "HloModule m ENTRY e {{ x = {0}[37] parameter(0)  r = {0}[37] {1} }}", type, op)) ==
+            "");
+    }
+  }
+}
+
 TEST_CASE("a select of scalars reads no more than its operands") {
   const std::string type = GENERATE("f32", "f64");
   CHECK(disagreement(
