@@ -145,7 +145,7 @@ double milliseconds_of_hlocache(const fs::path& directory, std::vector<std::stri
   for (double& time : times) {
     time = microseconds_of([&] {
       const Captured run = capture({this_program().replace_filename("hlocache"), arguments});
-      if (run.status != 0) fail(Fault::internal, "hlocache failed{}", run.last_words());
+      if (run.status != 0) fail(Fault::internal, "hlocache failed{}", run.log_tail());
     });
   }
   return median(times) / 1e3;

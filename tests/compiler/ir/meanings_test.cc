@@ -127,8 +127,8 @@ TEST_CASE("a triangular solve undoes a product") {
   const std::string solve =
       fmt::format("{} triangular-solve(a, b), left_side={}, lower={}, transpose_a={}",
                   to_string(x.array().type), left, lower, adjoint ? "ADJOINT" : "NO_TRANSPOSE");
-  CHECK(
-      Matrix(run_op("2", solve, {a.array(), (left ? used * x : x * used).array()})[0]).is_near(x));
+  CHECK(Matrix(run_op(Level::o2, solve, {a.array(), (left ? used * x : x * used).array()})[0])
+            .is_near(x));
 }
 
 TEST_CASE("factors multiply back to their matrix") {
