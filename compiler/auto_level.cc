@@ -34,6 +34,15 @@ EagerCost cost_of_op(const hlo::Instruction& in) {
     case transpose:
     case slice:
     case iota: return {.steps = 1};
+    // These expand into dozens of ops, which is also how frameworks write them in HLO.
+    case erfc:
+    case erf_inv:
+    case bessel_i1e:
+    case lgamma:
+    case digamma:
+    case polygamma:
+    case zeta:
+    case next_after: return {.passes = kFewPasses + 1};
     case custom_call:
       if (custom_call_of(in).target == hlo::Target::identity) return {};
       break;
