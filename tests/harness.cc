@@ -217,6 +217,10 @@ Arrays reference_results(std::string_view module, const Arrays& inputs) {
   return reference::evaluate(hlo::read_module(module), {inputs})[0];
 }
 
+std::vector<Arrays> run_replicas(const Executable& executable, const std::vector<Arrays>& inputs) {
+  return run_replicas(executable, inputs, /*donated=*/0, Buffers::separate);
+}
+
 Arrays run(const Executable& executable, const Arrays& inputs, uint64_t donated) {
   return std::move(run_replicas(executable, {inputs}, donated, Buffers::separate)[0]);
 }

@@ -44,6 +44,8 @@ Arrays reference_results(std::string_view module, const Arrays& inputs);
 /// unless donated, and the memory for results and scratch starts out as rubbish. Input i is donated
 /// if bit i % 64 of `donated` is set.
 Arrays run(const Executable& executable, const Arrays& inputs, uint64_t donated = 0);
+/// The same for an executable of several replicas, with inputs for each and none donated.
+std::vector<Arrays> run_replicas(const Executable& executable, const std::vector<Arrays>& inputs);
 
 enum class Zeros { differ, alike };
 

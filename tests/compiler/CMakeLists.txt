@@ -1,5 +1,6 @@
 hlod_add_test(hlo_test
-  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc read/bytecode_test.cc
+  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc ir/sharding_test.cc
+          read/bytecode_test.cc
           read/mlir_text_test.cc read/proto_test.cc read/stablehlo_test.cc read/text_test.cc
   LIBRARIES hlod_hlo hlod_hlo_proto)
 target_compile_definitions(hlo_test PRIVATE HLOD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/read/fixtures")
@@ -10,7 +11,7 @@ hlod_add_test(explain_test
   SOURCES explain/edits_test.cc explain/explain_test.cc LIBRARIES hlod_explain hlod_nearest)
 
 hlod_add_test(compiler_test
-  SOURCES plan_test.cc semantics_test.cc simplify_test.cc verify_test.cc
+  SOURCES passes/spmd_test.cc plan_test.cc semantics_test.cc simplify_test.cc verify_test.cc
   LIBRARIES hlod_test_harness)
 
 add_executable(compile_each EXCLUDE_FROM_ALL compile_each.cc)
