@@ -28,7 +28,8 @@ reference::Scalar sample(ElementType type, int value) {
   return reference::rounded(type, Real(is_unsigned(type) ? value & kLargestSample : value));
 }
 
-/// A copy of some bytes that ends where its mapping does.
+/// A copy of some bytes that is followed by an inaccessible page, so that reading past its end
+/// crashes.
 class Guarded {
  public:
   Guarded(std::string_view bytes, bool writable) {
@@ -53,7 +54,8 @@ class Guarded {
   char* data_;
 };
 
-/// Otherwise the pool would hand a run the right answers, left there by the run before.
+/// Fills the runtime's pooled memory with junk. Otherwise a run that fails to write a result could
+/// still return the right one, left there by the run before.
 void spoil_pool(const Executable& executable) {
   std::vector<Memory> blocks;
   const auto spoil = [&](size_t bytes) {
@@ -119,7 +121,7 @@ Arrays inputs_with_repeats(const hlo::Computation& entry, int replica) {
   return inputs;
 }
 
-/// How far from the elements of an expected array a right answer may lie.
+/// Says how far a correct result may lie from the elements of an expected array.
 class Tolerance {
  public:
   explicit Tolerance(const Array& expected) {
@@ -132,11 +134,13 @@ class Tolerance {
                       : is_complex(expected.type.element) ? 16
                                                           : 4;
     relative_ = std::ldexp(Real(units), -info(type).mantissa_bits);
-    // A denormal of a wide type may be flushed, and all those of a narrow type have one last place.
+    // A wide type's denormals may be flushed to zero, and a narrow type's all have the same unit in
+    // the last place. So errors are never measured on a finer scale than this.
     least_scale_ = reference::smallest_normal(type);
     if (info(type).exponent_bias >= 127) least_scale_ /= relative_;
     if (!per_array) return;
-    // The terms behind such an array are near 1 or larger, even where they all but cancel.
+    // The terms that such an array is computed from are near 1 or larger, even where they nearly
+    // cancel.
     least_scale_ = 1;
     for (int64_t i = 0, count = expected.type.elements(); i < count; ++i) {
       const Real size = std::abs(expected.at(i));
