@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include <set>
 #include "cache/store/checksum.h"
 #include "cache/store/directory.h"
-#include "cache/store/pages.h"
 #include "cache/store/rows.h"
 #include "cache/store/writer.h"
 
@@ -15,88 +15,98 @@ namespace hlod::cache {
 namespace {
 
 namespace fs = std::filesystem;
-using sqlite::Pages;
-using sqlite::RawRow;
+using sqlite::Database;
 
-// A page does not say which table it belongs to, but each of these has a width of its own.
-constexpr size_t kBlobColumns = 5;
-constexpr size_t kTotalsColumns = 7;
-constexpr size_t kShortcutColumns = 11;
-constexpr size_t kEntryColumns = 16;
-/// A row that was written before version 3 has no origin, even after the upgrade.
-constexpr size_t kEntryColumnsWithoutOrigin = 15;
-
+/// Copies the rows that SQLite can still read from a damaged index, and that pass their checksums.
+///
+/// It reads the tables alone, since their indexes may be what is damaged. A scan ends at the first
+/// damaged page, so each table is scanned from both ends.
 class Salvage {
  public:
   explicit Salvage(const fs::path& directory)
-      : pages_(salvage_file(directory), log_of(salvage_file(directory))),
-        files_(directory),
-        writer_(directory),
-        batch_(writer_) {}
+      : file_(salvage_file(directory)), files_(directory), writer_(directory), batch_(writer_) {}
 
+  /// Returns how many entries were intact.
   int64_t run() {
-    std::vector<Pages::Place> entries;
-    std::vector<Pages::Place> shortcuts;
-    std::vector<Totals> totals;
-    pages_.for_each_row([&](Pages::Place place, RawRow row) {
-      if (row.columns() == kBlobColumns) blobs_.emplace(row.number(), place);
-      if (row.columns() == kEntryColumns || row.columns() == kEntryColumnsWithoutOrigin) {
-        entries.push_back(place);
-      }
-      if (row.columns() == kShortcutColumns) shortcuts.push_back(place);
-      if (row.columns() == kTotalsColumns) totals.push_back(totals_from(row));
-    });
-    int64_t whole = 0;
-    for (const Pages::Place place : entries) whole += save_entry(pages_.row_at(place));
-    for (const Pages::Place place : shortcuts) save_shortcut(pages_.row_at(place));
+    const int64_t entries = copy_rows("entries", &Salvage::copy_entry);
+    copy_rows("shortcuts", &Salvage::copy_shortcut);
     batch_.flush();
+
+    std::vector<Totals> totals;
+    until_damage([&] {
+      Database damaged = open();
+      for (auto rows = damaged.query("SELECT * FROM totals"); rows.next();) {
+        totals.push_back(totals_from(rows));
+      }
+    });
     writer_.raise_counts_to(totals);
-    return whole;
+    return entries;
   }
 
  private:
-  /// Damage may have given two blobs one number, so the caller's checksum chooses.
-  template <class Fits>
-  bool find_blob(int64_t number, const Fits& fits) {
-    const auto [first, last] = blobs_.equal_range(number);
-    return std::any_of(first, last, [&](const auto& numbered) {
-      RawRow row = pages_.row_at(numbered.second);
-      row.integer();
-      return fits(blob_from(row, files_));
-    });
+  static void until_damage(const std::function<void()>& read) try {
+    read();
+  } catch (const sqlite::Corrupt&) {
+    return;
   }
 
-  bool save_entry(RawRow row) {
-    row.integer();
+  Database open() const {
+    Database damaged(file_, Database::Access::read);
+    // This makes SQLite tolerate a truncated file, and a schema that it can only partly parse.
+    damaged.run_script("PRAGMA writable_schema = ON");
+    return damaged;
+  }
+
+  /// Returns for how many rows `copy` succeeded.
+  int64_t copy_rows(std::string_view table, bool (Salvage::*copy)(Database&, int64_t row)) {
+    std::set<int64_t> copied;
+    for (const char* direction : {"ASC", "DESC"}) {
+      std::optional<Database> damaged;
+      std::vector<int64_t> rows;
+      until_damage([&] {
+        auto scan = damaged.emplace(open()).query_composed(
+            fmt::format("SELECT id FROM {} NOT INDEXED ORDER BY id {}", table, direction));
+        while (scan.next()) rows.push_back(scan.integer());
+      });
+      for (const int64_t row : rows) {
+        until_damage([&] {
+          if (!copied.contains(row) && (this->*copy)(*damaged, row)) copied.insert(row);
+        });
+      }
+    }
+    return std::ssize(copied);
+  }
+
+  bool copy_entry(Database& damaged, int64_t id) {
+    auto row = damaged.query("SELECT " ENTRY ", " BLOB
+                             ", origin FROM entries e JOIN blobs b ON b.id = blob WHERE e.id = ?",
+                             id);
+    if (!row.next()) return false;
     const Entry entry = entry_from(row);
-    const auto artifact = std::make_shared<Artifact>(Artifact{entry.summary});
-    const int64_t blob = row.integer();
-    artifact->origin = row.bytes();
-    const bool whole = find_blob(blob, [&](std::string bytes) {
-      artifact->hlox = std::move(bytes);
-      return checksum_of(*artifact) == entry.checksum;
-    });
-    if (whole && !writer_.entry(entry.summary.key)) {
+    const auto artifact = std::make_shared<Artifact>(
+        Artifact{entry.summary, blob_from(row, files_), std::string(row.bytes())});
+    if (checksum_of(*artifact) != entry.checksum) return false;
+    if (!writer_.entry(entry.summary.key)) {
       batch_.add(artifact, {.hits = entry.hits, .last = entry.last_used, .first = entry.created});
     }
-    return whole;
+    return true;
   }
 
-  void save_shortcut(RawRow row) {
-    row.integer();
+  bool copy_shortcut(Database& damaged, int64_t id) {
+    auto row = damaged.query("SELECT " SHORTCUT ", note_checksum, " BLOB
+                             " FROM shortcuts s LEFT JOIN blobs b ON b.id = note WHERE s.id = ?",
+                             id);
+    if (!row.next()) return false;
     DatedShortcut dated = shortcut_from(row);
-    if (checksum_of(dated) != row.integer()) return;
-    row.integer();
-    const int64_t note = row.integer();
-    const auto fits = [&, checksum = row.integer()](std::string bytes) {
-      dated.shortcut.note = std::move(bytes);
-      return checksum_of(dated.request, dated.shortcut.note) == checksum;
-    };
-    if (fits("") || find_blob(note, fits)) batch_.add(std::move(dated));
+    if (checksum_of(dated) != row.integer()) return false;
+    const int64_t note_checksum = row.integer();
+    dated.shortcut.note = blob_from(row, files_);
+    if (checksum_of(dated.request, dated.shortcut.note) != note_checksum) return false;
+    batch_.add(std::move(dated));
+    return true;
   }
 
-  Pages pages_;
-  std::unordered_multimap<int64_t, Pages::Place> blobs_;
+  const fs::path file_;
   BlobFiles files_;
   Writer writer_;
   Batch batch_;

@@ -1,14 +1,21 @@
-// Reads records from the columns of a row, whether a query or the salvage of a page gave it.
+// Converts the rows of the index into records.
 #pragma once
 
 #include "cache/records.h"
 #include "cache/store/blobs.h"
+#include "cache/store/sqlite.h"
+
+// The columns that entry_from, shortcut_from and blob_from take.
+#define ENTRY                                                              \
+  "e.key, level, target, replicas, compile_microseconds, argument_bytes, " \
+  "result_bytes, scratch_bytes, e.size, e.checksum, created, last_used, hits"
+#define SHORTCUT "request, made, s.key, owner, name, family, s.checksum"
+#define BLOB "digest, b.size, stored_size, bytes"
 
 namespace hlod::cache {
 
 /// Takes the columns of `entries` from `key` to `hits`.
-template <class Row>
-Entry entry_from(Row& row) {
+inline Entry entry_from(sqlite::Rows& row) {
   return {.summary = {.key = std::string(row.bytes()),
                       .level = std::string(row.bytes()),
                       .target = std::string(row.bytes()),
@@ -25,8 +32,7 @@ Entry entry_from(Row& row) {
 }
 
 /// Takes the columns of `shortcuts` from `request` to `family`.
-template <class Row>
-DatedShortcut shortcut_from(Row& row) {
+inline DatedShortcut shortcut_from(sqlite::Rows& row) {
   return {.request = std::string(row.bytes()),
           .made = row.integer(),
           .shortcut = {.key = std::string(row.bytes()),
@@ -36,8 +42,7 @@ DatedShortcut shortcut_from(Row& row) {
 }
 
 /// Takes the columns of `blobs` from `digest` on, and gives bytes that are yet to be verified.
-template <class Row>
-std::string blob_from(Row& row, const BlobFiles& files) {
+inline std::string blob_from(sqlite::Rows& row, const BlobFiles& files) {
   const std::string_view digest = row.bytes();
   const int64_t size = row.integer();
   row.integer();
@@ -45,8 +50,7 @@ std::string blob_from(Row& row, const BlobFiles& files) {
   return expand(size > kLargestInline ? files.read(digest) : std::string(bytes), size);
 }
 
-template <class Row>
-Totals totals_from(Row& row) {
+inline Totals totals_from(sqlite::Rows& row) {
   return {.level = std::string(row.bytes()),
           .target = std::string(row.bytes()),
           .entries = row.integer(),

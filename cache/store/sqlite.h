@@ -18,6 +18,9 @@ struct sqlite3_stmt;
 
 namespace hlod::cache::sqlite {
 
+/// The size of a page of the index, which schema.cc sets.
+inline constexpr int64_t kPageSize = 4096;
+
 /// The file is not a database, or is a damaged one.
 class Corrupt : public Error {
  public:

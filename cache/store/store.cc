@@ -5,16 +5,8 @@
 
 #include "cache/store/checksum.h"
 #include "cache/store/directory.h"
-#include "cache/store/pages.h"
 #include "cache/store/rows.h"
 #include "cache/store/schema.h"
-
-// The columns that entry_from, shortcut_from and blob_from take.
-#define ENTRY                                                              \
-  "e.key, level, target, replicas, compile_microseconds, argument_bytes, " \
-  "result_bytes, scratch_bytes, e.size, e.checksum, created, last_used, hits"
-#define SHORTCUT "request, made, s.key, owner, name, family, s.checksum"
-#define BLOB "digest, b.size, stored_size, bytes"
 
 namespace hlod::cache {
 namespace {

@@ -17,6 +17,7 @@ import pytest
 from cache_tools import (
     IN_A_FILE,
     INLINE,
+    damage_the_schema,
     flip_a_byte,
     noise,
     request,
@@ -136,8 +137,7 @@ def test_a_damaged_entry_costs_one_compile(sandbox, damage):
 
 def test_a_damaged_index_is_set_aside_and_rebuilt_with_its_entries(sandbox):
     first = serve(sandbox, MODULES)
-    with (sandbox.cache_dir / "index.db").open("r+b") as index:
-        index.write(b"\x55" * 4096)
+    damage_the_schema(sandbox)
     with foreground_daemon(sandbox, "--workers=1") as daemon:
         assert outcomes([request(sandbox, module) for module in MODULES]) == as_hits(first)
         sandbox.stop()

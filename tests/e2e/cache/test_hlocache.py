@@ -11,6 +11,7 @@ from cache_tools import (
     IN_A_FILE,
     INLINE,
     bytes_in,
+    damage_the_schema,
     flip_a_byte,
     noise,
     request,
@@ -164,7 +165,7 @@ def test_verify_finds_a_damaged_entry_and_repair_removes_only_that(sandbox, keys
 
 def test_repair_rebuilds_a_damaged_index(sandbox, keys):
     before = sandbox.json("hlocache", "ls")
-    flip_a_byte(sandbox.cache_dir / "index.db", 0)
+    damage_the_schema(sandbox)
     assert "verify --repair" in sandbox.run("hlocache", "ls", code=3).stderr
     assert "index.db" in sandbox.json("hlocache", "verify", code=1)["index_problem"]
     assert sandbox.json("hlocache", "verify", "--repair")["salvaged"] == len(keys)

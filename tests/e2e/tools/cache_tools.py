@@ -60,6 +60,12 @@ def sharing_the_cache(sandbox):
     return other
 
 
+def damage_the_schema(sandbox):
+    """Makes SQLite reject the whole index, though the rows of its entries are intact."""
+    damage = "UPDATE sqlite_schema SET sql = sql || ' X' WHERE name = 'failures'"
+    run_sql(sandbox, f"PRAGMA writable_schema = ON; {damage}")
+
+
 def with_fault(sandbox, kind, step=0, folder=None):
     """An environment in which the cache's folder misbehaves: see tests/cache/fault_injection.h."""
     return sandbox.env | {
