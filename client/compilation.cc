@@ -38,17 +38,15 @@ Compilation::Compilation(const Settings& settings, const CompileOptions& options
 
 v1::CompileResponse Compilation::ask(v1::CompileRequest request) {
   request.set_ticket(ticket_);
-  v1::CompileResponse response;
+  std::optional<v1::CompileResponse> response;
   const DaemonLocator::Ask ask_at = [&](const Endpoint& endpoint) {
     if (options_.on_progress) asked_ = endpoint;
     if (const auto left = retry_.time_left()) request.set_deadline_seconds(left->count());
-    const std::string head = protocol::serialize_up_to_field(
-        request, v1::CompileRequest::kModuleFieldNumber, module_.size());
-    return call_daemon(settings_, endpoint, {"Compile", head, module_}, retry_, response)
-        .has_value();
+    response = call_compile(settings_, endpoint, request, module_, retry_);
+    return response.has_value();
   };
   retry_.run([&] { locator_.ask_or_start(ask_at, retry_); });
-  return response;
+  return std::move(*response);
 }
 
 void Compilation::on_wait() {

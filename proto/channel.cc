@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <fcntl.h>
 #include "support/error.h"
 
 namespace hlod {
@@ -14,58 +15,99 @@ using Pieces = std::array<iovec, 3>;
 
 iovec piece(std::string_view bytes) { return {const_cast<char*>(bytes.data()), bytes.size()}; }
 
-/// Moves the bytes of `pieces` from `done` on through the socket, counting them in `done`.
-template <class Transfer>
-void pump(const Pieces& pieces, size_t& done, const Channel::Tick& tick, const Transfer& transfer) {
-  while (done < pieces[0].iov_len + pieces[1].iov_len + pieces[2].iov_len) {
-    Pieces rest = pieces;
-    size_t skip = done;
-    for (iovec& part : rest) {
-      const size_t skipped = std::min(skip, part.iov_len);
-      part = {static_cast<char*>(part.iov_base) + skipped, part.iov_len - skipped};
-      skip -= skipped;
-    }
-    msghdr message{.msg_iov = rest.data(), .msg_iovlen = rest.size()};
-    if (const ssize_t moved = transfer(&message); moved > 0) {
-      done += moved;
-    } else if (moved == 0 || (errno != EAGAIN && errno != EINTR)) {
-      throw Channel::Closed();
-    } else if (tick) {
-      tick();
+/// A frame's buffers are filled this much at a time, so a header alone commits little memory.
+constexpr size_t kReceiveStep = 1 << 20;
+
+/// Drives the system calls that send or receive one frame, and ticks between them.
+class Transfer {
+ public:
+  Transfer(const Descriptor& socket, const Channel::Tick& tick, std::chrono::microseconds interval)
+      : socket_(socket.get()), tick_(tick), interval_(interval) {}
+
+  // These move the bytes of `pieces` that follow the first `done`, and add their progress to it.
+  void write(const Pieces& pieces, size_t& done) {
+    run(pieces, done, [&](msghdr* message) { return ::sendmsg(socket_, message, MSG_NOSIGNAL); });
+  }
+  void read(const Pieces& pieces, size_t& done) {
+    run(pieces, done, [&](msghdr* message) { return ::recvmsg(socket_, message, 0); });
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  template <class SystemCall>
+  void run(const Pieces& pieces, size_t& done, const SystemCall& system_call) {
+    while (done < pieces[0].iov_len + pieces[1].iov_len + pieces[2].iov_len) {
+      // A peer that trickles bytes never lets a call time out, so the clock is checked too.
+      if (Clock::now() - last_tick_ >= interval_) tick();
+      Pieces rest = pieces;
+      size_t skip = done;
+      for (iovec& part : rest) {
+        const size_t skipped = std::min(skip, part.iov_len);
+        part = {static_cast<char*>(part.iov_base) + skipped, part.iov_len - skipped};
+        skip -= skipped;
+      }
+      msghdr message{.msg_iov = rest.data(), .msg_iovlen = rest.size()};
+      if (const ssize_t moved = system_call(&message); moved > 0) {
+        done += moved;
+      } else if (moved < 0 && (errno == EAGAIN || errno == EINTR)) {
+        tick();
+      } else {
+        throw Channel::Closed();
+      }
     }
   }
-}
+
+  void tick() {
+    if (tick_) tick_();
+    last_tick_ = Clock::now();
+  }
+
+  const int socket_;
+  const Channel::Tick& tick_;
+  const std::chrono::microseconds interval_;
+  Clock::time_point last_tick_ = Clock::now();
+};
 
 }  // namespace
 
 Channel::Channel(Descriptor socket, std::chrono::microseconds tick_interval)
-    : socket_(std::move(socket)) {
+    : socket_(std::move(socket)), tick_interval_(tick_interval) {
   const timeval interval{.tv_sec = tick_interval.count() / 1'000'000,
                          .tv_usec = tick_interval.count() % 1'000'000};
+  ::fcntl(socket_.get(), F_SETFL, 0);
   ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &interval, sizeof interval);
   ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &interval, sizeof interval);
 }
 
 void Channel::send(Frame::Kind kind, std::string_view head, std::string_view body,
                    const Tick& tick) {
-  Header header = {kind, head.size(), body.size()};
+  Header header{kind, head.size(), body.size()};
   size_t sent = 0;
-  pump({iovec{&header, sizeof header}, piece(head), piece(body)}, sent, tick,
-       [&](msghdr* message) { return ::sendmsg(socket_.get(), message, MSG_NOSIGNAL); });
+  Transfer(socket_, tick, tick_interval_)
+      .write({iovec{&header, sizeof header}, piece(head), piece(body)}, sent);
+}
+
+Channel::Header Channel::peek(const Tick& tick) {
+  Transfer(socket_, tick, tick_interval_).read({iovec{&header_, sizeof header_}}, received_);
+  const auto [kind, head_size, body_size] = header_;
+  if (kind >= Frame::kind_count || std::max(head_size, body_size) > INT32_MAX) throw Closed();
+  return header_;
 }
 
 Frame Channel::receive(const Tick& tick) {
-  const auto read = [&](msghdr* message) { return ::recvmsg(socket_.get(), message, 0); };
-  const iovec header{&header_, sizeof header_};
-  pump({header}, received_, tick, read);
-
-  const auto [kind, head_size, body_size] = header_;
-  if (kind > Frame::failed || std::max(head_size, body_size) > INT32_MAX) throw Closed();
-  incoming_.kind = static_cast<Frame::Kind>(kind);
-  incoming_.head.resize(head_size);
-  incoming_.body.resize(body_size);
-  pump({header, piece(incoming_.head), piece(incoming_.body)}, received_, tick, read);
-
+  const auto [kind, head_size, body_size] = peek(tick);
+  incoming_.kind = kind;
+  incoming_.head.reserve(head_size);
+  incoming_.body.reserve(body_size);
+  Transfer transfer(socket_, tick, tick_interval_);
+  while (received_ < sizeof header_ + head_size + body_size) {
+    const size_t goal = std::min(received_ - sizeof header_ + kReceiveStep, head_size + body_size);
+    incoming_.head.resize(std::min(goal, head_size));
+    incoming_.body.resize(goal - incoming_.head.size());
+    transfer.read({iovec{&header_, sizeof header_}, piece(incoming_.head), piece(incoming_.body)},
+                  received_);
+  }
   received_ = 0;
   return std::exchange(incoming_, {});
 }

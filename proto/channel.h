@@ -1,5 +1,14 @@
-// How hlod-worker talks to the daemon or tool that started it. They come from one release, so
-// nothing here is a stored format.
+// Length-prefixed messages, called frames, on a stream socket. Two conversations use them.
+//
+// A client talks to the daemon. The two may be of different releases, so this part is fixed:
+//
+//   client: kFramesPreface
+//   daemon: hello, with no head or body
+//   then any number of times:
+//     client: compile
+//     daemon: done or failed
+//
+// A worker talks to its parent, which is the daemon or a tool. The two are of one release:
 //
 //   worker: hello
 //   then, for each job, one of:
@@ -9,16 +18,13 @@
 //     worker: done (unless dropped)                                   parent: dump
 //                                                                     worker: dumped..., done
 //
-// Between `proceed` and `done`, the worker may say `find_kernels`, which the parent answers with
-// `found_kernels`, and `keep_kernels`, which has no answer.
+// The worker may send `failed` in place of any answer, which ends the job.
 //
-// A worker is confined, so its parent runs ptxas for it. In any job, the worker may say
-// `find_assembler`, which is answered with `found_assembler`, and `assemble`, which is answered
-// with one `assembled` for each kernel. A failure of ptxas ends the worker.
-//
-// Only a runner takes the job `external`, and it takes no other.
-//
-// The worker may say `failed` in place of any answer, which ends the job.
+// A worker can open no file and start no program, so its parent does that for it. After `proceed`,
+// the worker may send `find_kernels`, which the parent answers with `found_kernels`, and
+// `keep_kernels`, which has no answer. In any job it may send `find_assembler`, which is answered
+// with `found_assembler`, and `assemble`, which is answered with one `assembled` for each kernel.
+// If ptxas fails, the parent kills the worker.
 #pragma once
 
 #include <array>
@@ -32,25 +38,32 @@
 
 namespace hlod {
 
+/// On the socket, a frame is its kind and the sizes of its head and body, as three little-endian
+/// numbers of 64 bits, followed by the head and the body. The head is most often a small protobuf
+/// message. The body holds what may be large, so that it is never copied into a message.
 struct Frame {
   enum Kind : uint64_t {
-    hello,  ///< head: the compiler's identity. body: what the target "cpu" resolves to.
+    // Clients use these four too, so their numbers must not change.
+    hello = 0,    ///< From a worker, head: the compiler's identity. body: what "cpu" resolves to.
+    compile = 1,  ///< head: a CompileRequest without its module. body: the module.
+    done = 2,     ///< head: a CompileResponse without its executable. body: the executable.
+    failed = 3,   ///< head: a Failure.
 
-    // Jobs. head: a CompileRequest without its module. body: the module.
-    identify,
-    compile,
+    // These jobs have the same head and body as `compile`.
+    identify,  ///< Asks for the module's key first, so that the parent can look in the cache.
     check_nan,
     dump,
     inspect,
-    why,       ///< head and body: see compiler/explain/miss.h.
-    external,  ///< head: an ExternalJob. body: the module.
+
+    why,       ///< head: a why::Question. body: a module, or why::Candidates.
+    external,  ///< head: an ExternalJob. body: the module. Only a runner takes this job.
 
     key,      ///< head: an Identity.
-    proceed,  ///< body: the precedent, which is what the cache holds of similar modules.
-    explain,  ///< Likewise, but nothing is compiled.
-    drop,
+    proceed,  ///< body: the nearest earlier entry, as a why::Subject, or nothing.
+    explain,  ///< Like `proceed`, but the worker only explains the miss, and compiles nothing.
+    drop,     ///< Ends the job, because the key was found.
 
-    // head: Kernels.
+    // The head of these three is a Kernels message.
     find_kernels,
     found_kernels,
     keep_kernels,
@@ -61,9 +74,9 @@ struct Frame {
     assembled,        ///< head: a Cubin.
 
     dumped,     ///< head: a file's name. body: its text.
-    inspected,  ///< body: the report of `hloc inspect --json`.
-    done,       ///< head: a CompileResponse without its executable. body: the executable.
-    failed,     ///< head: a Failure.
+    inspected,  ///< body: the report of `hloc inspect --json`, or the answer to `why`.
+
+    kind_count,
   };
 
   Kind kind = hello;
@@ -71,32 +84,49 @@ struct Frame {
   std::string body;
 };
 
-/// Frames over a stream socket.
+/// What a client sends first. It has the form of an HTTP request, so a daemon that does not know
+/// frames rejects it at once, and the client can use HTTP instead.
+inline constexpr std::string_view kFramesPreface = "HLOD * FRAMES/1\r\n\r\n";
+
+/// Sends and receives frames on one socket, which it puts in blocking mode.
 class Channel {
  public:
-  /// The other end is gone.
+  /// Thrown if the other end has hung up, or has sent something that is not a frame.
   struct Closed : std::exception {};
 
-  /// Called at each tick of a wait, and may throw to end it.
+  /// Called about once per tick interval while a transfer lasts. It may throw to end the wait.
   using Tick = std::function<void()>;
 
-  /// With an interval of zero, waits never tick.
+  struct Header {
+    Frame::Kind kind;
+    uint64_t head_size;
+    uint64_t body_size;
+  };
+
+  /// With an interval of zero, a wait blocks until the other end acts.
   explicit Channel(Descriptor socket, std::chrono::microseconds tick_interval = {});
 
-  /// If `tick` throws, the channel is of no more use.
+  Descriptor& socket() { return socket_; }
+
+  /// If `tick` throws, the frame may be half sent, so the channel must not be used again.
   void send(Frame::Kind kind, std::string_view head = {}, std::string_view body = {},
             const Tick& tick = {});
 
   /// If `tick` throws, a later call carries on where this one stopped.
   Frame receive(const Tick& tick = {});
 
- private:
-  using Header = std::array<uint64_t, 3>;  // Kind, size of head, size of body.
+  /// Waits only for the header of the next frame. `receive` still returns the whole frame.
+  Header peek(const Tick& tick = {});
 
+  /// Allocates room for the next frame's body before it arrives.
+  void reserve(size_t bytes) { incoming_.body.reserve(bytes); }
+
+ private:
   Descriptor socket_;
+  std::chrono::microseconds tick_interval_;
   Header header_{};
   Frame incoming_;
-  size_t received_ = 0;
+  size_t received_ = 0;  // Of the incoming frame, with its header.
 };
 
 /// Followed by a release's number, this asks a worker for one job, with no warm-up.

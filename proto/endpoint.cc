@@ -7,7 +7,6 @@
 #include <array>
 #include <cstddef>
 
-#include "support/descriptor.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/sha256.h"
@@ -90,9 +89,10 @@ int Endpoint::bind(int socket) const {
   return with_address(::bind, socket, name_) == 0 ? 0 : errno;
 }
 
-bool Endpoint::has_listener() const {
-  const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  return with_address(::connect, probe.get(), name_) == 0;
+Descriptor Endpoint::connect() const {
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) fail(Fault::environment, "cannot make a socket: {}", describe_errno());
+  return with_address(::connect, socket.get(), name_) == 0 ? std::move(socket) : Descriptor();
 }
 
 ucred peer_of(int socket) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include "support/descriptor.h"
 
 namespace hlod {
 
@@ -26,8 +27,11 @@ class Endpoint {
   /// Returns 0, or the error number.
   int bind(int socket) const;
 
-  /// Connects and hangs up. Where nobody listens, that takes a few microseconds.
-  bool has_listener() const;
+  /// Returns a connected socket that does not block, or an empty descriptor if nobody listens or
+  /// the listener's queue is full. Either way it takes only a few microseconds.
+  Descriptor connect() const;
+
+  bool has_listener() const { return static_cast<bool>(connect()); }
 
  private:
   explicit Endpoint(std::string name) : name_(std::move(name)) {}

@@ -1,6 +1,7 @@
 #include "proto/protocol.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 
 #include <array>
 #include <new>
@@ -68,6 +69,35 @@ std::string serialize_up_to_field(const google::protobuf::MessageLite& message, 
   uint8_t* end = CodedOutputStream::WriteTagToArray(field << 3 | kLengthDelimited, opening.data());
   end = CodedOutputStream::WriteVarint64ToArray(size, end);
   return message.SerializeAsString().append(opening.data(), end);
+}
+
+v1::CompileRequest parse_compile_request(std::string bytes) {
+  using google::protobuf::internal::WireFormatLite;
+  constexpr uint32_t kModuleTag = WireFormatLite::MakeTag(
+      v1::CompileRequest::kModuleFieldNumber, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+  v1::CompileRequest request;
+  const auto require = [&](bool is_well_formed) {
+    if (!is_well_formed)
+      fail(Fault::usage, "the body is not a serialized {}", request.GetTypeName());
+  };
+
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  std::string other_fields;
+  int start = 0, size = 0;
+  for (int field = 0; field < std::ssize(bytes); field = stream.CurrentPosition()) {
+    if (const uint32_t tag = stream.ReadTag(); tag == kModuleTag) {
+      require(stream.ReadVarintSizeAsInt(&size) && stream.Skip(size));
+      start = stream.CurrentPosition() - size;
+    } else {
+      require(WireFormatLite::SkipField(&stream, tag));
+      other_fields.append(bytes, field, stream.CurrentPosition() - field);
+    }
+  }
+  require(request.ParseFromString(other_fields));
+  bytes.resize(start + size);
+  request.set_module(std::move(bytes.erase(0, start)));
+  return request;
 }
 
 }  // namespace hlod::protocol

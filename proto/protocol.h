@@ -58,4 +58,8 @@ v1::Failure failure_from(const std::exception& error);
 std::string serialize_up_to_field(const google::protobuf::MessageLite& message, int field,
                                   size_t size);
 
+/// Parses a serialized CompileRequest, and reuses the memory of `bytes` for its module. Protobuf
+/// alone would copy the module. Throws Fault::usage if the bytes are malformed.
+v1::CompileRequest parse_compile_request(std::string bytes);
+
 }  // namespace hlod::protocol

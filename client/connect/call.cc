@@ -1,12 +1,11 @@
 #include "client/connect/call.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
 #include <pwd.h>
 #include <unistd.h>
 
 #include <atomic>
 
+#include "client/connect/frame_connection.h"
 #include "client/connect/http.h"
 #include "client/version.h"
 
@@ -33,6 +32,11 @@ bool is_account(uid_t uid, const std::string& account) {
   return true;
 }
 
+bool is_trusted(const ucred& daemon, const Settings& settings) {
+  return is_own_user_or_root(daemon) ||
+         is_account(daemon.uid, settings.service_user.empty() ? "hlod" : settings.service_user);
+}
+
 struct Exchange {
   ucred daemon{.uid = kNobody};  ///< It stays so if the listener's queue is full.
   bool trusted = false;
@@ -48,19 +52,14 @@ Exchange exchange(const Settings& settings, const Endpoint& endpoint, const Call
   Exchange made;
   const auto approve = [&](int socket) {
     made.daemon = peer_of(socket);
-    made.trusted =
-        is_own_user_or_root(made.daemon) ||
-        is_account(made.daemon.uid, settings.service_user.empty() ? "hlod" : settings.service_user);
+    made.trusted = is_trusted(made.daemon, settings);
     return made.trusted;
   };
   made.answer = http_post({.socket_name = endpoint.name(),
                            .path = fmt::format("/v1/{}", call.method),
-                           .body = {call.head, call.tail},
+                           .body = call.request,
                            .tick = [&] { return retry.tick(); },
-                           .approve = approve,
-                           .may_reuse = call.method == "Compile"});
-  // Whoever was at the end of a kept connection has gone.
-  if (made.answer.ending == HttpAnswer::unconnected) return {};
+                           .approve = approve});
   return made;
 }
 
@@ -73,40 +72,42 @@ bool refuses_this_user(const Settings& settings, const Endpoint& endpoint, Retry
   return true;
 }
 
-/// Reads an answer to Compile. The executable may be hundreds of megabytes, so it stays in the
-/// body's memory, which the response takes over.
-bool parse_compiled(std::string& body, v1::CompileResponse& response) {
-  using google::protobuf::internal::WireFormatLite;
-  constexpr uint32_t kExecutableTag = WireFormatLite::MakeTag(
-      v1::CompileResponse::kExecutableFieldNumber, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(body.data()),
-                                                static_cast<int>(body.size()));
-  std::string other_fields;
-  int start = 0, size = 0;
-  for (int field = 0; field < std::ssize(body); field = stream.CurrentPosition()) {
-    if (const uint32_t tag = stream.ReadTag(); tag == kExecutableTag) {
-      if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) return false;
-      start = stream.CurrentPosition() - size;
-    } else {
-      if (!WireFormatLite::SkipField(&stream, tag)) return false;
-      other_fields.append(body, field, stream.CurrentPosition() - field);
-    }
-  }
-  if (!response.ParseFromString(other_fields)) return false;
-  body.resize(start + size);
-  response.set_executable(std::move(body.erase(0, start)));
-  return true;
-}
-
-bool parse_answer(std::string& body, google::protobuf::MessageLite& response) {
-  auto* compiled = dynamic_cast<v1::CompileResponse*>(&response);
-  return compiled ? parse_compiled(body, *compiled) : response.ParseFromString(body);
-}
-
-[[noreturn]] void raise_foreign_endpoint(const Endpoint& endpoint, const Exchange& made) {
+[[noreturn]] void raise_foreign_endpoint(const Endpoint& endpoint, const ucred& daemon,
+                                         bool trusted) {
   throw ForeignEndpoint(fmt::format(
-      "{} is held by uid {}, {} uid {}: choose another endpoint", endpoint.text(), made.daemon.uid,
-      made.trusted ? "who does not serve" : "who is not trusted by", ::geteuid()));
+      "{} is held by uid {}, {} uid {}: choose another endpoint", endpoint.text(), daemon.uid,
+      trusted ? "who does not serve" : "who is not trusted by", ::geteuid()));
+}
+
+[[noreturn]] void raise_lost_connection(const Endpoint& endpoint) {
+  throw protocol::Unavailable(
+      fmt::format("lost the connection to the daemon at {}", endpoint.text()));
+}
+
+/// Throws the Failure that `serialized` holds, or else says that the server is not a daemon.
+[[noreturn]] void raise_failure(const Endpoint& endpoint, const std::string& serialized,
+                                const Retry& retry) {
+  if (v1::Failure failure; failure.ParseFromString(serialized) && failure.kind() != 0) {
+    // The daemon knows only what was left of the deadline. This throws with the whole of it.
+    if (failure.kind() == v1::Failure::CANCELLED) retry.time_left();
+    protocol::raise(failure);
+  }
+  fail(Fault::environment, "what answers at {} is not an hlod daemon", endpoint.text());
+}
+
+v1::CompileResponse compile_on(std::unique_ptr<FrameConnection> connection,
+                               const Endpoint& endpoint, const v1::CompileRequest& request,
+                               std::string_view module, Retry& retry) try {
+  Frame answer = connection->compile(request.SerializeAsString(), module, [&] { retry.tick(); });
+  v1::CompileResponse response;
+  if (answer.kind != Frame::done || !response.ParseFromString(answer.head)) {
+    raise_failure(endpoint, answer.head, retry);
+  }
+  response.set_executable(std::move(answer.body));
+  FrameConnection::keep_idle(std::move(connection));
+  return response;
+} catch (const Channel::Closed&) {
+  raise_lost_connection(endpoint);
 }
 
 }  // namespace
@@ -119,26 +120,54 @@ std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpo
   if (made.daemon.uid == kNobody) return std::nullopt;
   if (!made.trusted || (made.was_turned_away() && made.daemon.uid != ::geteuid() &&
                         refuses_this_user(settings, endpoint, retry))) {
-    raise_foreign_endpoint(endpoint, made);
+    raise_foreign_endpoint(endpoint, made.daemon, made.trusted);
   }
-  if (answer.ending == HttpAnswer::hung_up) {
-    throw protocol::Unavailable(
-        fmt::format("lost the connection to the daemon at {}", endpoint.text()));
-  }
+  if (answer.ending == HttpAnswer::hung_up) raise_lost_connection(endpoint);
   if (answer.status == kNotFound && call.method != "Status") {
     v1::StatusResponse status;
     call_daemon(settings, endpoint, {"Status"}, retry, status);
     raise_mismatch(status.version(), fmt::format("has no method {}", call.method));
   }
-  if (answer.ending == HttpAnswer::whole) {
-    if (answer.status == HttpAnswer::kOk && parse_answer(answer.body, response)) return made.daemon;
-    if (v1::Failure failure; failure.ParseFromString(answer.body) && failure.kind() != 0) {
-      // The daemon knows only what was left of the deadline, so ours is the one to name.
-      if (failure.kind() == v1::Failure::CANCELLED) retry.time_left();
-      protocol::raise(failure);
+  if (answer.ending != HttpAnswer::whole) raise_failure(endpoint, "", retry);
+  if (answer.status != HttpAnswer::kOk || !response.ParseFromString(answer.body)) {
+    raise_failure(endpoint, answer.body, retry);
+  }
+  return made.daemon;
+}
+
+std::optional<v1::CompileResponse> call_compile(const Settings& settings, const Endpoint& endpoint,
+                                                const v1::CompileRequest& request,
+                                                std::string_view module, Retry& retry) {
+  if (auto idle = FrameConnection::take_idle(endpoint);
+      idle && is_trusted(idle->daemon(), settings)) {
+    try {
+      return compile_on(std::move(idle), endpoint, request, module, retry);
+    } catch (const protocol::Busy&) {
+      throw;
+    } catch (const protocol::Unavailable&) {
+      // A daemon may close an idle connection at any time, and one that is stopping may already
+      // have a successor. Neither should use up a try, so a new connection follows.
     }
   }
-  fail(Fault::environment, "what answers at {} is not an hlod daemon", endpoint.text());
+
+  auto connection = FrameConnection::open(endpoint);
+  if (!connection) return std::nullopt;
+  if (!is_trusted(connection->daemon(), settings)) {
+    raise_foreign_endpoint(endpoint, connection->daemon(), /*trusted=*/false);
+  }
+  if (connection->handshake([&] { retry.tick(); })) {
+    return compile_on(std::move(connection), endpoint, request, module, retry);
+  }
+  connection.reset();
+
+  // The daemon knows no frames, or refuses this user and will say so over HTTP.
+  std::string body = protocol::serialize_up_to_field(
+      request, v1::CompileRequest::kModuleFieldNumber, module.size());
+  v1::CompileResponse response;
+  if (!call_daemon(settings, endpoint, {"Compile", body.append(module)}, retry, response)) {
+    return std::nullopt;
+  }
+  return response;
 }
 
 }  // namespace hlod::client

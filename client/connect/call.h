@@ -1,3 +1,4 @@
+// One attempt at a call to the daemon at a known endpoint.
 #pragma once
 
 #include <optional>
@@ -16,15 +17,23 @@ struct ForeignEndpoint : Error {
 
 struct Call {
   std::string_view method;
-  std::string_view head;  ///< The serialized request is `head` and then `tail`.
-  std::string_view tail;
+  std::string_view request;  ///< Serialized.
 };
 
-/// Makes one attempt. Returns the listener as the kernel tells it, or nothing if nobody listens.
-/// Throws the daemon's failure; or ForeignEndpoint, before a byte is sent to one who is not
-/// trusted; or protocol::Unavailable for a lost connection.
+/// Calls a method of service.proto once, over HTTP. Returns the daemon's process, according to the
+/// kernel, or nothing if nobody listens.
+///
+/// Throws the failure that the daemon reports, or protocol::Unavailable if the connection is lost.
+/// Throws ForeignEndpoint if the daemon refuses this user, or if it is not trusted, in which case
+/// nothing has been sent to it.
 std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpoint,
                                  const Call& call, Retry& retry,
                                  google::protobuf::MessageLite& response);
+
+/// Like call_daemon for the method Compile, but faster, because it uses a FrameConnection if the
+/// daemon accepts one. `request` does not hold the module.
+std::optional<v1::CompileResponse> call_compile(const Settings& settings, const Endpoint& endpoint,
+                                                const v1::CompileRequest& request,
+                                                std::string_view module, Retry& retry);
 
 }  // namespace hlod::client

@@ -8,17 +8,11 @@
 #include <memory>
 #include <mutex>
 
-#include "client/connect/kept_connection.h"
 #include "proto/protocol.h"
 #include "support/descriptor.h"
 
 namespace hlod::client {
 namespace {
-
-/// Up to this size a body is copied, so that it leaves with the headers in one system call.
-constexpr size_t kSmallBody = 60 << 10;
-constexpr long kLargeUploadBuffer = 512 << 10;
-constexpr long kUnavailable = 503;
 
 using Handle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
@@ -37,43 +31,31 @@ Handle new_handle() {
 }
 
 /// libcurl connects a socket that is made here, so that it is close-on-exec and can be examined.
-struct Link {
+struct OwnedSocket {
   const HttpPost& post;
   Descriptor socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
 
   // Closing would not hang up if another thread has forked meanwhile.
-  ~Link() { ::shutdown(socket.get(), SHUT_RDWR); }
+  ~OwnedSocket() { ::shutdown(socket.get(), SHUT_RDWR); }
 };
 
-void connect_through(CURL* curl, Link* link) {
-  if (!link->socket) fail(Fault::environment, "cannot make a socket: {}", describe_errno());
+void connect_through(CURL* curl, OwnedSocket* owned) {
+  if (!owned->socket) fail(Fault::environment, "cannot make a socket: {}", describe_errno());
   const curl_opensocket_callback open = [](void* state, curlsocktype, curl_sockaddr*) {
-    return static_cast<Link*>(state)->socket.get();
+    return static_cast<OwnedSocket*>(state)->socket.get();
   };
   const curl_prereq_callback check = [](void* state, char*, char*, int, int) {
-    const auto& [post, socket] = *static_cast<Link*>(state);
+    const auto& [post, socket] = *static_cast<OwnedSocket*>(state);
     return post.approve(socket.get()) ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
   };
   const curl_closesocket_callback leave_open = [](void*, curl_socket_t) { return 0; };
-  curl_easy_setopt(curl, CURLOPT_ABSTRACT_UNIX_SOCKET, link->post.socket_name.c_str());
+  curl_easy_setopt(curl, CURLOPT_ABSTRACT_UNIX_SOCKET, owned->post.socket_name.c_str());
   curl_easy_setopt(curl, CURLOPT_PROXY, "");
   curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open);
-  curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, link);
+  curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, owned);
   curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, check);
-  curl_easy_setopt(curl, CURLOPT_PREREQDATA, link);
+  curl_easy_setopt(curl, CURLOPT_PREREQDATA, owned);
   curl_easy_setopt(curl, CURLOPT_CLOSESOCKETFUNCTION, leave_open);
-}
-
-using Pieces = decltype(HttpPost::body);
-
-size_t upload(char* buffer, size_t /*one*/, size_t capacity, void* pieces) {
-  size_t filled = 0;
-  for (std::string_view& piece : *static_cast<Pieces*>(pieces)) {
-    const size_t copied = piece.copy(buffer + filled, capacity - filled);
-    piece.remove_prefix(copied);
-    filled += copied;
-  }
-  return filled;
 }
 
 struct Download {
@@ -130,8 +112,10 @@ HttpAnswer::Ending ending_of(CURL* curl, CURLcode code) {
   }
 }
 
-HttpAnswer post_through(Link& link) {
-  const HttpPost& post = link.post;
+}  // namespace
+
+HttpAnswer http_post(const HttpPost& post) {
+  OwnedSocket owned{post};
   std::string type_line = fmt::format("Content-Type: {}", protocol::kProtobufType);
   std::string no_expect_line = "Expect:";
   curl_slist no_expect{no_expect_line.data(), nullptr};
@@ -139,23 +123,13 @@ HttpAnswer post_through(Link& link) {
 
   const Handle handle = new_handle();
   CURL* curl = handle.get();
-  connect_through(curl, &link);
+  connect_through(curl, &owned);
   curl_easy_setopt(curl, CURLOPT_URL, ("http://localhost" + post.path).c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 
-  Pieces pieces = post.body;
-  const size_t size = pieces[0].size() + pieces[1].size();
-  std::string joined;
-  curl_easy_setopt(curl, CURLOPT_POST, 1L);
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(size));
-  if (size <= kSmallBody) {
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, joined.append(pieces[0]).append(pieces[1]).data());
-  } else {
-    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, kLargeUploadBuffer);
-    curl_easy_setopt(curl, CURLOPT_READFUNCTION, upload);
-    curl_easy_setopt(curl, CURLOPT_READDATA, &pieces);
-  }
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(post.body.size()));
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, post.body.empty() ? "" : post.body.data());
 
   Download received{curl};
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, download);
@@ -165,30 +139,6 @@ HttpAnswer post_through(Link& link) {
   answer.ending = ending_of(curl, perform(curl, post));
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &answer.status);
   answer.body = std::move(received.body);
-  return answer;
-}
-
-bool is_worth_keeping(const HttpAnswer& answer) {
-  return answer.ending == HttpAnswer::whole && answer.status == HttpAnswer::kOk;
-}
-
-}  // namespace
-
-HttpAnswer http_post(const HttpPost& post) {
-  const uint64_t forks = KeptConnection::forks();
-  if (auto kept = post.may_reuse ? KeptConnection::take(post.socket_name) : nullptr) {
-    HttpAnswer answer = kept->ask(post);
-    if (is_worth_keeping(answer)) KeptConnection::keep(std::move(kept), forks);
-    // The daemon closes a quiet connection when it likes, and one that is stopping may have a
-    // successor already. Neither should cost a try.
-    if (answer.ending != HttpAnswer::hung_up && answer.status != kUnavailable) return answer;
-  }
-  Link link{post};
-  HttpAnswer answer = post_through(link);
-  if (post.may_reuse && is_worth_keeping(answer)) {
-    KeptConnection::keep(std::make_unique<KeptConnection>(std::move(link.socket), post.socket_name),
-                         forks);
-  }
   return answer;
 }
 

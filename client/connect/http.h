@@ -1,6 +1,6 @@
+// One HTTP request to a daemon, through libcurl.
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -11,13 +11,13 @@ namespace hlod::client {
 struct HttpPost {
   std::string socket_name;  ///< In the abstract namespace.
   std::string path;
-  std::array<std::string_view, 2> body;  ///< A protobuf message, in two pieces.
-  /// Called before each wait, and says how long that may last. It may throw, which hangs up.
+  std::string_view body;  ///< A serialized protobuf message.
+
+  /// Called before each wait, and returns how long that wait may last. It may throw to hang up.
   std::function<std::chrono::duration<double>()> tick;
-  /// Sees the connected socket before a byte is sent, and may hang up by returning false.
+
+  /// Called with the connected socket before anything is sent. Returning false hangs up.
   std::function<bool(int socket)> approve;
-  /// Whether to use the connection that the process keeps. The request may then be sent twice.
-  bool may_reuse = false;
 };
 
 struct HttpAnswer {

@@ -5,9 +5,9 @@
 #include <grpcpp/server_builder.h>
 
 #include "daemon/fleet/tls.h"
-#include "daemon/transport/grpc_status.h"
+#include "daemon/transport/grpc_service.h"
 #include "proto/endpoint.h"
-#include "proto/service.grpc.pb.h"
+#include "proto/protocol.h"
 
 namespace hlod::daemon {
 namespace {
@@ -30,35 +30,13 @@ auto server_credentials(const FleetConfig& config) {
 
 }  // namespace
 
-class Methods final : public v1::Daemon::Service {
+class FleetMethods final : public GrpcService {
  public:
-  explicit Methods(daemon::Service& service) : service_(service) {}
+  explicit FleetMethods(daemon::Service& service) : service_(service) {}
 
-  grpc::Status Compile(Context* context, const v1::CompileRequest* request,
-                       v1::CompileResponse* response) override {
-    return call([&] { *response = compile(context, *request, {}); });
-  }
-
-  grpc::Status CompileWithProgress(Context* context, const v1::CompileRequest* request,
-                                   grpc::ServerWriter<v1::CompileEvent>* events) override {
-    return call([&] {
-      v1::CompileEvent event;
-      auto last_report = Clock::now();
-      v1::CompileResponse result = compile(context, *request, [&](const v1::Job& job) {
-        if (Clock::now() - last_report < kProgressInterval) return;
-        last_report = Clock::now();
-        event.mutable_progress()->set_phase(job.phase());
-        event.mutable_progress()->set_fraction(job.fraction());
-        events->Write(event);
-      });
-      *event.mutable_result() = std::move(result);
-      events->WriteLast(event, {});
-    });
-  }
-
-  grpc::Status Status(Context*, const v1::StatusRequest* request,
+  grpc::Status Status(Context* context, const v1::StatusRequest* request,
                       v1::StatusResponse* response) override {
-    return call([&] {
+    return call(context, [&] {
       if (!service_.can_compile()) throw protocol::Unavailable("a member cannot start workers");
       const v1::StatusResponse whole = service_.status(*request, kCaller);
       response->set_version(whole.version());
@@ -71,38 +49,43 @@ class Methods final : public v1::Daemon::Service {
  private:
   static constexpr Peer kCaller{.uid = kNobody};
 
-  static grpc::Status call(const std::function<void()>& work) try {
+  grpc::Status call(Context*, const std::function<void()>& work) override try {
     work();
     return grpc::Status::OK;
   } catch (const std::exception& error) {
     return status_of(protocol::failure_from(error));
   }
 
-  v1::CompileResponse compile(Context* context, const v1::CompileRequest& request,
-                              std::function<void(const v1::Job&)> on_progress) {
+  Answer compile(Context* context, v1::CompileRequest request,
+                 const SendProgress& send_progress) override {
     if (!request.stored_key().empty() || !request.alias().empty() ||
         request.on_miss() != v1::CompileRequest::COMPILE) {
       throw protocol::Forbidden("a pool takes no stored_key, alias or on_miss: send the module");
     }
-    const Answer answer =
-        service_.compile(take_request(request),
-                         {kCaller, [&] { return context->IsCancelled(); }, std::move(on_progress)});
-    v1::CompileResponse response = describe(answer);
-    response.clear_recompile();  // It would quote another machine's module.
-    response.set_executable(answer.artifact->hlox);
-    return response;
+    const auto report = [&, last_report = Clock::now()](const v1::Job& job) mutable {
+      if (!send_progress || Clock::now() - last_report < kProgressInterval) return;
+      last_report = Clock::now();
+      v1::Job progress;  // The other fields may describe another host's request.
+      progress.set_phase(job.phase());
+      progress.set_fraction(job.fraction());
+      send_progress(progress);
+    };
+    Answer answer = service_.compile(std::move(request),
+                                     {kCaller, [&] { return context->IsCancelled(); }, report});
+    answer.details.clear_recompile();  // It would quote another host's module.
+    return answer;
   }
 
   daemon::Service& service_;
 };
 
 struct Listener::Parts {
-  Methods methods;
+  FleetMethods methods;
   std::unique_ptr<grpc::Server> server;
 };
 
 Listener::Listener(const FleetConfig& config, Service& service)
-    : parts_(new Parts{Methods(service)}) {
+    : parts_(new Parts{FleetMethods(service)}) {
   const std::string address = config.listen->text();
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, server_credentials(config))

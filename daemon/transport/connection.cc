@@ -1,5 +1,6 @@
 #include "daemon/transport/connection.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -103,6 +104,11 @@ ClientConnection::Request::~Request() {
   --client_.requests_;
   const std::lock_guard lock(client_.manager_.mutex_);
   --client_.manager_.requests_[client_.peer_.uid];
+}
+
+bool has_hung_up(int socket) {
+  pollfd events{.fd = socket};
+  return ::poll(&events, 1, 0) > 0;
 }
 
 }  // namespace hlod::daemon

@@ -96,4 +96,8 @@ class ClientConnection {
   std::atomic<Clock::time_point> idle_since_ = Clock::now();
 };
 
+/// Whether the peer has closed its socket. One that has only shut down its sending side has not,
+/// and still gets its answer.
+bool has_hung_up(int socket);
+
 }  // namespace hlod::daemon

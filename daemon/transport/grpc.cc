@@ -11,10 +11,9 @@
 #include <future>
 #include <thread>
 
-#include "daemon/transport/grpc_status.h"
+#include "daemon/transport/grpc_service.h"
 #include "daemon/transport/monitoring.h"
 #include "proto/health.grpc.pb.h"
-#include "proto/service.grpc.pb.h"
 
 namespace hlod::daemon {
 namespace {
@@ -23,39 +22,10 @@ using Context = grpc::ServerContext;
 
 constexpr std::chrono::seconds kTimeToSendLastAnswers{2};
 
-class Methods final : public v1::Daemon::Service {
+class Methods final : public GrpcService {
  public:
   Methods(daemon::Service& service, ClientConnection& client)
       : service_(service), client_(client) {}
-
-  grpc::Status Compile(Context* context, const v1::CompileRequest* request,
-                       v1::CompileResponse* response) override {
-    return call(context, [&] { *response = compile(context, *request, {}); });
-  }
-
-  /// A write blocks while the client does not read. So another thread drives the job, for which
-  /// others may be waiting.
-  grpc::Status CompileWithProgress(Context* context, const v1::CompileRequest* request,
-                                   grpc::ServerWriter<v1::CompileEvent>* events) override {
-    return call(context, [&] {
-      std::mutex mutex;
-      v1::CompileEvent unsent;
-      auto result = std::async(std::launch::async, [&] {
-        return compile(context, *request, [&](const v1::Job& job) {
-          const std::lock_guard lock(mutex);
-          *unsent.mutable_progress() = job;
-        });
-      });
-      while (result.wait_for(Caller::kCheckInterval) == std::future_status::timeout) {
-        std::unique_lock lock(mutex);
-        const v1::CompileEvent event = std::exchange(unsent, {});
-        lock.unlock();
-        if (event.has_progress()) events->Write(event);
-      }
-      *unsent.mutable_result() = result.get();
-      events->Write(unsent);
-    });
-  }
 
   grpc::Status Jobs(Context* context, const v1::JobsRequest* request,
                     v1::JobsResponse* response) override {
@@ -83,7 +53,7 @@ class Methods final : public v1::Daemon::Service {
   }
 
  private:
-  grpc::Status call(Context* context, const std::function<void()>& work) try {
+  grpc::Status call(Context* context, const std::function<void()>& work) override try {
     const ClientConnection::Request under_way(client_);
     work();
     return grpc::Status::OK;
@@ -97,14 +67,28 @@ class Methods final : public v1::Daemon::Service {
     return status_of(failure);
   }
 
-  v1::CompileResponse compile(Context* context, const v1::CompileRequest& request,
-                              std::function<void(const v1::Job&)> on_progress) {
-    const Answer answer = service_.compile(
-        take_request(request),
-        {client_.peer(), [&] { return context->IsCancelled(); }, std::move(on_progress)});
-    v1::CompileResponse response = describe(answer);
-    if (answer.artifact) response.set_executable(answer.artifact->hlox);
-    return response;
+  Answer compile(Context* context, v1::CompileRequest request,
+                 const SendProgress& send_progress) override {
+    CallContext call{client_.peer(), [&] { return context->IsCancelled(); }};
+    if (!send_progress) return service_.compile(std::move(request), call);
+
+    // Sending blocks while the client does not read, and other clients may be waiting for the same
+    // job. So a second thread drives the job, and this one sends its latest state.
+    std::mutex mutex;
+    std::optional<v1::Job> unsent;
+    call.on_progress = [&](const v1::Job& job) {
+      const std::lock_guard lock(mutex);
+      unsent = job;
+    };
+    auto answer =
+        std::async(std::launch::async, [&] { return service_.compile(std::move(request), call); });
+    while (answer.wait_for(Caller::kCheckInterval) == std::future_status::timeout) {
+      std::unique_lock lock(mutex);
+      const std::optional<v1::Job> job = std::exchange(unsent, {});
+      lock.unlock();
+      if (job) send_progress(*job);
+    }
+    return answer.get();
   }
 
   daemon::Service& service_;

@@ -1,7 +1,6 @@
 #include "daemon/transport/http.h"
 
 #include <microhttpd.h>
-#include <poll.h>
 #include <sys/un.h>
 
 #include <cstdlib>
@@ -30,12 +29,6 @@ auto query_of(MHD_Connection* connection) {
   Query query;
   MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add, &query);
   return query;
-}
-
-/// A peer that has only finished sending has not hung up, and still gets its answer.
-bool has_hung_up(int socket) {
-  pollfd events{.fd = socket};
-  return ::poll(&events, 1, 0) > 0;
 }
 
 /// A small answer is joined, to leave with its headers in one write and wake its reader once. A

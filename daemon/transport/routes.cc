@@ -69,7 +69,10 @@ unsigned status_of(v1::Failure::Kind kind) {
 }
 
 HttpResponse compile(Service& service, HttpRequest& request) {
-  const Answer answer = service.compile(decode<v1::CompileRequest>(request), request.context);
+  const Answer answer = service.compile(
+      is_protobuf(request) ? protocol::parse_compile_request(std::move(request.body))
+                           : decode<v1::CompileRequest>(request),
+      request.context);
   v1::CompileResponse response = describe(answer);
   if (!answer.artifact) return encode(request, response);
   const std::string& executable = answer.artifact->hlox;

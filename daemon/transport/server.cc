@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "daemon/log.h"
+#include "daemon/transport/frames.h"
 #include "daemon/transport/grpc.h"
 #include "daemon/transport/monitoring.h"
 
@@ -19,14 +20,17 @@ constexpr std::chrono::seconds kTimeToSendErrors{1};
 /// Wakes a thread in accept. Shutting the socket down would too, but also for systemd.
 constexpr int kWakeUp = SIGURG;
 
-enum class Protocol { none, http, grpc };
+enum class Protocol { none, frames, http, grpc };
 
-/// HTTP/2 opens with "PRI", and no method that is served over HTTP/1.1 starts with "PR".
+/// Looks at the first two bytes. HTTP/2 opens with "PRI" and frames with "HLOD", and no method that
+/// the daemon serves over HTTP/1.1 starts like either.
 Protocol protocol_of(int connection, const ClientConnection& client) {
   for (;;) {
     std::array<char, 2> first{};
     const ssize_t seen = ::recv(connection, first.data(), first.size(), MSG_PEEK);
-    if (seen == 2) return first == std::array{'P', 'R'} ? Protocol::grpc : Protocol::http;
+    if (first == std::array{'H', 'L'}) return Protocol::frames;
+    if (first == std::array{'P', 'R'}) return Protocol::grpc;
+    if (seen == 2) return Protocol::http;
     if (seen == 0 || (seen < 0 && errno != EAGAIN)) break;
     if (client.should_close() || client.idle_time() > kIdleTimeout) break;
     // A lone byte keeps the socket readable, so then only a hang-up can be waited for.
@@ -149,6 +153,7 @@ void Server::serve(Descriptor connection, HttpServer& http) {
   ClientConnection client(connections_, connection.get());
   if (client.should_drop_at_once()) return;
   switch (protocol_of(connection.get(), client)) {
+    case Protocol::frames: return serve_frames(std::move(connection), client, service_);
     case Protocol::http: return http.serve(std::move(connection), client);
     case Protocol::grpc: return serve_grpc(connection, client, service_);
     case Protocol::none: return;

@@ -30,5 +30,23 @@ TEST_CASE("a field sent on its own completes its message") {
   CHECK(received.module() == module);
 }
 
+TEST_CASE("a request is parsed in place just as protobuf would parse it, wherever it is cut") {
+  v1::CompileRequest first, second;
+  first.set_module("replaced by the second");
+  first.set_level("eager");
+  second.set_module(std::string(200, 'm'));
+  second.add_flags("--flag");
+  const std::string whole = first.SerializeAsString() + second.SerializeAsString();
+  for (size_t size = 0; size <= whole.size(); ++size) {
+    CAPTURE(size);
+    const std::string bytes = whole.substr(0, size);
+    if (v1::CompileRequest expected; expected.ParseFromString(bytes)) {
+      CHECK(parse_compile_request(bytes).SerializeAsString() == expected.SerializeAsString());
+    } else {
+      CHECK(fault_of([&] { parse_compile_request(bytes); }) == Fault::usage);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hlod::protocol

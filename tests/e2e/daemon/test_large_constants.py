@@ -65,6 +65,8 @@ def test_two_copies_are_enough_on_a_miss_and_on_a_hit(sandbox, form):
     module, executable = sandbox.write("large", large_module(form)), sandbox.folder / "large.hlox"
     with foreground_daemon(sandbox, "--workers", "1") as daemon:
         compile_text(sandbox, scaling())
+        if form == "by gRPC":
+            sandbox.run(*grpc_command(sandbox, "Status"), input="{}")  # The library starts lazily.
         processes = {"daemon": daemon.pid, "worker": workers(sandbox)[0]}
         before = {name: peak_megabytes(pid) for name, pid in processes.items()}
         for expected in ("miss", "hit"):
@@ -78,8 +80,7 @@ def test_two_copies_are_enough_on_a_miss_and_on_a_hit(sandbox, form):
                 name: (peak_megabytes(pid) - before[name]) / MEGABYTES
                 for name, pid in processes.items()
             }
-            # Protobuf grows a string that comes in pieces, as gRPC gives it, by doubling.
-            assert copies["daemon"] < (2.8 if form == "by gRPC" else 2.3), expected
+            assert copies["daemon"] < 2.3, expected
             assert copies["worker"] < 2.3, expected
     assert executable.stat().st_size < 1.01e6 * MEGABYTES
     for file in (module, executable, *sandbox.cache_dir.glob("blobs/*/*")):

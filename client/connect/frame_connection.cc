@@ -1,0 +1,101 @@
+#include "client/connect/frame_connection.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include <atomic>
+
+namespace hlod::client {
+namespace {
+
+constexpr std::chrono::milliseconds kFrameTickInterval{20};
+/// Most executables of single ops fit in this.
+constexpr size_t kUsualAnswerBytes = 24 << 10;
+
+std::atomic<FrameConnection*> idle_connection;
+std::atomic<uint64_t> fork_count;
+
+std::pair<dev_t, ino_t> identity_of(const Descriptor& descriptor) {
+  struct stat status{};
+  ::fstat(descriptor.get(), &status);
+  return {status.st_dev, status.st_ino};
+}
+
+}  // namespace
+
+FrameConnection::FrameConnection(Descriptor socket, const Endpoint& endpoint,
+                                 uint64_t forks_before_use)
+    : daemon_(peer_of(socket.get())),
+      socket_identity_(identity_of(socket)),
+      channel_(std::move(socket), kFrameTickInterval),
+      endpoint_name_(endpoint.name()),
+      forks_before_use_(forks_before_use) {}
+
+// Closing the socket would not hang up if a forked child still has a copy.
+FrameConnection::~FrameConnection() { ::shutdown(channel_.socket().get(), SHUT_RDWR); }
+
+void FrameConnection::watch_forks() {
+  const auto close_in_child = [] {
+    if (FrameConnection* inherited = idle_connection) {
+      inherited->forget_socket_if_reassigned();
+      inherited->channel_.socket() = {};
+    }
+  };
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { ++fork_count; }, nullptr, close_in_child);
+}
+
+/// A program may close all of its descriptors, and then open a file that gets this one's number.
+void FrameConnection::forget_socket_if_reassigned() {
+  if (identity_of(channel_.socket()) != socket_identity_) channel_.socket().release();
+}
+
+std::unique_ptr<FrameConnection> FrameConnection::open(const Endpoint& endpoint) {
+  watch_forks();
+  const uint64_t forks = fork_count;
+  Descriptor socket = endpoint.connect();
+  if (!socket) return nullptr;
+  return std::unique_ptr<FrameConnection>(new FrameConnection(std::move(socket), endpoint, forks));
+}
+
+std::unique_ptr<FrameConnection> FrameConnection::take_idle(const Endpoint& endpoint) {
+  const uint64_t forks = fork_count;
+  std::unique_ptr<FrameConnection> idle(idle_connection.exchange(nullptr));
+  if (!idle) return nullptr;
+  idle->forget_socket_if_reassigned();
+  idle->forks_before_use_ = forks;
+  const bool is_usable = idle->channel_.socket() && idle->endpoint_name_ == endpoint.name() &&
+                         idle->user_ == ::geteuid();
+  return is_usable ? std::move(idle) : nullptr;
+}
+
+void FrameConnection::keep_idle(std::unique_ptr<FrameConnection> connection) {
+  if (fork_count != connection->forks_before_use_) return;
+  FrameConnection* none = nullptr;
+  if (idle_connection.compare_exchange_strong(none, connection.get())) {
+    std::ignore = connection.release();
+  }
+}
+
+bool FrameConnection::handshake(const Channel::Tick& tick) try {
+  ::send(channel_.socket().get(), kFramesPreface.data(), kFramesPreface.size(), MSG_NOSIGNAL);
+  return channel_.receive(tick).kind == Frame::hello;
+} catch (const Channel::Closed&) {
+  return false;
+}
+
+Frame FrameConnection::compile(std::string_view request, std::string_view module,
+                               const Channel::Tick& tick) {
+  try {
+    channel_.send(Frame::compile, request, module, tick);
+  } catch (const Channel::Closed&) {
+    // A daemon that turns a request away says why, and hangs up without reading it.
+    return channel_.receive(tick);
+  }
+  // The first large allocation makes malloc sort all the blocks that a framework has just freed,
+  // which takes as long as a hit. Allocating here overlaps that with the daemon's work.
+  channel_.reserve(kUsualAnswerBytes);
+  return channel_.receive(tick);
+}
+
+}  // namespace hlod::client
