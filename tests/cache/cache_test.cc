@@ -233,7 +233,7 @@ TEST_CASE_METHOD(Folder, "an entry's origin survives a rebuild, and decides whet
   const auto fetched = std::make_shared<Artifact>(Artifact{artifact("bb")->summary, "code", "key"});
   open().put(fetched);
   open().put_shortcut("request", {.key = "bb"});
-  write_file_atomically(path / "index.db", "X" + read_file(path / "index.db").substr(1));
+  damage_the_schema();
 
   std::string trusted = "key";
   Cache cache(

@@ -40,6 +40,12 @@ struct Folder {
   void run_sql(const char* sql) const {
     sqlite::Database(path / "index.db", sqlite::Database::Access::create).run_script(sql);
   }
+  /// Makes SQLite reject the whole index, though the rows of its entries are intact.
+  void damage_the_schema() const {
+    run_sql(
+        "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = sql || ' X' WHERE name = "
+        "'failures'");
+  }
   void make_version_2() const {
     run_sql("ALTER TABLE entries DROP COLUMN origin; PRAGMA user_version = 2");
   }

@@ -123,9 +123,7 @@ TEST_CASE_METHOD(Sweep, "a fault at any step of a write harms no other entry") {
     store_all({artifact("oldest", 500'000)});
     store_all(kept);
     if (scene == "salvage") {
-      run_sql(
-          "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = sql || ' X'"
-          " WHERE name = 'failures'");
+      damage_the_schema();
     } else {
       size_limit = (store().disk_bytes() + 30'000) * 8 / 7;
       make_version_1();
