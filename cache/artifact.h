@@ -1,3 +1,4 @@
+// The unit that the cache stores: an executable, with a summary of it.
 #pragma once
 
 #include <cstdint>
@@ -21,15 +22,15 @@ struct Summary {
   bool operator==(const Summary&) const = default;
 };
 
-/// The origin of what came from a remote cache whose signatures were not checked.
+/// The Artifact::origin of an entry from a remote cache whose signatures were not checked.
 inline constexpr std::string_view kUnsignedOrigin = "unsigned";
 
 /// The result of one compile.
 struct Artifact {
   Summary summary;
   std::string hlox;
-  /// For what came from a remote cache, the public key that signed it, in hex, or kUnsignedOrigin.
-  /// Empty for what was compiled here or by the pool, or was imported.
+  /// For an entry from a remote cache, this is the public key that signed it, in hex, or
+  /// kUnsignedOrigin. It is empty for an entry that was compiled here or in the fleet, or imported.
   std::string origin;
 
   bool operator==(const Artifact&) const = default;

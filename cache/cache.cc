@@ -12,18 +12,22 @@ namespace {
 
 constexpr size_t kMostPendingBytes = 8 << 20;
 constexpr size_t kMostIdleReaders = 4;
-/// Leaves the cores to the answer and its caller, and lets a burst of requests share a transaction.
+/// This delay lets the answer reach its client first, and lets a burst of requests share a
+/// transaction.
 constexpr std::chrono::milliseconds kRestBeforeWrite{2};
-/// Each write empties the readers' page caches, so a flood of hits is counted in fewer writes.
+/// Each write invalidates the readers' page caches, so under a flood of hits the counts are written
+/// less often.
 constexpr std::chrono::milliseconds kLongestRest{250};
-/// A long salvage or upgrade goes on while the daemon serves.
+/// The constructor waits this long for a salvage or an upgrade, which then goes on in the
+/// background.
 constexpr std::chrono::seconds kLongestStart{2};
-/// Evicting from a full disk copies the whole index, so one that fails is not tried for each write.
+/// Evicting from a full disk copies the whole index, so a failed attempt is not repeated for each
+/// write.
 constexpr std::chrono::minutes kFullDiskEvictionInterval{1};
 constexpr size_t kLongestFailure = 16 << 10;
 
 constexpr size_t kKernelMemory = 32 << 20;
-/// A compile uses hundreds of kernels, so each one's use is written only this often.
+/// A compile uses hundreds of kernels, so a kernel's time of last use is updated only this often.
 constexpr std::chrono::microseconds kKernelUseInterval = std::chrono::minutes(10);
 
 }  // namespace
@@ -46,13 +50,13 @@ Cache::~Cache() {
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
-    idle_readers_.clear();  // The writer, closing last, folds the log into the index.
+    idle_readers_.clear();  // So the writer closes last, and checkpoints the log.
   }
   work_.notify_one();
   thread_.join();
 }
 
-/// Lends `read` a connection of its own, so that a large read holds up no other.
+/// Gives `read` a database connection of its own, so that a large read does not delay the others.
 template <class Read>
 auto Cache::read_store(const Read& read) -> decltype(read(std::declval<Store&>())) {
   std::optional<Store> store;
@@ -73,7 +77,7 @@ auto Cache::read_store(const Read& read) -> decltype(read(std::declval<Store&>()
     corrupt_ = error;
     work_.notify_one();
   } catch (const std::exception& error) {
-    // What is wrong with the whole cache has been said already.
+    // A problem with the whole cache has already been reported.
     if (!problem().ends_with(error.what())) {
       warn_(fmt::format("cannot read from the cache: {}", error.what()));
     }
@@ -148,7 +152,8 @@ std::vector<DatedShortcut> Cache::pending_shortcuts(const ShortcutQuery& query) 
   return found;
 }
 
-// In both lists the pending come first: one that is written meanwhile is seen twice, not missed.
+// The next two functions read the pending changes before the store. A record that is written in
+// between is then seen twice, and never missed.
 
 std::vector<DatedShortcut> Cache::shortcuts(const ShortcutQuery& query) {
   std::vector<DatedShortcut> found = pending_shortcuts(query);
@@ -259,7 +264,7 @@ void Cache::set_problem(const std::string& problem) {
   problem_ = problem;
 }
 
-/// Makes, upgrades or mends the index, and collects what an earlier process left.
+/// Creates, upgrades or repairs the index, and cleans up after any process that was killed.
 void Cache::prepare() {
   try {
     file_system_warning_ = check_file_system(directory_);
@@ -267,7 +272,7 @@ void Cache::prepare() {
     set_problem(file_system_warning_);
     salvage_entries();
   } catch (const std::exception&) {
-    // Writing meets the same fault, and reports it.
+    // The write below hits the same error, and reports it.
   }
   write({});
   const std::lock_guard lock(mutex_);
@@ -328,13 +333,15 @@ void Cache::write(const Changes& changes) {
     if (!changes.adds_nothing() || message != problem()) warn_(message);
     set_problem(message);
     writer_.reset();
-    // Readers that were opened on a full disk hold its locks read-only, for the whole process.
+    // A reader that was opened on a full disk has mapped SQLite's locks read-only, and that mapping
+    // would block every writer in this process.
     const std::lock_guard lock(mutex_);
     idle_readers_.clear();
   }
 }
 
-/// Says whether it did. A cache within its limit keeps its entries, whoever has filled the disk.
+/// Returns whether it evicted anything. A cache within its own limit keeps its entries, even if
+/// something else has filled the disk.
 bool Cache::evict_from_full_disk() {
   writer_.reset();
   const auto now = std::chrono::steady_clock::now();

@@ -1,3 +1,4 @@
+// The local cache, as the daemon uses it. See docs/cache.md, and records.h for the terms.
 #pragma once
 
 #include <chrono>
@@ -11,51 +12,52 @@
 
 namespace hlod::cache {
 
-/// The Store as a daemon needs it: safe on any thread, quick to answer, and never failing.
+/// Wraps the Store so that it is thread-safe, never blocks on a write, and never throws.
 ///
-/// Writes are found at once, and reach the disk from a background thread within milliseconds.
-/// A store that is damaged, full or read-only costs a warning and a miss.
+/// A write is visible to readers at once, and a background thread puts it on disk within
+/// milliseconds. If the store is damaged, full or read-only, the result is a warning and a miss.
 class Cache {
  public:
-  /// Is called on any thread.
+  /// Reports a problem. It may be called on any thread.
   using Warn = std::function<void(std::string_view problem)>;
-  /// Says whether an entry that came from a remote cache may still be served, given its origin.
-  /// Is called on any thread, for each hit on such an entry.
+  /// Decides from its origin whether an entry from a remote cache may still be served. It is called
+  /// for each hit on such an entry, on any thread.
   using Trusts = std::function<bool(const std::string& origin)>;
 
-  /// `size_limit` is in bytes, and 0 for none. Without `trusts`, every entry is served.
+  /// `size_limit` is in bytes, and 0 means no limit. Without `trusts`, every entry is served.
   Cache(std::filesystem::path directory, int64_t size_limit, Warn warn, Trusts trusts = {});
-  /// Writes what is pending.
+  /// Finishes the pending writes.
   ~Cache();
 
-  // Both give null for a miss, and count a hit.
+  // These return null for a miss. If they find the entry, they count a hit.
   SharedArtifact find_key(const std::string& key);
   SharedArtifact find_request(const std::string& request);
 
-  // These count no hit.
+  // These do not count as hits.
   SharedArtifact peek_key(const std::string& key);
   std::optional<Shortcut> find_shortcut(const std::string& request);
   std::optional<std::string> find_failure(const std::string& request);
-  /// Newest first, and without their notes.
+  /// Returns the newest first, and leaves out their notes.
   std::vector<DatedShortcut> shortcuts(const ShortcutQuery& query);
-  /// The entries to which `owner` has a shortcut, in the order of their keys. No level means all.
+  /// Returns the entries to which `owner` has a shortcut, sorted by key. An empty level matches
+  /// all.
   std::vector<Summary> entries_of(uint32_t owner, const std::string& level,
                                   const std::string& after_key, size_t limit);
 
   // These wait for the disk only if many megabytes are pending.
-  /// Counts a miss.
+  /// Stores an executable, and counts a miss.
   void put(SharedArtifact artifact);
-  /// Lets `find_request` skip to an entry, which must have been put, from the digest of a request.
+  /// Lets `find_request` go straight from a request's digest to an entry, which must have been put.
   void put_shortcut(const std::string& request, Shortcut shortcut);
-  /// Remembers why a module was refused, until newer failures or a collection push it out.
+  /// Remembers why a module was refused, until newer failures or `hlocache gc` remove it.
   void put_failure(const std::string& request, std::string message);
 
-  /// One for each digest, or null.
+  /// Returns one kernel for each digest, with null for those that are not stored.
   std::vector<SharedKernel> find_kernels(const std::vector<std::string>& digests);
-  /// Never waits for the disk: if that has fallen far behind, they are only kept in memory.
+  /// Never waits for the disk. If many writes are pending, the kernels are kept only in memory.
   void put_kernels(std::vector<Kernel> kernels);
 
-  /// What keeps the cache from working as it should. Empty while all is well.
+  /// Describes what is wrong with the cache, or returns "" if it works.
   std::string problem();
 
  private:
@@ -83,9 +85,9 @@ class Cache {
   const Trusts trusts_;
   KernelMemory kernels_;
 
-  // These belong to the background thread.
+  // Only the background thread uses these.
   std::optional<Writer> writer_;
-  std::string file_system_warning_;  // About the file system.
+  std::string file_system_warning_;
   std::chrono::steady_clock::time_point next_full_disk_eviction_;
 
   std::mutex mutex_;
@@ -94,9 +96,9 @@ class Cache {
   std::vector<Store> idle_readers_;
   Changes queued_;
   Changes being_written_;
-  size_t pending_bytes_ = 0;  // Without kernels, which must make no answer wait.
+  size_t pending_bytes_ = 0;  // Kernels are not counted, since they must never delay an answer.
   size_t queued_kernel_bytes_ = 0;
-  std::optional<sqlite::Corrupt> corrupt_;  // What a reader has met.
+  std::optional<sqlite::Corrupt> corrupt_;  // Set by a reader, for the background thread to repair.
   std::string problem_;
   bool prepared_ = false;
   bool closing_ = false;

@@ -5,7 +5,7 @@
 namespace hlod::cache {
 namespace {
 
-/// Of the digest, the map and the allocator.
+/// An estimate of the overhead of the digest, the map and the allocator.
 constexpr size_t kBytesBesideCode = 256;
 
 }  // namespace
@@ -32,7 +32,7 @@ void KernelMemory::put(const std::vector<SharedKernel>& kernels) {
 }
 
 void KernelMemory::add(const SharedKernel& kernel) {
-  // A key is a view of its kernel, and so is replaced with it.
+  // The map's key points into its kernel, so the two are replaced together.
   if (younger_.erase(kernel->digest) == 0) younger_bytes_ += kernel->code.size() + kBytesBesideCode;
   younger_.emplace(kernel->digest, kernel);
   if (younger_bytes_ > most_bytes_ / 2) {

@@ -1,3 +1,4 @@
+// An in-memory cache of kernels, in front of the index.
 #pragma once
 
 #include <mutex>
@@ -8,19 +9,19 @@
 
 namespace hlod::cache {
 
-/// The kernels that were used last, so that a compile seldom waits for the index. Safe on any
-/// thread. It holds two generations, and drops the older when the younger is full.
+/// Holds the most recently used kernels, so that a compile seldom waits for the index. Thread-safe.
+/// It approximates LRU with two generations, and drops the older one when the younger is full.
 class KernelMemory {
  public:
   explicit KernelMemory(size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  /// One for each digest, or null.
+  /// Returns one kernel for each digest, with null for those that it does not hold.
   std::vector<SharedKernel> find(const std::vector<std::string>& digests);
-  /// Passes over nulls.
+  /// Ignores nulls.
   void put(const std::vector<SharedKernel>& kernels);
 
  private:
-  using Generation = std::unordered_map<std::string_view, SharedKernel>;  // By its own digest.
+  using Generation = std::unordered_map<std::string_view, SharedKernel>;  // Keyed by digest.
 
   void add(const SharedKernel& kernel);
 

@@ -11,7 +11,8 @@ constexpr size_t kMostBytes = 64 << 20;
 
 using Buckets = google::protobuf::RepeatedField<uint32_t>;
 
-/// The share of all instructions that have no counterpart with the same op.
+/// Returns the fraction of instructions that have no counterpart with the same op in the other
+/// module.
 double share_of_other_ops(const Buckets& a, const Buckets& b) {
   double apart = 0, total = 0;
   for (int i = 0; i < std::min(a.size(), b.size()); ++i) {
@@ -21,14 +22,14 @@ double share_of_other_ops(const Buckets& a, const Buckets& b) {
   return total == 0 ? 1 : apart / total;
 }
 
-/// That an aspect differs at all counts for more than how widely it does.
+/// Whether the buckets differ at all matters much more than how many of them do.
 double distance(const Buckets& a, const Buckets& b) {
   int differing = 0;
   for (int i = 0; i < std::min(a.size(), b.size()); ++i) differing += a[i] != b[i];
   return differing == 0 ? 0 : 1 + 0.01 * differing;
 }
 
-/// Roughly, in differences that a report would name.
+/// Estimates the number of differences that a report would list.
 double distance(const Sketch& a, const Sketch& b) {
   const int options = (a.level() != b.level()) + (a.target() != b.target()) +
                       (a.replicas() != b.replicas()) + (a.compiler() != b.compiler());

@@ -1,4 +1,5 @@
-// Finding the earlier modules that are most like one, from their notes alone.
+// Finds the earlier modules that are most like a given one, by comparing their sketches (see
+// proto/why.proto).
 #pragma once
 
 #include <optional>
@@ -11,7 +12,8 @@
 
 namespace hlod::why {
 
-/// Ranks one user's shortcuts by their sketches. Those with the subject's own key are left out.
+/// Ranks one user's shortcuts by similarity to a subject. Those with the subject's own key are left
+/// out.
 class Ranking {
  public:
   /// Both must outlive the ranking.
@@ -31,7 +33,7 @@ class Ranking {
   }
 
   bool empty() const { return candidates_.empty(); }
-  /// The nearest first. Of equals, the one that was considered first.
+  /// Returns the nearest first. A tie goes to the one that was considered first.
   std::vector<Subject> nearest(size_t count) &&;
 
  private:

@@ -1,4 +1,7 @@
-// What a cache keeps beside its artifacts. Times are microseconds since 1970.
+// The records that a cache keeps besides its artifacts. Times are microseconds since 1970.
+//
+// A "key" is the digest of a canonical module and its options, and an "entry" is the artifact
+// stored under a key. A "request" is the digest of one user's exact module bytes and options.
 #pragma once
 
 #include <cstdint>
@@ -10,16 +13,17 @@
 
 namespace hlod::cache {
 
-/// The time, and never the same twice in one process.
+/// Returns the current time. Within one process, each call returns a later time than the last.
 int64_t timestamp();
 
-/// What is kept under the digest of one user's exact request. It goes when its entry goes.
+/// Leads from a request straight to its entry, so that a repeated request need not be parsed, as in
+/// ccache's direct mode. It is removed with its entry.
 struct Shortcut {
   std::string key;
   uint32_t owner = 0;
   std::string name;
   std::string family;
-  std::string note;  ///< Opaque, and may be large.
+  std::string note;  ///< A serialized why::Note, or the note of an alias. It may be large.
 
   bool operator==(const Shortcut&) const = default;
 };
@@ -30,7 +34,7 @@ struct DatedShortcut {
   Shortcut shortcut;
 };
 
-/// Asks for one owner's newest shortcuts.
+/// Selects one user's newest shortcuts.
 struct ShortcutQuery {
   enum By { any, family, name, key };
 
@@ -55,7 +59,7 @@ struct Entry {
   int64_t stored_size = 0;  ///< After compression.
 };
 
-/// Asks for entries. An empty text matches all.
+/// Selects entries. An empty string matches all.
 struct EntryQuery {
   enum Order { by_key, last_used, created, size, hits, compile_time };
 
@@ -63,7 +67,7 @@ struct EntryQuery {
   std::string after_key;
   std::string level;
   std::string target_prefix;
-  Order order = by_key;  ///< Keys rise, and the others fall.
+  Order order = by_key;  ///< Keys sort in ascending order, and the others descending.
   bool reverse = false;
   int64_t limit = INT64_MAX;
 };
@@ -74,15 +78,15 @@ struct Totals {
   std::string target;
   int64_t entries = 0;
   int64_t bytes = 0;
-  // These include the entries that have gone.
+  // These include entries that have since been removed.
   int64_t misses = 0;
   int64_t hits = 0;
   int64_t saved_microseconds = 0;
 };
 
-/// Machine code that any module may use.
+/// The machine code of one generated kernel, which any module may reuse.
 struct Kernel {
-  std::string digest;  ///< Of all that shaped the code.
+  std::string digest;  ///< It covers everything that shaped the code.
   std::string code;
   int64_t last_used = 0;
 };
@@ -94,7 +98,7 @@ struct KernelTotals {
   int64_t bytes = 0;
 };
 
-/// What reading a whole cache showed.
+/// The damage that Store::verify found.
 struct Findings {
   int64_t entries = 0;
   std::vector<std::string> damaged_keys;
@@ -113,9 +117,10 @@ struct Use {
   int64_t misses = 0;
   int64_t hits = 0;
   int64_t last = 0;
-  int64_t first = INT64_MAX;  ///< For an entry that was made before it is stored.
+  int64_t first = INT64_MAX;  ///< The time of creation, if that was before this write.
 };
 
+/// A batch of writes, which Writer::apply makes in one transaction.
 struct Changes {
   std::map<std::string, SharedArtifact> artifacts;  ///< By key.
   std::map<std::string, DatedShortcut> shortcuts;   ///< By request. Dropped if there is no entry.

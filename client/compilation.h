@@ -1,3 +1,4 @@
+// The state of one call to Client::compile.
 #pragma once
 
 #include "client/client.h"
@@ -6,16 +7,17 @@
 
 namespace hlod::client {
 
-/// The options' deadline, or else the settings'.
+/// Returns the deadline in `options`, or else the one in `settings`.
 Seconds deadline_of(const CompileOptions& options, const Settings& settings);
 
-/// One call of Client::compile: its requests, their retries, and what the caller hears meanwhile.
+/// Sends the requests of one compile, retries them, and reports progress to the caller.
 class Compilation {
  public:
   Compilation(const Settings& settings, const CompileOptions& options, std::string_view module);
-  Compilation(Compilation&&) = delete;  // `retry_` calls back.
+  Compilation(Compilation&&) = delete;  // `retry_` holds a pointer to this.
 
-  /// Adds the module, the time left and, for a listener, a ticket.
+  /// Sends `request` with the module and the time left. If the caller wants progress, it adds a
+  /// ticket by which to find the job.
   v1::CompileResponse ask(v1::CompileRequest request);
 
  private:
@@ -28,7 +30,8 @@ class Compilation {
   DaemonLocator locator_;
   Retry retry_;
   std::string ticket_;
-  std::optional<Endpoint> asked_;  ///< The last, if there is a listener.
+  /// The daemon that was asked last, if the caller wants progress.
+  std::optional<Endpoint> asked_;
   Seconds next_report_;
 };
 

@@ -1,3 +1,4 @@
+// The client's version, and the error for a daemon of an incompatible one.
 #pragma once
 
 #include <string_view>
@@ -7,7 +8,8 @@ namespace hlod::client {
 /// This client's release, such as "0.1.0".
 std::string_view version();
 
-/// Names both releases, after "the daemon" and what it does, such as "has no method Jobs".
+/// Throws an error that names both releases. `difference` completes "the daemon", as in "has no
+/// method Jobs".
 [[noreturn]] void raise_mismatch(std::string_view daemon_version, std::string_view difference);
 
 }  // namespace hlod::client

@@ -1,3 +1,4 @@
+// The counters that `hloc status` and /metrics report.
 #pragma once
 
 #include <array>

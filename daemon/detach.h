@@ -1,3 +1,4 @@
+// Moves a daemon that a client started into the background, and manages its log file.
 #pragma once
 
 #include <filesystem>
@@ -7,14 +8,15 @@
 
 namespace hlod::daemon {
 
-/// Puts a daemon that a client started into the background, so that it is nobody's child.
-/// The process that the client waits for stays until the daemon has reported.
+/// Forks, so that the daemon is not a child of the client that started it. The client waits for the
+/// parent process, which exits once the daemon reports that it is ready or has failed.
 class Daemonizer {
  public:
   /// Forks, and returns only in the child. Call it before any thread starts.
   Daemonizer();
 
-  /// Makes the parent exit: with 0, or after printing `failure`. Only the first report counts.
+  /// Makes the parent exit, with status 0 or else after printing `failure`. Only the first call
+  /// counts.
   void report(std::string_view failure = {});
 
  private:
@@ -24,7 +26,7 @@ class Daemonizer {
 /// Sends standard error to hlod.log in `cache_dir`, or nowhere if that cannot be written.
 void redirect_log_into(const std::filesystem::path& cache_dir);
 
-/// After that, moves a log of over 4 MiB to hlod.log.old, and starts a new one.
+/// If the redirected log is over 4 MiB, renames it to hlod.log.old and starts a new one.
 void rotate_log_if_large(const std::filesystem::path& cache_dir);
 
 }  // namespace hlod::daemon

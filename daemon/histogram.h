@@ -1,3 +1,4 @@
+// A Prometheus histogram of durations.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 namespace hlod::daemon {
 
-/// Durations, counted from any thread without a lock.
+/// Any thread may record into it, without a lock.
 struct Histogram {
   static constexpr std::array kBounds = {1e-4, 3e-4, 1e-3, 3e-3, 0.01,  0.03,  0.1,   0.3,
                                          1.0,  3.0,  10.0, 30.0, 100.0, 300.0, 1000.0};

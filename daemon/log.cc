@@ -21,7 +21,8 @@ spdlog::level::level_enum level_of(Severity severity) {
   return std::array{debug, info, warn, err}[static_cast<size_t>(severity)];
 }
 
-/// The variable alone may have been inherited, by a process whose output goes elsewhere.
+/// JOURNAL_STREAM may have been inherited by a process whose output goes elsewhere, so it is
+/// compared with standard error.
 bool writes_to_journal() {
   static const bool does = [] {
     struct stat facts{};

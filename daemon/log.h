@@ -1,4 +1,4 @@
-// The daemon's log, on standard error. Only log.cc pays for spdlog's headers.
+// The daemon's log, on standard error. Only log.cc includes spdlog, which is slow to compile.
 #pragma once
 
 #include <fmt/core.h>

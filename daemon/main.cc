@@ -1,4 +1,4 @@
-// hlod: puts the daemon's parts together, and takes them down in order.
+// hlod: starts the daemon's parts, waits for a reason to stop, and shuts them down in order.
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -38,7 +38,7 @@ void prepare_process() {
   // These would kill the daemon for a write that should merely fail.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Workers are reaped by hand, whatever the parent left in place.
+  // The daemon needs its workers' wait statuses, even if its parent ignored SIGCHLD.
   std::signal(SIGCHLD, SIG_DFL);
 
   rlimit files{};
@@ -46,19 +46,20 @@ void prepare_process() {
   files.rlim_cur = files.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &files);
 
-  // Reuse the buffers of ordinary requests: fresh pages would be much of the cost of a hit.
+  // These make malloc reuse the buffers of ordinary requests. Faulting in fresh pages would be much
+  // of the cost of a hit.
   ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 8 << 20);
   ::mallopt(M_ARENA_MAX, 2);
 }
 
-/// As an upgrade or a rebuild does.
+/// Whether an upgrade or a rebuild has deleted the file of this program.
 bool program_was_replaced() {
   struct stat program{};
   return ::stat("/proc/self/exe", &program) == 0 && program.st_nlink == 0;
 }
 
-/// Feeds the watchdog and bounds the log meanwhile. Returns the reason to stop.
+/// Returns the reason to stop. While it waits, it pings systemd's watchdog and rotates the log.
 std::string_view await_stop(const sigset_t& signals, const Config& config, const Service& service,
                             Server& server, const Systemd& systemd) {
   for (;;) {
@@ -91,7 +92,8 @@ void run(Config config, std::optional<Daemonizer>& daemonizer) {
   prepare_process();
   const sigset_t signals = hold_stop_signals();
 
-  // The name comes first: clients queue on it while the rest starts, and rivals lose cheaply.
+  // The socket is bound first. Clients can then queue on it while the rest starts, and a second
+  // daemon for the same name exits before it has done any work.
   Descriptor socket = systemd.take_socket(config.endpoint);
   if (!socket) socket = listen_at(Endpoint::parse(config.endpoint));
   if (!socket) {

@@ -1,3 +1,4 @@
+// The identity of a client.
 #pragma once
 
 #include <unistd.h>

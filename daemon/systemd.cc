@@ -14,7 +14,7 @@ namespace hlod::daemon {
 namespace {
 
 constexpr int kFeedsPerTimeout = 4;
-/// After draining, the cache has still to be written out.
+/// After draining, the daemon still needs time to write out the cache.
 constexpr double kSecondsToExit = 30;
 
 std::string endpoint_of(int socket) {

@@ -1,4 +1,5 @@
-// The daemon's side of systemd's protocols. Without systemd, each does nothing.
+// Socket activation, readiness notification and the watchdog of systemd. Without systemd, each does
+// nothing.
 #pragma once
 
 #include <string>
@@ -9,14 +10,15 @@ namespace hlod::daemon {
 
 class Systemd {
  public:
-  /// Takes its variables out of the environment, so make it before any thread starts. A daemon
-  /// that a client started ignores them: they are meant for the client's own service.
+  /// Removes systemd's variables from the environment, so construct it before any thread starts. A
+  /// daemon that a client started ignores them, because they were meant for the client's own
+  /// service.
   explicit Systemd(bool on_demand);
 
-  /// The listening socket that was passed, if any. Its name replaces `endpoint`.
+  /// Returns the listening socket that systemd passed, if any, and sets `endpoint` to its name.
   Descriptor take_socket(std::string& endpoint);
 
-  /// How often to feed the watchdog; zero if there is none.
+  /// Returns how often to ping the watchdog, or 0 if there is none.
   double feeding_seconds() const { return feeding_seconds_; }
 
   void ready(const std::string& endpoint) const;

@@ -117,7 +117,7 @@ std::array<Descriptor, 2> worker_sockets() {
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail(Fault::environment, "cannot make a socket for a worker: {}", describe_errno());
   }
-  // A module's kernels then go in one piece, without waiting for the reader.
+  // With this buffer, a module's kernels can be sent without waiting for the reader.
   constexpr int kSendBuffer = 1 << 20;
   for (const int end : ends) {
     ::setsockopt(end, SOL_SOCKET, SO_SNDBUF, &kSendBuffer, sizeof kSendBuffer);

@@ -129,11 +129,11 @@ class Channel {
   size_t received_ = 0;  // Of the incoming frame, with its header.
 };
 
-/// Followed by a release's number, this asks a worker for one job, with no warm-up.
+/// This flag, followed by a version, makes a worker serve one job and skip its warm-up.
 inline constexpr std::string_view kOneShotFlag = "--one-shot=";
 
-/// This makes a worker a runner, which starts external compilers. It reads no module itself, and so
-/// is not confined.
+/// This flag makes a worker a runner, which starts external compilers. A runner parses no module,
+/// and so is not confined.
 inline constexpr std::string_view kRunnerFlag = "--runner";
 
 /// A connected pair of sockets. One becomes a worker's standard input.

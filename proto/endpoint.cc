@@ -75,7 +75,8 @@ Endpoint Endpoint::private_for(const fs::path& hlod, std::string_view cache_dir,
   for (const char* variable : kDaemonVariables) {
     const std::string value = environment_variable(variable);
     if (value.empty()) continue;
-    // A config file counts by what it is, however its path is spelled.
+    // A config file is identified by its inode, size and time, so the spelling of its path does not
+    // matter.
     if (variable == kConfigVariable) {
       add_file(hash, value);
     } else {

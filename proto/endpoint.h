@@ -1,3 +1,4 @@
+// The names of daemons' sockets, and the identity of the process at a socket's other end.
 #pragma once
 
 #include <sys/socket.h>
@@ -13,11 +14,12 @@ namespace hlod {
 /// Where a daemon listens: a name in Linux's abstract socket namespace.
 class Endpoint {
  public:
-  /// Takes "@name", "unix:@name" and gRPC's "unix-abstract:name". All else is a usage error.
+  /// Parses "@name", "unix:@name" or gRPC's "unix-abstract:name". Anything else is a usage error.
   static Endpoint parse(std::string_view text);
 
-  /// The default, on which a client and the daemon that it would start agree. It differs by user,
-  /// by Slurm job, by the cache settings, and whenever `hlod` or the worker beside it is rebuilt.
+  /// Returns the default endpoint, which a client and the daemon that it starts both compute. It
+  /// depends on the user, the Slurm job and the cache settings, and changes whenever `hlod` or its
+  /// worker is rebuilt.
   static Endpoint private_for(const std::filesystem::path& hlod, std::string_view cache_dir,
                               std::string_view remote_cache);
 
@@ -40,15 +42,16 @@ class Endpoint {
 };
 
 /// Whether HLOD_CONFIG, HLOD_CACHE_SIZE or HLOD_WORKER_MEMORY is set. Only a daemon that is started
-/// from this environment heeds them, so they too shape its name.
+/// from this environment obeys them, so they are part of the private name too.
 bool environment_configures_daemon();
 
 inline constexpr auto kNobody = static_cast<uid_t>(-1);
 
-/// Who is at the other end, according to the kernel: kNobody if the socket is not connected.
+/// Returns the process at the other end, according to the kernel. Its uid is kNobody if the socket
+/// is not connected.
 ucred peer_of(int socket);
 
-/// An abstract socket has no file permissions, so each end asks this of the other.
+/// An abstract socket has no file permissions, so each end must check the other's user.
 bool is_own_user_or_root(const ucred& peer);
 
 }  // namespace hlod

@@ -1,4 +1,4 @@
-// How an HloModuleProto spells the elements of a constant.
+// How an HloModuleProto encodes the elements of a constant.
 #pragma once
 
 #include <bit>

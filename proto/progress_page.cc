@@ -9,7 +9,7 @@
 
 namespace hlod {
 
-/// Names go round the slots, so that one is whole before a reader is sent to it.
+/// Each new name goes into the next slot, and is complete before `current` points to it.
 struct ProgressPage::Page {
   using Name = std::array<std::atomic<char>, 24>;
 
@@ -47,7 +47,7 @@ void ProgressPage::set(std::string_view phase, double fraction) {
 
 WorkerProgress ProgressPage::read() const {
   WorkerProgress progress{.fraction = page_->fraction};
-  // A worker that crashes may write anything here first.
+  // A crashing worker may have written garbage here, so only printable characters are kept.
   for (const char letter : page_->slots[page_->current % page_->slots.size()]) {
     if (letter >= ' ' && letter <= '~') progress.phase += letter;
   }

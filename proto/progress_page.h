@@ -1,3 +1,4 @@
+// The shared memory through which a worker reports its progress to the daemon.
 #pragma once
 
 #include <memory>
@@ -13,11 +14,11 @@ struct WorkerProgress {
   double fraction = 0;
 };
 
-/// How far a worker is, in a page that it shares with the daemon. Setting it takes no system call,
-/// and it can still be read after a crash.
+/// A page of shared memory that holds a worker's phase and the fraction done. Setting it needs no
+/// system call, and the daemon can still read it after the worker has crashed.
 class ProgressPage {
  public:
-  /// Where a worker finds the file.
+  /// The descriptor number under which a worker inherits the file.
   static constexpr int kWorkerDescriptor = 4;
 
   static Descriptor make_file();

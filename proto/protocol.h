@@ -1,4 +1,4 @@
-// What both ends of service.proto know that the schema cannot say.
+// The limits, errors and encoding helpers that go with service.proto.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,8 @@
 
 namespace hlod::protocol {
 
-/// Of service.proto. It rises when a request gains a field that a daemon must not ignore.
+/// The revision of service.proto. Raise it when a request gains a field that a daemon must not
+/// ignore.
 inline constexpr uint32_t kRevision = 3;
 
 /// The oldest revision that knows all that `request` asks for, so that an older daemon still serves
@@ -23,7 +24,7 @@ inline constexpr const char* kProtobufType = "application/x-protobuf";
 inline constexpr const char* kJsonType = "application/json";
 
 inline constexpr size_t kLargestModule = size_t{1} << 30;
-/// Holds the largest module in base64.
+/// This is enough for the largest module in base64.
 inline constexpr size_t kLargestRequest = kLargestModule / 2 * 3;
 /// With the rest of its answer, this stays under protobuf's limit of 2 GiB.
 inline constexpr size_t kLargestExecutable = size_t{2047} << 20;
@@ -31,7 +32,7 @@ inline constexpr size_t kLargestExecutable = size_t{2047} << 20;
 /// Refuses a module past the limit.
 void check_module_size(size_t bytes);
 
-/// A failure that may pass by itself, so that another try is worthwhile.
+/// A transient failure, after which a retry may work.
 struct Unavailable : Error {
   explicit Unavailable(const std::string& message) : Error(Fault::environment, message) {}
 };
@@ -44,7 +45,7 @@ struct Busy : Unavailable {
   double retry_after_seconds;
 };
 
-/// The daemon serves this user, but not with that.
+/// This user may not make that call.
 struct Forbidden : Error {
   explicit Forbidden(const std::string& message) : Error(Fault::environment, message) {}
 };
@@ -53,8 +54,8 @@ v1::Failure failure_from(const std::exception& error);
 [[noreturn]] void raise(const v1::Failure& failure);
 [[noreturn]] void raise_serialized(const std::string& failure);
 
-/// Serializes `message` and opens one more field of `size` bytes. Followed by those bytes, this is
-/// a whole message, so a large field is sent from where it lies.
+/// Serializes `message`, and appends the tag and length of one more field of `size` bytes. Sending
+/// those bytes next completes the message, so a large field need not be copied into it.
 std::string serialize_up_to_field(const google::protobuf::MessageLite& message, int field,
                                   size_t size);
 

@@ -1,4 +1,4 @@
-// The note that the cache keeps beside each entry, from which a later miss is explained.
+// Reads the note that the cache keeps for each module, from which a later miss is explained.
 #pragma once
 
 #include <optional>

@@ -44,10 +44,10 @@ auto allowed_calls(int parent) {
       {SCMP_SYS(mremap)},
       {SCMP_SYS(munmap)},
       {SCMP_SYS(brk)},
-      // From this value on, root's advice takes pages away from the whole machine.
+      // Advice from this value up would let root take pages away from the whole machine.
       {SCMP_SYS(madvise), scmp_arg_cmp{2, SCMP_CMP_LT, MADV_HWPOISON}},
 
-      // New threads, but no new process.
+      // It may start threads, but not processes.
       {SCMP_SYS(clone), argument_has(0, CLONE_THREAD, kNamespaces)},
       {SCMP_SYS(set_robust_list)},
       {SCMP_SYS(rseq)},
@@ -90,8 +90,8 @@ void require_success(int result) {
 
 void confine(int parent) {
   if (!kCanConfine) return;
-  // A refused call fails, and does not kill: the C library and the allocator look into /proc and
-  // /sys now and then, and do without.
+  // A forbidden call fails instead of killing the process, because the C library and the allocator
+  // sometimes read /proc and /sys, and cope if they cannot.
   const std::unique_ptr<void, void (*)(void*)> filter(::seccomp_init(SCMP_ACT_ERRNO(EPERM)),
                                                       ::seccomp_release);
   if (!filter) require_success(-ENOMEM);
@@ -110,7 +110,8 @@ void confine(int parent) {
     require_success(::seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, condition ? 1 : 0,
                                              condition ? &*condition : nullptr));
   }
-  // No filter can see the flags of clone3. Told that there is no such call, libc uses clone.
+  // A filter cannot inspect the flags of clone3. If that fails with ENOSYS, libc falls back to
+  // clone.
   require_success(::seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0));
   require_success(::seccomp_load(filter.get()));
 }

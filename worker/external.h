@@ -1,3 +1,4 @@
+// Runs another vendor's compiler for an external target.
 #pragma once
 
 #include <string>
@@ -13,8 +14,8 @@ struct ExternalResult {
 };
 
 /// Compiles `module` with an external target's command, in the job's empty folder. The command
-/// runs in this process's group, which this process must lead: the whole group is killed if it dies
-/// meanwhile. No child of this process outlives the call.
+/// joins this process's group, which this process must lead, and the whole group is killed if this
+/// process dies. No descendant of this process outlives the call.
 ExternalResult run_external(const ExternalJob& job, std::string_view module);
 
 }  // namespace hlod::worker

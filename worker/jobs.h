@@ -1,3 +1,4 @@
+// The jobs that a worker serves. proto/channel.h describes the frames of each.
 #pragma once
 
 #include "compiler/compiler.h"
@@ -5,11 +6,12 @@
 
 namespace hlod::worker {
 
-// These do the job that a frame opens, and answer it. They throw only if the parent has gone.
+// These run the job that a frame starts, and send its answer. They throw only if the parent has
+// gone.
 
-/// For a confined worker.
+/// Serves any job of a confined worker.
 void serve_job(Channel& parent, Frame job, const compiler::PhaseListener& on_phase);
-/// For a runner, which hands the module to an external compiler unread.
+/// Serves the job of a runner, which passes the module to an external compiler without parsing it.
 void serve_external_job(Channel& parent, Frame job);
 
 }  // namespace hlod::worker

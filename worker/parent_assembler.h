@@ -1,3 +1,4 @@
+// Lets the compiler use ptxas from inside a confined worker.
 #pragma once
 
 #include <optional>
@@ -7,8 +8,8 @@
 
 namespace hlod::worker {
 
-/// The parent's ptxas, as a worker reaches it. It serves one job, since the next may find another
-/// version installed.
+/// Asks the worker's parent to run ptxas. Use one for each job, since the installed version may
+/// change between jobs.
 class ParentAssembler final : public cuda::Assembler {
  public:
   explicit ParentAssembler(Channel& parent) : parent_(parent) {}

@@ -1,3 +1,4 @@
+// Lets the compiler use the kernel cache from inside a confined worker.
 #pragma once
 
 #include "compiler/backend/kernel_store.h"
@@ -5,13 +6,14 @@
 
 namespace hlod::worker {
 
-/// The daemon's kernels, as a worker reaches them in the middle of a job.
+/// Asks the daemon to find and store kernels, in the middle of a job.
 class ParentKernels final : public compiler::KernelStore {
  public:
   explicit ParentKernels(Channel& parent) : parent_(parent) {}
 
   std::vector<std::string> find(std::span<const std::string> digests) override;
-  /// Awaits no answer. The daemon reads this before the job's result, so the next job finds them.
+  /// Does not wait for an answer. The daemon reads this frame before the job's result, so the next
+  /// job finds the kernels.
   void keep(std::vector<Entry> entries) override;
 
  private:

@@ -1,3 +1,4 @@
+// The JSON report of `hloc inspect`.
 #pragma once
 
 #include <string>
@@ -6,7 +7,8 @@
 
 namespace hlod::worker {
 
-/// Compiles, and gives the report of `hloc inspect --json`. Its fields are a public format.
+/// Compiles the module, and returns the report. Its fields are a public format, described in
+/// docs/cli.md.
 std::string inspect_as_json(compiler::Compilation& compilation);
 
 }  // namespace hlod::worker

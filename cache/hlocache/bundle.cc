@@ -59,7 +59,7 @@ class Output {
     write(fmt::format("{} {}\n", word, number));
   }
 
-  /// Returns the size.
+  /// Moves the file into place, and returns its size.
   int64_t finish() {
     require(std::fclose(file_.release()) == 0);
     require(temporary_.empty() || std::rename(temporary_.c_str(), target_.c_str()) == 0);
@@ -156,7 +156,7 @@ class Input {
     }
   }
 
-  /// A pipe cannot be read twice.
+  /// Copies the input to a temporary file, because a pipe cannot be read twice.
   void spool() {
     std::string name = fs::temp_directory_path() / "hlocache-XXXXXX";
     File copy(::fdopen(::mkstemp(name.data()), "w+"));
@@ -184,7 +184,7 @@ class Input {
   int64_t end_ = 0;
 };
 
-/// Nothing for an entry that is absent or damaged.
+/// Returns null for an entry that is absent or damaged.
 SharedArtifact whole_entry(Store& store, const std::string& key) {
   try {
     return store.find_key(key);
@@ -206,7 +206,7 @@ Exported export_bundle(Store* store, const std::vector<std::string>& keys,
       output.write_line(key, std::ssize(object));
       output.write(object);
       ++exported.entries;
-    } else if (store->entry(key)) {  // Or else it has just been evicted.
+    } else if (store->entry(key)) {  // Otherwise it was just evicted.
       exported.damaged_keys.push_back(key);
     }
   }
@@ -225,14 +225,15 @@ Imported import_bundle(const fs::path& directory, const std::string& file) {
   const uint32_t owner = ::geteuid();
   input.for_each_entry([&](Artifact artifact) {
     const std::string key = artifact.summary.key;
-    // One from a remote cache is replaced, since it is served only while its signer is trusted.
+    // An entry from a remote cache is replaced, since it is served only while its signer is
+    // trusted.
     if (const SharedArtifact present = whole_entry(writer, key);
         present && present->origin.empty()) {
       ++imported.present;
       return;
     }
     batch.add(std::make_shared<Artifact>(std::move(artifact)), {.last = timestamp()});
-    // No request has this digest. It makes the entry one of the importer's own.
+    // This shortcut matches no request. It only marks the entry as belonging to the importing user.
     batch.add({fmt::format("import {} {}", owner, key), timestamp(), {key, owner}});
     ++imported.added;
   });

@@ -12,7 +12,7 @@
 
 namespace hlod::cache {
 
-// In both directions one entry at a time is in memory, and "-" is the standard stream.
+// Export and import hold one entry in memory at a time. The file "-" is standard output or input.
 
 struct Exported {
   int64_t entries = 0;
@@ -20,7 +20,7 @@ struct Exported {
   std::vector<std::string> damaged_keys;  ///< These were left out.
 };
 
-/// A file appears whole or not at all. `store` may be null if there are no keys.
+/// Replaces `file` atomically. `store` may be null if there are no keys.
 Exported export_bundle(Store* store, const std::vector<std::string>& keys, const std::string& file);
 
 struct Imported {

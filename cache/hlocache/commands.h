@@ -50,7 +50,8 @@ Outcome collect(const Arguments& arguments);
 Outcome remove_entries(const Arguments& arguments);
 Outcome import_entries(const Arguments& arguments);
 
-/// The one entry whose key starts with `prefix`, in either case.
+/// Returns the one entry whose key starts with `prefix`, ignoring case. Throws if there is none, or
+/// several.
 Entry entry_named(std::optional<Store>& store, const std::string& prefix,
                   const Arguments& arguments);
 

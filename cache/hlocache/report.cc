@@ -89,7 +89,8 @@ Json json_of(const Totals& totals) {
 
 std::string report(const std::vector<Entry>& entries, Format format) {
   if (format == Format::json) {
-    // An entry a line, since a million of them would not fit in memory as one Json.
+    // Each entry is converted separately, since a million would not fit in memory as one Json
+    // value.
     std::string list = "[";
     for (const Entry& entry : entries) {
       list += (list.size() == 1 ? "\n  " : ",\n  ") + json_text(json_of(entry), kOneLine);

@@ -12,7 +12,7 @@ namespace hlod::cache {
 
 enum class Format { table, json };
 
-/// An entry, with what reading it showed.
+/// An entry, and the result of checking it.
 struct Inspection {
   Entry entry;
   std::optional<std::filesystem::path> file;

@@ -9,7 +9,7 @@ namespace {
 constexpr int kErrorsToOpen = 3;
 constexpr std::chrono::milliseconds kWaitForFirstOutcome{500};
 
-/// A lone dropped connection or busy server should not cost a compile.
+/// Tries twice, so that one dropped connection or busy server does not cause a compile.
 std::optional<std::string> get_twice(Backend& backend, const std::string& key, Progress& progress) {
   try {
     return backend.get(object_name(key), progress);
@@ -90,8 +90,8 @@ bool Downloads::trusts(const std::string& origin) {
   const Settings& settings = backend_->settings;
   if (!settings.checks_signatures()) return origin == kUnsignedOrigin;
   try {
-    // A thread of its own would cost as much as the rest of a hit. Only a network mount can hang,
-    // so the keys are read on one only until they are known to be on a local disk.
+    // Starting a watchdog thread would cost as much as the rest of a hit. Only a network mount can
+    // hang, so the watchdog is used only until the key files are known to be on a local disk.
     if (keys_are_local_) return Keys(settings).contain(origin);
     const auto [trusted, are_local] =
         watchdog_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
@@ -118,7 +118,7 @@ void Downloads::probe_while_failing() {
   }
 }
 
-/// Asks for an entry that nothing has, which takes all that a real fetch takes.
+/// Fetches a key that no entry has, which exercises everything that a real fetch needs.
 std::optional<RemoteError> Downloads::probe() {
   try {
     download(std::string(64, '0'), [&] {

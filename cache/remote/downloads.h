@@ -1,3 +1,4 @@
+// Downloads from a remote cache.
 #pragma once
 
 #include <condition_variable>
@@ -7,10 +8,11 @@
 
 namespace hlod::cache::remote {
 
-/// The reading side of a remote, behind a circuit breaker.
+/// Fetches entries, behind a circuit breaker.
 ///
-/// One stall, or three outages in a row, opens the breaker, and fetches then miss at once. Only a
-/// background probe closes it, so that no compile pays for finding out.
+/// One timeout, or three transient errors in a row, opens the breaker, and fetches then miss at
+/// once. Only a background probe closes it again, so no compile waits to find out whether the
+/// remote is back.
 class Downloads {
  public:
   Downloads(SharedBackend backend, Watchdog& watchdog, Remote::Warn warn);
@@ -19,7 +21,7 @@ class Downloads {
   SharedArtifact fetch(const std::string& key, const Watchdog::Tick& tick);
   /// Whether an entry of this origin would be accepted if it were downloaded now.
   bool trusts(const std::string& origin);
-  /// An upload has succeeded, so the remote exists.
+  /// Records that an upload has succeeded, which shows that the remote exists.
   void note_upload();
   void add_to(Remote::State& state);
 
@@ -36,10 +38,10 @@ class Downloads {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::optional<RemoteError> last_error_;  // Of the latest fetch or probe.
+  std::optional<RemoteError> last_error_;  // From the latest fetch or probe.
   bool has_outcome_ = false;
   bool breaker_open_ = false;
-  int transient_errors_ = 0;  // Of fetches, in a row.
+  int transient_errors_ = 0;  // In consecutive fetches.
   int probes_ = 0;            // Since a fetch last worked.
   uint64_t errors_ = 0;
   uint64_t rejected_ = 0;

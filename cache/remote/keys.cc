@@ -24,7 +24,7 @@ const uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
 }
 
-/// Every PEM block of the file, each of which must be an Ed25519 key that `read` takes.
+/// Parses every PEM block of the file with `read`. Each must be an Ed25519 key.
 std::vector<Key> parse_keys(const std::string& text, std::string_view setting,
                             const std::string& path, std::string_view kind,
                             decltype(&PEM_read_bio_PUBKEY) read) {
@@ -60,7 +60,7 @@ std::vector<Key> read_keys(std::string_view setting, const std::string& path, st
     std::mutex mutex;
     std::map<std::pair<std::string, std::string>, Parsed> by_setting_and_path;
   };
-  static Memo& memo = *new Memo;  // An abandoned errand may use it while the process exits.
+  static Memo& memo = *new Memo;  // Never freed, since an abandoned thread may use it during exit.
 
   const std::string text = read_setting(setting, path);
   const std::lock_guard lock(memo.mutex);

@@ -1,3 +1,4 @@
+// Signs and verifies the entries of a remote cache.
 #pragma once
 
 #include <openssl/types.h>
@@ -11,17 +12,17 @@
 
 namespace hlod::cache::remote {
 
-/// The Ed25519 keys that sign uploads and vouch for downloads. Signatures are in base64.
+/// The Ed25519 keys that sign uploads and verify downloads. Signatures are in base64.
 class Keys {
  public:
-  /// Reads the files each time, so that a key can be replaced or withdrawn under a running daemon.
-  /// Throws RemoteError unless every one of them is sound.
+  /// Reads the files each time, so that a key can be replaced or withdrawn while the daemon runs.
+  /// Throws RemoteError if any of them is unreadable or invalid.
   explicit Keys(const Settings& settings);
 
-  /// Gives "" if there is no key to sign with.
+  /// Returns "" if there is no key to sign with.
   std::string sign(std::string_view message) const;
 
-  /// Gives the public key that made `signature`, in hex, or "" if there are no keys. Throws
+  /// Returns the public key that made `signature`, in hex, or "" if no keys are configured. Throws
   /// RemoteError if there are keys, and none of them made it.
   std::string verify(std::string_view message, std::string_view signature) const;
 
@@ -32,7 +33,7 @@ class Keys {
   using Key = std::shared_ptr<EVP_PKEY>;
 
   Key own_;
-  std::vector<Key> trusted_;  // With `own_`.
+  std::vector<Key> trusted_;  // Includes `own_`.
 };
 
 }  // namespace hlod::cache::remote

@@ -52,7 +52,7 @@ void assign(int64_t& field, std::string_view text) {
   require(field >= 0, kDamagedHeader);
 }
 
-/// Gives "" unless it saves an eighth.
+/// Returns "" unless compression saves at least an eighth.
 std::string compressed(std::string_view bytes) {
   std::string smaller(bytes.size() - bytes.size() / 8, '\0');
   const size_t size = ZSTD_compress(smaller.data(), smaller.size(), bytes.data(), bytes.size(),

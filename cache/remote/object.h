@@ -21,16 +21,16 @@ namespace hlod::cache::remote {
 
 inline constexpr uint64_t kMostArtifactBytes = uint64_t{2} << 30;
 
-/// The name has the format's version too, so that releases do not overwrite each other's objects.
+/// The name includes the format's version, so that releases do not overwrite each other's objects.
 std::string object_name(const std::string& key);
 
-/// Throws RemoteError if no sound object has so many bytes.
+/// Throws RemoteError if `bytes` is more than any valid object has.
 void check_object_size(uint64_t bytes);
 
 std::string pack(const Artifact& artifact, const Keys& keys);
 
-/// Throws RemoteError unless `object` is whole, is for `key`, and satisfies `keys`. The artifact's
-/// origin is the key that signed it, and is empty if `keys` has none.
+/// Throws RemoteError unless `object` is intact, is for `key`, and is signed as `keys` requires.
+/// The artifact's origin is the key that signed it, and is empty if `keys` has none.
 Artifact unpack(std::string_view object, const std::string& key, const Keys& keys);
 
 }  // namespace hlod::cache::remote

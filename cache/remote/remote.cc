@@ -19,7 +19,7 @@ SharedBackend backend_for(Settings settings) {
 
 }  // namespace
 
-/// Names the remote in each warning, and repeats none for ten minutes.
+/// Adds the remote's URL to each warning, and suppresses repeats for ten minutes.
 class Warnings {
  public:
   Warnings(std::string url, Remote::Warn warn) : url_(std::move(url)), warn_(std::move(warn)) {}

@@ -1,3 +1,4 @@
+// The errors of a remote cache, and how long to back off after them.
 #pragma once
 
 #include <fmt/core.h>
@@ -11,16 +12,16 @@ namespace hlod::cache::remote {
 
 using Clock = std::chrono::steady_clock;
 
-/// Why a remote did not serve. The message is fit for logs, so it never quotes a value that might
-/// be a secret, nor free text from a server.
+/// A failure of a remote cache. The message goes to the log, so it never quotes free text from a
+/// server, or a value that might be a secret.
 class RemoteError : public std::runtime_error {
  public:
   enum Kind {
-    permanent,    ///< Settings or permissions are wrong. Another try would fare no better.
-    not_created,  ///< The remote does not exist, but an upload would make it.
-    transient,    ///< It failed, and may work at the next try.
-    timed_out,    ///< It used up its time.
-    bad_entry,    ///< It works, but holds something that must not be used.
+    permanent,    ///< Settings or permissions are wrong, so a retry cannot help.
+    not_created,  ///< The remote does not exist, but an upload would create it.
+    transient,    ///< The operation failed, but a retry may work.
+    timed_out,    ///< The operation made no progress, or too little.
+    bad_entry,    ///< The remote works, but the entry must not be used.
   };
 
   template <class... Args>
@@ -34,7 +35,7 @@ class RemoteError : public std::runtime_error {
   Kind kind_;
 };
 
-/// How long to leave a remote alone after so many failures in a row.
+/// Returns how long to wait after this many consecutive failures.
 inline Clock::duration backoff_after(int failures) {
   return std::chrono::milliseconds(250) * (1 << std::clamp(failures, 0, 6));
 }

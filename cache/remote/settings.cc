@@ -85,7 +85,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"profile", "s3", [](auto& s, Name, auto& v) { s.profile = v; }},
 });
 
-/// An unknown option is an error, or a mistyped `trust` would let any entry run.
+/// An unknown option must be an error. Otherwise a mistyped `trust` would let unsigned entries run.
 void parse_options(Settings& settings, std::string_view query) {
   for (int place = 1; !query.empty(); ++place) {
     std::string_view value = take_until(query, '&');
@@ -136,7 +136,7 @@ Settings Settings::parse(std::string_view url) {
   }
   url.remove_prefix(2);
 
-  // A password with a bare /, ? or # in it would pass for a host and a path, which are shown.
+  // A password with an unescaped /, ? or # would be mistaken for a host and path, and then logged.
   const bool is_folder = settings.scheme == "file";
   if (url.find('#') != npos) wrong("a # in the URL must be written %23");
   if (!is_folder && url.find('@', url.find_first_of("/?")) != npos) {
@@ -144,7 +144,7 @@ Settings Settings::parse(std::string_view url) {
   }
   std::string_view path = take_until(url, '?');
   parse_authority(settings, take_until(path, '/'));
-  // So would a token that lacks its question mark.
+  // So would a token whose option lacks the question mark.
   if (path.find_first_of(is_folder ? "&=;" : "&=; ") != npos) {
     wrong("options follow a ?; in a path, &, =, ; and space are written %26, %3D, %3B and %20");
   }

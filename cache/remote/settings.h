@@ -1,3 +1,4 @@
+// Parses the URL of a remote cache.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@
 
 namespace hlod::cache::remote {
 
-/// All that a remote's URL says. Percent escapes are decoded.
+/// The parts and options of a remote cache's URL, with percent escapes decoded.
 struct Settings {
   std::string scheme;  ///< "s3", "http", "https" or "file".
   std::string user;    ///< "name:password", a secret.
@@ -29,20 +30,20 @@ struct Settings {
   std::string region;
   std::string profile;
 
-  /// Reads no file. Throws RemoteError.
+  /// Throws RemoteError if the URL is malformed. It does not read the files that the URL names.
   static Settings parse(std::string_view url);
 
   /// Whether an entry is used only if a trusted key has signed it.
   bool checks_signatures() const { return !sign_key.empty() || !trust.empty(); }
 
-  /// Scheme, host and path, as a URL. It holds no secret.
+  /// Returns the scheme, host and path as a URL, which contains no secret.
   std::string address() const;
 };
 
 /// Escapes all but letters, digits and `-._~/`, as SigV4 asks.
 std::string escaped_path(std::string_view path);
 
-/// The start of a URL that cannot be parsed, up to the first thing that might be a secret.
+/// For a URL that cannot be parsed, returns the part before anything that might be a secret.
 std::string harmless_start(std::string_view url);
 
 }  // namespace hlod::cache::remote

@@ -1,3 +1,4 @@
+// Helpers for reading the URLs, credential files and object headers of a remote cache.
 #pragma once
 
 #include <optional>
@@ -6,8 +7,8 @@
 
 namespace hlod::cache::remote {
 
-/// Reads a file of keys or tokens, less any byte order mark. A failure names `setting` and not the
-/// path, in case the user put the secret itself there.
+/// Reads a file of keys or tokens, and drops any byte order mark. An error names `setting` and not
+/// the path, in case the user gave the secret itself as the path.
 std::string read_setting(std::string_view setting, const std::string& path);
 
 std::string_view trimmed(std::string_view text);

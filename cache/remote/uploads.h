@@ -1,3 +1,4 @@
+// Uploads to a remote cache.
 #pragma once
 
 #include <condition_variable>
@@ -9,13 +10,14 @@
 
 namespace hlod::cache::remote {
 
-/// The writing side of a remote: a bounded queue, which waits out a short outage.
-/// It ignores the circuit breaker, as a remote too slow to wait for may still be worth filling.
+/// Sends entries in the background, from a bounded queue that outlasts a short outage. It ignores
+/// the circuit breaker of Downloads, because a remote that is too slow to wait for may still be
+/// worth filling.
 class Uploads {
  public:
   Uploads(SharedBackend backend, Watchdog& watchdog, Remote::Warn warn,
           std::function<void()> on_success);
-  /// Sends what is queued, until the remote falls silent or the flush timeout passes.
+  /// Sends what is queued, until the remote stops responding or the flush timeout passes.
   ~Uploads();
 
   void add(SharedArtifact artifact);
@@ -25,7 +27,7 @@ class Uploads {
   struct Upload {
     SharedArtifact artifact;
     int tries_left;
-    uint64_t sent_before = 0;  // How many others had arrived as this try began.
+    uint64_t sent_before = 0;  // The value of `sent_` when this try began.
   };
 
   void send_until_closed();
@@ -43,9 +45,9 @@ class Uploads {
   std::deque<Upload> queue_;
   uint32_t pending_ = 0;  // Queued or being sent.
   uint64_t pending_bytes_ = 0;
-  int failures_ = 0;  // In a row.
+  int failures_ = 0;  // Consecutive failures.
   Clock::time_point backoff_until_;
-  std::string problem_;  // Of the latest attempt.
+  std::string problem_;  // From the latest attempt.
   uint64_t sent_ = 0;
   uint64_t dropped_ = 0;
   uint64_t errors_ = 0;

@@ -11,7 +11,7 @@ using Seconds = std::chrono::duration<double>;
 constexpr auto kTick = 20ms;
 constexpr size_t kMostAbandoned = 128;
 constexpr double kLeastBytesPerSecond = 256 << 10;
-/// However well it moves, an errand ends after this many times its patience.
+/// Even an operation that keeps making progress ends after this many times its timeout.
 constexpr int kMostTimeouts = 60;
 
 /// OpenSSL writes to sockets without MSG_NOSIGNAL.

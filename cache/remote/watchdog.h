@@ -1,3 +1,4 @@
+// Timeouts for calls that cannot be interrupted.
 #pragma once
 
 #include <atomic>
@@ -12,12 +13,12 @@
 
 namespace hlod::cache::remote {
 
-/// What an errand and the thread that waits for it tell each other.
+/// The state that an operation shares with the thread that waits for it.
 class Progress {
  public:
-  /// Reports the bytes moved so far. Throws if nobody waits any longer.
+  /// Reports the bytes transferred so far. Throws if the operation has been abandoned.
   void moved(uint64_t bytes);
-  /// What remains is computation, which is sure to end and so is not timed.
+  /// Turns off the timeout, because the rest of the operation only computes, and is sure to end.
   void stop_clock() { timed_ = false; }
 
  private:
@@ -27,18 +28,18 @@ class Progress {
   std::atomic<bool> abandoned_ = false;
 };
 
-/// Bounds waits for work that cannot be interrupted, such as a call into a hung mount or a name
-/// server, by giving it a thread that can be left behind.
+/// Puts a timeout on work that may hang, such as a call into a network mount or a DNS lookup. The
+/// work runs on its own thread, which is abandoned if it times out.
 class Watchdog {
  public:
   using Tick = std::function<void()>;
 
-  /// Gives abandoned errands a moment to end.
+  /// Waits briefly for abandoned operations to end.
   ~Watchdog();
 
-  /// Gives what `work(Progress&)` gives, and throws only RemoteError and what `tick` throws.
-  /// It is a stall if no byte moves for as long as `timeout`, or if bytes only trickle.
-  /// `work` may outlive this object, so it must own all that it uses.
+  /// Returns the result of `work(Progress&)`. Throws only RemoteError, and whatever `tick` throws.
+  /// The work times out if no byte moves for `timeout`, or if bytes move too slowly. `work` may
+  /// outlive this object, so it must own everything that it uses.
   template <class Work>
   auto run(Clock::duration timeout, const Tick& tick, Work work) {
     const auto result = std::make_shared<std::invoke_result_t<Work, Progress&>>();

@@ -25,8 +25,8 @@ Blob::Blob(std::string_view original)
   if (original.size() < kSmallestCompressed) return;
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
-  // Saving less than half is not worth a hit's time. The buffer is left uninitialised, so that
-  // only the part that zstd fills takes memory.
+  // Saving less than half is not worth decompressing on every hit. The buffer is left
+  // uninitialised, so that only the part that zstd fills takes memory.
   const size_t half = original.size() / 2;
   auto buffer = std::make_unique_for_overwrite<char[]>(half);
   const size_t size = ZSTD_compressCCtx(context.get(), buffer.get(), half, original.data(),
@@ -54,7 +54,7 @@ bool is_digest(std::string_view text) {
 }
 
 fs::path BlobFiles::path_of(std::string_view digest) const {
-  // A damaged row must not lead out of the cache.
+  // A damaged digest must not give a path outside the cache.
   return is_digest(digest) ? root_ / digest.substr(0, 2) / digest
                            : root_ / kTemporaryFolder / "none";
 }

@@ -1,5 +1,5 @@
-// The bytes of executables and notes: named by content, compressed where that pays, and kept in the
-// index if they are few.
+// Blobs are the bytes of executables and notes. Each is named by its digest, compressed if that
+// pays, and kept in the index if it is small.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@ namespace hlod::cache {
 /// Larger blobs are files, which are read faster than a chain of database pages.
 constexpr int64_t kLargestInline = 64 << 10;
 
-/// Bytes made ready for storing. The original must outlive this.
+/// Bytes that have been hashed and perhaps compressed for storing. The original must outlive this.
 class Blob {
  public:
   explicit Blob(std::string_view original);
@@ -30,7 +30,8 @@ class Blob {
   std::string digest_;
 };
 
-/// The original of `size` bytes. Damage gives other bytes, for the caller's checksum to find.
+/// Restores the original, which had `size` bytes. If `stored` is damaged, the result is wrong,
+/// which the caller's checksum detects.
 std::string expand(std::string stored, int64_t size);
 
 /// Whether `text` is 64 lowercase hex digits.
@@ -45,11 +46,11 @@ class BlobFiles {
 
   std::vector<std::filesystem::path> list() const;
 
-  /// Empty if there is no such file.
+  /// Returns "" if there is no such file.
   std::string read(std::string_view digest) const;
   void write(const Blob& blob) const;
   static void remove(const std::filesystem::path& file);
-  /// Removes what a killed `write` left.
+  /// Removes the temporary files that a killed `write` left behind.
   void remove_temporaries() const;
 
  private:

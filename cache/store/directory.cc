@@ -22,7 +22,8 @@ bool is_local_and_usable(const fs::path& directory) {
          (system.nearest == directory || ::access(system.nearest.c_str(), W_OK) == 0);
 }
 
-/// Anybody could have made this directory first, and filled it with code.
+/// Checks the owner, because another user could have created this directory first and filled it
+/// with code.
 fs::path claim_in_var_tmp() {
   fs::path directory = fmt::format("/var/tmp/hlod-{}", ::geteuid());
   ::mkdir(directory.c_str(), 0700);

@@ -1,4 +1,4 @@
-// Where a cache lies, and the names of its files.
+// The location of a cache, and the names of its files.
 #pragma once
 
 #include <filesystem>
@@ -8,25 +8,27 @@
 
 namespace hlod::cache {
 
-/// $XDG_CACHE_HOME/hlod or ~/.cache/hlod. Where that is not writable, or is on a network file
-/// system (on which SQLite's log cannot be shared), it is /var/tmp/hlod-UID.
+/// Returns $XDG_CACHE_HOME/hlod or ~/.cache/hlod. If that is not writable, or is on a network file
+/// system, where SQLite's write-ahead log does not work, it returns /var/tmp/hlod-UID.
 std::filesystem::path default_directory();
 
-/// Throws if `directory` is on a network file system. FUSE and 9P may be local, so for them it only
-/// returns a warning. Empty otherwise.
+/// Throws if `directory` is on a network file system. FUSE and 9P may be local, so for those it
+/// returns a warning. Otherwise it returns "".
 std::string check_file_system(const std::filesystem::path& directory);
 
-/// Makes `directory` if it is missing, for its owner alone: executables hold their modules.
+/// Creates `directory` if it is missing. It gets mode 700, because executables contain their
+/// modules.
 void make_directory(const std::filesystem::path& directory);
 
-/// Is held while an index is made or moved. It ends with its descriptor, and so with its process.
+/// Takes the lock that guards creating and moving the index. Closing the descriptor releases it, so
+/// it cannot outlive its process.
 Descriptor lock_directory(const std::filesystem::path& directory);
 
 std::filesystem::path index_file(const std::filesystem::path& directory);
-/// A corrupt index until it has been salvaged, and afterwards.
+/// The names of a corrupt index before and after its entries have been salvaged.
 std::filesystem::path salvage_file(const std::filesystem::path& directory);
 std::filesystem::path damaged_file(const std::filesystem::path& directory);
-/// An index that is being written, to replace the current one.
+/// The temporary name of an index that is being written to replace the current one.
 std::filesystem::path replacement_file(const std::filesystem::path& directory);
 /// Holds the modules that crashed a worker.
 std::filesystem::path crash_folder(const std::filesystem::path& directory);
@@ -36,7 +38,7 @@ std::filesystem::path shared_memory_of(const std::filesystem::path& index);
 
 void remove_damaged_index(const std::filesystem::path& directory);
 
-/// 0 if there is no such file.
+/// Returns 0 if there is no such file.
 int64_t size_of(const std::filesystem::path& file);
 
 }  // namespace hlod::cache

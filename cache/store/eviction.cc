@@ -12,10 +12,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// So that other writers never wait long.
+/// Limits the removals in one transaction, so that other writers never wait long.
 constexpr int kMostPerTransaction = 500;
 constexpr int64_t kLargestLog = 8 << 20;
-/// The tables of an index with no entries, and SQLite's shared memory.
+/// The size of an index with no entries, plus SQLite's shared memory.
 constexpr int64_t kEmptyCache = 160 << 10;
 
 int64_t room_for_log(int64_t limit) { return std::min(limit / 8, kLargestLog); }
@@ -45,7 +45,7 @@ void Writer::remove_entry(int64_t row) {
   for (const int64_t shortcut : shortcuts) remove_shortcut(shortcut);
   const int64_t blob = index_.integer("SELECT blob FROM entries WHERE id = ?", row);
   index_.run("DELETE FROM entries WHERE id = ?", row);
-  // An index that names a row which is not there would keep eviction going for ever.
+  // If an SQL index names a row that does not exist, eviction would otherwise loop forever.
   if (index_.rows_changed() == 0) index_.throw_corrupt("an index disagrees with its table");
   release_blob(blob);
   ++entries_removed_;
@@ -119,7 +119,7 @@ void Writer::collect() {
     index_.run(
         "DELETE FROM blobs WHERE id NOT IN (SELECT blob FROM entries)"
         " AND id NOT IN (SELECT note FROM shortcuts)");
-    index_.run("INSERT INTO loose_files VALUES ('')");  // So that drafts go too.
+    index_.run("INSERT INTO loose_files VALUES ('')");  // This makes settle_files run.
   });
   settle_files();
   remove_unlisted(files_.list());
@@ -153,7 +153,8 @@ void Writer::repair(const Findings& findings) {
     for (const int64_t row : findings.damaged_kernels) {
       index_.run("DELETE FROM kernels WHERE rowid = ?", row);
     }
-    // A damaged row has taken the wrong amounts from the running sums.
+    // Deleting a damaged row subtracted the wrong amounts from the running sums, so they are
+    // recomputed.
     index_.run(
         "UPDATE kernel_totals SET (count, bytes) ="
         " (SELECT count(*), total(length(code)) FROM kernels)");
@@ -171,7 +172,7 @@ void Writer::repair(const Findings& findings) {
 void Writer::raise_counts_to(const std::vector<Totals>& groups) {
   transaction([&] {
     for (const Totals& group : groups) {
-      // These rows have no checksum. At least their names should make sense.
+      // These rows have no checksum, so only those that look plausible are carried over.
       const std::string names = group.level + group.target;
       if (group.level.empty() || names != as_utf8(names) || group.hits < 0) continue;
       index_.run(

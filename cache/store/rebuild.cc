@@ -125,7 +125,8 @@ void set_index_aside(const fs::path& directory, const sqlite::Corrupt& corrupt) 
   const Descriptor lock = lock_directory(directory);
   if (!corrupt.concerns(index_file(directory))) return;
   remove_damaged_index(directory);
-  // An index that still waits to be salvaged holds more than its short-lived successor.
+  // If an earlier index is still waiting to be salvaged, it holds more than this one, so it is
+  // kept.
   move_index(index_file(directory), fs::exists(salvage_file(directory)) ? damaged_file(directory)
                                                                         : salvage_file(directory));
 }

@@ -1,4 +1,4 @@
-// Replaces a corrupt index with a new one that holds whatever was still whole.
+// Replaces a corrupt index with a new one, which gets the entries that can still be read.
 #pragma once
 
 #include <filesystem>
@@ -11,8 +11,9 @@ namespace hlod::cache {
 /// Moves the index out of the way, unless another process already has.
 void set_index_aside(const std::filesystem::path& directory, const sqlite::Corrupt& corrupt);
 
-/// Copies the whole entries of an index that was set aside into the current one, and counts them.
-/// If it is interrupted, the next call goes on. Nothing if none waits, or another process is at it.
+/// Copies the intact entries of an index that was set aside into the current one, and returns their
+/// number. If it is interrupted, the next call starts again. Returns nothing if no index is
+/// waiting, or if another process is salvaging it.
 std::optional<int64_t> salvage(const std::filesystem::path& directory);
 
 }  // namespace hlod::cache

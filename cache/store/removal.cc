@@ -19,7 +19,7 @@ int64_t entries_in(const std::vector<Totals>& groups) {
   return entries;
 }
 
-/// Also frees the space of a file that a running daemon still has open.
+/// Deletes a file and truncates it, which frees its space even if a running daemon has it open.
 void discard(const fs::path& file) {
   const Descriptor held(::open(file.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   fs::remove(file);
@@ -29,7 +29,8 @@ void discard(const fs::path& file) {
   }
 }
 
-// The next two go by the files' names, since the user may have named a folder that is no cache.
+// The next two remove only files with the expected names, in case the user named a folder that is
+// not a cache.
 
 void remove_blob_files(const fs::path& directory) {
   const BlobFiles files(directory);
@@ -74,7 +75,7 @@ class IndexReplacement {
 
   bool had_index() const { return had_index_; }
 
-  /// Writes `index` beside the old one, and says whether there was room for all of it.
+  /// Writes `index` beside the old one, and returns whether there was room for all of it.
   bool write_replacement(Database& index) const {
     const fs::path temporary = replacement_file(directory_);
     fs::remove(temporary);
@@ -182,7 +183,7 @@ int64_t remove_everything(const fs::path& directory) {
   try {
     totals = totals_of(directory);
   } catch (const sqlite::Corrupt&) {
-    // A damaged index goes like any other, but its counts cannot be carried over.
+    // A damaged index is removed like any other, but its counts cannot be carried over.
   }
 
   const IndexReplacement replacement(directory);
@@ -194,7 +195,8 @@ int64_t remove_everything(const fs::path& directory) {
   remove_blob_files(directory);
   remove_crashed_modules(directory);
 
-  // A directory with no index is an empty cache too, so a disk that stays full is no failure.
+  // A directory with no index is also an empty cache, so it is not an error if the disk is still
+  // full.
   MemoryWriter writer(directory, new_index_in_memory(), 0);
   writer.raise_counts_to(totals);
   if (replacement.had_index() && replacement.write_replacement(writer.index())) {

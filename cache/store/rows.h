@@ -41,7 +41,8 @@ inline DatedShortcut shortcut_from(sqlite::Rows& row) {
                        .family = std::string(row.bytes())}};
 }
 
-/// Takes the columns of `blobs` from `digest` on, and gives bytes that are yet to be verified.
+/// Takes the columns of `blobs` from `digest` on. The caller must verify the bytes that this
+/// returns.
 inline std::string blob_from(sqlite::Rows& row, const BlobFiles& files) {
   const std::string_view digest = row.bytes();
   const int64_t size = row.integer();

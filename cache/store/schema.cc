@@ -129,8 +129,9 @@ constexpr std::array kMigrations = {R"sql(
 
 constexpr const char* kPageLayout = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = FULL";
 
-/// Lets a reader use an index of version 2 without writing to it, as on a full or read-only disk.
-/// Should a writer upgrade the index meanwhile, its real column comes first and takes the name.
+/// Lets a reader use an index of version 2 without writing to it, as it must on a full or read-only
+/// disk. If a writer upgrades the index meanwhile, the real column `origin` comes first and takes
+/// that name.
 constexpr const char* kReadVersion2 =
     "PRAGMA temp_store = MEMORY;"
     "CREATE TEMP VIEW entries AS SELECT *, '' AS origin FROM main.entries";
@@ -181,7 +182,8 @@ bool has_index(const fs::path& directory) {
          (errno != ENOENT && errno != ENOTDIR);
 }
 
-/// Changes nothing of a later release's, not even by making an empty log beside it.
+/// Opens the index for reading. If it is from a later release, this throws without changing
+/// anything, not even by creating an empty log beside it.
 Database look_at_index(const fs::path& directory) {
   const fs::path file = index_file(directory);
   if (::access(log_of(file).c_str(), F_OK) != 0) {
@@ -189,7 +191,7 @@ Database look_at_index(const fs::path& directory) {
       Database frozen(file, Database::Access::read_frozen);
       version_of(frozen, directory);
     } catch (const sqlite::Corrupt&) {
-      // It may be in the making. A look that takes the locks will tell.
+      // Another process may be creating it. The read below takes the locks, and is reliable.
     }
   }
   try {
@@ -199,7 +201,8 @@ Database look_at_index(const fs::path& directory) {
   } catch (const sqlite::Corrupt&) {
     throw;
   } catch (const Error&) {
-    // The locks need a file of shared memory, which a full or read-only disk will not make.
+    // SQLite's locks need a shared-memory file, which cannot be created on a full or read-only
+    // disk.
     const bool has_log = size_of(log_of(file)) > 0 && fs::exists(shared_memory_of(file));
     return {file, has_log ? Database::Access::read_with_log : Database::Access::read_frozen};
   }
@@ -229,15 +232,18 @@ Database open_index_for_writing(const fs::path& directory) {
   make_directory(directory);
   const Descriptor lock = lock_directory(directory);
   if (has_index(directory)) {
-    // Closing a connection that may write would fold a later release's log into its index.
+    // The version is checked read-only, because closing a writable connection would checkpoint a
+    // later release's log.
     Database earlier = look_at_index(directory);
     version_of(earlier, directory);
   } else {
-    // Whoever still has a deleted index open must share no memory with the new one.
+    // A process that still has a deleted index open must not share SQLite's memory with the new
+    // one.
     ::unlink(shared_memory_of(index_file(directory)).c_str());
   }
   ::unlink(
-      replacement_file(directory).c_str());  // Whoever wrote it was killed, or would hold the lock.
+      // A live writer would hold the lock, so this one is a leftover.
+      replacement_file(directory).c_str());
 
   Database index(index_file(directory), Database::Access::create);
   if (version_of(index, directory) == 0) index.run_script(kPageLayout);

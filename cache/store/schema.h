@@ -8,13 +8,14 @@
 
 namespace hlod::cache {
 
-/// Creates what is missing. An index from a later release is an error, and is left untouched.
+/// Creates the directory and the index if they are missing. An index from a later release is an
+/// error, and is left untouched.
 sqlite::Database open_index_for_writing(const std::filesystem::path& directory);
 
-/// Nothing if no index has been made there. Needs no permission to write.
+/// Returns nothing if the directory has no index. It needs no write permission.
 std::optional<sqlite::Database> open_index_for_reading(const std::filesystem::path& directory);
 
-/// These have this release's version, and no file.
+/// These return an index of this release's version that has no file.
 sqlite::Database new_index_in_memory();
 sqlite::Database copy_index_to_memory(const std::filesystem::path& directory);
 

@@ -38,7 +38,7 @@ bool shows_damage(sqlite3* connection, int code) {
   switch (code) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-    case SQLITE_ERROR:  // The statements are fixed, so a table or column that they miss was lost.
+    case SQLITE_ERROR:  // Our SQL is valid, so this means that a table or column is missing.
     case SQLITE_CONSTRAINT:
     case SQLITE_MISMATCH: return true;
     case SQLITE_READONLY: return header_forbids_writing(connection);

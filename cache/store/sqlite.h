@@ -1,4 +1,4 @@
-// The little of SQLite that the store needs, with ownership and exceptions.
+// A small C++ wrapper for SQLite, with ownership and exceptions.
 #pragma once
 
 #include <chrono>
@@ -77,14 +77,14 @@ class Database {
   enum class Access {
     create,
     read,
-    // These two write nothing beside the file, and so work on a full or read-only disk.
+    // These two create no file beside the database, so they work on a full or read-only disk.
     read_frozen,    ///< Sees neither the log nor any later change.
     read_with_log,  ///< Reads the log into memory. The file of shared memory must exist.
   };
 
   Database(const std::filesystem::path& file, Access access);
 
-  /// `sql` is a literal. It is prepared once, and remembered by its address.
+  /// `sql` must be a string literal, because the prepared statement is cached by its address.
   template <class... Values>
   Rows query(const char* sql, const Values&... values) {
     return Rows(prepared(sql), values...);
@@ -95,14 +95,14 @@ class Database {
     query(sql, values...).next();
   }
 
-  /// The first column of the first row, or 0 if there is none.
+  /// Returns the first column of the first row, or 0 if there is no row.
   template <class... Values>
   int64_t integer(const char* sql, const Values&... values) {
     Rows row = query(sql, values...);
     return row.next() ? row.integer() : 0;
   }
 
-  /// As `query`, for a statement that is put together from literals.
+  /// Like `query`, for a statement that is built at run time. Each distinct text is kept forever.
   template <class... Values>
   Rows query_composed(const std::string& sql, const Values&... values) {
     return query(composed_.insert(sql).first->c_str(), values...);
@@ -112,7 +112,7 @@ class Database {
   int64_t rows_changed() const;
   [[noreturn]] void throw_corrupt(std::string_view problem) const;
 
-  /// Folds the log into the file, and shortens both, unless a reader holds on to the log.
+  /// Checkpoints the write-ahead log and truncates it, unless a reader is still using it.
   void empty_log();
 
   void run_script(const char* sql);
@@ -120,7 +120,7 @@ class Database {
   /// Replaces all that `other` holds with a copy of this database.
   void copy_to(Database& other);
 
-  /// Keeps all that `work` does, or none of it.
+  /// Runs `work` in a write transaction, and rolls back if it throws.
   template <class Work>
   void transaction(const Work& work) {
     run("BEGIN IMMEDIATE");
@@ -133,7 +133,8 @@ class Database {
     }
   }
 
-  /// Whether the file has been deleted or replaced since it was opened, or may have thawed.
+  /// Whether the file has been deleted or replaced since it was opened. A connection that cannot
+  /// see changes also says so after a second, so that it gets reopened.
   bool has_moved() const;
 
  private:

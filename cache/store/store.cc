@@ -27,7 +27,7 @@ bool is_damaged(const Read& read) {
   }
 }
 
-/// Nothing if the row is that of another request with the same hash.
+/// Returns nothing if the row belongs to another request with the same hash.
 std::optional<Shortcut> verified_shortcut(sqlite::Rows& row, std::string_view request) {
   DatedShortcut dated = shortcut_from(row);
   if (checksum_of(dated) != row.integer()) {
@@ -62,7 +62,8 @@ SharedArtifact Store::artifact_from(sqlite::Rows& row, std::string_view key) con
   return artifact;
 }
 
-/// A file may be evicted after its row was read. A second look then finds the row gone too.
+/// Retries a read that found damage, since a blob's file may have been evicted after its row was
+/// read. The second read then finds that the row has gone too.
 template <class Read>
 auto Store::read_beside_eviction(const Read& read) {
   try {
@@ -121,7 +122,7 @@ std::optional<std::string> Store::find_failure(std::string_view request) {
 
 void Store::find_kernels(const std::vector<std::string>& digests,
                          std::vector<SharedKernel>& found) {
-  // While one statement is under way, the others share its lock in place of taking their own.
+  // While this statement is open, the others share its read lock instead of each taking one.
   auto snapshot = index_.query("SELECT count FROM kernel_totals");
   snapshot.next();
   bool met_damage = false;
@@ -180,7 +181,7 @@ std::vector<Entry> Store::entries(const EntryQuery& query) {
   constexpr std::array kOrders = {"key",  "last_used", "created",
                                   "size", "hits",      "compile_microseconds"};
   const bool by_key = query.order == EntryQuery::by_key;
-  // The plus keeps SQLite from walking the index of keys when all of them are wanted.
+  // The unary plus stops SQLite from using the index on keys when every key is wanted.
   const char* key = query.key_prefix.empty() && !by_key ? "+key" : "key";
   // Only the rows that are chosen are joined. '~' sorts after every hex digit.
   auto rows = index_.query_composed(

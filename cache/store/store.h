@@ -1,3 +1,4 @@
+// Read access to a cache directory.
 #pragma once
 
 #include <filesystem>
@@ -13,48 +14,51 @@
 
 namespace hlod::cache {
 
-/// One entry, shortcut or kernel fails its checksum. The index around it may be sound.
+/// Thrown when one entry, shortcut or kernel fails its checksum. The rest of the index may be
+/// intact.
 struct Damaged : Error {
   explicit Damaged(const std::string& message) : Error(Fault::environment, message) {}
 };
 
-/// Reads a cache directory: artifacts by key, with their bytes addressed by content.
-/// A Store is for one thread at a time. Any number of them, and of Writers, in any processes, may
-/// share a directory. Every failure throws, a damaged entry included; Cache is the one that
-/// forgives.
+/// Reads the index and the blobs of a cache directory.
+///
+/// A Store is for one thread at a time, but any number of Stores and Writers, in any processes, may
+/// share a directory. Every failure throws, even a single damaged entry. It is Cache that turns
+/// failures into misses.
 class Store {
  public:
-  /// Nothing if there is no cache in `directory`.
+  /// Returns nothing if there is no cache in `directory`.
   static std::optional<Store> open_for_reading(const std::filesystem::path& directory);
 
-  // These verify what they read, count no hit, and give nothing for a miss.
+  // These verify what they read, and return nothing for a miss. They do not count hits.
   SharedArtifact find_key(std::string_view key);
   SharedArtifact find_request(std::string_view request);
   std::optional<Shortcut> find_shortcut(std::string_view request);
   std::optional<std::string> find_failure(std::string_view request);
-  /// Fills the nulls in `found`, which has a place for each digest. If one is damaged, the others
-  /// are still found before that is thrown.
+  /// Looks up the digests whose place in `found` is null. If one kernel is damaged, it finds the
+  /// others before it throws.
   void find_kernels(const std::vector<std::string>& digests, std::vector<SharedKernel>& found);
 
-  /// Newest first, and without their notes. Damaged ones are left out.
+  /// Returns the newest first, without their notes. Damaged shortcuts are left out.
   std::vector<DatedShortcut> shortcuts(const ShortcutQuery& query);
-  /// The entries to which `owner` has a shortcut, in the order of their keys. No level means all.
+  /// Returns the entries to which `owner` has a shortcut, sorted by key. An empty level matches
+  /// all.
   std::vector<Summary> entries_of(uint32_t owner, std::string_view level,
                                   std::string_view after_key, size_t limit);
 
   std::optional<Entry> entry(std::string_view key);
   std::vector<Entry> entries(const EntryQuery& query = {});
-  /// Visits in the order of the keys, a few at a time, so that no writer is held up.
+  /// Visits the entries in key order. It reads them in small batches, so that it delays no writer.
   void for_each_entry(EntryQuery query, const std::function<void(const Entry&)>& visit);
   std::vector<Totals> totals();
   KernelTotals kernel_totals();
-  /// The room that the index and the blobs take.
+  /// Returns the disk space that the index and the blobs use.
   int64_t disk_bytes();
   /// Whether a Writer with this limit, which is 0 for none, would evict.
   bool exceeds(int64_t size_limit);
-  /// Reads everything. Throws sqlite::Corrupt if the index itself is unsound.
+  /// Reads and checks every record. Throws sqlite::Corrupt if the index itself is damaged.
   Findings verify();
-  /// Nothing for an executable that is inline.
+  /// Returns nothing for an executable that is stored in the index.
   std::optional<std::filesystem::path> file_of(const Entry& entry) const;
 
   /// Whether the index has been deleted or replaced since it was opened.
@@ -64,7 +68,7 @@ class Store {
   Store(const std::filesystem::path& directory, sqlite::Database index)
       : directory_(directory), files_(directory), index_(std::move(index)) {}
 
-  /// What `disk_bytes` will be once the log has been folded into the index.
+  /// Returns what `disk_bytes` will be once the log has been checkpointed.
   int64_t bytes_without_log();
 
   std::filesystem::path directory_;

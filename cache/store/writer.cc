@@ -17,7 +17,8 @@ constexpr size_t kBatchBytes = 16 << 20;
 constexpr size_t kBytesOfARow = 2 << 10;
 
 constexpr int64_t kMostFailures = 1000;
-/// For each entry and owner. A program whose names change on every run adds one each time.
+/// The limit for one entry and one user. A program whose names change on every run adds one each
+/// time.
 constexpr int64_t kMostShortcuts = 1000;
 
 }  // namespace
@@ -27,13 +28,14 @@ Writer::Writer(const fs::path& directory, int64_t size_limit)
 
 Writer::Writer(const fs::path& directory, sqlite::Database index, int64_t size_limit)
     : Store(directory, std::move(index)), size_limit_(size_limit) {
-  transaction([] {});  // Fails now if it may not write.
+  transaction([] {});  // Fails at once if the cache is not writable.
   settle_files();
 }
 
 void Writer::transaction(const std::function<void()>& work) {
   index_.transaction([&] {
-    // The blob files belong to the new index, which this one knows nothing about.
+    // If the index has been replaced, the blob files belong to the new one, and must not be
+    // touched.
     if (index_.has_moved()) index_.throw_corrupt("it has been replaced");
     check_version(index_, directory_);
     work();
@@ -93,11 +95,12 @@ void Writer::place(const Blob& blob) {
   if (blob.is_file()) files_.write(blob);
 }
 
-/// Equal bytes keep their row, and are written again in case they were damaged.
+/// A blob that is already stored keeps its row id, but is written again in case it was damaged.
 int64_t Writer::add_blob(const Blob& blob) {
   const int64_t row = index_.integer("SELECT id FROM blobs WHERE digest = ?", blob.digest());
   if (row) {
-    // The plus makes SQLite compare the row itself, which a damaged index may have mistaken.
+    // The unary plus makes SQLite compare the row itself, and not trust an index that may be
+    // damaged.
     index_.run("DELETE FROM blobs WHERE id = ? AND +digest = ?", row, blob.digest());
   }
   index_.run("INSERT INTO blobs VALUES (nullif(?, 0), ?, ?, ?, ?)", row, blob.digest(), blob.size(),
@@ -105,7 +108,7 @@ int64_t Writer::add_blob(const Blob& blob) {
   return index_.last_row_added();
 }
 
-/// An entry that is there already keeps its row, and so its shortcuts, and its hits.
+/// An entry that is already stored keeps its hits and its row id, which its shortcuts refer to.
 void Writer::add_entry(const Artifact& artifact, const Blob& blob) {
   const Summary& summary = artifact.summary;
   const int64_t row = row_of_key(summary.key);
@@ -183,12 +186,13 @@ void Writer::release_blob(int64_t row) {
       row);
 }
 
-/// A file goes only after the commit that freed it, and under the lock that would store it again.
+/// Deletes the loose files that no blob uses. That is safe only after the commit that freed them,
+/// and under the write lock, which anyone storing them again would need.
 void Writer::settle_files() {
   if (!index_.integer("SELECT 1 FROM loose_files")) return;
   transaction([&] {
     files_.remove_temporaries();
-    if (fs::exists(salvage_file(directory_))) return;  // That index may name the files.
+    if (fs::exists(salvage_file(directory_))) return;  // That index may still use the files.
     auto rows = index_.query(
         "SELECT digest FROM loose_files WHERE digest NOT IN (SELECT digest FROM blobs)");
     while (rows.next()) BlobFiles::remove(files_.path_of(rows.bytes()));

@@ -1,3 +1,4 @@
+// Write access to a cache directory. The functions that remove things are in eviction.cc.
 #pragma once
 
 #include <functional>
@@ -6,31 +7,32 @@
 
 namespace hlod::cache {
 
-/// A Store that also changes the directory. Each entry comes and goes as a whole, even if the
-/// process dies.
+/// A Store that can also change the directory. Each entry is added or removed atomically, even if
+/// the process dies.
 class Writer : public Store {
  public:
-  /// Makes the cache if there is none. `size_limit` is in bytes, and 0 for none.
+  /// Creates the cache if there is none. `size_limit` is in bytes, and 0 means no limit.
   explicit Writer(const std::filesystem::path& directory, int64_t size_limit = 0);
 
-  /// Storing an artifact again repairs it. If one cannot be kept, the other changes are still made
-  /// before that is thrown. It ends within the size limit.
+  /// Makes the changes, and then evicts down to the size limit. Storing an artifact again repairs
+  /// it. If one artifact cannot be stored, this makes the other changes before it throws.
   void apply(const Changes& changes);
 
-  // These give the space back, and return how many entries went.
+  // These free the disk space, and return how many entries they removed.
   int64_t remove(const std::vector<std::string>& keys);
-  /// Evicts the least recently used entries and kernels, if it must.
+  /// Evicts the least recently used entries and kernels, if the cache is over its limit.
   int64_t keep_within_limit();
-  /// Entries and kernels alike.
+  /// Removes both entries and kernels.
   int64_t remove_unused_since(int64_t time);
 
-  /// Removes all that is no part of an entry: failures, a damaged index, and leftovers.
+  /// Removes remembered failures, any damaged index that was set aside, and files that nothing
+  /// uses.
   void collect();
-  /// Removes the files of entries that were lost with an index. Is quick if there are none.
+  /// Removes the blob files that the index does not list. This is fast if there are none.
   void remove_stray_files();
-  /// Removes what `verify` found damaged in a sound index.
+  /// Removes the records that `verify` found damaged. The index itself must be intact.
   void repair(const Findings& findings);
-  /// Carries over the lifetime counts of an earlier index.
+  /// Carries over the hit and miss counts of an earlier index.
   void raise_counts_to(const std::vector<Totals>& groups);
 
  protected:
@@ -49,7 +51,8 @@ class Writer : public Store {
   void count(std::string_view key, const Use& use);
 
   int64_t row_of_key(std::string_view key);
-  /// Calls `remove_one`, under the lock, until it gives false. Returns how many entries went.
+  /// Calls `remove_one` within transactions until it returns false. Returns how many entries were
+  /// removed.
   int64_t remove_each(const std::function<bool()>& remove_one);
   /// Removes the entry or kernel that was used longest ago, if that was before `time`.
   bool remove_stalest(int64_t time);

@@ -15,7 +15,7 @@ namespace {
 constexpr long kForbidden = 403;
 constexpr long kNotFound = 404;
 
-/// `account` is a name or a number.
+/// Whether `uid` belongs to `account`, which is a name or a number.
 bool is_account(uid_t uid, const std::string& account) {
   if (account == std::to_string(uid)) return true;
   // A look-up may read files or ask a server, so the last match is remembered.
@@ -38,7 +38,7 @@ bool is_trusted(const ucred& daemon, const Settings& settings) {
 }
 
 struct Exchange {
-  ucred daemon{.uid = kNobody};  ///< It stays so if the listener's queue is full.
+  ucred daemon{.uid = kNobody};  ///< kNobody if no connection was made.
   bool trusted = false;
   HttpAnswer answer;
 
@@ -63,8 +63,8 @@ Exchange exchange(const Settings& settings, const Endpoint& endpoint, const Call
   return made;
 }
 
-/// Tells a daemon that does not serve this user from one that forbids one request, or has died.
-/// A dying one may yet take one more connection, but not two.
+/// Distinguishes a daemon that refuses this user from one that forbade a single request, or has
+/// died. A dying daemon may still accept one more connection, but not two.
 bool refuses_this_user(const Settings& settings, const Endpoint& endpoint, Retry& retry) {
   for (int probe = 0; probe < 2; ++probe) {
     if (!exchange(settings, endpoint, {"Status"}, retry).was_turned_away()) return false;

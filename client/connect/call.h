@@ -10,7 +10,8 @@
 
 namespace hlod::client {
 
-/// The endpoint belongs to another user, who is not to be trusted or will not serve this one.
+/// Thrown when the endpoint is held by another user's process, which is not trusted or refuses this
+/// user.
 struct ForeignEndpoint : Error {
   explicit ForeignEndpoint(const std::string& message) : Error(Fault::environment, message) {}
 };

@@ -16,7 +16,8 @@ namespace {
 
 using Handle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
-/// libcurl holds a global lock while it makes a handle. Forks wait, so that no child inherits it.
+/// libcurl holds a global lock while it creates a handle. Forks wait for this mutex, so that no
+/// child inherits that lock while it is held.
 Handle new_handle() {
   static std::mutex making;
   static std::once_flag registered;
@@ -30,12 +31,13 @@ Handle new_handle() {
   return handle;
 }
 
-/// libcurl connects a socket that is made here, so that it is close-on-exec and can be examined.
+/// The socket is created here and not by libcurl, so that it is closed on exec and its peer can be
+/// checked.
 struct OwnedSocket {
   const HttpPost& post;
   Descriptor socket{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
 
-  // Closing would not hang up if another thread has forked meanwhile.
+  // Closing the socket would not hang up if a forked child still has a copy.
   ~OwnedSocket() { ::shutdown(socket.get(), SHUT_RDWR); }
 };
 
@@ -76,7 +78,7 @@ size_t download(char* bytes, size_t /*one*/, size_t size, void* state) try {
   return 0;  // Becomes CURLE_WRITE_ERROR.
 }
 
-/// As curl_easy_perform, which would look up from its wait only once a second.
+/// Like curl_easy_perform, which would return control to a callback only once a second.
 CURLcode perform(CURL* curl, const HttpPost& post) {
   const auto end = [curl](CURLM* multi) {
     curl_multi_remove_handle(multi, curl);

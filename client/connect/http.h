@@ -24,7 +24,7 @@ struct HttpAnswer {
   enum Ending { whole, unconnected, hung_up, garbled };
   static constexpr long kOk = 200;
 
-  Ending ending = garbled;  ///< Also for an answer of any type but protobuf.
+  Ending ending = garbled;  ///< An answer that is not protobuf counts as garbled.
   long status = 0;
   std::string body;
 };

@@ -53,7 +53,7 @@ void launch_daemon(const Settings& settings, const Endpoint& endpoint, Retry& re
   const std::string cache_dir = fs::absolute(settings.cache_dir, empty);
   const std::string config = fs::absolute(environment_variable("HLOD_CONFIG"), empty);
 
-  // A file and not a pipe: reading it waits for nobody who may have inherited it.
+  // This is a file, because reading a pipe would wait for every process that has inherited it.
   const Descriptor complaints(::memfd_create("hlod-start", MFD_CLOEXEC));
   const pid_t pid = spawn({
       .program = program,
@@ -63,8 +63,8 @@ void launch_daemon(const Settings& settings, const Endpoint& endpoint, Retry& re
       .descriptors = {kDevNull, kDevNull, complaints.get()},
   });
 
-  // This child only starts the daemon proper, which others may be waiting for and which outlives
-  // it.
+  // This child only forks the real daemon. So killing it does no harm to other clients, which may
+  // be waiting for that daemon.
   try {
     await_exit(watch_process(pid), retry);
   } catch (...) {
@@ -74,7 +74,7 @@ void launch_daemon(const Settings& settings, const Endpoint& endpoint, Retry& re
   }
   if (wait_for_exit(pid) != 0) {
     const std::string text = text_written_to(complaints);
-    // One that is killed as it starts has nothing to say, and the next may fare better.
+    // A daemon that was killed while starting prints nothing, and another try may work.
     if (text.empty()) throw protocol::Unavailable(program.string() + " ended as it started");
     fail(Fault::environment, "{} did not start: {}", program.string(), text);
   }

@@ -1,3 +1,4 @@
+// Starts a daemon, and waits for one to exit.
 #pragma once
 
 #include <filesystem>
@@ -10,17 +11,18 @@
 
 namespace hlod::client {
 
-/// The `hlod` or `hlod-worker` that these settings would start, or an empty path if there is none.
+/// Returns the path of the `hlod` or `hlod-worker` that these settings would start, or an empty
+/// path.
 std::filesystem::path find_program(const Settings& settings, std::string_view name);
 
-/// Starts a detached daemon, and returns when it is ready or has found its name taken. The kernel
-/// gives a name to one socket only, so any number of clients may do this at once.
+/// Starts a daemon in the background, and returns when it is ready or has found its name taken.
+/// Only one socket can have a name, so any number of clients may safely do this at once.
 void launch_daemon(const Settings& settings, const Endpoint& endpoint, Retry& retry);
 
-/// A pidfd, which turns readable at the exit whether or not a parent collects it.
+/// Returns a pidfd, which becomes readable when the process exits, even if it is not our child.
 Descriptor watch_process(pid_t pid);
 
-/// Returns at once if there is no such process to watch.
+/// Waits for the process to exit. Returns at once if the descriptor is empty.
 void await_exit(const Descriptor& process, Retry& retry);
 
 }  // namespace hlod::client

@@ -14,11 +14,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kSpareNames = 8;
-/// A stranger may hold a name and not listen. That shows only in starts that come to nothing.
+/// Another user may have bound a name without listening on it. The only sign is that daemons
+/// started there never answer, so after this many starts the next name is tried.
 constexpr size_t kStartsPerName = 3;
 constexpr std::chrono::seconds kRefusalLasts{10};
 
-/// What this process last saw of a service. It only saves connections, so it needs no lock.
+/// What this process last learned about a service. It only saves connection attempts, so races are
+/// harmless.
 struct ServiceState {
   std::atomic<bool> answered;
   std::atomic<Clock::time_point> refused_until;
@@ -45,8 +47,8 @@ bool ask_service(const Endpoint& service, ServiceState& last, const DaemonLocato
   }
 }
 
-/// The spare names are numbered, so that clients agree on them. The last is this process's own,
-/// which no stranger can foresee.
+/// The spare names are numbered, so that all clients agree on them. The last one is random and
+/// belongs to this process, so that no other user can take it in advance.
 Endpoint spare_name(const Endpoint& first, int number) {
   static std::atomic<uint64_t> secret;
   if (uint64_t unset = 0; secret == unset) {

@@ -1,3 +1,4 @@
+// Chooses which daemon a client talks to. See "Which daemon" in docs/cli.md.
 #pragma once
 
 #include <functional>
@@ -9,12 +10,12 @@
 
 namespace hlod::client {
 
-/// The endpoint that the settings name, or else the private one.
+/// Returns the endpoint that the settings name, or else that of the private daemon.
 Endpoint own_endpoint(const Settings& settings);
 
-/// Finds the daemon for one call. That is the one at the settings' endpoint, if they name one.
-/// Otherwise it is the first that will serve this user of: the system's service, the user's
-/// service, and the private daemon, which takes a spare name if a stranger holds its own.
+/// Finds the daemon for one call. If the settings name an endpoint, it uses that. Otherwise it
+/// tries the system service, the user's service and the private daemon, in that order. If another
+/// user holds the private daemon's name, it uses a spare name.
 class DaemonLocator {
  public:
   /// Makes the call, or returns false if nobody listens. It may throw ForeignEndpoint.
@@ -25,8 +26,8 @@ class DaemonLocator {
   /// Returns false if no daemon runs.
   bool ask_running(const Ask& ask);
 
-  /// Starts a daemon if none runs, though never on a service's name. Throws protocol::Unavailable
-  /// if none answers even so.
+  /// Starts a daemon if none is running, though never under a service's name. Throws
+  /// protocol::Unavailable if there is still no answer.
   void ask_or_start(const Ask& ask, Retry& retry);
 
  private:

@@ -8,7 +8,8 @@
 namespace hlod::client {
 namespace {
 
-/// What a busy daemon's advice is held to, so that clients neither spin nor sleep for good.
+/// The pause that a busy daemon asks for is clamped to this range, so that clients neither spin nor
+/// hang.
 constexpr double kShortestBusyPause = 0.01;
 constexpr double kLongestBusyPause = 60;
 
@@ -17,7 +18,7 @@ void check_seconds(std::string_view what, double seconds) {
 }
 
 double random_between(double least, double most) {
-  std::random_device random;  // Not a seeded generator, whose state forked processes would share.
+  std::random_device random;  // Forked processes would share a seeded generator's state.
   return std::uniform_real_distribution(least, most)(random);
 }
 

@@ -1,3 +1,4 @@
+// Deadlines, retries and backoff for a client's calls.
 #pragma once
 
 #include <chrono>
@@ -14,11 +15,11 @@ using Seconds = std::chrono::duration<double>;
 /// The time and the tries that one call has left.
 class Retry {
  public:
-  /// A deadline of zero is none. `on_wait` is called some 20 times a second while the call waits,
-  /// and so never by one that is answered at once. It may throw, to end the call.
+  /// A deadline of zero means none. `on_wait` is called about 20 times a second while the call
+  /// waits, and never if the answer comes at once. It may throw to end the call.
   Retry(Seconds deadline, const RetryPolicy& policy, std::function<void()> on_wait = {});
 
-  /// Calls `attempt` until it ends in anything but protocol::Unavailable.
+  /// Calls `attempt` again, after a pause, each time that it throws protocol::Unavailable.
   template <class Attempt>
   auto run(const Attempt& attempt) {
     for (;;) {
@@ -32,11 +33,11 @@ class Retry {
 
   Seconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
-  /// Nothing if there is no deadline. Throws Fault::cancelled if it has passed.
+  /// Returns nothing if there is no deadline. Throws Fault::cancelled if it has passed.
   std::optional<Seconds> time_left() const;
 
-  /// For whoever is about to wait: checks the deadline, calls `on_wait` if that is due, and returns
-  /// how long to wait at most before the next tick.
+  /// Call this before each wait. It checks the deadline, calls `on_wait` if that is due, and
+  /// returns the longest time to wait before the next call.
   Seconds tick();
 
  private:

@@ -14,7 +14,7 @@
 namespace hlod::hloc {
 namespace {
 
-/// Each file is written as it arrives, so those before a failure stay.
+/// Writes each dump as it arrives, so that those from before a failure are kept.
 v1::CompileResponse compile_and_dump(const Flags& flags, std::string_view module) {
   std::string last;
   const auto save = [&](const std::string& name, std::string_view text) {
@@ -54,7 +54,7 @@ void print_compile_text(const Flags& flags, const v1::CompileResponse& compiled)
   row("level", compiled.level());
   row("target", compiled.target());
   if (compiled.replicas() > 1) row("replicas", std::to_string(compiled.replicas()));
-  // An external compiler does not tell what its output needs.
+  // An external compiler does not report how much memory its output needs.
   if (const v1::MemoryBytes& memory = compiled.memory_bytes();
       looks_like_hlox(compiled.executable())) {
     row("memory", fmt::format("{} arguments, {} results, {} scratch", size_text(memory.arguments()),

@@ -5,10 +5,11 @@
 // The parts of `hloc compile` that other commands share.
 namespace hlod::hloc {
 
-/// The environment's, with what the flags change.
+/// Returns the settings from the environment, with the changes that the flags make.
 client::Settings settings_for(const Flags& flags);
 
-/// Shows progress meanwhile, and then what an external compiler printed.
+/// Compiles through the daemon, and shows progress. Afterwards it prints any log of an external
+/// compiler.
 v1::CompileResponse compile_with_progress(const Flags& flags, std::string_view module);
 
 void print_compile_json(const v1::CompileResponse& compiled);

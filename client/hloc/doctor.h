@@ -1,3 +1,4 @@
+// The checks of `hloc doctor`.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace hlod::hloc {
 
-/// What `hloc doctor` has to say of one thing.
+/// The result of one check.
 struct Check {
   enum Severity { ok, warning, problem };
 
@@ -15,7 +16,7 @@ struct Check {
   std::string advice;  ///< What to do, unless all is well.
 };
 
-/// Goes the way of a real compile, so it starts a daemon if none runs. It stores nothing.
+/// Makes a real compile, so it starts a daemon if none is running. It adds nothing to the cache.
 std::vector<Check> run_checks();
 
 }  // namespace hlod::hloc

@@ -1,4 +1,4 @@
-// hloc in the place of neuronx-cc. Both functions take the whole command line, from argv[0] on.
+// Lets hloc stand in for neuronx-cc. Both functions take the whole command line, including argv[0].
 #pragma once
 
 #include <span>

@@ -1,3 +1,5 @@
+// Runs a job on a worker that hloc starts for itself, with no daemon and no cache. The worker exits
+// when the call returns, or when hloc dies. If it crashes, the call throws Fault::environment.
 #pragma once
 
 #include <functional>
@@ -17,7 +19,7 @@ v1::CompileResponse compile_one_shot(Frame::Kind job, std::string_view module,
                                      const client::CompileOptions& options,
                                      const DumpListener& on_dump = {});
 
-/// The worker's report, in JSON.
+/// Returns the worker's report, in JSON.
 std::string inspect_one_shot(std::string_view module, const client::CompileOptions& options);
 
 }  // namespace hlod::hloc

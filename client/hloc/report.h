@@ -1,3 +1,4 @@
+// Helpers for printing hloc's reports and errors.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -18,7 +19,7 @@ Json text_or_null(const std::string& text);
 
 void warn(std::string_view message);
 
-/// Returns `work()`, and names `path` in any refusal that comes of it.
+/// Returns `work()`. If that throws Fault::refused, `path` is put in front of the message.
 auto with_path_in_errors(const std::string& path, const auto& work) {
   try {
     return work();

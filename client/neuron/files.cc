@@ -53,7 +53,7 @@ v1::CompileResponse run_command(
   const auto write_log = [&](std::string_view text) {
     if (!command.logfile.empty()) write_file_atomically(command.logfile, text);
   };
-  write_log("");  // A wrong path should not wait for the compile.
+  write_log("");  // A bad path for the log should fail before the compile.
   v1::CompileResponse response;
   try {
     response = compile(read_module(command.inputs[0]));

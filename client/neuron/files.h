@@ -1,3 +1,4 @@
+// Runs a neuronx-cc command: reads its module, and writes its output and log.
 #pragma once
 
 #include <functional>
@@ -14,8 +15,8 @@ v1::CompileResponse run_command(
     const NeuronCommand& command,
     const std::function<v1::CompileResponse(std::string module)>& compile);
 
-/// One sentence that names the flags that had no effect, or "" if there are none. It leaves out
-/// their values, which may be secrets.
+/// Returns a sentence that names the flags that had no effect, or "" if there are none. It leaves
+/// out their values, which may be secrets.
 std::string describe_ignored_flags(const v1::CompileResponse& response);
 
 }  // namespace hlod::neuron

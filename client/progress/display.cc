@@ -20,7 +20,7 @@ constexpr double kPlainEverySeconds = 10;
 constexpr size_t kBarWidth = 24;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
-/// There is one terminal, however many displays.
+/// All displays share one terminal, so this is global.
 std::atomic<bool> line_is_live;
 
 bool is_terminal() { return ::isatty(STDERR_FILENO) && environment_variable("TERM") != "dumb"; }
@@ -31,7 +31,7 @@ size_t terminal_width() {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// Progress that cannot be shown fails no compile.
+/// Ignores errors, because failing to show progress must not fail a compile.
 void emit(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 double fraction_of(const v1::Job& job) {
@@ -43,7 +43,8 @@ std::string bar(double fraction) {
   return fmt::format("[{:-<{}}]", done, kBarWidth);
 }
 
-/// The end of `text`, where a file's name is. No character is wider than its bytes are many.
+/// Keeps the end of `text`, since that is where a path has its file name. Counting bytes is safe,
+/// because no character takes more columns than bytes.
 std::string last_bytes(std::string text, size_t most) {
   const auto is_inside_character = [](char byte) { return (byte & 0xC0) == 0x80; };
   if (text.size() > most) text.erase(0, text.size() - most);

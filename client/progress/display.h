@@ -1,3 +1,4 @@
+// Shows the progress of a compile on standard error.
 #pragma once
 
 #include <functional>
@@ -8,7 +9,7 @@
 
 namespace hlod::client {
 
-/// "4.2 s", "3:07", "1:02:45".
+/// Formats a duration, such as "4.2 s", "3:07" or "1:02:45".
 std::string duration_text(double seconds);
 
 /// Reads HLOD_PROGRESS.
@@ -32,10 +33,10 @@ class ProgressDisplay {
 
   void show(const v1::Job& job);
 
-  /// Makes room for other output, until the next `show`.
+  /// Erases the live line until the next `show`, to make room for other output.
   static void erase();
 
-  /// Empty if the user wants no progress.
+  /// Returns a callback for CompileOptions::on_progress, which is empty if HLOD_PROGRESS is 0.
   std::function<void(const v1::Job&)> listener();
 
  private:

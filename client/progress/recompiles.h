@@ -1,3 +1,4 @@
+// The warning about repeated recompiles. See docs/why.md.
 #pragma once
 
 #include "client/settings.h"

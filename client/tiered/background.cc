@@ -25,7 +25,8 @@ void prepare_for_fork_and_exit() {
   });
 }
 
-/// A new thread inherits its maker's mask.
+/// Blocks all signals while it exists. A new thread inherits the signal mask of the one that starts
+/// it.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -42,7 +43,7 @@ class SignalsBlocked {
 bool start_thread(std::function<void()> work) try {
   const SignalsBlocked blocked;
   std::thread([work = std::move(work)]() mutable {
-    std::exchange(work, {})();  // What it holds is released before `exit` goes on.
+    std::exchange(work, {})();  // Destroys the captures before `exit` can go on.
     --threads;
   }).detach();
   return true;

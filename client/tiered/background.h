@@ -1,12 +1,13 @@
+// Background threads for the level "tiered", which are safe across fork and exit.
 #pragma once
 
 #include <functional>
 
 namespace hlod::client {
 
-/// Gives `work` a thread that takes no signals, or returns false if there are too many for now.
-/// `work` must not throw, and must end soon after `is_process_exiting` turns true: `exit` waits for
-/// it, before the libraries that it uses are torn down.
+/// Runs `work` on a new thread that has all signals blocked. Returns false if too many are running.
+/// `work` must not throw, and must end soon after `is_process_exiting` turns true, because `exit`
+/// waits for it before tearing down the libraries that it uses.
 bool run_in_background(std::function<void()> work);
 
 bool is_process_exiting();

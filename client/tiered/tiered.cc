@@ -11,7 +11,7 @@
 namespace hlod::client {
 namespace {
 
-/// A module is hot once its runs add up to this, of which each run counts for at least an eighth.
+/// A module is promoted once its runs add up to this. Each run counts for at least an eighth of it.
 constexpr std::chrono::nanoseconds kHot = std::chrono::milliseconds(8);
 constexpr std::chrono::nanoseconds kLeastRun = kHot / 8;
 constexpr int kMostAttempts = 3;
@@ -41,7 +41,8 @@ struct Tiered::Tiers {
     promote({.interrupted = [this] { return is_abandoned || is_process_exiting(); }});
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const Error*>(&error);
-    // Only a fault of the daemon or the machine may pass. A cancelled job stays cancelled.
+    // Only a failure of the daemon or the machine is worth a retry. A cancelled job stays
+    // cancelled.
     attempts_left = ours && ours->fault() == Fault::environment ? attempts_left - 1 : 0;
     heat = 0;
     promoting_in = 0;
@@ -53,8 +54,9 @@ struct Tiered::Tiers {
 
   std::atomic<const Executable*> second = nullptr;
   std::atomic<int> attempts_left = 0;
-  std::atomic<int64_t> heat = 0;        ///< In nanoseconds.
-  std::atomic<pid_t> promoting_in = 0;  ///< A forked child has no such thread, and starts its own.
+  std::atomic<int64_t> heat = 0;  ///< The total time of the runs, in nanoseconds.
+  /// The process that has the compile's thread. A forked child must start its own.
+  std::atomic<pid_t> promoting_in = 0;
   std::atomic<bool> is_abandoned = false;
 };
 
@@ -64,7 +66,7 @@ Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const Compile
     : Tiered(load_compiled(compiled)) {
   if (options.level != kTiered || compiled.level() == "2") return;
   tiers_->settings = client.settings();
-  tiers_->settings->recompiles_to_warn = 0;  // The first tier has been counted.
+  tiers_->settings->recompiles_to_warn = 0;  // The first tier already counted this recompile.
   tiers_->settings->on_warning = {};
   tiers_->options = {
       .target = current().target(),

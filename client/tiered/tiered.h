@@ -1,3 +1,4 @@
+// Tiered compilation: start at level eager, and move to level 2 if the module runs often.
 #pragma once
 
 #include <chrono>
@@ -8,19 +9,19 @@
 
 namespace hlod::client {
 
-/// A compiled module that, at the level "tiered", moves from eager to level 2 once it proves hot.
-/// The compile takes a thread in the background, and runs never wait for it. If that compile
-/// fails, the module stays eager. At any other level, this only holds the executable.
+/// A compiled module. At the level "tiered", it moves from eager to level 2 once it has run enough.
+/// That compile happens on a background thread, and runs never wait for it. If it fails, the module
+/// stays eager. At any other level, this class only holds the executable.
 ///
 /// It may be used from many threads and on both sides of a fork. Processes that share collectives
-/// must run one schedule, so they ask for a fixed level.
+/// must all run the same schedule, so they must use a fixed level.
 class Tiered {
  public:
   /// `compiled` is what `client` answered to `options`.
   Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options);
   explicit Tiered(Executable fixed);
   Tiered(Tiered&&) noexcept = default;
-  /// Calls off a compile that is under way, and does not wait.
+  /// Cancels any background compile, without waiting for it.
   ~Tiered();
 
   /// Both tiers have the same parameters and results, and last as long as this does.
@@ -35,8 +36,8 @@ class Tiered {
     return results;
   }
 
-  /// Moves to level 2 now, hot or not, and throws if it cannot. Takes the deadline and the
-  /// callbacks of `options`. Does nothing at a fixed level.
+  /// Moves to level 2 at once, and throws if it cannot. It uses the deadline and the callbacks of
+  /// `options`. At a fixed level it does nothing.
   void promote(const CompileOptions& options = {}) const;
 
  private:

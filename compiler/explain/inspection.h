@@ -1,3 +1,4 @@
+// The description of a compiled module that `hloc inspect` shows.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +26,7 @@ struct Inspection {
   struct Kernel {
     std::string kind;  ///< "generated", "interpreted", or the name of a library kernel
     std::string work;
-    int64_t steps;  ///< That call it.
+    int64_t steps;  ///< How many steps call this kernel.
   };
 
   std::vector<std::string> parameters, results;

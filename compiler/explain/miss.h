@@ -9,11 +9,11 @@
 
 namespace hlod::why {
 
-/// What the cache keeps of one user's request, beside the executable that all users share.
+/// What the cache keeps of one user's module, so that a later miss can be compared with it.
 struct Fingerprint {
   std::string name;    ///< The module's, without a framework's serial number.
   std::string family;  ///< Shared by modules that differ only in shapes, values and attributes.
-  std::string note;    ///< Opaque bytes.
+  std::string note;    ///< A serialized Note.
 };
 
 /// Call it before `compilation` is finished.

@@ -60,7 +60,8 @@ Config settle(const CLI::App& app) {
   config.fleet.check();
 
   if (config.endpoint.empty()) {
-    // Clients take HLOD_CONFIG into the name, but do not read the file.
+    // Clients must compute the same name. They hash the file that HLOD_CONFIG names without reading
+    // it, so its settings are left out here.
     Config named = flag ? config : Config();
     apply_flags_and_environment(app, named);
     config.endpoint =

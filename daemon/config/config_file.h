@@ -1,4 +1,4 @@
-// The config file's syntax. What its values mean is in settings.h.
+// Parses the config file. settings.h defines what its values mean.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,7 @@
 
 namespace hlod::daemon {
 
-/// Sets what the JSON file names. A mistake is a usage error that names the file and the key.
+/// Applies the settings in a JSON file. A mistake is a usage error that names the file and the key.
 void apply_config_file(const std::filesystem::path& file, Config& config);
 
 }  // namespace hlod::daemon

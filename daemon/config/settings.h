@@ -1,4 +1,5 @@
-// Every setting, stated once for flags, the environment and the config file.
+// The table of settings, which defines each one once for flags, the environment and the config
+// file.
 #pragma once
 
 #include <span>
@@ -12,7 +13,7 @@ struct Setting {
   enum Form {
     number,  ///< In a file, a number or a string.
     text,
-    path,  ///< In a file, it starts at the file's folder.
+    path,  ///< In a config file, a relative path starts at that file's folder.
     list,  ///< Has commas between its items. In a file it may be an array.
   };
 
@@ -27,7 +28,8 @@ struct Setting {
 
 std::span<const Setting> settings();
 
-/// All but the endpoint and the cache's folder, which depend on other settings.
+/// Fills in every default except the endpoint and the cache's folder, which depend on other
+/// settings.
 Config default_config(bool on_demand);
 
 }  // namespace hlod::daemon

@@ -17,7 +17,7 @@ constexpr std::chrono::seconds kVersionTimeLimit{30};
 constexpr std::chrono::seconds kLongestTrust{60};
 constexpr int kTrustPerCost = 20;
 
-/// Changes whenever a file that `command` names does.
+/// Returns a string that changes whenever a file that `command` names changes.
 std::string describe_files(std::vector<std::string> command) {
   if (!command.empty()) command[0] = find_on_path(command[0]);
   std::string description;
@@ -81,7 +81,8 @@ std::string Targets::version(const ExternalTarget& target) {
       answer.good_until =
           end + std::min<Clock::duration>(kTrustPerCost * (end - start), kLongestTrust);
     } catch (const Error&) {
-      // Only for the callers that are waiting already, so that they do not each wait in turn.
+      // The failure is shared only with the callers that are already waiting, so that they do not
+      // each run the command in turn.
       answer.failure = std::current_exception();
       answer.good_until = Clock::now();
     }

@@ -1,3 +1,4 @@
+// External targets, which another vendor's compiler serves. See docs/neuron.md.
 #pragma once
 
 #include <chrono>
@@ -13,8 +14,7 @@
 
 namespace hlod::daemon {
 
-/// The external targets, and which version of each one's compiler is installed.
-/// Safe to call from any thread.
+/// Knows the external targets, and which version of each one's compiler is installed. Thread-safe.
 class Targets {
  public:
   explicit Targets(std::vector<ExternalTarget> targets);
@@ -23,9 +23,9 @@ class Targets {
   const ExternalTarget* find(std::string_view name) const;
   std::vector<std::string> names() const;
 
-  /// What the target's version command prints. It is asked again once a file that the target's
-  /// commands name has changed, and otherwise often enough to take a twentieth of the time, or
-  /// once a minute. So a call may wait, for up to 30 s. Throws if the command fails.
+  /// Returns what the target's version command prints, and throws if it fails. The answer is reused
+  /// for 20 times as long as the command took, up to a minute, or until a file that the target's
+  /// commands name changes. A call may block for up to 30 s.
   std::string version(const ExternalTarget& target);
 
  private:
@@ -41,8 +41,8 @@ class Targets {
   std::map<std::string, Answer> answers_;
 };
 
-/// The whole environment of a target's commands when they run in `folder`: a fixed one, with the
-/// target's own variables in place of any of the same names.
+/// Returns the complete environment for a target's commands when they run in `folder`. That is a
+/// fixed set of variables, which the target's own variables override.
 std::vector<std::string> environment_of(const ExternalTarget& target, const std::string& folder);
 
 struct SplitFlags {
@@ -50,7 +50,8 @@ struct SplitFlags {
   std::vector<std::string> ignored;
 };
 
-/// Keeps their order, which may matter to a compiler. A malformed flag is Fault::usage.
+/// Splits flags into those that the target allows and the rest. It keeps their order, which may
+/// matter to a compiler. A malformed flag is Fault::usage.
 SplitFlags split_flags(const ExternalTarget& target, std::span<const std::string> flags);
 
 }  // namespace hlod::daemon

@@ -66,7 +66,7 @@ void FleetConfig::check() const {
     fail(Fault::usage, "a member of a pool does not forward: set \"listen\" or \"pool\", not both");
   }
   if (!listen && !forward_to) return;
-  // gRPC would take any file, and fail every handshake.
+  // These are checked here, because gRPC would accept bad files and then fail every handshake.
   const auto own = read_certificate("tls_certificate", certificate);
   const Owned<EVP_PKEY> secret(
       read_pem("tls_key", key, "key without a password", PEM_read_bio_PrivateKey), EVP_PKEY_free);

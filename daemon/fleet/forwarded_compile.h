@@ -1,3 +1,4 @@
+// A host's side of a fleet: sending one miss to a member.
 #pragma once
 
 #include <atomic>
@@ -12,20 +13,21 @@
 
 namespace hlod::daemon {
 
-/// One miss on its way through the pool. If a member is lost, the balancer hands the next try to
-/// another. Like a job it has no thread, and its end withdraws the request.
+/// One compile that has been forwarded to the fleet. If a member fails, the request is sent again,
+/// and the balancer picks another. Like a Job, it has no thread of its own. Destroying it cancels
+/// the request.
 class ForwardedCompile {
  public:
-  /// The pool is asked for the key and the target in `identity`, and so compiles for this machine.
-  /// All arguments must outlive the errand.
+  /// The request carries the key and the resolved target from `identity`, so that the member
+  /// compiles for this machine. All arguments must outlive this object.
   ForwardedCompile(FleetLink& link, const JobSpec& spec, const worker::Identity& identity);
   ~ForwardedCompile();
 
-  /// Gives nothing if the module has to be compiled here after all. After CallerGaveUp, another
-  /// caller may carry on.
+  /// Returns nothing if the module must be compiled locally after all. If this throws CallerGaveUp,
+  /// another caller may call it again to carry on.
   std::optional<Answer> await(const Caller& caller);
 
-  /// Of the compile, as the member last told it. Safe on any thread.
+  /// The fraction of the compile that the member last reported as done. Thread-safe.
   double fraction() const { return fraction_; }
 
  private:

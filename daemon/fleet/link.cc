@@ -14,7 +14,8 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kTimeToConnect{3'000};
 constexpr milliseconds kFirstProbePause{250};
-/// Between probes. It also keeps a balancer from closing the connection as idle.
+/// The longest time between probes. They also keep the balancer from closing the connection as
+/// idle.
 constexpr milliseconds kLongestPause{16'000};
 
 auto client_credentials(const FleetConfig& config) {
@@ -67,7 +68,7 @@ std::shared_ptr<grpc::Channel> FleetLink::open_channel() const {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kTimeToConnect.count());
-  // Of the addresses that the name has, each of which is a balancer.
+  // The name may resolve to several balancers.
   arguments.SetLoadBalancingPolicyName("round_robin");
   return grpc::CreateCustomChannel("dns:///" + config_.forward_to->text(),
                                    client_credentials(config_), arguments);
@@ -76,7 +77,7 @@ std::shared_ptr<grpc::Channel> FleetLink::open_channel() const {
 void FleetLink::probe_until_closed() {
   std::unique_lock lock(mutex_);
   for (milliseconds pause = kFirstProbePause; !is_closing_;) {
-    // A channel that has failed backs off on a schedule of its own, so it is replaced.
+    // A failed channel would wait out gRPC's own backoff, so it is replaced.
     if (!problem_.empty()) channel_ = open_channel();
     grpc::ClientContext context;
     probing_ = &context;

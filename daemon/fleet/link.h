@@ -1,3 +1,4 @@
+// A host's connection to the fleet.
 #pragma once
 
 #include <condition_variable>
@@ -14,23 +15,24 @@ class ClientContext;
 
 namespace hlod::daemon {
 
-/// A daemon's connection to its pool, and whether that is of use now. Safe on any thread.
+/// Holds the gRPC channel to the fleet's balancer, and knows whether the fleet is usable.
+/// Thread-safe.
 ///
-/// A background probe alone decides that, so no request waits to learn whether a pool is back.
+/// Only a background probe decides that, so no request waits to learn whether the fleet is back.
 class FleetLink {
  public:
-  /// Returns at once. `compiler` is the identity that the pool's compiler must have too.
+  /// Returns at once. `compiler` is this daemon's compiler identity, which the members must share.
   FleetLink(const FleetConfig& config, std::string compiler);
   ~FleetLink();
 
   const FleetConfig& config() const { return config_; }
 
-  /// Null while the pool has a problem.
+  /// Returns null while the fleet has a problem.
   std::shared_ptr<grpc::Channel> channel();
-  /// Empty while all is well. In the first half second, it waits for the first probe.
+  /// Returns "" while the fleet works. During the first half second, it waits for the first probe.
   std::string problem();
 
-  /// Brings the next probe forward.
+  /// Call this after a failed request, to probe without waiting for the usual interval.
   void probe_soon();
 
  private:

@@ -15,9 +15,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Context = grpc::ServerContext;
 
-/// Each has a thread. Past this, callers are told RESOURCE_EXHAUSTED.
+/// Each call has a thread. Beyond this number, callers get RESOURCE_EXHAUSTED.
 constexpr int kMostCalls = 4096;
-/// Progress is also how a caller tells a long compile from a dead member.
+/// Progress events also tell a host that the member is alive during a long compile.
 constexpr std::chrono::milliseconds kProgressInterval{500};
 
 auto server_credentials(const FleetConfig& config) {
@@ -92,10 +92,11 @@ Listener::Listener(const FleetConfig& config, Service& service)
       .RegisterService(&parts_->methods)
       .SetMaxReceiveMessageSize(protocol::kLargestRequest)
       .SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCalls))
-      // Two daemons on one port would each get half of its keys.
+      // With SO_REUSEPORT, a second daemon could share the port, and take half of this one's
+      // requests.
       .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
       .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000)
-      // Pings find a peer that has vanished, and so free its worker.
+      // Pings detect a host that has vanished, so that its compile can be stopped.
       .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   parts_->server = builder.BuildAndStart();
   if (!parts_->server) {

@@ -1,3 +1,4 @@
+// A member's side of a fleet: serving compiles to other machines.
 #pragma once
 
 #include <chrono>
@@ -7,11 +8,10 @@
 
 namespace hlod::daemon {
 
-/// Makes this daemon a member of a pool: it serves gRPC on TCP, to peers whose certificate the
-/// fleet's authority signed.
+/// Serves gRPC on TCP, to peers whose certificate the fleet's authority has signed.
 ///
-/// Behind a balancer all callers look alike. So they may only compile what they send, and hear
-/// nothing of any other module.
+/// Behind a balancer, all hosts look the same. So a host may only compile the modules that it
+/// sends, and is told nothing about any other module.
 class Listener {
  public:
   Listener(const FleetConfig& config, Service& service);
@@ -19,7 +19,7 @@ class Listener {
 
   bool is_open() const { return is_open_; }
 
-  /// Closes the port, and waits for the calls under way, ending them after `grace`.
+  /// Closes the port, and waits for the calls in progress. After `grace`, it cancels them.
   void drain(std::chrono::duration<double> grace);
 
  private:

@@ -1,3 +1,4 @@
+// The TCP port for health checks and metrics.
 #pragma once
 
 #include "daemon/fleet/listener.h"
@@ -7,8 +8,8 @@ struct MHD_Daemon;
 
 namespace hlod::daemon {
 
-/// Serves /healthz and /metrics, and nothing else, as plain HTTP on TCP. A kubelet has no
-/// certificate to show, and neither it nor Prometheus reaches an abstract socket.
+/// Serves only /healthz and /metrics, as plain HTTP on TCP. It exists because a kubelet has no
+/// client certificate, and neither a kubelet nor Prometheus can reach an abstract socket.
 class Monitor {
  public:
   /// `listener` may be null.

@@ -1,4 +1,4 @@
-// What both ends of a connection to a pool set up alike.
+// The TLS setup that hosts and members of a fleet share.
 #pragma once
 
 #include <grpcpp/security/tls_credentials_options.h>
@@ -12,11 +12,11 @@ namespace hlod::daemon::tls {
 
 using namespace grpc::experimental;
 
-/// New connections take up renewed files within this time.
+/// The certificate files are read this often, so new connections use renewed ones.
 inline constexpr unsigned kSecondsBetweenReads = 2;
 
 inline std::shared_ptr<CertificateProviderInterface> watch_files(const FleetConfig& config) {
-  // gRPC has a line for each failed handshake. Anybody can connect, and must not fill the log.
+  // gRPC logs each failed handshake. Anybody can connect, so after 100 lines the rest are demoted.
   gpr_set_log_function([](gpr_log_func_args* line) {
     static std::atomic<uint64_t> count;
     log(++count <= 100 ? Severity::warning : Severity::debug, "gRPC: {}", line->message);

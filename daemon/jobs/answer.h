@@ -1,3 +1,4 @@
+// The result of a compile request, before a transport encodes it.
 #pragma once
 
 #include "cache/artifact.h"
@@ -10,15 +11,16 @@ struct Answer {
 
   Source source = miss;
   cache::SharedArtifact artifact;  ///< Null if it is absent.
-  v1::CompileResponse details;     ///< The fields that are for this caller, and not the artifact's.
+  v1::CompileResponse details;     ///< Fields for this caller alone, which are not cached.
 };
 
 std::string_view name(Answer::Source source);
 
-/// From a worker's last word. Its executable and summary move into the artifact.
+/// Builds an answer from a worker's or a fleet member's response. The executable and its summary
+/// move into the artifact.
 Answer answer_from(v1::CompileResponse response, std::string executable);
 
-/// All of the response but the executable, which each transport sends in its own way.
+/// Returns the response without the executable, which each transport sends in its own way.
 v1::CompileResponse describe(const Answer& answer);
 
 }  // namespace hlod::daemon

@@ -1,3 +1,4 @@
+// Deadlines and cancellation for a request that is waiting in the daemon.
 #pragma once
 
 #include <chrono>
@@ -9,12 +10,13 @@
 
 namespace hlod::daemon {
 
-/// One caller waits no longer. This says nothing of the job, which others may still want.
+/// Thrown when one caller stops waiting. The job itself has not failed, and others may still want
+/// it.
 struct CallerGaveUp : Error {
   explicit CallerGaveUp(const std::string& reason) : Error(Fault::cancelled, reason) {}
 };
 
-/// Whoever waits for an answer. Every wait on its behalf looks at it now and then.
+/// A request that is waiting for an answer. Every wait on its behalf calls `check` periodically.
 class Caller {
  public:
   static constexpr std::chrono::milliseconds kCheckInterval{20};
@@ -26,7 +28,7 @@ class Caller {
   explicit Caller(double deadline_seconds, Tick tick = {})
       : deadline_(deadline_seconds), tick_(std::move(tick)) {}
 
-  /// Throws CallerGaveUp if the caller waits no longer.
+  /// Throws CallerGaveUp if the deadline has passed, or if the tick throws it.
   void check() const {
     if (deadline_.count() > 0 && std::chrono::steady_clock::now() - start_ >= deadline_) {
       throw CallerGaveUp(fmt::format("the deadline of {:g} s passed", deadline_.count()));

@@ -1,4 +1,5 @@
-// Answers what a worker asks of the cache while it compiles. Each string is a worker::Kernels.
+// Serves a worker's requests to find and store kernels in the cache. Each string is a serialized
+// worker::Kernels.
 #pragma once
 
 #include <string>

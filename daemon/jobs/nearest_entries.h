@@ -1,3 +1,4 @@
+// Finds the earlier entry to compare a miss with. See docs/why.md.
 #pragma once
 
 #include <chrono>
@@ -10,20 +11,21 @@
 
 namespace hlod::daemon {
 
-/// Finds the earlier entry that a miss is explained by. Safe on any thread.
+/// Searches a user's shortcuts for the module that is most like one that missed. Thread-safe.
 ///
-/// A program that recompiles does so in a loop, so its last version is among the last few of its
-/// family. Reading those from the cache takes longer than compiling a small module, so they are
-/// kept for a few seconds.
+/// A family is the set of modules with the same ops and wiring. A program that keeps recompiling
+/// does so in a loop, so its previous version is among the latest few of its family. Reading those
+/// from the cache takes longer than compiling a small module, so they are kept in memory for a few
+/// seconds.
 class NearestEntries {
  public:
   explicit NearestEntries(cache::Cache& cache) : cache_(cache) {}
 
-  /// What a worker needs to explain a miss: bytes about the owner's nearest earlier entry. They are
-  /// empty if there is none, or if the module compiles too quickly to be worth the search.
+  /// Returns the user's nearest earlier entry, as a serialized why::Subject. Returns "" if there is
+  /// none, or if the module compiles too quickly to be worth the search.
   std::string find(const cache::Shortcut& missed);
 
-  /// Hears of a shortcut that the cache has been given.
+  /// Call this for each shortcut that is put into the cache.
   void add(const cache::Shortcut& shortcut);
 
  private:

@@ -1,3 +1,4 @@
+// Avoids hashing a module again when the same bytes are sent repeatedly.
 #pragma once
 
 #include <deque>
@@ -10,15 +11,15 @@
 
 namespace hlod::daemon {
 
-/// The last modules, each with its digest. Every rank of a job sends the same bytes, and comparing
-/// them is many times quicker than SHA-256. Safe on any thread.
+/// Remembers the latest modules with their digests. Every rank of a distributed job sends the same
+/// bytes, and comparing them is many times faster than SHA-256. Thread-safe.
 class RecentDigests {
  public:
   using Digest = std::function<std::string(std::string_view module)>;
 
   explicit RecentDigests(size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  /// What `digest` gives for `module`. What it gives for no bytes must tell it from all others.
+  /// Returns `digest(module)`. Two functions count as the same if they agree on an empty module.
   std::string of(std::string_view module, const Digest& digest);
 
  private:

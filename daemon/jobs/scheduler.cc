@@ -19,7 +19,7 @@ Scheduler::Slot::Slot(Scheduler& scheduler, const Peer& client, Size size, const
   scheduler.enter(*this);
   try {
     caller.wait(decided_, lock, [&] {
-      // No event says that the running jobs have become long.
+      // Nothing signals that the running jobs have become long, so each waiter checks.
       if (state_ == State::waiting && size_ != Size::large) scheduler.hand_out_slots();
       return state_ != State::waiting;
     });
@@ -71,7 +71,8 @@ void Scheduler::hand_out_slots() {
   while (!waiting_.empty() && std::ssize(running_) - extras_ < slots_) {
     grant(*next_in_line(0), Slot::State::held);
   }
-  // While any job is young, a turn is likely to come free sooner than another worker starts.
+  // While any running job is recent, its slot is likely to come free before another worker could
+  // start.
   if (waiting_.empty() || extras_ == static_cast<int>(Size::small) ||
       Clock::now() - running_.back()->granted_ < long_job_) {
     return;
@@ -105,7 +106,8 @@ void Scheduler::grant(Slot& slot, Slot::State state) {
   slot.decided_.notify_one();
 }
 
-/// So a client that fills the queue holds up nobody but itself.
+/// Refuses the newest job of the client with the most waiting, so that a client that fills the
+/// queue harms only itself.
 void Scheduler::refuse_from_longest_line() {
   Slot& last = *std::ranges::max(waiting_ | std::views::reverse, {}, [&](const Slot* slot) {
     return std::pair(user_of(*slot).waiting, process_of(*slot).waiting);

@@ -1,3 +1,4 @@
+// The queue of jobs that are waiting for a worker. See docs/jobs.md.
 #pragma once
 
 #include <list>
@@ -8,22 +9,22 @@
 
 namespace hlod::daemon {
 
-/// Decides which job gets a worker next. This is the daemon's only queue. Safe on any thread.
+/// Decides which job gets a worker next. This is the daemon's only queue. Thread-safe.
 ///
-/// Turns go round the users, and within a user round its processes. While long jobs hold them all,
-/// a quick job gets an extra one.
+/// A job needs a slot to run. Slots go round-robin among users, and within a user among its
+/// processes. If long jobs hold all the slots, a quick job gets an extra one.
 class Scheduler {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// The value is how many extra turns there may be when such a job takes one. Large eager jobs
-  /// cannot take them all, since they may last too.
+  /// A job gets an extra slot only while fewer than this many are in use. Large eager jobs may run
+  /// long too, so they cannot take them all.
   enum class Size { large = 0, large_but_eager = 2, small = 4 };
 
-  /// The right to a worker, until it is destroyed.
+  /// The right to use one worker, which lasts until this is destroyed.
   class Slot {
    public:
-    /// Waits for it. Throws protocol::Busy if the queue has no room.
+    /// Waits for the slot. Throws protocol::Busy if the queue is full.
     Slot(Scheduler& scheduler, const Peer& client, Size size, const Caller& caller);
     Slot(const Slot&) = delete;
     ~Slot();
@@ -40,18 +41,18 @@ class Scheduler {
     std::condition_variable decided_;
   };
 
-  /// A job counts as long once it has had its turn for `long_job`.
+  /// A job counts as long once it has held its slot for `long_job`.
   Scheduler(int slots, int queue_limit, Clock::duration long_job = std::chrono::milliseconds(50))
       : slots_(slots), queue_limit_(queue_limit), long_job_(long_job) {}
 
   int queued();
 
  private:
-  /// What a user or a process has of the workers.
+  /// The jobs of one user or one process.
   struct Share {
     int waiting = 0;
     int running = 0;
-    uint64_t place = 0;  ///< In the round. The lowest goes first.
+    uint64_t place = 0;  ///< The position in the round-robin. The lowest goes first.
   };
   static constexpr pid_t kAllProcesses = -1;
 
@@ -70,7 +71,7 @@ class Scheduler {
   const Clock::duration long_job_;
 
   std::mutex mutex_;
-  std::list<Slot*> waiting_;  // Both in order of entry.
+  std::list<Slot*> waiting_;  // Both lists are oldest first.
   std::list<Slot*> running_;
   int extras_ = 0;
   std::map<std::pair<uid_t, pid_t>, Share> shares_;

@@ -1,3 +1,4 @@
+// The list of waiting requests, behind `hloc jobs` and `hloc cancel`.
 #pragma once
 
 #include <atomic>
@@ -7,11 +8,10 @@
 
 namespace hlod::daemon {
 
-/// Who waits for which job: what users see of the jobs, and how they cancel them. Safe on any
-/// thread.
+/// Records which request is waiting for which job. Thread-safe.
 class WaiterList {
  public:
-  /// One request's stay.
+  /// Keeps one request on the list while it waits.
   class Waiter {
    public:
     Waiter(WaiterList& list, std::shared_ptr<Job> job, const v1::CompileRequest& request,
@@ -34,10 +34,11 @@ class WaiterList {
     std::list<Waiter*>::iterator place_;
   };
 
-  /// With a ticket, only the job of the request that has it.
+  /// Lists the jobs that `viewer` may see. With a ticket, it lists only the job of the request that
+  /// has it.
   v1::JobsResponse jobs(const Peer& viewer, const std::string& ticket);
 
-  /// Sends away all who wait for a job. Another user's job, which may follow this one, goes on.
+  /// Ends every request that is waiting for the job. Another user's job for the same key continues.
   /// Returns false if `viewer` has no such job.
   bool cancel(const Peer& viewer, uint64_t id);
 

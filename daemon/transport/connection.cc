@@ -14,7 +14,8 @@ constexpr int kMostUnauthorized = 32;
 constexpr std::chrono::seconds kUnauthorizedTimeout{5};
 constexpr std::chrono::seconds kIdleTimeoutUnderLoad{1};
 
-/// A connection takes two descriptors, and a third of them are left to the workers and the cache.
+/// A connection may take two descriptors. That leaves a third of the limit for the workers and the
+/// cache.
 int most_connections() {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
@@ -46,7 +47,7 @@ ClientConnection::ClientConnection(ConnectionManager& manager, int socket) : man
   peer_ = {.uid = peer.uid, .pid = peer.pid};
   is_unauthorized_ = !manager_.serves(socket, peer.uid, peer.gid);
   if (is_unauthorized_) {
-    // Anybody can connect, and must not be able to fill the log.
+    // Anybody can connect, so after 100 warnings the rest are demoted.
     log(++manager_.counters_.refused_peers <= 100 ? Severity::warning : Severity::debug,
         "refused process {} of uid {}", peer.pid, peer.uid);
     should_drop_at_once_ = ++manager_.unauthorized_count_ > kMostUnauthorized;
@@ -75,7 +76,8 @@ ClientConnection::Clock::duration ClientConnection::idle_time() const {
 bool ClientConnection::should_close() const {
   if (manager_.serving_state == ServingState::closed) return true;
   if (requests_ > 0) return false;
-  // A client that has just connected gets a moment to speak, even from a daemon that is stopping.
+  // A client that has just connected gets a moment to send its request, even while the daemon is
+  // stopping.
   if (manager_.serving_state == ServingState::draining)
     return idle_time() >= std::chrono::milliseconds(kTickMilliseconds);
   if (is_unauthorized_) return idle_time() > kUnauthorizedTimeout;

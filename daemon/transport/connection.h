@@ -1,4 +1,4 @@
-// Who may connect, and for how long: the rules that HTTP and gRPC share.
+// Decides who may connect, and when to close a connection. Every transport uses these rules.
 #pragma once
 
 #include <atomic>
@@ -19,12 +19,14 @@ enum class ServingState {
   closed,
 };
 
-/// How often a quiet connection asks whether its visit is over.
+/// How often an idle connection checks whether it should close.
 inline constexpr int kTickMilliseconds = 100;
-/// Every connection is closed after so long a silence, unless it is waiting for an answer.
+/// A connection is closed after it has been idle this long. Waiting for an answer does not count as
+/// idle.
 inline constexpr std::chrono::seconds kIdleTimeout{60};
 
-/// What all connections have in common. Each costs a thread, so none may linger at others' expense.
+/// The state and limits that all connections share. Each connection has a thread, so idle ones are
+/// closed early when many are open.
 class ConnectionManager {
  public:
   ConnectionManager(const Config& config, Counters& counters);
@@ -34,8 +36,7 @@ class ConnectionManager {
   int count() const { return count_; }
 
   std::atomic<ServingState> serving_state = ServingState::open;
-  std::atomic<bool> is_saturated =
-      false;  ///< For want of a thread or a descriptor, nobody gets in.
+  std::atomic<bool> is_saturated = false;  ///< There is no thread or descriptor to accept with.
 
  private:
   friend class ClientConnection;
@@ -48,10 +49,10 @@ class ConnectionManager {
   std::atomic<int> count_ = 0;
   std::atomic<int> unauthorized_count_ = 0;
   std::mutex mutex_;
-  std::unordered_map<uid_t, int> requests_;  // Those under way.
+  std::unordered_map<uid_t, int> requests_;  // The number in progress, for each user.
 };
 
-/// One connection. Safe on any thread.
+/// One client's connection. Thread-safe.
 class ClientConnection {
  public:
   using Clock = std::chrono::steady_clock;
@@ -63,21 +64,22 @@ class ClientConnection {
   const ConnectionManager& manager() const { return manager_; }
   const Peer& peer() const { return peer_; }
 
-  /// A stranger is a peer who is not served, and stays only to be told so.
+  /// An unauthorized client stays connected only long enough to be told that it is refused.
   bool is_unauthorized() const { return is_unauthorized_; }
   protocol::Forbidden refusal() const;
-  /// So many strangers are being told that this one is not.
+  /// Whether so many unauthorized clients are connected that this one gets no explanation.
   bool should_drop_at_once() const { return should_drop_at_once_; }
 
-  /// Whether to hang up now.
+  /// Whether the daemon should close this connection now.
   bool should_close() const;
   Clock::duration idle_time() const;
 
-  /// Lives while a request is under way.
+  /// Marks a request as in progress for as long as it exists.
   class Request {
    public:
-    /// Throws the refusal for a stranger, protocol::Busy for a user with too many requests, and
-    /// protocol::Unavailable once the daemon is stopping, unless it is the connection's first.
+    /// Throws protocol::Forbidden for an unauthorized client, and protocol::Busy for a user with
+    /// too many requests. If the daemon is stopping, it throws protocol::Unavailable, except for a
+    /// connection's first request.
     explicit Request(ClientConnection& client);
     Request(const Request&) = delete;
     ~Request();

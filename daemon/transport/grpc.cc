@@ -132,7 +132,7 @@ class Health final : public grpc::health::v1::Health::Service {
   ClientConnection& client_;
 };
 
-/// Answers every call without reading its request, which could be large.
+/// Refuses every call of an unauthorized client without reading the request, which could be large.
 class Refusal final : public grpc::CallbackGenericService {
  public:
   explicit Refusal(ClientConnection& client) : client_(client) {}
@@ -150,7 +150,8 @@ class Refusal final : public grpc::CallbackGenericService {
   ClientConnection& client_;
 };
 
-/// For good: it would otherwise start and stop its threads with every connection.
+/// Initializes gRPC once and for all. Otherwise it would start and stop its threads for every
+/// connection.
 void start_library() {
   static std::once_flag started;
   std::call_once(started, [] {
@@ -177,7 +178,8 @@ void serve_grpc(const Descriptor& connection, ClientConnection& client, Service&
                              static_cast<int>(std::chrono::milliseconds(kIdleTimeout).count()));
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
 
-  // gRPC gets a copy of the socket, and this one shows when either end has hung up.
+  // gRPC takes ownership of a copy of the socket. The original is polled to see when either end
+  // hangs up.
   Descriptor copy(::fcntl(connection.get(), F_DUPFD_CLOEXEC, 0));
   if (!server || !copy) fail(Fault::environment, "gRPC did not start: {}", describe_errno());
   grpc::AddInsecureChannelFromFd(server.get(), copy.release());

@@ -1,3 +1,4 @@
+// Serves gRPC on the daemon's own socket.
 #pragma once
 
 #include "daemon/service.h"
@@ -6,10 +7,10 @@
 
 namespace hlod::daemon {
 
-/// Speaks gRPC on a socket that does not block, and returns when the connection has ended.
+/// Serves one non-blocking socket, and returns when the connection has ended.
 ///
-/// gRPC does not tell a call who its peer is. So each connection has a server of its own, which
-/// knows. A daemon with no gRPC clients never starts the library.
+/// gRPC does not tell a call which user is at the other end. So each connection gets a server of
+/// its own, which knows. A daemon with no gRPC clients never initializes the library.
 void serve_grpc(const Descriptor& connection, ClientConnection& client, Service& service);
 
 }  // namespace hlod::daemon

@@ -31,8 +31,8 @@ auto query_of(MHD_Connection* connection) {
   return query;
 }
 
-/// A small answer is joined, to leave with its headers in one write and wake its reader once. A
-/// large one is sent from where it lies. The response frees `answer`.
+/// A small answer is copied into one buffer, so that it leaves with its headers in one write. A
+/// large executable is sent without a copy. The response takes ownership of `answer`.
 MHD_Response* response_of(HttpResponse* answer) {
   const auto free = [](void* sent) { delete static_cast<HttpResponse*>(sent); };
   std::string& body = answer->body;
@@ -77,7 +77,8 @@ class HttpServer::Engine {
   Engine(const Engine&) = delete;
   ~Engine() { MHD_stop_daemon(daemon_); }
 
-  /// Returns false if it left the connection open.
+  /// Returns false if the connection is still open. The caller then closes it by destroying this
+  /// engine.
   bool serve(Descriptor connection, ClientConnection& client) {
     client_ = &client;
     const sockaddr_un unnamed{.sun_family = AF_UNIX};
@@ -91,7 +92,7 @@ class HttpServer::Engine {
   }
 
  private:
-  /// Lives from a request's headers until its answer has been sent.
+  /// The state of one request, from its headers until its answer has been sent.
   struct Exchange {
     HttpRequest request;
     std::optional<ClientConnection::Request> under_way;
@@ -136,13 +137,15 @@ class HttpServer::Engine {
       request.body.reserve(announced);
     } catch (const std::exception& error) {
       refusal = failure_response(request, error);
-      // Most clients read nothing until they have sent all, unless they ask for leave to send.
+      // Most clients read no answer until they have sent the whole body, unless they sent Expect:
+      // 100-continue.
       if (!header(connection, MHD_HTTP_HEADER_EXPECT).empty()) return finish(connection);
     }
     return MHD_YES;
   }
 
-  /// A chunked body shows its size only as it comes, and cannot be answered before its end.
+  /// The size of a chunked body is known only as it arrives, and libmicrohttpd cannot answer before
+  /// its end.
   void receive(std::string_view piece) {
     auto& [request, under_way, refusal] = *exchange_;
     if (refusal) return;

@@ -1,3 +1,4 @@
+// Serves HTTP/1.1 on the daemon's own socket, through libmicrohttpd.
 #pragma once
 
 #include <memory>
@@ -8,7 +9,7 @@
 
 namespace hlod::daemon {
 
-/// Speaks HTTP/1.1 on one connection at a time, on the calling thread.
+/// Serves one connection at a time, on the calling thread.
 class HttpServer {
  public:
   explicit HttpServer(Service& service);

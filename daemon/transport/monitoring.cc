@@ -40,7 +40,7 @@ struct Page {
 }  // namespace
 
 bool is_healthy(Service& service, const ConnectionManager& connections) {
-  // Only for their locks.
+  // These are called only so that they take their locks.
   service.jobs({}, Peer());
   service.status({}, Peer());
   return service.can_compile() && connections.serving_state == ServingState::open;

@@ -1,4 +1,4 @@
-// What the daemon tells probes and Prometheus.
+// The answers to health checks and to Prometheus.
 #pragma once
 
 #include <string>
@@ -8,11 +8,12 @@
 
 namespace hlod::daemon {
 
-/// Whether the daemon can start workers, and is not stopping. It takes the locks that a compile
-/// takes, so in a daemon that is stuck it does not return.
+/// Whether the daemon can start workers, and is not stopping. This takes the same locks as a
+/// compile, so it hangs if the daemon is deadlocked.
 bool is_healthy(Service& service, const ConnectionManager& connections);
 
-/// In Prometheus' text format. They are totals, and so tell one user nothing of another's modules.
+/// Returns the metrics in Prometheus's text format. They are only totals, so they tell one user
+/// nothing about another's modules.
 std::string metrics_text(Service& service, const ConnectionManager& connections);
 
 }  // namespace hlod::daemon

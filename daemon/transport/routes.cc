@@ -16,7 +16,7 @@ namespace {
 
 namespace pb = google::protobuf;
 
-/// All else is taken for JSON, which is what people type after `curl -d`.
+/// Any other content type is taken as JSON, because `curl -d` labels JSON as a form.
 bool is_protobuf(const HttpRequest& request) {
   const char* type = request.content_type.c_str();
   return ::strcasestr(type, "protobuf") || ::strcasestr(type, "octet-stream");

@@ -23,11 +23,12 @@ struct HttpResponse {
   unsigned status = 200;
   const char* content_type = "text/plain; charset=utf-8";
   std::string body;
-  cache::SharedArtifact tail;  ///< If there is one, its executable follows `body`.
+  cache::SharedArtifact tail;  ///< If set, this artifact's executable is sent after `body`.
   std::vector<std::pair<const char*, std::string>> headers;
 };
 
-/// Turns every failure into a response. Frees the request's body once that is parsed.
+/// Dispatches a request, and turns every failure into a response. It frees the request's body after
+/// parsing it.
 HttpResponse route(Service& service, HttpRequest& request);
 
 HttpResponse failure_response(const HttpRequest& request, const std::exception& error,

@@ -17,7 +17,8 @@ constexpr int kMostSpareThreads = 4;
 constexpr std::chrono::milliseconds kPause{10};
 constexpr std::chrono::seconds kTimeToSendErrors{1};
 
-/// Wakes a thread in accept. Shutting the socket down would too, but also for systemd.
+/// The signal that wakes a thread from accept(). Shutting the socket down would do so too, but
+/// would break systemd's copy of it.
 constexpr int kWakeUp = SIGURG;
 
 enum class Protocol { none, frames, http, grpc };
@@ -33,7 +34,7 @@ Protocol protocol_of(int connection, const ClientConnection& client) {
     if (seen == 2) return Protocol::http;
     if (seen == 0 || (seen < 0 && errno != EAGAIN)) break;
     if (client.should_close() || client.idle_time() > kIdleTimeout) break;
-    // A lone byte keeps the socket readable, so then only a hang-up can be waited for.
+    // A single byte keeps the socket readable, so in that case the poll waits only for a hang-up.
     pollfd event{.fd = connection, .events = static_cast<short>(seen < 0 ? POLLIN : POLLRDHUP)};
     if (::poll(&event, 1, kTickMilliseconds) > 0 && seen == 1) break;
   }
@@ -81,7 +82,8 @@ void Server::drain(std::chrono::duration<double> grace) {
   const auto all_ended = [&] { return threads_ == 0; };
   std::unique_lock lock(mutex_);
   connections_.serving_state = ServingState::draining;
-  // A signal is lost on a thread that is just about to block, so it is sent until all have left.
+  // A thread that is just about to block misses the signal, so it is repeated until all have
+  // stopped.
   do {
     for (const pthread_t thread : accepting_) ::pthread_kill(thread, kWakeUp);
   } while (!changed_.wait_for(lock, kPause, [&] { return accepting_.empty(); }));
@@ -121,7 +123,8 @@ void Server::accept_and_serve() {
   changed_.notify_all();
 }
 
-/// Gives nothing once the server drains. Leaves another thread accepting, if it can.
+/// Returns an empty descriptor once the server is draining. It leaves another thread accepting, if
+/// it can.
 Descriptor Server::accept() {
   Descriptor connection;
   while (!connection && connections_.serving_state == ServingState::open) {

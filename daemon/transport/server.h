@@ -1,3 +1,4 @@
+// Accepts connections on the daemon's socket, and hands each to the transport for its protocol.
 #pragma once
 
 #include <pthread.h>
@@ -14,13 +15,13 @@
 
 namespace hlod::daemon {
 
-/// An empty descriptor if another socket has the name.
+/// Returns a listening socket, or an empty descriptor if another socket has that name.
 Descriptor listen_at(const Endpoint& endpoint);
 
-/// Accepts connections, and tells gRPC from HTTP/1.1 by the first bytes.
+/// Accepts connections, and recognizes frames, gRPC and HTTP/1.1 by their first bytes.
 ///
-/// The thread that accepts an HTTP connection also answers it, so a request never changes threads.
-/// Threads are reused, and one is started only when none is left to accept.
+/// The thread that accepts a connection also serves it, so a hit in frames or HTTP never changes
+/// threads. Threads are reused, and a new one starts only when no other is left to accept.
 class Server {
  public:
   /// The socket must block.
@@ -29,11 +30,12 @@ class Server {
 
   const ConnectionManager& connections() const { return connections_; }
 
-  /// Whether the daemon is healthy, and has let clients in since the last call, or would now.
+  /// Whether the daemon is healthy, and either has accepted a connection since the last call or
+  /// could accept one now.
   bool is_serving();
 
-  /// Closes the socket, and waits for the requests under way, interrupting them after `grace`.
-  /// If systemd holds the socket too, new clients wait there for the next daemon.
+  /// Closes the socket, and waits for the requests in progress. After `grace`, it interrupts them.
+  /// If systemd also holds the socket, new clients wait there for the next daemon.
   void drain(std::chrono::duration<double> grace);
 
  private:

@@ -1,3 +1,4 @@
+// Saves the modules that crash a worker, for bug reports.
 #pragma once
 
 #include <filesystem>
@@ -6,8 +7,8 @@
 
 namespace hlod::daemon {
 
-/// Keeps a module that crashed a worker in the cache's directory, with the few before it. Returns a
-/// sentence that says where, or why not.
+/// Saves a module in the cache's directory, where the last few are kept. Returns a sentence that
+/// says where it is, or why it could not be saved.
 std::string save_crashed_module(const std::filesystem::path& cache_dir, std::string_view module);
 
 }  // namespace hlod::daemon

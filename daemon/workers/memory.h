@@ -1,4 +1,4 @@
-// What processes hold of the machine's memory, apart from the files that they map.
+// Measures the resident memory of processes, not counting the files that they map.
 #pragma once
 
 #include <sys/types.h>
@@ -7,10 +7,10 @@
 
 namespace hlod::daemon {
 
-/// Zero if it has ended.
+/// Returns 0 if the process has exited.
 int64_t memory_of_process(pid_t pid);
 
-/// The sum over a process group. It looks at every process of the machine.
+/// Returns the sum over a process group. It scans every process on the machine, so it is slow.
 int64_t memory_of_group(pid_t group);
 
 }  // namespace hlod::daemon

@@ -19,7 +19,7 @@ WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
   pid_ = spawn(
       {.program = "/proc/self/fd/3",
        .arguments = std::move(arguments),
-       // What a worker says goes to clients, so it gets no secrets.
+       // A worker's output reaches clients, so it must not inherit any secret.
        .environment = {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "HLOD_JOB_SECRET=",
                        "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN="},
        .descriptors = {theirs.get(), STDERR_FILENO, STDERR_FILENO, program.get(), page.get()}});
@@ -36,7 +36,7 @@ bool WorkerProcess::has_ended() const {
 }
 
 void WorkerProcess::reap() {
-  // The pid is given up only under the lock, so `kill` cannot hit its next owner.
+  // The process is reaped only under the lock, so that `kill` can never signal a reused pid.
   siginfo_t seen{};
   while (::waitid(P_PID, pid_, &seen, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
   }

@@ -1,3 +1,4 @@
+// Starts, signals and reaps one worker process.
 #pragma once
 
 #include <condition_variable>
@@ -11,17 +12,18 @@ namespace hlod::daemon {
 
 enum class Role {
   compiler,  ///< Reads and compiles modules, and is confined.
-  runner,    ///< Runs external compilers.
+  runner,    ///< Starts external compilers, and so is not confined.
 };
 
-/// The daemon's handle on one hlod-worker. The worker is killed if the thread that made this ends.
+/// The daemon's handle on one hlod-worker. The kernel kills the worker if the thread that created
+/// this exits.
 class WorkerProcess {
  public:
   /// `program` is the open executable file.
   WorkerProcess(const Descriptor& program, Role role);
 
   pid_t pid() const { return pid_; }
-  /// For one thread at a time. All else here is for any.
+  /// The channel is for one thread at a time. The other members are thread-safe.
   Channel& channel() { return *channel_; }
   ProgressPage& progress_page() { return *progress_page_; }
 
@@ -30,7 +32,7 @@ class WorkerProcess {
   bool has_ended() const;
   /// Waits for the process to end. Call it once.
   void reap();
-  /// Waits for `reap`, and gives the wait status.
+  /// Waits until `reap` has finished, and returns the wait status.
   int wait_status();
 
  private:

@@ -28,7 +28,7 @@ WorkerSession::WorkerSession(Scheduler& scheduler, WorkerPool& pool, const Peer&
 
 WorkerSession::~WorkerSession() {
   if (worker_is_free_) lease_->release();
-  lease_.reset();  // Before the folder goes, so that nothing still writes to it.
+  lease_.reset();  // Kills the worker before the folder is removed, so nothing writes to it.
 }
 
 const std::string& WorkerSession::make_folder() { return folder_.emplace().path(); }

@@ -1,3 +1,4 @@
+// A job's use of a worker: its slot, its lease, and the checks on its memory.
 #pragma once
 
 #include "daemon/jobs/scheduler.h"
@@ -6,33 +7,33 @@
 
 namespace hlod::daemon {
 
-/// A worker died by itself, or was killed from outside.
+/// Thrown when a worker crashes, or is killed by another process.
 struct Crash : Error {
   Crash(const std::string& message, bool was_killed)
       : Error(Fault::environment, message), was_killed(was_killed) {}
 
-  bool was_killed;  ///< By SIGKILL, which is most likely no fault of the module's.
+  bool was_killed;  ///< It got SIGKILL, which is most likely not the module's fault.
 };
 
-/// One job's use of one worker. Unless the worker has had its last word, the end of the session
-/// kills it.
+/// One job's use of one worker. If the worker is still in the middle of the job when the session
+/// ends, it is killed.
 class WorkerSession {
  public:
-  /// Waits for a turn. A memory limit of zero is none.
+  /// Waits for a slot and a worker. A memory limit of zero means none.
   WorkerSession(Scheduler& scheduler, WorkerPool& pool, const Peer& client, Scheduler::Size size,
                 int64_t memory_limit, const Caller& caller);
   ~WorkerSession();
 
   const std::shared_ptr<WorkerProcess>& worker() const { return lease_->worker(); }
 
-  /// Makes a folder for an external compiler, which lasts as long as the session. From here on, the
-  /// memory limit covers all that the worker starts.
+  /// Creates a folder for an external compiler, which lasts as long as the session. From then on,
+  /// the memory limit also covers the worker's child processes.
   const std::string& make_folder();
 
-  // These throw Crash, or an Error at the memory limit. After CallerGaveUp, only `receive` can be
-  // resumed.
+  // These throw Crash, or an Error if the worker exceeds its memory limit. After CallerGaveUp,
+  // `receive` can be called again, but `send` cannot.
   void send(Frame::Kind kind, std::string_view head, std::string_view body, const Caller& caller);
-  /// Throws the worker's failure, too.
+  /// Also throws the failure in a Frame::failed.
   Frame receive(const Caller& caller);
 
  private:

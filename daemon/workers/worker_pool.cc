@@ -45,7 +45,7 @@ void WorkerPool::Lease::release() {
   const std::lock_guard lock(pool_.mutex_);
   --pool_.demand_;
   const auto member = std::ranges::find(pool_.members_, worker, &Member::process);
-  if (member != pool_.members_.end()) pool_.make_idle(*member);  // Else it has died.
+  if (member != pool_.members_.end()) pool_.make_idle(*member);  // Otherwise it has died.
 }
 
 WorkerPool::WorkerPool(const std::filesystem::path& program, int size, Role role)
@@ -146,7 +146,7 @@ void WorkerPool::supervise(int number) {
   }
 }
 
-/// Sees one worker through its life. Throws if it never became ready.
+/// Starts one worker, and returns when it has exited. Throws if it never became ready.
 void WorkerPool::run_worker(bool spare) {
   const auto worker = std::make_shared<WorkerProcess>(program_, role_);
   {
@@ -172,7 +172,7 @@ void WorkerPool::run_worker(bool spare) {
   if (!closing_ && !spare) log(Severity::info, "worker {} {}", worker->pid(), ending);
 }
 
-/// Returns when the worker has ended, or has been told to.
+/// Returns when the worker has exited, or has been killed for being idle too long.
 void WorkerPool::retire_when_idle(const std::shared_ptr<WorkerProcess>& worker) {
   std::unique_lock lock(mutex_);
   while (!closing_ && !worker->has_ended()) {

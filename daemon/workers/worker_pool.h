@@ -1,3 +1,4 @@
+// Keeps worker processes running, and lends them to jobs.
 #pragma once
 
 #include <filesystem>
@@ -10,11 +11,13 @@
 
 namespace hlod::daemon {
 
-/// Warm workers, each replaced when it dies. If more are wanted at once than the pool's size, it
-/// starts spare ones, which end when they have been idle a while. Safe on any thread.
+/// A pool of started workers. Each has a supervisor thread, which replaces it when it dies. If more
+/// are needed at once than the pool's size, the pool starts spare ones, which exit after being idle
+/// for a while. Thread-safe.
 class WorkerPool {
  public:
-  /// The sole use of a worker. One that is not released is taken to be mid-job, and is killed.
+  /// Exclusive use of one worker. If the lease ends without `release`, the worker is assumed to be
+  /// in the middle of a job, and is killed.
   class Lease {
    public:
     Lease(WorkerPool& pool, std::shared_ptr<WorkerProcess> worker)
@@ -31,7 +34,7 @@ class WorkerPool {
     std::shared_ptr<WorkerProcess> worker_;
   };
 
-  /// What, besides a request, decides its executable.
+  /// The facts about the workers' compiler that, with a request, determine the executable.
   struct Compiler {
     std::string identity;
     std::string host_target;
@@ -43,17 +46,18 @@ class WorkerPool {
     bool busy;
   };
 
-  /// A pool of compilers returns when the first is ready. `program` is opened once, so all workers
-  /// are of one build even if the file is replaced.
+  /// For Role::compiler, this waits until the first worker is ready. `program` is opened once, so
+  /// all workers are of the same build even if the file is replaced.
   WorkerPool(const std::filesystem::path& program, int size, Role role = Role::compiler);
   ~WorkerPool();
 
   const Compiler& compiler() const { return *compiler_; }
   std::vector<WorkerState> workers();
-  /// False while there is no worker, and starting one keeps failing.
+  /// Returns false if there is no worker, and starting one keeps failing.
   bool is_working();
 
-  /// Waits only for a worker to start. The Scheduler bounds how many ask at once.
+  /// Waits only for a worker to start, never for a job to end. The Scheduler limits how many jobs
+  /// ask at once.
   Lease acquire(const Caller& caller);
 
  private:
@@ -80,9 +84,9 @@ class WorkerPool {
   std::condition_variable supervisors_wanted_;
   std::optional<Compiler> compiler_;
   std::vector<Member> members_;
-  std::vector<std::shared_ptr<WorkerProcess>> idle_;  // The last is the warmest.
-  int failed_starts_ = 0;                             // In a row.
-  int demand_ = 0;                                    // Leases, and waits for one.
+  std::vector<std::shared_ptr<WorkerProcess>> idle_;  // The last was used most recently.
+  int failed_starts_ = 0;                             // Consecutive failures.
+  int demand_ = 0;                                    // Leases held or being waited for.
   std::string start_failure_;
   bool closing_ = false;
   std::vector<std::thread> supervisors_;

@@ -32,7 +32,8 @@ class OneShotWorker {
     if (pid_ != 0) end();
   }
 
-  /// Returns its wait status. A worker that is dying already keeps its own cause.
+  /// Kills the worker, and returns its wait status. If it was already dying, the status gives the
+  /// original cause.
   int end() {
     ::kill(pid_, SIGKILL);
     return wait_for_exit(std::exchange(pid_, 0));
@@ -51,7 +52,8 @@ Frame ask_one_shot_worker(Frame::Kind job, std::string_view head, std::string_vi
   Channel channel(std::move(ours), kTickInterval);
   OneShotWorker worker(std::move(theirs));
   try {
-    // From its greeting on, the worker dies with this process. So it gets no work before that.
+    // The worker arranges to die with this process before it sends `hello`, so it gets no work
+    // until then.
     channel.receive(tick);
     channel.send(job, head, body, tick);
     for (Ptxas ptxas;;) {

@@ -27,7 +27,7 @@ constexpr std::chrono::seconds kVersionLasts{60};
 constexpr int kPollMilliseconds = 20;
 constexpr size_t kLongestComplaint = 2000;
 
-/// It gets none of this process's variables that could change what it writes.
+/// ptxas does not inherit the environment, which could change its output.
 Command ptxas_command(const std::string& program, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), program);
   Command command{.program = program,
@@ -118,7 +118,7 @@ class Assembly::Run {
 
   int log() const { return log_.get(); }
 
-  /// Returns false at the log's end, which is when ptxas exits.
+  /// Reads more of the log. Returns false at its end, which is when ptxas exits.
   bool read_log() {
     std::array<char, 4096> buffer;
     const ssize_t got = ::read(log_.get(), buffer.data(), buffer.size());

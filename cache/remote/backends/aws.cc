@@ -41,7 +41,7 @@ std::string_view without_comment(std::string_view line) {
   return line;
 }
 
-/// AWS's dialect of INI. What is indented under "s3 =" gets names such as "s3.endpoint_url".
+/// Parses AWS's dialect of INI. A line indented under "s3 =" gets a name such as "s3.endpoint_url".
 Sections parse_sections(std::string_view text, const std::string& path) {
   Sections sections;
   Section* section = nullptr;
@@ -82,7 +82,7 @@ Sections read_sections(const char* variable, const char* usual_path) {
   return parse_sections(read_setting(variable, path), path);
 }
 
-/// The profile's settings from both files, and those of its "services" section.
+/// Merges the profile's settings from both files, and those of its "services" section.
 Section read_profile(const Settings& settings) {
   const std::string name = first_of({settings.profile, environment_variable("AWS_PROFILE"),
                                      environment_variable("AWS_DEFAULT_PROFILE"), "default"});

@@ -1,3 +1,4 @@
+// Finds the credentials, region and endpoint for S3.
 #pragma once
 
 #include <string>
@@ -6,8 +7,8 @@
 
 namespace hlod::cache::remote {
 
-/// How to reach S3, from the URL, the AWS_ variables and the files in ~/.aws, in that order.
-/// It runs no command and asks no service for credentials.
+/// How to reach S3. Each field comes from the URL, the AWS_ variables or the files in ~/.aws, in
+/// that order. Finding them runs no command and contacts no service.
 struct AwsAccess {
   std::string key_id;  ///< Empty for anonymous requests.
   std::string secret;

@@ -1,3 +1,4 @@
+// The interface to a remote cache's storage, and its three implementations.
 #pragma once
 
 #include <memory>
@@ -9,15 +10,15 @@
 
 namespace hlod::cache::remote {
 
-/// Where objects lie. It is safe on any thread and throws RemoteError. Its calls may block for
-/// ever, so only errands make them; making one touches nothing.
+/// Stores objects by name. It is thread-safe, and throws RemoteError. `get` and `put` may block
+/// forever, so call them only through a Watchdog. The constructor does no I/O.
 class Backend {
  public:
   explicit Backend(Settings settings) : settings(std::move(settings)) {}
   virtual ~Backend() = default;
 
   virtual std::optional<std::string> get(const std::string& name, Progress& progress) = 0;
-  /// Readers see all of the old object or all of the new.
+  /// Replaces the object atomically.
   virtual void put(const std::string& name, std::string_view object, Progress& progress) = 0;
 
   const Settings settings;

@@ -1,5 +1,5 @@
-// Objects in a shared folder, under subfolders named by their first two letters.
-// Other users write there too, so no link inside the folder is followed.
+// Stores objects in a shared folder, in subfolders named after their first two characters. Other
+// users can write there too, so no symbolic link inside the folder is followed.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -32,7 +32,7 @@ bool is_for_a_group(mode_t top) {
   return (top & S_ISGID) != 0 || (top & (S_IWGRP | S_IWOTH)) == S_IWGRP;
 }
 
-/// The top folder's mode, less all access for those whom the umask does not let read.
+/// Returns the top folder's mode, without any access for those whom the umask does not let read.
 mode_t subfolder_mode(mode_t top, mode_t umask) {
   mode_t mode = top & (S_ISVTX | 0777);
   if ((umask & S_IRGRP) != 0 && !is_for_a_group(top)) mode &= ~S_IRWXG;
@@ -59,7 +59,8 @@ Descriptor open_subfolder(const Descriptor& root, const std::string& name, mode_
   return folder;
 }
 
-/// Those may read it whom both the top folder and the umask allow, and the folder's own group.
+/// The file is readable by those whom both the top folder and the umask allow. If the folder is set
+/// up for a group, that group may read it too.
 Descriptor create_entry(const Descriptor& folder, const std::string& name, mode_t top) {
   Descriptor file(::openat(folder.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                            S_IRUSR | S_IWUSR | (top & (S_IRGRP | S_IROTH))));
@@ -118,7 +119,7 @@ class FolderBackend : public Backend {
     return read_up_to(file, facts.st_size, progress);
   }
 
-  /// There is no fsync: an entry that a power cut tears is rejected like any other.
+  /// This does not call fsync. If a power cut damages the entry, readers reject it by its checksum.
   void put(const std::string& name, std::string_view object, Progress& progress) override {
     if (::mkdir(settings.path.c_str(), 0775) != 0 && errno != EEXIST) cannot("make a folder");
     const Descriptor root(::open(settings.path.c_str(), kOpenFolder));

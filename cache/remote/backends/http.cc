@@ -1,4 +1,5 @@
-// Objects on a server that takes GET and PUT. They lie side by side, so it need make no folders.
+// Stores objects on a server that accepts GET and PUT. They all share one path prefix, so the
+// server need not create folders.
 #include "cache/remote/backends/backend.h"
 #include "cache/remote/backends/http_client.h"
 #include "cache/remote/text.h"

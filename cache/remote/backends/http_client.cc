@@ -34,7 +34,7 @@ struct Server {
 
   bool operator==(const Server&) const = default;
 
-  /// libcurl resolves "localhost" by itself. Any other name is in the hands of a name server.
+  /// libcurl resolves "localhost" by itself. Any other name depends on DNS, which could be spoofed.
   bool is_loopback() const {
     in_addr address{};
     if (::inet_pton(AF_INET, host.c_str(), &address) == 1) {
@@ -87,8 +87,9 @@ void set_request(CURL* curl, const HttpRequest& request) {
   if (is_unprotected(request)) curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
 
-/// Sent as a POST's body would be, a small upload takes one round trip. With CURLOPT_UPLOAD that
-/// needs an empty Expect header, which libcurl 7.88 signs though it does not send it.
+/// Sends the upload as libcurl would a POST's body, so that a small one takes one round trip.
+/// CURLOPT_UPLOAD would need an empty Expect header for that, which libcurl 7.88 signs although it
+/// does not send it.
 void set_upload(CURL* curl, std::string_view upload) {
   curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT");
   curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload.size()));
@@ -132,7 +133,7 @@ RemoteError error_of(CURL* curl, CURLcode code) {
 
 }  // namespace
 
-/// The multi handle keeps the socket, and lets an abandoned request end within one poll.
+/// The multi handle keeps the socket open, and lets an abandoned request end within one poll.
 struct HttpClient::Connection {
   CURLM* const multi = curl_multi_init();
   CURL* const curl = curl_easy_init();

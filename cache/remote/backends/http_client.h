@@ -1,3 +1,4 @@
+// The HTTP client that the HTTP and S3 backends share.
 #pragma once
 
 #include <memory>
@@ -17,7 +18,7 @@ struct HttpRequest {
   std::string user;   ///< "name:password", for Basic authentication or SigV4.
   std::string sigv4;  ///< "aws:amz:REGION:s3", to sign the request.
   std::string ca;     ///< A file that replaces the system's certificate authorities.
-  /// Another host, port or scheme gets neither `user` nor `headers`.
+  /// A redirect to another host, port or scheme gets neither `user` nor `headers`.
   bool follow_redirects = false;
   /// Unless signatures protect the entries, plain HTTP may go only to this machine's loopback.
   bool entries_are_signed = false;
@@ -29,17 +30,17 @@ struct HttpResponse {
   std::string redirect;  ///< The URL that a 3xx answer names.
 
   bool succeeded() const { return status / 100 == 2; }
-  /// The trouble that this status is, with `detail` after it.
+  /// Returns the error for this status, with `detail` appended to its message.
   RemoteError error(std::string_view detail) const;
 };
 
-/// HTTP on libcurl, keeping connections open between requests. Safe on any thread.
+/// Sends requests through libcurl, and keeps connections open between them. Thread-safe.
 class HttpClient {
  public:
   HttpClient();
   ~HttpClient();
 
-  /// Throws RemoteError unless a whole answer comes.
+  /// Throws RemoteError unless a complete response arrives.
   HttpResponse send(const HttpRequest& first, Progress& progress);
 
  private:
@@ -51,7 +52,7 @@ class HttpClient {
   std::vector<std::unique_ptr<Connection>> idle_;
 };
 
-/// Gives `secret` less the blanks around it. Throws RemoteError if it could break out of a header.
+/// Trims the blanks around `secret`. Throws RemoteError if the rest is not safe to put in a header.
 std::string fit_for_header(std::string_view what, std::string_view secret);
 
 }  // namespace hlod::cache::remote

@@ -1,4 +1,5 @@
-// Objects in an S3 bucket. No redirect is followed, as the session token would go along.
+// Stores objects in an S3 bucket. It follows no redirects, because they would be sent the session
+// token.
 #include "cache/remote/backends/aws.h"
 #include "cache/remote/backends/backend.h"
 #include "cache/remote/backends/http_client.h"
@@ -8,7 +9,8 @@
 namespace hlod::cache::remote {
 namespace {
 
-/// The word inside an element of S3's error document, or "". The rest may quote credentials.
+/// Returns the one word inside an element of S3's error document, or "". The rest of the document
+/// may quote credentials.
 std::string_view word_in(const HttpResponse& response, std::string_view tag) {
   const size_t start = response.body.find(tag);
   if (start == std::string::npos) return "";
@@ -79,7 +81,7 @@ class S3Backend : public Backend {
     if (!access.endpoint.empty()) return fmt::format("{}/{}{}", access.endpoint, bucket, prefix);
     const std::string host = fmt::format("s3.{}.amazonaws.com{}", access.region,
                                          access.region.starts_with("cn-") ? ".cn" : "");
-    // Amazon's certificates cover one label before the host.
+    // Amazon's wildcard certificates cover only one label, so a bucket with a dot goes in the path.
     return is_made_of(bucket, "-") ? fmt::format("https://{}.{}{}", bucket, host, prefix)
                                    : fmt::format("https://{}/{}{}", host, bucket, prefix);
   }

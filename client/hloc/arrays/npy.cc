@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kLongestHeader = 1 << 20;
 
-/// As NumPy spells the type, or as raw bytes if it has no such type.
+/// Returns NumPy's name for the type, or that of raw bytes if NumPy lacks it.
 std::string dtype_of(ElementType type) {
   const bool in_numpy = info(type).arithmetic == type || type == ElementType::f16;
   const char kind = !in_numpy           ? 'V'
@@ -31,7 +31,7 @@ std::string dtype_of(ElementType type) {
 
 /// The one element type that a dtype stands for, if there is just one.
 std::optional<ElementType> type_of(std::string_view dtype) {
-  if (dtype == "f1") return ElementType::f8e5m2;  // The one type of ml_dtypes' not saved as raw.
+  if (dtype == "f1") return ElementType::f8e5m2;  // ml_dtypes saves its other types as raw bytes.
   for (const TypeInfo& row : all_types()) {
     if (!dtype.starts_with('V') && row.bits > 0 && dtype_of(row.type) == dtype) return row.type;
   }
@@ -116,7 +116,7 @@ class HeaderReader {
     skip_space();
     const int64_t value = consume_number<int64_t>(rest_).value_or(-1);
     if (value < 0) damaged();
-    take("L");  // Python 2 wrote long integers so.
+    take("L");  // Python 2 put this after long integers.
     return value;
   }
 

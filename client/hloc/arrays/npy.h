@@ -1,3 +1,4 @@
+// Reads and writes NumPy's .npy format.
 #pragma once
 
 #include <cstddef>
@@ -19,9 +20,10 @@ struct NpyHeader {
   bool fortran_order = false;
   Ints shape;
 
-  /// Whether the file holds a `type`. Raw bytes pass for any type of their size that NumPy lacks.
+  /// Whether the file holds an array of `type`. Raw bytes match any type of their size that NumPy
+  /// lacks.
   bool holds(const ArrayType& type) const;
-  /// For messages: "f32[2,3]", or "|V2[2,3]" where HLO has no name for the dtype.
+  /// Returns text for messages, such as "f32[2,3]", or "|V2[2,3]" if HLO has no name for the dtype.
   std::string describe() const;
 };
 
@@ -30,11 +32,12 @@ bool looks_like_npy(std::string_view bytes);
 /// Reads versions 1 to 3. Refuses pickled objects and structured arrays.
 NpyHeader read_npy_header(const ReadExactly& read);
 
-/// Reads what follows a header that holds `type`, leaving it row-major and little-endian.
+/// Reads the elements after the header, which must hold `type`, and makes them row-major and
+/// little-endian.
 void read_npy_elements(const ReadExactly& read, const NpyHeader& header, const ArrayType& type,
                        std::byte* elements);
 
-/// The bytes that make a .npy file when the elements of a `type` follow them.
+/// Returns the start of a .npy file, which the elements of `type` must follow.
 std::string write_npy_header(const ArrayType& type);
 
 }  // namespace hlod::hloc

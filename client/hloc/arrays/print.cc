@@ -20,7 +20,7 @@ T load(const std::byte* at, size_t bytes = sizeof(T)) {
   return value;
 }
 
-/// The shortest decimal that rounds to these bits, as the double nearest to it.
+/// Finds the shortest decimal that rounds to these bits, and returns the double nearest to it.
 double shortest_decimal(ElementType type, uint16_t bits) {
   const double exact = decode_small_float(type, bits);
   // Large whole numbers read better whole: 448, not 450.
@@ -157,7 +157,7 @@ class TextLayout {
 std::string to_text(const ArrayType& type, const std::byte* elements) {
   if (type.elements() == 0) return "[]";
   TextLayout layout(type, elements);
-  layout.lay_out();  // Only to find the width of a column.
+  layout.lay_out();  // The first pass only finds the width of a column.
   return layout.lay_out();
 }
 

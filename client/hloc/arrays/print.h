@@ -1,3 +1,4 @@
+// Prints arrays as text and as JSON.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +8,13 @@
 
 namespace hlod::hloc {
 
-/// The elements in nested brackets and aligned columns, much as NumPy prints them. Of more than
-/// 1000, only those at the edges are shown. A float has the fewest digits that identify it.
+/// Lays out the elements in nested brackets and aligned columns, much as NumPy does. If there are
+/// more than 1000, only those at the edges are shown. A float has the fewest digits that identify
+/// it.
 std::string to_text(const ArrayType& type, const std::byte* elements);
 
-/// All the elements, as nested lists. A complex number is a pair. What JSON has no number for is
-/// a string: "NaN", "Infinity" or "-Infinity". An array with no elements is [].
+/// Returns all the elements, as nested lists. A complex number is a pair. JSON has no NaN or
+/// infinity, so those are the strings "NaN", "Infinity" and "-Infinity". An empty array is [].
 std::string to_json(const ArrayType& type, const std::byte* elements);
 
 }  // namespace hlod::hloc

@@ -16,7 +16,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// For the modules in memory at one time. A larger one goes alone.
+/// Limits the total size of the modules in memory. A module larger than this is compiled alone.
 constexpr int64_t kMostBytesUnderWay = int64_t{256} << 20;
 constexpr std::chrono::milliseconds kRedrawEvery{100};
 
@@ -24,7 +24,7 @@ class Batch {
  public:
   Batch(const client::Client& client, std::span<Task> tasks) : client_(client) {
     for (Task& task : tasks) queue_.push_back(&task);
-    // The largest first, so that the end does not wait for one long compile.
+    // The largest go first, so that the batch does not end by waiting for one long compile.
     std::ranges::stable_sort(queue_, std::greater(), &Task::bytes);
   }
 
@@ -106,7 +106,7 @@ class Batch {
   std::vector<Task*> queue_;
   std::atomic<bool> is_abandoned_ = false;
 
-  std::mutex mutex_;  // For all that follows.
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;
   size_t taken_ = 0;
   size_t done_ = 0;

@@ -1,4 +1,4 @@
-// Compiling many modules at once, for the cache's sake.
+// Compiles many modules in parallel, only to fill the cache.
 #pragma once
 
 #include <optional>
@@ -14,13 +14,13 @@ struct Task {
   client::CompileOptions options;
   int64_t bytes = 0;
 
-  // One of these is filled in. A task that has failed already is not tried.
+  // run_batch fills in one of these. A task that already has a failure is not attempted.
   v1::CompileResponse response;  ///< Without its executable.
   std::optional<Error> failure;
 };
 
-/// Keeps up to `jobs` requests under way, and shows progress and failures on standard error. Throws
-/// only what would fail every task alike: wrong usage, or a daemon that cannot be reached.
+/// Keeps up to `jobs` requests in progress, and shows progress and failures on standard error. It
+/// throws only for an error that would fail every task: wrong usage, or an unreachable daemon.
 void run_batch(const client::Client& client, std::span<Task> tasks, int jobs);
 
 }  // namespace hlod::hloc

@@ -15,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A damaged file of such a name is a failure to report, and not a file to skip.
+/// A file with such a name counts as a module even if it is damaged, so that the damage is
+/// reported.
 bool is_named_as_module(const fs::path& path) {
   const std::string name = path.filename();
   if (name.starts_with("._")) return false;  // What macOS adds to an archive for each file.
@@ -26,7 +27,7 @@ bool is_named_as_module(const fs::path& path) {
 
 /// Whether HLO or StableHLO text follows any blanks and comments.
 bool begins_as_text(std::string head) {
-  std::erase(head, '\0');  // What is left of UTF-16 is near enough to ASCII.
+  std::erase(head, '\0');  // This turns UTF-16 into something close enough to ASCII.
   std::ranges::replace(head, '\r', '\n');
   std::string_view text = head;
   const auto skip_to = [&](size_t at) { text.remove_prefix(std::min(at, text.size())); };
@@ -68,12 +69,12 @@ bool begins_as_module(const fs::path& path) {
 
 class Search {
  public:
-  /// `is_named`: the user gave this very path.
+  /// `is_named` is true if the user gave this exact path.
   void visit(const fs::path& path, bool is_named) {
     const bool is_expected = is_named || is_named_as_module(path);
     struct stat file{};
     if (::stat(path.c_str(), &file) != 0) {
-      // A link that leads nowhere hides nothing, but a folder that we may not search does.
+      // A dangling link can be skipped, but a folder that cannot be searched may hold modules.
       return pass_over(path, describe_errno(), is_expected || errno == EACCES);
     }
     if (!visited_.emplace(file.st_dev, file.st_ino).second) return;

@@ -1,4 +1,4 @@
-// Check the modules among other files, without parsing any.
+// Finds the modules among other files, without parsing any of them.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,9 @@ struct ModuleFiles {
   size_t skipped = 0;
 };
 
-/// A path that is no folder is taken for a module. In a folder, at any depth, a file is one if its
-/// name or its first bytes say so. Links are followed, and nothing is visited twice.
+/// A path that is not a folder is taken as a module. Folders are searched at any depth, for files
+/// whose names or first bytes are those of a module. Links are followed, and nothing is visited
+/// twice.
 ModuleFiles find_modules(std::span<const std::string> paths);
 
 }  // namespace hlod::hloc

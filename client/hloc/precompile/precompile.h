@@ -1,3 +1,4 @@
+// The command `hloc precompile`. See docs/precompile.md.
 #pragma once
 
 #include <string>

@@ -19,7 +19,8 @@ namespace hlod::why {
 namespace {
 
 constexpr double kLeastSimilarity = 0.5;
-/// With less work than this, a module may be one library function that is called op by op.
+/// A module with fewer working instructions than this may be a single library function, called op
+/// by op.
 constexpr uint32_t kSmallProgram = 16;
 
 void report_options(const Sketch& was, const Sketch& now, Report& report) {
@@ -35,8 +36,9 @@ void report_options(const Sketch& was, const Sketch& now, Report& report) {
   check(Kind::compiler, "compiler", was.compiler(), now.compiler());
 }
 
-/// Whether a change of shape looks like a length that follows the data. Buckets are round numbers,
-/// and so are most sizes of the layers to which one small function is applied in turn.
+/// Whether a change of shape looks like a size that varies with the data. A round number does not
+/// count, because buckets are round, and so are the sizes of most layers to which one small
+/// function is applied in turn.
 bool looks_unbucketed(const ArrayType& was, const ArrayType& now, bool is_small) {
   const std::vector<Resize> changes = resizes(was, now);
   if (was.element != now.element || (is_small && changes.size() != 1)) return false;
@@ -56,7 +58,7 @@ std::string as_path(std::string_view name) {
   return path;
 }
 
-/// Pairs that changed in one way, and so make one finding.
+/// Groups the pairs that changed in the same way, so that each group makes one finding.
 template <class Way>
 class Groups {
  public:
@@ -77,8 +79,8 @@ class Groups {
   std::vector<Group> groups_;
 };
 
-/// Goes through the changes from those that can only be causes, the arguments, to those that are
-/// most often consequences, the constants. Each is reported unless those before it explain it.
+/// Examines the changes in order, from the arguments, which can only be causes, to the constants,
+/// which are most often consequences. It reports each change unless the earlier ones explain it.
 class CauseFinder {
  public:
   CauseFinder(const Version& was, const Version& now, Report& report)
@@ -90,7 +92,8 @@ class CauseFinder {
     const Edits edits = report_structure(match_, report_.count() > options, report_);
     const bool is_similar = edits.is_repetition || was_.graph.is_wired_like(now_.graph) ||
                             similarity(match_) > kLeastSimilarity;
-    // Where a graph repeats itself, partners are guesses, and so would their differences be.
+    // In a graph that repeats itself, the pairing is a guess, so its differences would be guesses
+    // too.
     if (!is_similar || (edits.is_repetition && edits.count > kFewOps))
       return {is_similar, edits.count};
 
@@ -112,7 +115,7 @@ class CauseFinder {
   const Node& after(const Pair& pair) const { return now_.graph[pair.now]; }
   bool is_op_by_op() const { return now_.sketch.work() <= 1; }
 
-  /// A shared constant has many users, and only one of them may be the reason.
+  /// Prefers the place of the user that led to the pair, since a shared constant has many users.
   Place place_of(const Pair& pair) const {
     const Place own = now_.graph.own_place(pair.now);
     if (!own.file.empty()) return own;
@@ -193,7 +196,7 @@ class CauseFinder {
     }
   }
 
-  /// Around a large edit, partners are only believed if they are constants of one line.
+  /// After a large edit, only pairs of constants that are used on the same source line are trusted.
   void drop_guesses() {
     attributes_.clear();
     shapes_.clear();
@@ -207,7 +210,8 @@ class CauseFinder {
     if (now_.graph[condition].op.text == "compare") conditions_.insert(condition);
   }
 
-  /// Effects explain nothing until there is a cause: they would explain that away.
+  /// Records the changes of shape that followed from a cause. Call it only once there is a cause,
+  /// since otherwise these would explain that cause away.
   void accept_effects() {
     std::unordered_set<uint64_t> seen;
     for (const Pair& pair : std::exchange(effects_, {})) {
@@ -216,7 +220,8 @@ class CauseFinder {
     }
   }
 
-  /// Counts a consequence, or takes the pair's change of shape for a cause.
+  /// Counts the pair as a consequence if it is explained. Otherwise it records the change of shape
+  /// as a cause, and returns true.
   bool is_cause(const Pair& pair, bool is_explained) {
     const Shape &was = before(pair).shape, &now = after(pair).shape;
     if (is_explained) {
@@ -264,7 +269,8 @@ class CauseFinder {
         const Place place = place_of(pair);
         const std::string what =
             change.key.empty() || change.key == op ? op : change.key + " of " + op;
-        // Small programs with other windows or dimensions are most often a model's other layers.
+        // A small program with another window or dimension is most often just another layer of the
+        // model.
         const bool may_recur =
             !is_op_by_op() && (op == "slice" || op == "pad" || now_.sketch.work() >= kSmallProgram);
         return Finding{Kind::attribute,
@@ -323,7 +329,7 @@ class CauseFinder {
   Report& report_;
   Resizing resizing_;
   std::unordered_set<Id> conditions_;  ///< The comparisons that end loops.
-  // The pairs that differ, by how.
+  // The pairs that differ, by kind of difference.
   std::vector<Pair> effects_, attributes_, shapes_, constants_;
 };
 

@@ -1,3 +1,5 @@
+// Compares two versions of a program, and separates the causes of a recompile from their
+// consequences.
 #pragma once
 
 #include "compiler/explain/diff/report.h"
@@ -5,7 +7,7 @@
 
 namespace hlod::why {
 
-/// One of the two things compared.
+/// One of the two modules that are compared.
 struct Version {
   const Sketch& sketch;
   const Graph& graph;
@@ -13,12 +15,13 @@ struct Version {
 };
 
 struct Comparison {
-  bool is_similar = false;  ///< If not, the report is of no use.
-  int edits = 0;            ///< How many ops came, went or were swapped.
+  bool is_similar = false;  ///< If false, the report is meaningless.
+  int edits = 0;            ///< How many ops were added, removed or replaced.
   Report report;            ///< Points into the graphs.
 };
 
-/// Names the causes of all that differs, and counts their consequences. It takes near-linear time.
+/// Lists the causes of all the differences, and counts their consequences. It takes near-linear
+/// time.
 Comparison compare(const Version& was, const Version& now);
 
 }  // namespace hlod::why

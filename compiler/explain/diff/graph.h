@@ -1,3 +1,4 @@
+// The in-memory form of a stored Outline (see proto/why.proto), on which the comparison works.
 #pragma once
 
 #include <span>
@@ -11,7 +12,8 @@ namespace hlod::why {
 using hlo::Id;
 using hlo::kNone;
 
-/// Words and shapes are compared by their hashes, which mean the same in every graph.
+/// An interned string. Strings and shapes are compared by their hashes, which are the same in every
+/// graph.
 struct Word {
   std::string_view text;
   uint64_t hash = 0;
@@ -26,7 +28,7 @@ struct Shape : ArrayType {
 };
 
 struct Place {
-  std::string_view file;  ///< If it is empty, the line is one of the HLO text.
+  std::string_view file;  ///< If this is empty, `line` is a line of the module's text.
   int line = 0;
 
   auto operator<=>(const Place&) const = default;
@@ -37,16 +39,17 @@ struct Node {
   const Shape& shape;
   const Word& detail;
   std::span<const Id> operands;
-  int source_line;  ///< Zero if it has none of its own.
+  int source_line;  ///< Zero if the node has no source location of its own.
   Role role;
-  /// For a constant or an adapter of one, that constant. Frameworks share such nodes by value, so
-  /// they have no identity from one version of a graph to the next.
+  /// For a constant, or a broadcast, reshape or convert of one, this is the constant's id.
+  /// Frameworks share such nodes by value, so they cannot be tracked from one version of a graph to
+  /// the next.
   Id constant = kNone;
 
   bool computes() const { return role == Role::work || role == Role::adapter; }
 };
 
-/// An Outline, opened. Operands come before their users.
+/// A decoded Outline. Operands come before their users.
 class Graph {
  public:
   /// Refuses a note that is damaged or of another version.
@@ -75,7 +78,7 @@ class Graph {
   std::vector<Id> operands_;
   std::vector<Node> nodes_;
   std::vector<Id> arguments_;
-  std::vector<Id> placed_at_;  ///< The node whose source location each takes, if there is one.
+  std::vector<Id> placed_at_;  ///< For each node, the node whose source location it uses.
 };
 
 }  // namespace hlod::why

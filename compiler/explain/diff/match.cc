@@ -9,7 +9,8 @@ namespace {
 
 using Hashes = std::vector<uint64_t>;
 
-/// Signs each node with a hash of `label` over all that it depends on.
+/// Returns a function that gives each node a signature: the hash of `label` over the node and all
+/// that it depends on.
 template <class Label>
 auto deep(Label label) {
   return [label](const Graph& graph) {
@@ -23,9 +24,9 @@ auto deep(Label label) {
   };
 }
 
-/// Nodes that have a signature to themselves in both graphs are anchors, and partnership spreads
-/// from them to their operands. Signatures go from the surest to the weakest. What is left then
-/// lies around the edits, which are bridged one op at a time.
+/// Pairs nodes in three steps. A node whose signature is unique in both graphs is paired first, as
+/// an anchor, trying the most specific signatures first. Pairing then spreads from each pair to its
+/// operands. The nodes that remain lie around the edits, which are bridged one op at a time.
 class Matcher {
  public:
   explicit Matcher(Match& match) : match_(match), was_(match.was), now_(match.now) {}
@@ -47,7 +48,7 @@ class Matcher {
       return mix(mix(node.op.hash, node.shape.hash), has_detail ? node.detail.hash : 0);
     };
 
-    // Lines tell an op from a twin beside it, unless an edit of the file has moved them.
+    // Source lines distinguish identical ops, unless an edit to the file has moved them.
     follow(was_.root(), now_.root());
     anchor(deep([&](const Node& node) { return mix(content(node), node.source_line); }));
     anchor(deep(content));
@@ -137,7 +138,7 @@ class Matcher {
     spread();
   }
 
-  /// `a` and `b` stand in the same position.
+  /// Considers pairing `a` and `b`, which are the same operand of paired nodes.
   void follow(Id a, Id b) {
     if (!are_free(a, b)) return;
     const Node &before = was_[a], &after = now_[b];
@@ -153,7 +154,7 @@ class Matcher {
       const std::span<const Id> after = now_[joined_.back().now].operands;
       joined_.pop_back();
       for (size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
-        // Past an operand that came or went, positions mean nothing.
+        // After an operand that was added or removed, the positions do not correspond.
         if (before.size() != after.size() && was_[before[i]].shape != now_[after[i]].shape) break;
         follow(before[i], after[i]);
       }
@@ -206,10 +207,11 @@ class Matcher {
   const Graph& was_;
   const Graph& now_;
   std::vector<Pair> joined_;    ///< Their operands are yet to be followed.
-  std::vector<Pair> gaps_;      ///< They stand in the same position, and their ops differ.
-  std::vector<Pair> doubtful_;  ///< Likewise, with equal ops on other lines.
+  std::vector<Pair> gaps_;      ///< These are in the same position, but their ops differ.
+  std::vector<Pair> doubtful_;  ///< Likewise, but with the same op on different lines.
   bool trusts_ops_ = false;
-  // What each later constant was first listed with, and the rare others.
+  // For each later constant, the first earlier one that it was paired with. Any further pairs are
+  // in the set.
   std::vector<Id> listed_with_ = std::vector<Id>(now_.size(), kNone);
   std::unordered_set<uint64_t> listed_too_;
 };

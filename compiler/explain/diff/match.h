@@ -1,3 +1,4 @@
+// Pairs the nodes of two versions of a graph.
 #pragma once
 
 #include <vector>
@@ -6,11 +7,11 @@
 
 namespace hlod::why {
 
-/// A node of the earlier graph, and what it is in the later one.
+/// A node of the earlier graph, and its partner in the later one.
 struct Pair {
   Id was = kNone;
   Id now = kNone;
-  Id user = kNone;  ///< For constants and their adapters, the later node that led to them.
+  Id user = kNone;  ///< For a constant or its adapter, the later node that uses it.
 };
 
 /// Two versions of a graph, side by side.

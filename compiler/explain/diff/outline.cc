@@ -44,7 +44,7 @@ class Outliner {
     Sketch& sketch = *note.mutable_sketch();
     sketch.set_work(work_);
     sketch.mutable_ops()->Add(op_counts_.begin(), op_counts_.end());
-    // Fourteen bits take two bytes.
+    // The top 14 bits are kept, which fit in a varint of two bytes.
     for (const uint64_t digest : arguments_) sketch.add_arguments(digest >> 50);
     for (const uint64_t digest : details_) sketch.add_details(digest >> 50);
     outline_.SerializeToString(note.mutable_outline());
@@ -122,7 +122,7 @@ class Outliner {
     work_ += op.role == Role::work;
   }
 
-  /// Empty for a name that a framework made up, such as "Arg_0.1", "p3.12" or "constant.7".
+  /// Returns "" for a name that a framework made up, such as "Arg_0.1", "p3.12" or "constant.7".
   static std::string_view chosen_name(std::string_view name) {
     constexpr std::string_view kMadeUp[] = {"",      "Arg",       "arg",     "p",
                                             "param", "parameter", "constant"};
@@ -180,11 +180,11 @@ class Outliner {
   const hlo::Module& module_;
   google::protobuf::Arena arena_;
   Outline& outline_ = *google::protobuf::Arena::CreateMessage<Outline>(&arena_);
-  std::vector<int> nodes_;  ///< By instruction of the computation at hand.
-  std::vector<int> roots_;  ///< By computation.
-  int arity_ = 0;           ///< Of the node to come.
+  std::vector<int> nodes_;  ///< The node of each instruction in the current computation.
+  std::vector<int> roots_;  ///< The root node of each computation.
+  int arity_ = 0;           ///< Of the node that is being added.
 
-  // Two things that hash alike would cost a wrong explanation, and never a wrong executable.
+  // A hash collision here can give a wrong explanation, but never a wrong executable.
   std::unordered_map<uint64_t, uint32_t> words_;
   std::unordered_map<uint64_t, uint32_t> attributes_;
   std::unordered_map<const hlo::Shape*, uint32_t> shapes_;

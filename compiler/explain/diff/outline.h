@@ -1,4 +1,4 @@
-// Writing the note of proto/why.proto.
+// Writes the note that the cache keeps for a module. See proto/why.proto.
 #pragma once
 
 #include <cstdint>
@@ -10,23 +10,23 @@
 
 namespace hlod::why {
 
-/// The op of the entry's parameters. One that is a tuple becomes a tuple of these.
+/// The op name of the entry computation's parameters. A tuple parameter becomes a tuple of these.
 inline constexpr std::string_view kArgument = "argument";
 
-/// An outline keeps only the digest of a constant that has more bytes.
+/// For a constant of more bytes than this, an outline keeps only a digest.
 inline constexpr int64_t kLargestKeptConstant = 256;
 
 enum class Role : uint8_t {
   argument,
   constant,
-  plumbing,  ///< Passes values on, so its shape is never a cause.
-  adapter,   ///< What frameworks insert to make shapes and types agree.
+  plumbing,  ///< Only passes values on, like a tuple or call, so its shape is never a cause.
+  adapter,   ///< A broadcast, reshape or convert, which frameworks insert implicitly.
   work,
 };
 
 Role role_of(std::string_view op);
 
-/// These are stored, so they must not change within a version of the note.
+/// These hashes are stored, so they must not change within a version of the note.
 uint64_t hash_of(std::string_view bytes);
 inline uint64_t mix(uint64_t hash, uint64_t word) {
   hash = (hash + word + 1) * 0x9e3779b97f4a7c15;
@@ -34,10 +34,10 @@ inline uint64_t mix(uint64_t hash, uint64_t word) {
 }
 uint64_t hash_of(const ArrayType& shape);
 
-/// What stands for a large constant in an outline.
+/// Returns the digest that replaces a large constant in an outline.
 std::string digest_of_constant(std::string_view bytes);
 
-/// "SyncTensorsGraph.316" without its ".316".
+/// Removes a serial number, such as the ".316" of "SyncTensorsGraph.316".
 std::string_view without_serial(std::string_view name);
 
 struct Outlined {

@@ -1,4 +1,4 @@
-// The words in which differences are told.
+// The findings of a comparison, and helpers for wording them.
 #pragma once
 
 #include <string>
@@ -30,8 +30,9 @@ struct Finding {
   std::string was;
   std::string now;
   Place place;
-  /// What stays the same if this happens again with other values. It is empty for what is no
-  /// symptom, such as an edit, or a change between sizes that are buckets already.
+  /// Stays the same if this cause recurs with other values, so that a client can count the repeats.
+  /// It is empty for a cause that is unlikely to recur, such as an edit, or a change between sizes
+  /// that are already buckets.
   std::string recurrence_key;
 };
 
@@ -46,7 +47,8 @@ class Report {
   }
 
   int count() const { return static_cast<int>(findings.size()) + more; }
-  /// For another model rather than another input: its ops come first, and it needs no remedy.
+  /// Call this if the model itself changed, and not just its input. It lists the changed ops first,
+  /// and drops the remedies.
   void blame_edits();
   void write(Explanation& explanation) const;
 
@@ -61,11 +63,11 @@ class Report {
 
 std::string_view remedy(Kind kind);
 
-/// "train.py:41" or "line 12", after " at " or in brackets. Empty for an unknown place.
+/// These return " at train.py:41" and " (train.py:41)", or "" for an unknown place.
 std::string at(Place place);
 std::string in_brackets(Place place);
 
-/// "parameter 2", or "tanh f32[4]".
+/// Returns text such as "parameter 2" or "tanh f32[4]".
 std::string describe(const Node& node);
 
 }  // namespace hlod::why

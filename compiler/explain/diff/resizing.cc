@@ -58,7 +58,7 @@ bool Resizing::explains(Resize resize) const {
   const auto [was, now] = std::pair<double, double>(resize);
   return sizes_.contains(resize) || std::ranges::any_of(causes_, [&](Resize cause) {
            const auto [from, to] = std::pair<double, double>(cause);
-           // Such as n - 1, the padding up to a fixed size, 3n, or n / 2.
+           // This matches sizes such as n - 1, the padding up to a fixed size, 3n and n / 2.
            return std::abs(now - was) == std::abs(to - from) ||
                   (was != 0 && std::abs(was * to - now * from) < from);
          });
@@ -90,7 +90,8 @@ bool Resizing::explains_value(double was, double now, double tolerance) const {
   const auto follows = [&](Resize size) {
     const auto [from, to] = std::pair<double, double>(size);
     if (was - from == now - to && std::abs(was - from) <= 1) return true;
-    // A count, a mean's factor, and the scale of attention or of an initial value.
+    // These powers match a count, a mean's factor, and the scale of attention or of an initial
+    // value.
     return std::ranges::any_of(std::initializer_list<double>{1, -1, 2, -2}, [&](double power) {
       return are_multiples(std::pow(was, power), std::pow(now, power), size, 2 * tolerance);
     });

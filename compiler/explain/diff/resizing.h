@@ -1,3 +1,4 @@
+// Decides whether a difference follows from a change of size or type that is already known.
 #pragma once
 
 #include <set>
@@ -15,13 +16,14 @@ using Resize = std::pair<int64_t, int64_t>;
 /// The distinct changes between two shapes' dimensions. None if their ranks differ.
 std::vector<Resize> resizes(const ArrayType& was, const ArrayType& now);
 
-/// The changes of size and type that have been accounted for, and what follows from them.
-/// A framework writes a size into far more than shapes: the bounds of slices, a mean's divisor.
+/// Collects the changes of size and type that have been accounted for. A framework bakes a size
+/// into much more than shapes, such as the bounds of slices and the divisor of a mean.
 class Resizing {
  public:
   void add_cause(const ArrayType& was, const ArrayType& now);
   void add_cause(Resize resize);
-  /// What an op made of its operands' changes, as a convolution turns 128 to 130 into 64 to 65.
+  /// Records a change that followed from an op's operands. For example, when a convolution's input
+  /// goes from 128 to 130, its output may go from 64 to 65.
   void add_effect(const ArrayType& was, const ArrayType& now);
 
   bool explains_shape(const ArrayType& was, const ArrayType& now) const;
@@ -34,7 +36,7 @@ class Resizing {
   bool explains(Resize resize) const;
 
   std::vector<Resize> causes_;  ///< The first few.
-  std::set<Resize> sizes_;      ///< Of causes and effects, with their numbers of elements.
+  std::set<Resize> sizes_;      ///< From causes and effects, including element counts.
   std::set<std::pair<ElementType, ElementType>> types_;
   bool rank_changed_ = false;
 };

@@ -15,12 +15,12 @@ namespace {
 
 using Ids = std::vector<Id>;
 
-/// What the repeats of one line of a program have in common.
+/// Returns a hash that all the repeats of one op on one source line share.
 uint64_t label(const Node& node) {
   return mix(mix(node.op.hash, node.shape.hash), node.source_line);
 }
 
-/// The later graph's new ops, if it is the earlier one with some of that done again.
+/// If the later graph is the earlier one with some of its work repeated, returns the repeated ops.
 std::optional<Ids> repeats(const Graph& was, const Graph& now) {
   if (now.size() <= was.size()) return std::nullopt;
   std::unordered_map<uint64_t, int> unseen;
@@ -69,7 +69,8 @@ Finding repetition(const Match& match, const Ids& repeated) {
   return {grew ? Kind::growth : Kind::op, text, was, now, place, grew ? growth_at(place) : ""};
 }
 
-/// The nodes without a partner, less those that have a look-alike in the other graph: they moved.
+/// Returns the removed nodes and the added ones. A node without a partner does not count if the
+/// other graph has an unpaired one with the same op and shape, since it has only moved.
 std::pair<Ids, Ids> gone_and_new(const Match& match) {
   const auto single = [](const Graph& graph, const Ids& partners) {
     Ids ids;
@@ -94,7 +95,7 @@ std::pair<Ids, Ids> gone_and_new(const Match& match) {
   return {std::move(gone), std::move(added)};
 }
 
-/// "tanh, add, multiply and others"
+/// Returns text such as "tanh, add, multiply and others".
 std::string list_ops(const Graph& graph, const Ids& ids) {
   std::vector<std::string_view> ops;
   std::string text;
@@ -256,8 +257,7 @@ double similarity(const Match& match) {
   for (const Pair& pair : match.pairs) {
     const Node &before = match.was[pair.was], &after = match.now[pair.now];
     if (after.constant != kNone) continue;
-    // All graphs have parameters and plumbing, so those tell more by their shapes than by their
-    // ops.
+    // Every graph has parameters and plumbing, so for those the shape says more than the op.
     const double op_share = after.computes() ? 0.75 : 0.25;
     shared += op_share * (before.op == after.op) + (1 - op_share) * (before.shape == after.shape);
   }

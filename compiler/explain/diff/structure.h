@@ -11,10 +11,11 @@ inline constexpr int kFewOps = 3;
 
 struct Edits {
   int count = 0;               ///< Of the ops that came, went or were swapped.
-  bool is_repetition = false;  ///< The graph does more, or less, of what it did.
+  bool is_repetition = false;  ///< The graph repeats the same work more often, or less.
 };
 
-/// With `arguments_changed`, adapters that came or went count as consequences.
+/// Reports added, removed, replaced and rewired ops. If `arguments_changed`, an added or removed
+/// adapter counts as a consequence.
 Edits report_structure(const Match& match, bool arguments_changed, Report& report);
 
 /// From 0 for unrelated graphs to 1 for those with the same ops and shapes.

@@ -12,7 +12,7 @@
 namespace hlod::why {
 namespace {
 
-/// Empty if they are not at hand.
+/// Returns "" if the bytes are not available.
 std::string_view bytes_of(const Node& constant, const LargeConstants& large) {
   std::string_view bytes = constant.detail.text;
   if (constant.shape.bytes() > kLargestKeptConstant) bytes = large ? large(bytes) : "";
@@ -25,7 +25,7 @@ Ints index_of(int64_t position, const Ints& dims) {
   return index;
 }
 
-/// From ", key=value, key=value". Commas within brackets belong to a value.
+/// Splits ", key=value, key=value". A comma within braces is part of a value.
 std::map<std::string_view, std::string_view> split(std::string_view text) {
   std::map<std::string_view, std::string_view> attributes;
   if (text.starts_with(", ")) text.remove_prefix(2);
@@ -43,7 +43,7 @@ std::map<std::string_view, std::string_view> split(std::string_view text) {
   return attributes;
 }
 
-/// As people write it, with no stride of 1 in a slice.
+/// Spells a value as people would, leaving out a slice's stride of 1.
 std::string spell(std::string_view value) {
   std::string text = hlo::printable(value);
   for (size_t at = 0; (at = text.find(":1]", at)) != text.npos; ++at) text.erase(at, 2);

@@ -10,10 +10,11 @@
 
 namespace hlod::why {
 
-/// Gives a large constant's bytes from its digest, or none. May be empty.
+/// Returns a large constant's bytes from its digest, or "" if they are unknown. The function may be
+/// null.
 using LargeConstants = std::function<std::string_view(std::string_view digest)>;
 
-/// Nothing unless the constant is one real number.
+/// Returns nothing unless the constant is one real number.
 std::optional<double> scalar_value(const Node& constant);
 
 /// The relative error with which a type holds a number.
