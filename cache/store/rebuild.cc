@@ -65,7 +65,7 @@ class Salvage {
       std::vector<int64_t> rows;
       until_damage([&] {
         auto scan = damaged.emplace(open()).query_composed(
-            fmt::format("SELECT id FROM {} NOT INDEXED ORDER BY id {}", table, direction));
+            fmt::format("SELECT rowid FROM {} NOT INDEXED ORDER BY rowid {}", table, direction));
         while (scan.next()) rows.push_back(scan.integer());
       });
       for (const int64_t row : rows) {
@@ -78,9 +78,13 @@ class Salvage {
   }
 
   bool copy_entry(Database& damaged, int64_t id) {
-    auto row = damaged.query("SELECT " ENTRY ", " BLOB
-                             ", origin FROM entries e JOIN blobs b ON b.id = blob WHERE e.id = ?",
-                             id);
+    // Before version 3 the table has no `origin`, and that name then means the outer, empty one.
+    auto row = damaged.query(
+        "SELECT " ENTRY ", " BLOB
+        ","
+        " (SELECT (SELECT origin FROM entries WHERE rowid = ?1) FROM (SELECT '' AS origin))"
+        " FROM entries e JOIN blobs b ON b.rowid = blob WHERE e.rowid = ?1",
+        id);
     if (!row.next()) return false;
     const Entry entry = entry_from(row);
     const auto artifact = std::make_shared<Artifact>(
@@ -93,9 +97,10 @@ class Salvage {
   }
 
   bool copy_shortcut(Database& damaged, int64_t id) {
-    auto row = damaged.query("SELECT " SHORTCUT ", note_checksum, " BLOB
-                             " FROM shortcuts s LEFT JOIN blobs b ON b.id = note WHERE s.id = ?",
-                             id);
+    auto row =
+        damaged.query("SELECT " SHORTCUT ", note_checksum, " BLOB
+                      " FROM shortcuts s LEFT JOIN blobs b ON b.rowid = note WHERE s.rowid = ?",
+                      id);
     if (!row.next()) return false;
     DatedShortcut dated = shortcut_from(row);
     if (checksum_of(dated) != row.integer()) return false;
