@@ -19,8 +19,8 @@ struct Fingerprint {
 /// Call it before `compilation` is finished.
 Fingerprint fingerprint_of(const compiler::Compilation& compilation);
 
-/// `nearest_entry` is from Precedents::find(). The result's reason is empty if there is nothing to
-/// say.
+/// `nearest_entry` is a serialized Subject, or empty. The result has no reason if there is nothing
+/// to say.
 v1::Recompile explain_miss(const Fingerprint& fingerprint, std::string_view nearest_entry);
 
 /// Serves Frame::why, and returns the body of the answer.

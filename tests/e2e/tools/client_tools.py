@@ -42,6 +42,9 @@ def stand_in(endpoint, answer):
     asked = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            """It knows no frames, and would log each attempt at them as a bad request."""
+
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             asked.append(self.path.removeprefix("/v1/"))
