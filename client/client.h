@@ -13,8 +13,6 @@
 
 namespace hlod::client {
 
-inline constexpr Level kTiered = Level::tiered;
-
 /// service.proto describes the fields that have its names.
 struct CompileOptions {
   Level level = kDefaultLevel;

@@ -64,7 +64,7 @@ Tiered::Tiered(Executable fixed) : tiers_(std::make_shared<Tiers>(std::move(fixe
 
 Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options)
     : Tiered(load_compiled(compiled)) {
-  if (options.level != kTiered || compiled.level() == "2") return;
+  if (options.level != Level::tiered || current().level() == Level::o2) return;
   tiers_->settings = client.settings();
   tiers_->settings->recompiles_to_warn = 0;  // The first tier already counted this recompile.
   tiers_->settings->on_warning = {};

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "runtime/cuda/api.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/numbers.h"
-#include "support/size_text.h"
 #include "support/text.h"
 
 namespace hlod::cuda {

@@ -127,11 +127,11 @@ TEST_CASE_METHOD(OwnDaemon, "a child forked amid other threads' calls can compil
   CHECK(failures == 0);
 }
 
-TEST_CASE_METHOD(OwnDaemon, "another kind of server is named, and not asked twice") {
+TEST_CASE_METHOD(OwnDaemon, "another kind of server is named, and not retried") {
   const Impostor impostor(
       settings.endpoint, GENERATE("220 ready\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"));
   CHECK_THROWS_WITH(client.compile(negation(1)), ContainsSubstring("is not an hlod daemon"));
-  CHECK(impostor.connections == 1);
+  CHECK(impostor.connections == 2);  // Once in frames, and once over HTTP.
 }
 
 TEST_CASE_METHOD(OwnDaemon, "the deadline bounds the retries") {

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "support/text.h"
