@@ -1,3 +1,4 @@
+// The client library, through which hloc and the SDK talk to the daemon.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,7 @@
 
 namespace hlod::client {
 
-/// service.proto describes the fields that have its names.
+/// The options of one compile. service.proto describes the fields that have the same names there.
 struct CompileOptions {
   Level level = kDefaultLevel;
   Target target;
@@ -31,44 +32,44 @@ struct CompileOptions {
   std::string alias_note;
   std::string label;
 
-  // Both are called on the calling thread, and only once the call has lasted a moment. What they
-  // throw ends the call, and frees the worker unless others wait for it too.
+  // Both callbacks run on the calling thread, and never for a call that returns at once. If one
+  // throws, the call ends, and the daemon stops the compile unless others are waiting for it.
 
   /// Called a few times a second. The elapsed time is this call's. While the daemon has no job for
   /// it, as when its queue is full, the phase is "waiting".
   std::function<void(const v1::Job&)> on_progress;
-  /// Asked some 20 times a second. True ends the call with Fault::cancelled.
+  /// Called about 20 times a second. Returning true ends the call with Fault::cancelled.
   std::function<bool()> interrupted;
 };
 
-/// A request with these options, as yet without its module, its deadline and its revision.
+/// Returns a request with these options. The caller adds the module, the deadline and the revision.
 v1::CompileRequest request_for(const CompileOptions& options);
 
-/// Talks to a daemon. It holds no lock or thread, so one Client may be used from many
-/// threads and on both sides of a fork. Every call tries again after a failure that can pass, and
-/// every failure is an hlod::Error.
+/// Talks to a daemon. It holds no lock or thread, so one Client may be used from many threads and
+/// on both sides of a fork. Every call retries after a transient failure, and throws only
+/// hlod::Error.
 class Client {
  public:
   explicit Client(Settings settings = Settings::from_environment());
 
   // These start a daemon if none answers.
 
-  /// `module` is empty with a stored key, and to ask by alias alone.
+  /// `module` is empty if the options have a stored key, or to look up an alias alone.
   v1::CompileResponse compile(std::string_view module, const CompileOptions& options = {}) const;
 
-  /// All that this user has compiled or used, at one level or at any.
+  /// Lists the entries that this user has compiled or used. An empty level matches all.
   std::vector<v1::EntriesResponse::Entry> entries(std::optional<Level> level = {}) const;
 
-  // These never start one, and give nothing if none runs.
+  // These never start a daemon, and return nothing if none is running.
 
   std::optional<v1::StatusResponse> status() const;
   std::optional<v1::JobsResponse> jobs() const;
   std::optional<v1::CancelResponse> cancel(uint64_t job) const;
 
-  /// Returns the daemon's endpoint, once it has exited.
+  /// Waits until the daemon has exited, and returns its endpoint.
   std::optional<std::string> stop() const;
 
-  /// Where this client would start a daemon, such as "@name".
+  /// Returns the endpoint at which this client would start a daemon, such as "@name".
   std::string endpoint() const;
 
   const Settings& settings() const { return settings_; }

@@ -28,7 +28,8 @@ struct Placeholder {
   std::string_view value;
 };
 
-/// In one pass, so that a value is never taken for a placeholder.
+/// Replaces the placeholders in one pass, so that a value is never mistaken for another
+/// placeholder.
 std::string fill_in(std::string_view word, std::span<const Placeholder> placeholders) {
   std::string filled;
   while (!word.empty()) {
@@ -54,14 +55,15 @@ std::vector<pid_t> children() {
   return found;
 }
 
-/// Orphans become our children, a generation at a time. Most compilers leave none.
+/// Kills what the compiler left running. This process is a subreaper, so each orphan becomes its
+/// child in turn.
 void kill_descendants() {
   for (pid_t reaped = 0; (reaped = ::waitpid(-1, nullptr, WNOHANG)) >= 0;) {
     if (reaped > 0) continue;
     const auto killed = std::ranges::count_if(children(), [](pid_t pid) {
       return ::kill(pid, SIGKILL) == 0 && ::waitpid(pid, nullptr, 0) == pid;
     });
-    if (killed == 0) return;  // The rest are another user's.
+    if (killed == 0) return;  // The rest belong to another user.
   }
 }
 
@@ -102,8 +104,8 @@ ExternalResult run_external(const ExternalJob& job, std::string_view module) {
 
   Captured run = run_compiler(std::move(arguments), job);
   if (run.status != 0) {
-    // A compiler that gives up by itself has most likely been given something that it cannot take.
-    // 126 and above are how a wrapper script tells of a missing program or a signal.
+    // A compiler that exits with an error has most likely refused its input. Statuses from 126 up
+    // are how a wrapper script reports a missing program or a signal.
     const bool gave_up = WIFEXITED(run.status) && WEXITSTATUS(run.status) < 126;
     fail(gave_up ? Fault::refused : Fault::environment, "{} {}{}", command[0],
          describe_exit(run.status), run.log_tail());

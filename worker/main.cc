@@ -1,5 +1,5 @@
-// hlod-worker: the one process that reads and compiles modules, a job at a time. Its standard input
-// is a socket to the daemon or tool that started it.
+// hlod-worker: the only program that parses and compiles modules. It serves one job at a time, from
+// the daemon or tool whose socket is its standard input.
 
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -19,9 +19,9 @@
 namespace hlod::worker {
 namespace {
 
-/// A worker that cannot be confined answers every job with the reason, and so never returns.
+/// If the worker cannot be confined, this never returns, and answers every job with the reason.
 void confine_or_refuse_jobs(Channel& parent, int socket) try {
-  thread_count();  // Its first call reads the cgroup's files.
+  thread_count();  // Its first call reads cgroup files, which confinement forbids.
   confine(socket);
 } catch (const Error& error) {
   for (;;) {
@@ -40,21 +40,24 @@ void serve(std::string_view flag) {
     fail(Fault::environment, "this is release {}, and cannot work for hloc {}", HLOD_VERSION,
          flag.substr(kOneShotFlag.size()));
   }
-  // If the parent has died already, the greeting finds the channel closed.
+  // If the parent died before this call, sending `hello` finds the channel closed.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::prctl(PR_SET_NAME, "hlod-worker");
 
-  // A copy, so that the parent sees the socket close only once there is an exit status to report.
+  // The channel gets a copy, so that the parent sees the socket close only once this process has an
+  // exit status.
   const int socket = ::dup(STDIN_FILENO);
   Channel parent{Descriptor(socket)};
-  // Hits need only the greeting, so it waits for neither the confinement nor the warm-up.
+  // The daemon can serve hits once it has this greeting, so it is sent before the confinement and
+  // the warm-up.
   parent.send(Frame::hello, compiler::identity(), to_string(compiler::resolve({}).target));
   if (one_shot) {
     confine_or_refuse_jobs(parent, socket);
     return serve_job(parent, parent.receive(), [](auto...) {});
   }
 
-  // When memory runs out, a compile can be done again and a training job cannot.
+  // The OOM killer should pick this process first: a compile can be redone, and a training job
+  // cannot.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   while (flag == kRunnerFlag) serve_external_job(parent, parent.receive());
 

@@ -31,7 +31,7 @@ EntryQuery query_of(const Arguments& arguments) {
   return query;
 }
 
-/// The keys that are named, or else all that the filters let through.
+/// Returns the keys on the command line, or if there are none, all that match the filters.
 std::vector<std::string> chosen_keys(std::optional<Store>& store, const Arguments& arguments) {
   std::vector<std::string> keys;
   for (const std::string& prefix : arguments.keys) {
@@ -47,7 +47,7 @@ std::vector<std::string> chosen_keys(std::optional<Store>& store, const Argument
   return keys;
 }
 
-/// Whoever else adds files to a cache, root included, leaves files that its owner cannot manage.
+/// If anyone else, even root, added files to a cache, its owner could not manage them.
 void require_owner(const Arguments& arguments, std::string_view verb) {
   struct stat facts{};
   if (::stat(arguments.directory.c_str(), &facts) == 0 && facts.st_uid != ::geteuid()) {
@@ -69,7 +69,7 @@ int64_t parse_microseconds(const std::string& text) {
   return static_cast<int64_t>(std::min(number * seconds->second, 1e10) * 1e6);
 }
 
-/// 0 if there is no cache, or if its index is too damaged to say.
+/// Returns 0 if there is no cache, or if its index is too damaged to tell.
 int64_t disk_bytes(const Arguments& arguments) try {
   std::optional<Store> store = open(arguments);
   return store ? store->disk_bytes() : 0;
@@ -77,7 +77,7 @@ int64_t disk_bytes(const Arguments& arguments) try {
   return 0;
 }
 
-/// Does `work`, which counts the entries that it removes, and reports what that freed.
+/// Runs `work`, which returns how many entries it removed, and reports the space freed.
 Outcome report_removal(const Arguments& arguments, const std::function<int64_t()>& work) {
   const int64_t before = disk_bytes(arguments);
   Removal removal;

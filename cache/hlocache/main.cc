@@ -1,4 +1,4 @@
-// hlocache: looks into a cache directory and looks after it, with or without a daemon.
+// hlocache: inspects and maintains a cache directory, with or without a daemon.
 
 #include <CLI/CLI.hpp>
 #include <csignal>

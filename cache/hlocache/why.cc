@@ -19,10 +19,11 @@ namespace {
 
 constexpr size_t kSketchesPerQuery = 64;
 constexpr size_t kComparisons = 8;
-/// Naming an element of a large constant takes both modules. Past this size, that is left out.
+/// To say which element of a large constant changed, the worker needs both modules. A module above
+/// this size is not sent.
 constexpr int64_t kLargestModuleSent = 64 << 20;
 
-/// What a module would be compiled with. Empty for the defaults.
+/// The options that a module would be compiled with. An empty one takes its default.
 struct ModuleOptions {
   std::string level;
   std::string target;
@@ -56,7 +57,7 @@ std::string module_of(Store& store, const std::string& key) {
   return carried_module(read_hlox(artifact->hlox));
 }
 
-/// Empty if it is too large, or cannot be read.
+/// Returns "" if the module is too large, or cannot be read.
 std::string module_if_at_hand(Store& store, const std::string& key) try {
   const std::optional<Entry> entry = store.entry(key);
   return entry && entry->size <= kLargestModuleSent ? module_of(store, key) : "";
@@ -64,12 +65,12 @@ std::string module_if_at_hand(Store& store, const std::string& key) try {
   return "";
 }
 
-/// The user's requests that led to `key`, newest first.
+/// Returns this user's requests that led to `key`, newest first.
 std::vector<DatedShortcut> requests_for(Store& store, const std::string& key) {
   return store.shortcuts({::getuid(), ShortcutQuery::key, key, kSketchesPerQuery});
 }
 
-/// `module` is the subject's, or empty to take it from the store.
+/// `module` is the subject's module. If it is empty, it is read from the store when needed.
 why::Explanation compare_with_nearest(Store& store, const why::Subject& subject,
                                       std::string_view module) {
   const std::vector<DatedShortcut> requests = requests_for(store, subject.key());
@@ -162,7 +163,8 @@ std::string format_explanation(why::Explanation explanation, const why::Subject&
   return json ? as_json(explanation) : as_text(explanation, is_module);
 }
 
-/// With the names of the user's latest request for it. An imported entry has none.
+/// Takes the names from the user's latest request for the entry. An imported entry has no such
+/// request.
 why::Subject subject_of(Store& store, const Summary& entry) {
   for (const DatedShortcut& request : requests_for(store, entry.key)) {
     if (request.shortcut.family.empty()) continue;
@@ -176,7 +178,7 @@ why::Subject subject_of(Store& store, const Summary& entry) {
   return subject;
 }
 
-/// The entry that the user last compiled under a name, which may lack JAX's prefix.
+/// Returns the entry that the user last compiled under `name`, with or without JAX's prefix "jit_".
 std::optional<Entry> latest_named(Store& store, const std::string& name) {
   for (const std::string& spelling : {name, "jit_" + name}) {
     const auto found = store.shortcuts({::getuid(), ShortcutQuery::name, spelling});

@@ -27,14 +27,14 @@ ENTRY main {
   ROOT square = f32[] multiply(x, x)
 })";
 
-/// The look-up misses, and so makes the daemon try its remote.
+/// Looks up a module that is not cached, which also makes the daemon try its remote cache.
 Check check_endpoint(const client::Client& client, Daemon& daemon) try {
   daemon = client.status();
   const bool was_running = daemon.has_value();
   try {
     client.compile(kSample, {.level = Level::o1, .on_miss = v1::CompileRequest::REPORT});
   } catch (const Error&) {
-    if (!was_running && !client.status()) throw;  // Otherwise it is for check_compile to report.
+    if (!was_running && !client.status()) throw;  // Otherwise check_compile reports it.
   }
   daemon = client.status();
   if (!daemon) fail(Fault::environment, "the daemon has exited again");

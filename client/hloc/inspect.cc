@@ -43,7 +43,7 @@ Json inspect_executable(std::string_view file) {
                                  .replicas = static_cast<int>(spec.replicas())};
   Json report = Json::parse(inspect_one_shot(module, options));
   if (report["key"] != spec.key() && !stale) {
-    // Only the key tells whether an executable was verified.
+    // The key is the only sign of whether the executable was compiled with --verify.
     options.verify = true;
     report = Json::parse(inspect_one_shot(module, options));
   }

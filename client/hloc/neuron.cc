@@ -36,7 +36,7 @@ double parse_deadline(std::string_view text) {
   return seconds;
 }
 
-/// What `hloc compile` would have been given.
+/// Translates the command into the equivalent flags of `hloc compile`.
 Flags flags_for(const neuron::NeuronCommand& command) {
   Flags flags;
   if (!command.inputs.empty()) flags.file = command.inputs[0];
@@ -60,8 +60,8 @@ Flags flags_for(const neuron::NeuronCommand& command) {
   return flags;
 }
 
-/// With a link named neuronx-cc on PATH, a target's command may be hloc. Its request would wait for
-/// the job that runs it.
+/// If hloc is linked as neuronx-cc on PATH, an external target's command may turn out to be hloc.
+/// Its request would then wait forever for the very job that is running it.
 void refuse_to_recurse(const Target& target) {
   if (!is_other(target) || environment_variable("HLOD_INSIDE_TARGET").empty()) return;
   fail(Fault::usage,

@@ -73,7 +73,7 @@ std::vector<Memory> read_inputs(const std::string& path, std::span<const ArrayTy
          count_of(parameters.size(), "argument"), fmt::join(types, ", "));
 }
 
-/// The results of each replica. They may lie in `inputs`.
+/// Returns the results of each replica. They may point into `inputs`.
 std::vector<std::vector<Result>> execute(const Executable& executable,
                                          std::span<const std::vector<Memory>> inputs, Seed seed) {
   std::vector<std::vector<Argument>> arguments(executable.replicas());
@@ -95,7 +95,8 @@ void save_results(const std::string& path, std::span<const ArrayType> types,
   write_file_atomically(path, write_npz(types, arrays));
 }
 
-/// Written by hand, since a tree of JSON values would take many times the memory of the arrays.
+/// Prints the JSON directly, since a tree of JSON values would take many times the memory of the
+/// arrays.
 void print_as_json(std::span<const ArrayType> types, std::span<const std::vector<Result>> results,
                    bool with_values) {
   if (results.size() > 1) fmt::print("{{\"replicas\": [");

@@ -18,7 +18,7 @@ struct Flag {
   std::optional<std::string> value;
 };
 
-/// "-1" is none.
+/// A negative number, such as "-1", is not a flag.
 bool is_flag(std::string_view word) {
   return word.size() > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9');
 }
@@ -40,7 +40,7 @@ const std::string& value_of(const Flag& flag) {
   return *flag.value;
 }
 
-/// Gives each flag the words that follow it, and returns the flags. Other words go to `inputs`.
+/// Pairs each flag with its value, and returns the flags. The other words go to `inputs`.
 std::vector<Flag> pair_up(std::span<const std::string> words, std::vector<std::string>& inputs,
                           const fs::path& directory) {
   std::vector<Flag> flags;

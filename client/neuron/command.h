@@ -16,14 +16,15 @@ struct NeuronCommand {
   std::string logfile;  ///< Empty for none.
   Target target;
   Level level = kDefaultLevel;
-  /// All that hlod does not act on itself, each as "--name" or "--name=value".
+  /// The flags that hlod does not interpret, each as "--name" or "--name=value".
   std::vector<std::string> flags;
 };
 
-/// Takes the arguments after the program's name, and joins their paths to `directory`.
+/// Parses the arguments after the program's name. Relative paths start at `directory`.
 ///
-/// No library can parse these, as most flags are unknown and may or may not take a value. A word
-/// after such a flag is its value, unless it is a file and there is no other input.
+/// An argument-parsing library cannot do this, because most flags are unknown, and may or may not
+/// take a value. The word after such a flag is its value, unless it is a file and there is no other
+/// input.
 NeuronCommand parse_neuron_command(std::span<const std::string> words,
                                    const std::filesystem::path& directory = {});
 

@@ -1,3 +1,5 @@
+// Loads the daemon's answers into the runtime. These functions are inline, so that the client
+// library itself does not link the runtime.
 #pragma once
 
 #include <string>
@@ -17,7 +19,8 @@ inline CompileOptions for_this_process(CompileOptions options) {
   return options;
 }
 
-/// Loads what a daemon has just compiled, and leaves the rest of `compiled` as it is.
+/// Loads an executable that a daemon has just returned. It moves the bytes out of `compiled`, and
+/// leaves the other fields.
 inline Executable load_compiled(v1::CompileResponse& compiled) {
   if (!looks_like_hlox(compiled.executable())) {
     fail(Fault::usage, "what is compiled for {} cannot run here: save it with `hloc compile -o`",
@@ -30,8 +33,8 @@ inline Executable load_compiled(v1::CompileResponse& compiled) {
   }
 }
 
-/// Loads a .hlox file. That takes no daemon, unless the file was compiled for another release's
-/// runtime: then the module that it carries is compiled again, with the options that it had.
+/// Loads a .hlox file. That needs no daemon, unless the file was compiled for another kernel
+/// interface. Then the module that it carries is compiled again, with its original options.
 inline Executable load(std::string hlox, const Settings& settings) {
   try {
     return Executable(std::move(hlox));

@@ -15,7 +15,8 @@
 namespace hlod::why {
 namespace {
 
-/// A subject's note, and its module if that is needed, opened for a comparison.
+/// Decodes a subject's note for a comparison, and reads its module only if a large constant is
+/// needed.
 class Opened {
  public:
   /// The subject must outlive this. Refuses a note that cannot be read.
@@ -63,8 +64,8 @@ Subject identify(const Question& question, std::string_view module, cuda::Assemb
   return subject;
 }
 
-/// Any edit costs more than none. A changed argument costs more than the few edits that it may
-/// seem to explain.
+/// Orders comparisons, with the best explanation first. One with no edits beats any that has edits.
+/// A changed argument costs more than a few edits, which it may only seem to explain.
 std::tuple<bool, int> cost_of(const Comparison& comparison) {
   const int edits = comparison.edits;
   int cost = edits + 3 * comparison.report.count();
@@ -74,7 +75,7 @@ std::tuple<bool, int> cost_of(const Comparison& comparison) {
   return {edits > 0, cost};
 }
 
-/// Of the similar modules, the one that takes the fewest words to explain.
+/// Compares the subject with each candidate, and returns the shortest explanation.
 Explanation compare_with_nearest(const Candidates& candidates) {
   Opened subject(candidates.subject());
   Explanation best;
@@ -123,7 +124,8 @@ v1::Recompile explain_miss(const Fingerprint& fingerprint, std::string_view near
   const Comparison comparison = compare(was.version(), now.version());
   if (!comparison.is_similar || comparison.report.count() == 0) return {};
 
-  // What may happen again matters most: a level that the plugin chose, say, only follows a size.
+  // A cause that may recur is the most useful one to report. A change of level under `auto`, for
+  // example, only follows from a change of size.
   const std::vector<Finding>& findings = comparison.report.findings;
   const auto recurring = std::ranges::find_if(findings, [&](const Finding& each) {
     return comparison.report.needs_remedy && !each.recurrence_key.empty();
@@ -136,7 +138,7 @@ v1::Recompile explain_miss(const Fingerprint& fingerprint, std::string_view near
   recompile.set_reason(others == 0 ? first.text
                                    : first.text + "; and " + count_of(others, "other difference"));
   if (comparison.report.needs_remedy) recompile.set_remedy(std::string(remedy(first.kind)));
-  // One name can cover unrelated graphs, so a program is its name and its ops.
+  // Unrelated graphs can share a name, so a program is identified by its name and its ops.
   const bool grows = first.kind == Kind::growth;
   if (!first.recurrence_key.empty() && earlier.name() == fingerprint.name &&
       (grows || comparison.edits == 0)) {

@@ -1,3 +1,4 @@
+// The daemon's settings. See docs/daemon.md.
 #pragma once
 
 #include <sys/types.h>
@@ -15,15 +16,15 @@ namespace hlod::daemon {
 /// A target that another program compiles for.
 struct ExternalTarget {
   std::string name;
-  /// From the program on. Arguments may hold {input}, {output} and {level}, or be {flags}.
+  /// The program and its arguments, which may contain {input}, {output} and {level}, or be {flags}.
   std::vector<std::string> command;
   std::vector<std::string> version_command;
   std::vector<std::string> allowed_flags;  ///< The names of those that a request may pass on.
-  /// Those of the daemon's variables that the target names and that are set, as "NAME=value".
+  /// The daemon's environment variables to pass on, as "NAME=value".
   std::vector<std::string> variables;
 };
 
-/// Checked, and with every default filled in.
+/// The settings, validated and with every default filled in.
 struct Config {
   std::string endpoint;
   std::filesystem::path cache_dir;
@@ -37,14 +38,14 @@ struct Config {
   FleetConfig fleet;
   std::optional<gid_t> group;    ///< Its members are served, besides this user and root.
   std::vector<uid_t> users;      ///< So are these.
-  double drain_seconds = 10;     ///< What requests under way get to finish, once the daemon stops.
+  double drain_seconds = 10;     ///< The time that requests get to finish when the daemon stops.
   double idle_exit_seconds = 0;  ///< Zero for never.
   Severity log_level = Severity::info;
   bool on_demand = false;  ///< A client started this daemon.
 };
 
-/// Flags beat the environment, which beats the config file. Gives nothing after --help,
-/// --version or --check, which it answers.
+/// Reads the flags, the environment and the config file, in that order of precedence. For --help,
+/// --version and --check, it prints the answer and returns nothing.
 std::optional<Config> read_config(int argc, const char* const* argv);
 
 }  // namespace hlod::daemon

@@ -171,7 +171,7 @@ void apply(const Node& root, const fs::path& folder, Config& config) {
   }
 }
 
-/// The parser would let the last of two equal keys win.
+/// Rejects a repeated key, which the parser would silently overwrite.
 class DuplicateCheck {
  public:
   bool operator()(int /*depth*/, json::parse_event_t event, const json& parsed) {
@@ -203,7 +203,8 @@ json parse(const fs::path& file) {
   try {
     return json::parse(text, DuplicateCheck(), /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const json::exception& error) {
-    // The message opens with the library's own code, and ends with input that may be secret.
+    // The library's message starts with an error code, and ends by quoting input that may be
+    // secret. Both are cut off.
     std::string_view reason = error.what();
     reason = reason.substr(0, reason.find("; last read")).substr(reason.find("] ") + 2);
     fail(Fault::usage, "it is not valid JSON: {}", reason);

@@ -12,7 +12,7 @@ using Query = cache::ShortcutQuery;
 constexpr size_t kFew = 6;
 constexpr size_t kLargestKeptNote = 4 << 10;
 constexpr size_t kMostKeptFamilies = 256;
-/// What other processes do to the cache shows after this.
+/// A family is read from the cache again after this time, to see other processes' changes.
 constexpr std::chrono::seconds kFamilyLasts{10};
 
 bool is_small(const cache::Shortcut& shortcut) { return shortcut.note.size() <= kLargestKeptNote; }

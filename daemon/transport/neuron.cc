@@ -34,7 +34,7 @@ void check_path(const fs::path& path) {
     fail(Fault::usage, "{} is relative: give an absolute working_directory in the query",
          path.string());
   }
-  // A pipe would hold this thread for good, and /dev/stdout is the daemon's.
+  // A pipe could block this thread forever, and /dev/stdout would be the daemon's own.
   std::error_code absent;
   if (path != "/dev/null" &&
       (fs::is_other(path, absent) || path.native().starts_with("/dev/std"))) {
@@ -65,7 +65,8 @@ v1::CompileRequest request_for(const neuron::NeuronCommand& command, std::string
   return request;
 }
 
-/// An eager program sends the same flags with every op.
+/// Logs each warning only once, since a program that runs op by op sends the same flags for every
+/// op.
 void warn_once(const std::string& warning) {
   static std::mutex mutex;
   static std::set<std::string> given;

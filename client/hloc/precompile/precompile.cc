@@ -55,7 +55,8 @@ Task task_for(const ModuleFile& file, const Flags& flags, const PrecompileFlags&
   return task;
 }
 
-/// It keeps the entry's target and replicas, so that the program which left the entry will hit.
+/// The task keeps the entry's target and replicas, so that the program that made the entry will
+/// hit.
 Task task_for(const v1::EntriesResponse::Entry& entry, const Flags& flags) {
   Task task{.options = flags.options};
   task.options.label = task.options.stored_key = entry.key();
@@ -133,7 +134,7 @@ void precompile(Flags flags, const PrecompileFlags& own) {
   }
   const auto start = std::chrono::steady_clock::now();
   client::Settings settings = settings_for(flags);
-  settings.strict = flags.strict;  // HLOD_STRICT is for the programs that this fills the cache for.
+  settings.strict = flags.strict;  // HLOD_STRICT is meant for the programs that run later.
   const client::Client client(std::move(settings));
 
   const ModuleFiles files = find_modules(own.paths);
