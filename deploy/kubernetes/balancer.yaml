@@ -43,7 +43,7 @@ spec:
             - {name: monitor, containerPort: 7401}
           readinessProbe:
             httpGet: {path: /healthz, port: monitor}
-            # Until then it has not found its members.
+            # The balancer needs this long to find its members.
             initialDelaySeconds: 5
             periodSeconds: 2
           livenessProbe:

@@ -1,5 +1,5 @@
-# The members keep no state. They are a StatefulSet for the sake of their names, by which every
-# balancer puts them at the same places on its ring.
+# The members keep no state. They are a StatefulSet only for its stable names, which let every
+# balancer give each member the same place on its hash ring.
 apiVersion: v1
 kind: Service
 metadata: {name: hlod-members}
@@ -23,7 +23,7 @@ spec:
       labels: {app: hlod-member}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "7401"}
     spec:
-      # For drain_seconds, and then the last uploads.
+      # This covers drain_seconds, and then the last uploads.
       terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -85,7 +85,7 @@ metadata: {name: hlod-member}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: hlod-member}
   minReplicas: 3
-  # As many as haproxy.cfg lists.
+  # haproxy.cfg lists no more members than this.
   maxReplicas: 16
   metrics:
     - type: Resource
@@ -93,7 +93,7 @@ spec:
         name: cpu
         target: {type: Utilization, averageUtilization: 60}
   behavior:
-    # Compiles come in bursts, and each change of size moves keys.
+    # Compiles come in bursts, and each change of size moves keys to other members.
     scaleDown:
       stabilizationWindowSeconds: 1800
       policies: [{type: Pods, value: 1, periodSeconds: 300}]

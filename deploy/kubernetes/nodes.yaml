@@ -1,5 +1,5 @@
-# A daemon on each node. An abstract socket belongs to a network namespace, so it serves the pods
-# that have hostNetwork, and of those the ones in group 7400.
+# A daemon on each node. An abstract socket belongs to a network namespace, so the daemon serves
+# only pods that have hostNetwork and are in group 7400.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: hlod-node}
@@ -37,7 +37,7 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 100m, memory: 512Mi, ephemeral-storage: 12Gi}
-            # For the compiles that it does itself while the pool is gone.
+            # The daemon compiles by itself while the pool is unreachable.
             limits: {memory: 8Gi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,4 +1,4 @@
-# Alerts for the daemons' "monitor" ports. HlodDown takes them to be scraped as the job "hlod".
+# Alerts for the daemons' "monitor" ports. HlodDown assumes that they are scraped as the job "hlod".
 groups:
   - name: hlod
     rules:

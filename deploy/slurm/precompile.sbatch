@@ -22,7 +22,7 @@ export HLOD_CACHE_DIR
 trap 'hloc stop || true; rm -rf "$HLOD_CACHE_DIR"' EXIT
 
 hloc precompile "$@"
-# Slurm kills what a job leaves running. A stop waits for the uploads.
+# Slurm kills whatever a job leaves running, so `hloc stop` first waits for the uploads.
 hloc stop
 # A remote cache that cannot be used fails no compile, but should hold the large job back.
 hloc doctor
