@@ -13,7 +13,7 @@
 namespace hlod::client {
 namespace {
 
-/// For every call but a compile. A working daemon answers well within this.
+/// The deadline of every call except a compile. A working daemon answers well within it.
 constexpr Seconds kControlDeadline{30};
 
 Retry control_retry(const Settings& settings) {
@@ -34,8 +34,8 @@ std::optional<Response> ask_running(const Settings& settings, std::string_view m
   return response;
 }
 
-/// The kernel names the process that made the socket, which may be systemd. The daemon names
-/// itself, but as its own namespace knows it.
+/// Returns a pidfd for the daemon. `listener` is the process that created the socket, which may be
+/// systemd. `reported` is the pid that the daemon gives, which may be from another PID namespace.
 Descriptor daemon_process(pid_t listener, pid_t reported) {
   std::string program;
   std::ifstream(fmt::format("/proc/{}/comm", listener)) >> program;

@@ -10,10 +10,11 @@ namespace {
 
 constexpr Seconds kFirstReport{0.1};
 constexpr Seconds kReportInterval{0.2};
-/// The compile's own answer lies unread for as long as a question about it takes.
+/// This is short, because the compile's answer is not read while the client asks about its
+/// progress.
 constexpr Seconds kJobsDeadline{0.5};
 
-/// No two threads have one id at one time, unless they are in different namespaces.
+/// The thread id and the time make a ticket that is unique within a PID namespace.
 std::string new_ticket() {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();
   return fmt::format("{}-{}", ::gettid(), now.count());
@@ -71,7 +72,7 @@ v1::Job Compilation::current_job() const {
   try {
     call_daemon(settings_, *asked_, {"Jobs", request.SerializeAsString()}, briefly, response);
   } catch (const Error&) {
-    return waiting;  // If something is wrong, the compile's own connection will tell.
+    return waiting;  // The compile's own connection reports any real problem.
   }
   return response.jobs().empty() ? waiting : response.jobs(0);
 }

@@ -75,7 +75,7 @@ Service::Service(const Config& config, std::function<void()> request_stop)
             const uint64_t count = ++counters_.cache_errors;
             if (count <= 100 || count % 1000 == 0) log(Severity::warning, "{}", problem);
           },
-          // Without a remote, no key is trusted and none is asked for.
+          // Without a remote cache, no signer is trusted, and no signature is required.
           [this](const std::string& origin) {
             return remote_ ? remote_->trusts(origin) : origin == cache::kUnsignedOrigin;
           }),
@@ -119,7 +119,7 @@ Answer Service::compile(v1::CompileRequest&& request, const CallContext& context
   } catch (const std::exception& error) {
     ++counters_.failures;
     if (interrupted_) throw protocol::Unavailable("the daemon is stopping");
-    // A message may quote the module, and the log is in the cache's directory.
+    // The message may quote the module, and the log is stored in the cache's directory.
     log(Severity::info, "a request failed: {:.1000}",
         request.no_cache() ? "it ruled out the cache, so the reason is not kept" : error.what());
     throw;
@@ -165,7 +165,7 @@ Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptio
     if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);
     const auto make_spec = [&] { return resolved.job_spec(std::move(module), digest); };
     std::shared_ptr<Job> job = Job::share(job_context_, digest, may_compile, make_spec);
-    std::string().swap(module);  // A job that was under way has a copy of its own.
+    std::string().swap(module);  // A job that was already running has its own copy.
     found = await(std::move(job), request, context);
   }
   if (found.artifact && !request.alias().empty()) {

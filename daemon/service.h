@@ -1,3 +1,4 @@
+// The methods of service.proto, independent of any transport.
 #pragma once
 
 #include <atomic>
@@ -9,14 +10,15 @@
 
 namespace hlod::daemon {
 
-/// What a transport knows of a caller. Both functions are called on the caller's thread.
+/// What a transport knows about one call. Both functions are called on the thread that makes the
+/// call.
 struct CallContext {
   Peer peer;
   std::function<bool()> has_left;
   std::function<void(const v1::Job&)> on_progress;  ///< May be empty.
 };
 
-/// What service.proto describes, apart from any transport. Calls block, and may come from any
+/// Owns the cache, the workers and the queue, and answers calls. Calls block, and may come from any
 /// thread.
 class Service {
  public:
@@ -34,7 +36,7 @@ class Service {
   Counters& counters() { return counters_; }
   bool can_compile() { return workers_.is_working(); }
 
-  /// For how long no compile request has been under way.
+  /// Returns how long it has been since any compile request was in progress.
   std::chrono::duration<double> idle_time() const;
 
   /// Ends every compile, present and future, with protocol::Unavailable.

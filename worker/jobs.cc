@@ -21,7 +21,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// After a larger one, the worker gives its free memory back.
+/// After a module larger than this, the worker returns its free memory to the system.
 constexpr size_t kLargestUntrimmedModule = 1 << 20;
 
 v1::CompileRequest request_of(const Frame& job) {
@@ -44,7 +44,7 @@ compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind ki
   return options;
 }
 
-/// Frees the job's body, which has been read and would be one more copy of every constant.
+/// Frees the module's bytes once they are parsed, since they are one more copy of every constant.
 void discard_body(Frame& job) {
   const bool is_large = job.body.size() > kLargestUntrimmedModule;
   std::string().swap(job.body);
@@ -102,13 +102,15 @@ void send_compiled(Channel& parent, v1::CompileResponse response,
   send_executable(parent, std::move(response), compiled.hlox, start);
 }
 
-/// Starts `work` on another thread if `now`, and one is to be had. Otherwise it is done on demand.
+/// If `now`, starts `work` on another thread when one is available. Otherwise it runs when its
+/// result is needed.
 auto run_concurrently_if(bool now, auto work) {
   return std::async(now ? std::launch::async | std::launch::deferred : std::launch::deferred, work);
 }
 
-/// Gives the key, and goes on as the daemon says. While that looks the key up, it does as much of
-/// the compile as would hold up no other job if it were in vain.
+/// Sends the module's key, and then does what the daemon decides. While the daemon looks the key
+/// up, the worker starts on any work that is too short to delay another job if it turns out to be
+/// wasted.
 void run_cached_job(Channel& parent, Frame& job, cuda::Assembler& assembler,
                     const compiler::PhaseListener& on_phase) {
   constexpr size_t kLargestBegunAhead = 1 << 20;

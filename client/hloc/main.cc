@@ -27,7 +27,8 @@ std::string check_positive(const std::string& text) {
   return value > 0 && std::isfinite(value) ? "" : fmt::format("{} is not a positive number", text);
 }
 
-/// Decimal, and in range. CLI11 alone would read 010 as 8, and -1 as a huge unsigned number.
+/// Parses a decimal number, and checks its range. CLI11 would read 010 as 8, and -1 as a huge
+/// unsigned number.
 template <class Number>
 Number parse_whole(std::string_view flag, const std::string& text, Number least, Number most) {
   const std::optional<Number> value = parse_number<Number>(text);
@@ -37,7 +38,7 @@ Number parse_whole(std::string_view flag, const std::string& text, Number least,
   return *value;
 }
 
-/// An unset shell variable should not pass for a flag that was left out.
+/// An empty value is most often an unset shell variable, so it is an error.
 std::string check_not_empty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
 CLI::App* add_command(CLI::App& app, Flags& flags, const char* name,
@@ -47,7 +48,7 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name,
   return added->callback([added, command, &flags] {
     if (added->get_name() != "doctor") {
       flags.options = client::for_this_process(flags.options);
-      // The commands that start a worker of their own go by the options alone.
+      // Commands that start their own worker do not read client::Settings.
       flags.options.verify |= switch_from_environment("HLOD_VERIFY", false);
     }
     command(flags);
@@ -109,7 +110,8 @@ void add_deadline(CLI::App* command, Flags& flags, const char* description) {
 
 void add_compile(CLI::App& app, Flags& flags) {
   CLI::App* command = add_command(app, flags, "compile", compile, "Compile a module");
-  add_text(command, "module", flags.file, "FILE", "An HloModuleProto, or HLO text")->required();
+  add_text(command, "module", flags.file, "FILE", "HLO or StableHLO, as text or in binary")
+      ->required();
   add_parsed(command, "-o,--output", "FILE", "Save the executable (.hlox)",
              [&flags](const std::string& path) { flags.outputs = {path}; });
   add_compile_options(command, flags);
@@ -183,7 +185,7 @@ void add_commands(CLI::App& app, Flags& flags, PrecompileFlags& precompile_flags
   add_command(app, flags, "doctor", doctor, "Check the installation, and say what to do");
 }
 
-/// Exiting hangs up on the daemon, which then frees the worker.
+/// Exiting closes the connection, and the daemon then stops the compile.
 void exit_on_interrupt(int /*signal*/) {
   const std::string_view message =
       ::isatty(STDERR_FILENO) ? "\nhloc: interrupted\n" : "hloc: interrupted\n";
@@ -198,7 +200,8 @@ int execute(int argc, char** argv) {
   }
   Flags flags;
   PrecompileFlags precompile_flags;
-  CLI::App app("Compiles XLA HLO modules through the hlod daemon, and runs them.", "hloc");
+  CLI::App app("Compiles HLO and StableHLO modules through the hlod daemon, and runs them.",
+               "hloc");
   app.set_version_flag("--version", "hloc " HLOD_VERSION);
   app.footer(
       "It also takes neuronx-cc's arguments: see hloc --framework=XLA --help.\n"

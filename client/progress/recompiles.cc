@@ -11,8 +11,8 @@
 namespace hlod::client {
 namespace {
 
-/// A hash table with no lock, so that a fork may come at any time. Once it is full, new causes go
-/// uncounted.
+/// Counts in a lock-free hash table, so that the process may fork at any time. Once the table is
+/// full, new causes are not counted.
 int count_one_more(const std::string& cause) {
   struct Tally {
     std::atomic<size_t> hash;

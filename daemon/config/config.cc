@@ -75,7 +75,7 @@ Config settle(const CLI::App& app) {
 }  // namespace
 
 std::optional<Config> read_config(int argc, const char* const* argv) {
-  CLI::App app("Compiles XLA HLO modules for its clients, and remembers the results.", "hlod");
+  CLI::App app("Compiles HLO and StableHLO for its clients, and caches the results.", "hlod");
   declare_flags(app);
   try {
     app.parse(argc, argv);

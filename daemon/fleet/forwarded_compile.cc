@@ -13,17 +13,19 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// What the balancer hashes: see deploy/pool/haproxy.cfg.
+/// The header that the balancer hashes to pick a member. See deploy/pool/haproxy.cfg.
 constexpr const char* kKeyHeader = "hlod-key";
 
 constexpr int kMostFailures = 4;
-/// A silence has cost so much time that it counts as this many.
+/// A timeout costs so much time that it counts as this many failures.
 constexpr int kFailuresPerSilence = 2;
 constexpr std::chrono::milliseconds kFirstPause{50};
-/// A message shows only once it is whole, and an executable is about as large as its module.
+/// The timeout grows with the module, because gRPC shows nothing of a message until all of it has
+/// arrived, and an executable is about as large as its module.
 constexpr double kSlowestBytesPerSecond = 1 << 20;
 
-/// These are a member's verdicts on the request. Anything else is an accident on the way.
+/// Whether a member has rejected the request itself. Any other error happened in transit, and is
+/// worth a retry.
 bool is_final(grpc::StatusCode code) {
   return code == grpc::INVALID_ARGUMENT || code == grpc::ABORTED ||
          code == grpc::PERMISSION_DENIED || code == grpc::DEADLINE_EXCEEDED;
@@ -37,7 +39,7 @@ std::string host_name() {
 
 }  // namespace
 
-/// One try. Until it has ended, exactly one operation is on its queue.
+/// One attempt. Until it ends, exactly one operation is pending on its completion queue.
 class ForwardedCompile::Call {
  public:
   Call(const std::shared_ptr<grpc::Channel>& channel, const v1::CompileRequest& request)

@@ -11,16 +11,17 @@
 namespace hlod::daemon {
 namespace {
 
-// A first crash may be no fault of the module's, and a kill seldom is.
+// One crash may not be the module's fault, and a SIGKILL seldom is.
 constexpr int kMostCrashes = 2;
 constexpr int kMostKills = 3;
 
-/// A few thousand instructions, which compile in tens of milliseconds.
+/// This is a few thousand instructions, which compile in tens of milliseconds.
 constexpr size_t kLargestSmallModule = 256 << 10;
 
 std::atomic<uint64_t> last_id;
 
-/// A job that only looks must neither wait for a compile nor be taken for one.
+/// A job that may not compile is listed under other names, so that it neither waits for a compile
+/// nor is mistaken for one.
 std::string name_in_table(const std::string& name, bool may_compile) {
   return may_compile ? name : "look up " + name;
 }
@@ -56,7 +57,7 @@ void JobTable::erase_if_ended(const std::string& name) {
 std::shared_ptr<Job> Job::share(const JobContext& context, const std::string& digest,
                                 bool may_compile, const std::function<JobSpec()>& make_spec) {
   const std::string name = name_in_table(digest, may_compile);
-  // Making an order may mean hashing the module again, which those who join can do without.
+  // Making a spec may hash the module again, which a caller that joins a job does not need.
   if (auto earlier = context.job_table.find(name)) return earlier;
   return context.job_table.claim(name, std::make_shared<Job>(context, make_spec()));
 }
@@ -103,7 +104,7 @@ Answer Job::await(const Caller& caller) {
     failure_ = protocol::failure_from(error);
   }
   remember();
-  // A compile can be collected by anyone, but a half-sent module cannot be finished.
+  // The next driver can collect a compile that has started, but cannot finish sending a module.
   if (answer_ || failure_ || !compiling_) release_worker();
   lock.lock();
   driven_ = false;
@@ -127,7 +128,8 @@ Answer Job::drive(const Caller& caller) {
   }
 }
 
-/// Ends with an answer, with a leader or an errand to wait for, or with a worker compiling.
+/// Returns the answer if the key is cached. Otherwise it leaves the job waiting for a leader, for
+/// the fleet, or for its worker's compile.
 std::optional<Answer> Job::start(const Caller& caller) {
   take_worker(caller);
   v1::CompileRequest options = spec_.options;
@@ -138,7 +140,7 @@ std::optional<Answer> Job::start(const Caller& caller) {
     set_identity(await_worker(caller).head);
     auto found = look_up(caller);
     if (found || stage_.leader) {
-      // The worker's death would be no loss now.
+      // The worker is not needed any more, so a crash does not matter.
       try {
         session_->send(Frame::drop, {}, {}, caller);
       } catch (const Crash&) {
@@ -158,7 +160,7 @@ std::optional<Answer> Job::start(const Caller& caller) {
   return std::nullopt;
 }
 
-/// Likewise. The key is known without a worker.
+/// Like `start`, for an external target, whose key is known without a worker.
 std::optional<Answer> Job::start_external(const Caller& caller) {
   identity_.set_key(spec_.external_key);
   if (spec_.digest) {
@@ -182,14 +184,16 @@ std::optional<Answer> Job::start_external(const Caller& caller) {
   return std::nullopt;
 }
 
-/// Finds the key in a cache, or a leader for it, or neither.
+/// Returns the answer if the local or remote cache has the key. If another job has that key, it
+/// becomes the leader.
 std::optional<Answer> Job::look_up(const Caller& caller) {
   const std::string& key = identity_.key();
   if (!spec_.expected_key.empty() && spec_.expected_key != key) {
     fail(Fault::usage, "the module's key is {:.12} here, and not {:.12}: the compilers differ", key,
          spec_.expected_key);
   }
-  // The board before the cache: a job enters the cache before it leaves the board.
+  // The table is checked before the cache, because a job enters the cache before it leaves the
+  // table. In the other order, a job that ends in between would be missed.
   auto first = context_.job_table.claim(name_in_table(key, spec_.may_compile), shared_from_this());
   if (first.get() != this && may_follow_) {
     enter({.key = key, .leader = std::move(first)});
@@ -208,8 +212,8 @@ std::optional<Answer> Job::look_up(const Caller& caller) {
   return Answer{Answer::remote, std::move(fetched)};
 }
 
-/// All that a leader says is in the names of its own module, which may be another user's. So only
-/// its artifact is taken, and if it has none, this job goes on alone.
+/// A leader's messages use the names in its own module, which may be another user's. So this job
+/// takes only its artifact, and if the leader fails, this job compiles by itself.
 std::optional<Answer> Job::follow_leader(const Caller& caller) {
   try {
     const Answer answer = stage_.leader->await(caller);
@@ -223,7 +227,7 @@ std::optional<Answer> Job::follow_leader(const Caller& caller) {
   return std::nullopt;
 }
 
-/// Does for the worker what its confinement keeps it from, until it has an answer.
+/// Serves the worker's requests for kernels and for ptxas, until the worker sends its answer.
 Frame Job::await_worker(const Caller& caller) {
   for (;;) {
     if (assembly_) {
@@ -255,7 +259,7 @@ void Job::reply_to_worker(Frame::Kind kind, std::string_view head, const Caller&
   compiling_ = was_compiling;
 }
 
-/// An eager compile takes less time than the way to the pool.
+/// Level eager is never forwarded, since it compiles faster than a round trip to the fleet.
 bool Job::decide_to_forward() {
   if (!context_.fleet || !may_forward_ || !spec_.digest || !spec_.may_compile) return false;
   if (identity_.level() == name(Level::eager)) return false;
@@ -314,7 +318,8 @@ cache::Shortcut Job::shortcut() const {
           .note = identity_.note()};
 }
 
-/// Of failures, only a refusal by hlod's own compiler is sure to happen again.
+/// Stores a shortcut, or the failure. Only a refusal by hlod's own compiler is stored, since no
+/// other failure is sure to recur.
 void Job::remember() {
   if (!spec_.digest) return;
   if (answer_ && answer_->artifact) {
@@ -369,7 +374,7 @@ void Job::set_identity(const std::string& serialized) {
 
 void Job::enter(Stage stage) {
   const std::lock_guard lock(mutex_);
-  std::swap(stage_, stage);  // So an old leader is destroyed without the lock.
+  std::swap(stage_, stage);  // The old stage, with any leader, is destroyed after unlocking.
 }
 
 v1::Job Job::report() const {

@@ -1,3 +1,4 @@
+// A job takes a request that missed the cache through to its answer. See docs/jobs.md.
 #pragma once
 
 #include <map>
@@ -18,7 +19,8 @@ namespace hlod::daemon {
 
 class Job;
 
-/// The jobs in flight, each under its request's digest and, once that is known, its key.
+/// The jobs in progress. Each is listed under its request's digest and, once that is known, its
+/// key.
 class JobTable {
  public:
   std::shared_ptr<Job> find(const std::string& name);
@@ -32,14 +34,14 @@ class JobTable {
   std::map<std::string, std::weak_ptr<Job>> jobs_;
 };
 
-/// What jobs work with.
+/// The parts of the daemon that jobs use.
 struct JobContext {
   const Config& config;
   Counters& counters;
   cache::Cache& cache;
   NearestEntries& nearest_entries;
   cache::Remote* remote;  ///< May be null.
-  FleetLink* fleet;       ///< To a pool of other daemons. May be null.
+  FleetLink* fleet;       ///< Null unless this daemon forwards its misses.
   Scheduler& scheduler;
   WorkerPool& workers;
   WorkerPool& runners;
@@ -47,14 +49,15 @@ struct JobContext {
   JobTable& job_table;
 };
 
-/// The work for one order, shared by all who send the same. If another job turns out to have the
-/// same key, this one follows it.
+/// The work for one request, shared by all callers who send the same one. If an earlier job turns
+/// out to have the same key, that job becomes this one's leader, and this one waits for its result.
 ///
-/// A job has no thread. One of its callers drives it while the rest wait, and if that one gives up,
-/// another carries on. When the last has gone the job is destroyed, which kills a busy worker.
+/// A job has no thread. One caller, the driver, does the work while the rest wait, and if the
+/// driver gives up, another takes over. When the last caller has gone, the job is destroyed, which
+/// kills its worker if that is busy.
 class Job : public std::enable_shared_from_this<Job> {
  public:
-  /// The job under way for this digest, or else a new one for what `make_spec` gives.
+  /// Returns the job in progress for this digest, or else a new one for the result of `make_spec`.
   static std::shared_ptr<Job> share(const JobContext& context, const std::string& digest,
                                     bool may_compile, const std::function<JobSpec()>& make_spec);
 
@@ -66,7 +69,7 @@ class Job : public std::enable_shared_from_this<Job> {
   /// The source is `miss` or `remote` for the first caller to get that, and `joined` for the rest.
   Answer await(const Caller& caller);
 
-  /// All but what concerns the callers. Safe on any thread.
+  /// Describes the job, apart from its callers. Thread-safe.
   v1::Job report() const;
 
  private:
@@ -100,11 +103,11 @@ class Job : public std::enable_shared_from_this<Job> {
   void enter(Stage stage);
 
   const JobContext context_;
-  JobSpec spec_;  // Only its module changes, which the driver frees once it is compiled.
+  JobSpec spec_;  // Constant, except that the driver frees the module once it is compiled.
   const uint64_t id_;
   const std::chrono::steady_clock::time_point created_ = std::chrono::steady_clock::now();
 
-  // These belong to the driver.
+  // Only the driver uses these.
   std::optional<WorkerSession> session_;
   std::optional<Assembly> assembly_;
   worker::Identity identity_;  // report() reads its name and level, so those change under the lock.
@@ -112,7 +115,7 @@ class Job : public std::enable_shared_from_this<Job> {
   bool may_follow_ = true;
   bool remote_has_missed_ = false;
   bool may_forward_ = true;
-  v1::CompileResponse details_;  // The local worker's, on a miss that is forwarded.
+  v1::CompileResponse details_;  // For a forwarded miss, the local worker's explanation.
   int crashes_ = 0;
 
   mutable std::mutex mutex_;

@@ -96,7 +96,8 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
 
 std::string ResolvedOptions::digest_of_module(std::string_view module) const {
   std::string plain = digest(module, common_.client.uid);
-  // A request that expects a wrong key must not fail those that expect the right one.
+  // The expected key is hashed too, so that a request with a wrong one cannot fail those with the
+  // right one.
   if (common_.expected_key.empty()) return plain;
   return Sha256().field("request", plain).field("expects", common_.expected_key).hex();
 }
@@ -114,7 +115,8 @@ JobSpec ResolvedOptions::job_spec(std::string module, std::optional<std::string>
   JobSpec spec = common_;
   spec.module = std::move(module);
   spec.digest = std::move(digest);
-  // Another compiler may read what the canonical module drops, so its key covers every byte.
+  // An external compiler may depend on what the canonical module drops, so its key covers every
+  // byte.
   if (spec.external) spec.external_key = this->digest(spec.module, kAnyUser);
   return spec;
 }

@@ -1,3 +1,4 @@
+// Validates a compile request, and derives its digest and the specification of its job.
 #pragma once
 
 #include <optional>
@@ -19,12 +20,12 @@ struct JobSpec {
   Level level = kDefaultLevel;  ///< The level in `options`, parsed.
   std::string module;
   Peer client;
-  /// Of the user, the module's exact bytes and the options. Without one, a job leaves the cache and
-  /// all other jobs alone.
+  /// The digest of the user, the module's exact bytes and the options. It is absent for no_cache,
+  /// and the job then neither uses the cache nor joins other jobs.
   std::optional<std::string> digest;
   bool may_compile = true;
 
-  // The other programs that the digest stands for, as they were when the request came.
+  // The external programs that the digest covers, as they were when the request arrived.
   Ptxas ptxas;
   const ExternalTarget* external = nullptr;
   std::string external_version;
@@ -33,7 +34,7 @@ struct JobSpec {
   std::string expected_key;  ///< May be empty.
 };
 
-/// A request's options: checked, with their defaults, and with the compiler that they ask for.
+/// A request's options, validated, with defaults filled in, and with the compiler that they select.
 class ResolvedOptions {
  public:
   /// Throws if they make no sense. Those of hlod's own compiler are checked by a worker.
@@ -42,7 +43,7 @@ class ResolvedOptions {
 
   const std::vector<std::string>& ignored_flags() const { return ignored_flags_; }
 
-  // The names of this user's shortcuts to the result.
+  // These return the digests under which this user's shortcuts to the result are stored.
   std::string digest_of_module(std::string_view module) const;
   std::string digest_of_alias(std::string_view alias) const;
 
