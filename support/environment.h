@@ -9,6 +9,12 @@
 
 namespace hlod {
 
+/// Returns the value of an environment variable, or "" if it is not set.
+inline std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
 /// Reads a variable that turns something on or off: 1, true, yes or on, or their opposites.
 inline bool switch_from_environment(const char* name, bool otherwise) {
   const std::string text = lower_case(environment_variable(name));

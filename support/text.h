@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 #include <string>
 #include <string_view>
 
@@ -31,11 +30,5 @@ std::string size_text(double bytes);
 /// Parses a size such as "4096", "512M", "1.5 GiB" or "10GB". Units are powers of 1024, however
 /// they are spelled. Anything else is a usage error.
 int64_t parse_byte_size(std::string_view text);
-
-/// Returns the value of an environment variable, or "" if it is not set.
-inline std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
 
 }  // namespace hlod

@@ -12,7 +12,7 @@
 
 #include "compiler/read/read.h"
 #include "runtime/abi/isa.h"
-#include "support/text.h"
+#include "support/environment.h"
 #include "tests/reference/evaluator.h"
 
 namespace hlod::testing {

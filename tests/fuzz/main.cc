@@ -12,9 +12,9 @@
 
 #include "compiler/backend/kernel_store.h"
 #include "runtime/abi/isa.h"
+#include "support/environment.h"
 #include "support/files.h"
 #include "support/numbers.h"
-#include "support/text.h"
 #include "tests/fuzz/scope.h"
 #include "tests/harness.h"
 
