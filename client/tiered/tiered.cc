@@ -63,8 +63,11 @@ struct Tiered::Tiers {
 Tiered::Tiered(Executable fixed) : tiers_(std::make_shared<Tiers>(std::move(fixed))) {}
 
 Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options)
-    : Tiered(load_compiled(compiled)) {
-  if (options.level != Level::tiered || current().level() == Level::o2) return;
+    : Tiered(load_compiled(compiled), client, options) {}
+
+Tiered::Tiered(Executable first, const Client& client, const CompileOptions& options)
+    : Tiered(std::move(first)) {
+  if (options.level != Level::tiered || current().level() != Level::eager) return;
   tiers_->settings = client.settings();
   tiers_->settings->recompiles_to_warn = 0;  // The first tier already counted this recompile.
   tiers_->settings->on_warning = {};
@@ -75,8 +78,6 @@ Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const Compile
       .verify = options.verify,
       .on_miss = options.on_miss == v1::CompileRequest::FAIL ? v1::CompileRequest::FAIL
                                                              : v1::CompileRequest::COMPILE,
-      .alias = options.alias,
-      .alias_note = options.alias_note.empty() ? compiled.alias_note() : options.alias_note,
       .label = options.label};
   tiers_->attempts_left = kMostAttempts;
 }
