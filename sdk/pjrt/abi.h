@@ -1,6 +1,9 @@
-// The part of PJRT's C ABI that hlod implements. A plugin is a table of functions, each of which
-// takes one struct of arguments and answers. Here such a struct is a "call", and knows its slot in
-// the table. `make test-abi` holds every slot and offset against the published header.
+// The part of PJRT's C ABI that hlod implements. A plugin is a table of functions. Each takes one
+// struct, which holds both its arguments and its answers. Here such a struct is named a "call", and
+// its type gives the function's slot in the table.
+//
+// tests/sdk/pjrt_abi.py pairs each name here with the one in XLA's pjrt_c_api.h, and `make
+// test-abi` uses it to check every slot and offset.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +13,7 @@
 
 namespace hlod::pjrt {
 
-// The framework holds these by pointer alone.
+// These are opaque to the framework.
 struct Buffer;
 struct Client;
 struct Device;
@@ -39,7 +42,7 @@ struct List {
 using Text = List<char>;
 
 struct Header {
-  /// An older framework's struct ends sooner, and its later fields may not be touched.
+  /// Returns whether the caller's struct has this field. That of an older framework ends sooner.
   bool holds(const auto& field) const {
     return reinterpret_cast<const char*>(&field + 1) <= reinterpret_cast<const char*>(this) + size;
   }
@@ -53,19 +56,19 @@ struct Call : Header {
   static constexpr int kSlot = kNumber;
 };
 
-// Most calls have one of these four forms.
+// Most calls have one of these four forms. The subject is the object that the call is about.
 template <int kNumber, class Subject>
-struct Order : Call<kNumber> {
+struct Command : Call<kNumber> {
   Subject* subject;
 };
 
 template <int kNumber, class Subject, class Answer>
-struct Query : Order<kNumber, Subject> {
+struct Query : Command<kNumber, Subject> {
   Answer answer;
 };
 
 template <int kNumber, class Subject, class Question, class Answer>
-struct Lookup : Order<kNumber, Subject> {
+struct Lookup : Command<kNumber, Subject> {
   Question question;
   Answer answer;
 };
@@ -100,7 +103,7 @@ struct Option : Header {
 
 // Errors and events
 
-/// Numbered as gRPC's status codes.
+/// These have the numbers of gRPC's status codes.
 enum class Code : int {
   cancelled = 1,
   invalid_argument = 3,
@@ -110,7 +113,7 @@ enum class Code : int {
   unavailable = 14,
 };
 
-/// Newer frameworks reach an error through these, which its first word points to.
+/// Newer frameworks use an error through this table, to which the error's first word points.
 struct StatusMethods {
   size_t size, instance_size;
   void* extensions;
@@ -120,16 +123,16 @@ struct StatusMethods {
   void (*visit_payloads)(const Status*, void*, void*);
 };
 
-using StatusDestroy = Order<0, Status>;
+using StatusDestroy = Command<0, Status>;
 using StatusMessage = Query<1, Status, Text>;
 using StatusCode = Query<2, Status, Code>;
-using StatusPayloads = Order<132, Status>;
+using StatusPayloads = Command<132, Status>;
 
-using EventDestroy = Order<5, Event>;
+using EventDestroy = Command<5, Event>;
 using EventIsReady = Query<6, Event, bool>;
-using EventStatus = Order<7, Event>;
-using EventAwait = Order<8, Event>;
-struct EventOnReady : Order<9, Event> {
+using EventStatus = Command<7, Event>;
+using EventAwait = Command<8, Event>;
+struct EventOnReady : Command<9, Event> {
   void (*callback)(Status*, void* context);
   void* context;
 };
@@ -167,7 +170,7 @@ struct ClientCreate : Call<10> {
   Client* answer;
 };
 
-using ClientDestroy = Order<11, Client>;
+using ClientDestroy = Command<11, Client>;
 using ClientName = Query<12, Client, Text>;
 using ClientProcess = Query<13, Client, int>;
 using ClientVersion = Query<14, Client, Text>;
@@ -176,8 +179,8 @@ using ClientLocalDevices = Query<16, Client, List<Device*>>;
 using ClientFindDevice = Lookup<17, Client, int, Device*>;
 using ClientFindLocalDevice = Lookup<18, Client, int, Device*>;
 using ClientMemories = Query<19, Client, List<MemorySpace*>>;
-using ClientProcessNews = Order<113, Client>;
-struct ClientDefaultAssignment : Order<21, Client> {
+using ClientProcessNews = Command<113, Client>;
+struct ClientDefaultAssignment : Command<21, Client> {
   int replicas, partitions;
   size_t room;
   int* devices;
@@ -201,7 +204,8 @@ struct DeviceLiveAttributes : Query<128, Device, List<Option>> {
   void (*release)(void*);
 };
 
-/// Lets a framework keep data of its own in a memory space, whose first word points to these.
+/// A framework attaches data of its own to a memory space through this table, to which the space's
+/// first word points.
 struct MemoryMethods : Header {
   size_t instance_size;
   void* (*find)(MemorySpace*, const void* key);
@@ -217,7 +221,7 @@ using MemoryKindId = Query<97, MemorySpace, int>;
 
 // Buffers
 
-/// PJRT numbers element types in an order of its own: see buffer.cc.
+/// PJRT numbers element types in an order of its own: see buffers/buffer.cc.
 enum class Element : int {};
 
 struct Layout : Header {
@@ -229,7 +233,7 @@ struct Layout : Header {
   Kind kind;
 };
 
-struct BufferFromHost : Order<22, Client> {
+struct BufferFromHost : Command<22, Client> {
   const void* data;
   Element element;
   List<int64_t> dims, byte_strides;
@@ -241,14 +245,23 @@ struct BufferFromHost : Order<22, Client> {
   Buffer* answer;
 };
 
-struct BufferToHost : Order<70, Buffer> {
+struct BufferCreate : Command<112, Client> {
+  List<int64_t> dims;
+  Element element;
   const Layout* layout;
-  void* destination;  ///< Null to ask for `room`.
+  Device* device;
+  MemorySpace* memory;
+  Buffer* answer;
+};
+
+struct BufferToHost : Command<70, Buffer> {
+  const Layout* layout;
+  void* destination;  ///< If it is null, the call only sets `room` to the size needed.
   size_t room;
   Event* done;
 };
 
-using BufferDestroy = Order<58, Buffer>;
+using BufferDestroy = Command<58, Buffer>;
 using BufferElement = Query<59, Buffer, Element>;
 using BufferDims = Query<60, Buffer, List<int64_t>>;
 using BufferUnpaddedDims = Query<61, Buffer, List<int64_t>>;
@@ -256,32 +269,32 @@ using BufferDynamicDims = Query<62, Buffer, List<size_t>>;
 using BufferBytes = Query<64, Buffer, size_t>;
 using BufferDevice = Query<65, Buffer, Device*>;
 using BufferMemory = Query<66, Buffer, MemorySpace*>;
-using BufferDelete = Order<67, Buffer>;
+using BufferDelete = Command<67, Buffer>;
 using BufferIsDeleted = Query<68, Buffer, bool>;
 using BufferCopyToDevice = Lookup<69, Buffer, Device*, Buffer*>;
 using BufferIsOnCpu = Query<71, Buffer, bool>;
 using BufferReady = Query<72, Buffer, Event*>;
 using BufferAddress = Query<73, Buffer, void*>;
-using BufferPin = Order<74, Buffer>;
-using BufferUnpin = Order<75, Buffer>;
+using BufferPin = Command<74, Buffer>;
+using BufferUnpin = Command<75, Buffer>;
 using BufferPinnedAddress = Query<76, Buffer, void*>;
 using BufferCopyToMemory = Lookup<92, Buffer, MemorySpace*, Buffer*>;
 
-// Executables. One type serves for PJRT's two, the loaded and the bare.
+// Executables. One type serves as both PJRT_Executable and PJRT_LoadedExecutable.
 
 struct Program : Header {
-  char* code;  ///< In an answer, null to ask for `bytes`.
+  char* code;  ///< A caller that leaves it null in a query is only told `bytes`.
   size_t bytes;
   Text format;
 };
 
-struct Compile : Order<20, Client> {
+struct Compile : Command<20, Client> {
   const Program* program;
   Text options;
   Executable* answer;
 };
 
-struct Deserialize : Order<56, Client> {
+struct Deserialize : Command<56, Client> {
   Text bytes;
   Executable* answer;
   Text other_options;
@@ -291,12 +304,12 @@ struct RunOptions : Header {
   const void* host_transfers[2];
   size_t sends, receives;
   int launch;
-  List<int64_t> kept_arguments;  ///< Not to be donated after all.
+  List<int64_t> kept_arguments;  ///< The caller does not donate these, even if the module asks.
 };
 
-struct Execute : Order<55, Executable> {
+struct Execute : Command<55, Executable> {
   const RunOptions* options;
-  Buffer* const* const* arguments;  ///< By device, as are `results` and `done`.
+  Buffer* const* const* arguments;  ///< It has a list for each device, as `results` does.
   size_t devices, arguments_each;
   Buffer** const* results;
   Event** done;    ///< May be null.
@@ -309,7 +322,7 @@ struct LogicalId {
 
 struct ResultDims {
   size_t count;
-  const int64_t* dims;  ///< Of one result after another.
+  const int64_t* dims;  ///< The dimensions of one result after another.
   const size_t* ranks;
 };
 
@@ -319,7 +332,7 @@ struct Texts {
   const size_t* sizes;
 };
 
-struct MemoryNeeds : Order<96, Executable> {
+struct MemoryNeeds : Command<96, Executable> {
   struct Bytes {
     int64_t code, arguments, results, aliased, scratch;
   };
@@ -327,7 +340,7 @@ struct MemoryNeeds : Order<96, Executable> {
   int64_t peak;
 };
 
-using ExecutableDestroy = Order<40, Executable>;
+using ExecutableDestroy = Command<40, Executable>;
 using ExecutableName = Query<41, Executable, Text>;
 using ExecutableReplicas = Query<42, Executable, size_t>;
 using ExecutablePartitions = Query<43, Executable, size_t>;
@@ -342,10 +355,10 @@ using ExecutableFingerprint = Query<94, Executable, Text>;
 using ExecutableOptions = Export<124, Executable>;
 using ExecutableParameterMemories = Query<134, Executable, Texts>;
 
-using LoadedDestroy = Order<50, Executable>;
+using LoadedDestroy = Command<50, Executable>;
 using LoadedExecutable = Query<51, Executable, Executable*>;
 using LoadedDevices = Query<52, Executable, List<Device*>>;
-using LoadedDelete = Order<53, Executable>;
+using LoadedDelete = Command<53, Executable>;
 using LoadedIsDeleted = Query<54, Executable, bool>;
 using LoadedFingerprint = Query<57, Executable, Text>;
 using LoadedAssignment = Export<117, Executable>;

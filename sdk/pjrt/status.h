@@ -1,3 +1,4 @@
+// Errors as PJRT passes them between a framework and its plugin.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace hlod::pjrt {
 
-/// A failure on its way to or from the framework. Null stands for success.
+/// Every call returns a pointer to one, which is null if the call succeeded.
 struct Status {
   Status(abi::Code code, std::string message);
 
@@ -15,7 +16,7 @@ struct Status {
   std::string message;
 };
 
-/// The exception that is being handled.
+/// Makes a status from the exception that is being handled.
 Status* current_failure() noexcept;
 
 }  // namespace hlod::pjrt

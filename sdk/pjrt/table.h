@@ -1,3 +1,5 @@
+// The plugin's table of functions, which GetPjrtApi() returns. Each folder here fills the slots for
+// one kind of object: devices/, buffers/ and executables/. jax/ holds what only JAX uses.
 #pragma once
 
 #include <string>
@@ -7,14 +9,14 @@
 
 namespace hlod::pjrt {
 
-/// Fills the plugin's table from lambdas that capture nothing. A slot that is left alone answers
-/// "unimplemented". Frameworks abort when a getter or a destructor fails, and call many of them
-/// with Python's lock held, so those neither throw nor wait.
+/// Slots are filled from lambdas that capture nothing, and one that is left alone answers
+/// "unimplemented". Getters and destructors must neither throw nor wait: frameworks abort when one
+/// fails, and call many of them while holding Python's GIL.
 class Table : public abi::Table {
  public:
   Table();
 
-  /// What `work(call)` throws becomes the call's status.
+  /// Serves a call with `work(call)`. An exception becomes the call's status.
   template <class Call, class Work>
   void serve(Work) {
     slots[Call::kSlot] = [](void* call) noexcept -> Status* {
@@ -27,14 +29,15 @@ class Table : public abi::Table {
     };
   }
 
+  /// Answers a query with `get(subject)`.
   template <class Query, class Get>
   void answer(Get) {
     serve<Query>([](Query& call) { call.answer = Get{}(*call.subject); });
   }
 
-  /// `get` gives a string, which lives until the framework releases it.
+  /// Answers with the string `get(subject)`, which lives until the framework releases it.
   template <class Export, class Get>
-  void hand_over(Get) {
+  void answer_with_bytes(Get) {
     serve<Export>([](Export& call) {
       auto* bytes = new std::string(Get{}(*call.subject));
       call.answer = *bytes;
@@ -43,6 +46,7 @@ class Table : public abi::Table {
     });
   }
 
+  /// Makes a call succeed and do nothing.
   template <class Call>
   void ignore() {
     serve<Call>([](Call&) {});
@@ -54,6 +58,7 @@ void serve_events(Table& table);
 void serve_clients(Table& table);
 void serve_devices(Table& table);
 void serve_buffers(Table& table);
+void serve_transfers(Table& table);
 void serve_compiling(Table& table);
 void serve_executables(Table& table);
 void serve_running(Table& table);

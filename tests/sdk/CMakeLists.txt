@@ -12,3 +12,10 @@ add_dependencies(tests saxpy)
 
 hlod_add_test(job_secret_test SOURCES job_secret_test.cc LIBRARIES hlod_collectives hlod_support)
 hlod_add_test(collectives_test SOURCES collectives_test.cc LIBRARIES hlod_collectives hlod_test_harness)
+
+# This client links nothing of hlod's, and loads the plugin itself. tests/e2e runs it.
+add_executable(pjrt_client EXCLUDE_FROM_ALL pjrt_client.c)
+set_target_properties(pjrt_client PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
+                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(pjrt_client PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(tests pjrt_client)

@@ -1,4 +1,4 @@
-"""Holds sdk/pjrt/abi.h against the header that XLA publishes: `make test-abi`.
+"""Checks sdk/pjrt/abi.h against the header that XLA publishes: `make test-abi`.
 
     pjrt_abi.py PATH     pjrt_c_api.h, or a TensorFlow wheel, which carries it
 
@@ -64,6 +64,8 @@ MemoryKindId Memory_Kind_Id answer=kind_id
 BufferFromHost Client_BufferFromHostBuffer data element=type dims=dims,num_dims
     byte_strides=byte_strides,num_byte_strides ownership=host_buffer_semantics device memory
     layout=device_layout done=done_with_host_buffer answer=buffer
+BufferCreate Client_CreateUninitializedBuffer dims=shape_dims,shape_num_dims
+    element=shape_element_type layout=shape_layout device memory answer=buffer
 BufferToHost Buffer_ToHostBuffer layout=host_layout destination=dst room=dst_size done=event
 BufferDestroy Buffer_Destroy
 BufferElement Buffer_ElementType answer=type
@@ -197,7 +199,7 @@ def equalities(header):
         yield from same_fields(ours, f"PJRT_{name}", fields)
     for ours, theirs in CONSTANTS.items():
         yield f"int({ours}), int({theirs})"
-    buffers = (ROOT / "sdk/pjrt/buffer.cc").read_text()
+    buffers = (ROOT / "sdk/pjrt/buffers/buffer.cc").read_text()
     elements = re.search(r"kElementNames\[\] = {(.*?)}", buffers, re.DOTALL)[1]
     for number, name in enumerate(re.findall(r"\w+", elements)):
         yield f"{number}, int(PJRT_Buffer_Type_{name.upper()})"

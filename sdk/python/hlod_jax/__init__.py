@@ -1,4 +1,4 @@
-"""hlod as a JAX backend. JAX finds this through an entry point: see docs/jax.md."""
+"""hlod as a JAX backend. JAX finds this package through an entry point: see docs/jax.md."""
 
 
 def initialize() -> None:
@@ -8,9 +8,10 @@ def initialize() -> None:
     platforms = (jax.config.values["jax_platforms"] or "").split(",")
     if "hlod" not in platforms:
         return
-    if "cpu" not in platforms:  # JAX runs callbacks there. The first platform stays the default.
+    # JAX gives a callback its arguments on the CPU backend. The first platform stays the default.
+    if "cpu" not in platforms:
         jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))
 
-    from hlod_jax import _private
+    from hlod_jax import _backend
 
-    _private.register_backend()
+    _backend.register()

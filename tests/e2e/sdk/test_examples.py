@@ -27,9 +27,9 @@ def test_the_library_exports_its_header_and_the_plugin_alone(sandbox):
     declared = set(re.findall(r"(hlod_\w+)\(", (ROOT / "sdk" / "c" / "hlod.h").read_text()))
     assert exported == declared | {
         "GetPjrtApi",
-        "hlod_pjrt_abandon",
-        "hlod_pjrt_reply",
-        "hlod_pjrt_set_hooks",
+        "hlod_pjrt_compile_begins",
+        "hlod_pjrt_compile_ends",
+        "hlod_pjrt_set_callback_hook",
     }
 
     needed = sandbox.run(shutil.which("ldd"), library).stdout

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -39,7 +38,7 @@ def run_suite(box, *names, **variables):
 
 
 def test_one_device(box):
-    run_suite(box, "one_device.py", "translation.py")
+    run_suite(box, "one_device.py")
 
 
 def test_numerics(box):
@@ -50,18 +49,29 @@ def test_four_devices(box):
     run_suite(box, "four_devices.py", HLOD_DEVICES="4", JAX_NUM_CPU_DEVICES="4")
 
 
-def test_only_other_backends_use_the_persistent_cache(box, tmp_path):
+def test_jaxs_persistent_cache_gives_an_executable_only_to_the_settings_that_made_it(sandbox):
+    # JAX uses its cache for all backends if the first one to compile is one that it knows.
     script = """
-for platform in "hlod", "cpu", "hlod":
-    with jax.default_device(jax.devices(platform)[0]):
-        jax.jit(lambda x: x + 1)(np.ones(3))
-    print(len(os.listdir(os.environ["JAX_COMPILATION_CACHE_DIR"])))
+with jax.default_device(jax.devices("cpu")[0]):
+    jax.jit(lambda x: x + 1)(np.ones(3))
+hits = []
+jax.monitoring.register_event_listener(lambda event: hits.append(event.endswith("cache_hits")))
+compiled = jax.jit(lambda x: x + 1).lower(np.ones(3)).compile()
+print(any(hits), compiled.as_text().split("level ")[1].split(",")[0], compiled(np.ones(3)).sum())
+while os.environ["HLOD_LEVEL"] == "tiered" and any(hits) and "level 2" not in compiled.as_text():
+    compiled(np.ones(3))
 """
-    (folder := tmp_path / "jax").mkdir()
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PLATFORMS": "hlod,cpu"}
-    done = run_script(box, script, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0", **cache)
-    before, with_cpu, after = map(int, done.stdout.split())
-    assert before == 0 < with_cpu == after
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(sandbox.folder / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+    def run(level):
+        return run_script(sandbox, script, HLOD_LEVEL=level, **cache).stdout
+
+    assert run("tiered") == "False eager 6.0\n"
+    assert run("1") == "False 1 6.0\n"
+    assert run("tiered") == "True eager 6.0\n"  # It ends only once it has reached level 2.
 
 
 def test_two_processes_share_a_mesh(box):
@@ -83,55 +93,32 @@ def test_jax_is_left_alone_unless_asked(sandbox):
     assert run_script(sandbox, script, JAX_PLATFORMS="").stdout == "cpu False\n"
 
 
-def test_a_new_process_neither_converts_nor_compiles(sandbox):
+def test_no_function_of_jax_is_replaced(box):
     script = """
-from hlod_jax import _stand_in
-asked, original = [], _stand_in._original
-_stand_in._original = lambda code: asked.append(code) or original(code)
-print(jax.jit(lambda x: (x * 2).sum())(np.ones(3)), bool(asked))
+import sys, jax.experimental.checkify
+def functions():
+    modules = [(name, vars(m)) for name, m in sys.modules.items() if name.startswith("jax")]
+    return {(name, k): v for name, names in modules for k, v in names.items() if callable(v)}
+before = functions()
+print(jax.default_backend(), [key for key, f in functions().items() if before.get(key, f) is not f])
 """
-    assert run_script(sandbox, script).stdout == "6.0 True\n"
-    assert run_script(sandbox, script).stdout == "6.0 False\n"
-    # On other lines the program has another digest, but the same key.
-    assert run_script(sandbox, "\n" + script, HLOD_STRICT="1").stdout == "6.0 True\n"
+    assert run_script(box, script).stdout == "hlod []\n"
+
+
+def test_a_new_process_compiles_nothing_even_if_its_lines_have_moved(sandbox):
+    script = "print(jax.jit(lambda x: (x * 2).sum())(np.ones(3)))"
+    assert run_script(sandbox, script).stdout == "6.0\n"
+    assert run_script(sandbox, "\n" + script, HLOD_STRICT="1").stdout == "6.0\n"
     assert counter(sandbox, "compiles") == 1
 
 
-ASKS_FOR_THE_PROGRAM = """
-from hlod_jax import _stand_in
-asked, original = [], _stand_in._original
-_stand_in._original = lambda code: asked.append(code) or original(code)
-jax.jit(lambda x: x * 3)(np.ones(3))
-print(bool(asked), jax.devices()[0].client.platform_version)
-"""
-
-
-def test_another_plugin_or_jaxlib_gets_no_answer_that_was_meant_for_this_one(sandbox):
-    def identify(change="", **variables):
-        done = run_script(sandbox, change + ASKS_FOR_THE_PROGRAM, **variables)
-        asked, version = done.stdout.split(" ", 1)
-        return asked == "True", version
-
-    build = sandbox.bin.parent
-    sources = [*map(Path, (build / "sdk/pjrt/identity_sources.txt").read_text().splitlines())]
-    assert {"partitions.cc", "translate.cc", "_stand_in.py"} <= {path.name for path in sources}
+def test_the_platform_version_names_the_sources_of_the_compiler_and_the_plugin(box):
+    listing = (box.bin.parent / "sdk/pjrt/identity_sources.txt").read_text()
+    sources = [*map(Path, listing.splitlines())]
+    assert {"pipeline.cc", "execute.cc"} <= {path.name for path in sources}
     each = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in sources)
-    digest = hashlib.sha256(each.encode()).hexdigest().encode()
-    # This is the plugin as an edit to any of those files would leave it.
-    library = (build / "lib/libhlod.so.0").read_bytes().replace(digest, b"0" * 64)
-    shutil.copytree(build / "python", sandbox.folder / "python")
-    (sandbox.folder / "lib").mkdir()
-    sandbox.write("lib/libhlod.so.0", library)
-
-    first = identify()
-    assert identify() == (False, first[1])
-    others = [
-        identify(PYTHONPATH=str(sandbox.folder / "python")),
-        identify("import jaxlib; jaxlib.__version__ += '.1'"),
-        identify(HLOD_LEVEL="1"),
-    ]
-    assert all(asked for asked, _ in others)
-    assert len({version for _, version in [first, *others]}) == 4
+    version = run_script(box, "print(jax.devices()[0].client.platform_version)").stdout
+    assert hashlib.sha256(each.encode()).hexdigest() in version
 
 
 def test_rng_draws_new_numbers_in_every_run_of_every_process(box):
@@ -171,9 +158,9 @@ print(x + 1)
 
 def test_a_long_compile_shows_progress_and_outlives_its_daemon(sandbox, frozen):
     daemon, worker = frozen
-    script = "def slow(x): return x + 1\nprint(jax.jit(slow)(1))"
+    script = "print(jax.jit(lambda x: x + 1)(1))"
     with start_script(sandbox, script, HLOD_PROGRESS="1") as process:
-        assert re.fullmatch(r"hlod: jit_slow: \w+, \d+%, [\d.]+ s\n", process.stderr.readline())
+        assert re.fullmatch(r"hlod: \w+, \d+%, [\d.]+ s\n", process.stderr.readline())
         daemon.kill()
         eventually(lambda: has_ended(worker))
         assert process.communicate(timeout=PATIENCE)[0] == "2\n"
@@ -225,6 +212,7 @@ other = ThreadPoolExecutor().submit(theirs.compile)
 try:
     mine.compile()
 except KeyboardInterrupt:
+    print("interrupted")
     print(other.result()(1))
 """
 
@@ -234,18 +222,29 @@ except KeyboardInterrupt:
     with start_script(sandbox, script) as process:
         eventually(lambda: callers() == 2)
         process.send_signal(signal.SIGINT)
-        eventually(lambda: callers() == 1)
+        assert process.stdout.readline() == "interrupted\n"
         os.kill(frozen[1], signal.SIGCONT)
         assert process.communicate(timeout=PATIENCE)[0] == "2\n"
 
 
+def test_a_compile_goes_on_if_the_programs_own_handler_takes_ctrl_c(sandbox, frozen):
+    script = """
+import signal
+signal.signal(signal.SIGINT, lambda *_: print("noted"))
+print(jax.jit(lambda x: x + 1)(1))
+"""
+    with start_script(sandbox, script, HLOD_PROGRESS="1") as process:
+        eventually(lambda: jobs(sandbox))
+        process.send_signal(signal.SIGINT)
+        assert "%" in process.stderr.readline()
+        os.kill(frozen[1], signal.SIGCONT)
+        assert process.communicate(timeout=PATIENCE)[0] == "noted\n2\n"
+
+
 def test_a_jax_that_lacks_a_private_name_is_told_so(sandbox):
     script = """
-import jax._src.lib
-del jax._src.lib._jax.mlir.mlir_module_to_xla_computation
+del jax._src.xla_bridge.register_plugin
 jax.devices()
 """
     done = sandbox.run(PYTHON, "-c", PREAMBLE + script, env=on_hlod(sandbox), code=1)
-    assert re.search(
-        r"needs jax\S+mlir_module_to_xla_computation, which JAX \S+ lacks", done.stderr
-    )
+    assert re.search(r"needs jax\S+register_plugin, which JAX \S+ lacks", done.stderr)

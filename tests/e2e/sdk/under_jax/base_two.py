@@ -1,15 +1,12 @@
-"""log2 and exp2. JAX has primitives for them from 0.12 on, which hlod lowers to these formulas."""
+"""log2 and exp2. JAX sends them as ops of their own from 0.12 on."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hlod_jax import _formulas
-
-has_primitives = hasattr(jax.lax, "log2_p")
-log2 = jnp.log2 if has_primitives else jax.jit(_formulas.log2)
-exp2 = jnp.exp2 if has_primitives else jax.jit(_formulas.exp2)
+pytestmark = pytest.mark.skipif(not hasattr(jax.lax, "log2_p"), reason="JAX has no such ops yet")
+log2, exp2 = jnp.log2, jnp.exp2
 REAL = [np.float16, jnp.bfloat16, np.float32, np.float64]
 
 

@@ -11,8 +11,6 @@ from jax import lax
 from jax.experimental import checkify, io_callback, serialize_executable
 from peer import assert_as_on_cpu, assert_close, normal
 
-from hlod_jax import _constants, _private
-
 X, W = normal(6, 5), normal(5, 4, seed=1)
 
 
@@ -90,12 +88,6 @@ def test_every_common_type_passes_through_a_signature():
         assert_close(jax.jit(lambda xs: [x.T for x in xs])(arrays), [x.T for x in arrays], 0)
 
 
-def test_a_jaxlib_that_refuses_stand_ins_only_compiles_more_slowly(monkeypatch):
-    monkeypatch.setattr(_private, "envelope", lambda *_: b"\x01\xff")
-    with pytest.warns(UserWarning, match="more slowly"):
-        assert_close(jax.jit(lambda x: x - 7)(X), X - 7)
-
-
 def test_numpy_views_a_result_where_it_lies_and_keeps_it():
     x = jnp.asarray(X) + 0
     view = np.asarray(x)
@@ -144,8 +136,7 @@ def test_a_donated_argument_is_deleted_if_a_failed_run_may_have_overwritten_it()
     "dtype",
     ["float32", "bfloat16", "complex64", "int32", "uint32", "uint8", "bool", "int4", "float8_e5m2"],
 )
-def test_large_constants_keep_their_elements(dtype, monkeypatch):
-    monkeypatch.setattr(_constants, "_MOST_BYTES_TO_COPY", 1 << 14)
+def test_large_constants_keep_their_elements(dtype):
     places = np.arange(0, 600, 7)
 
     def program_with(table):
@@ -164,16 +155,6 @@ def test_large_constants_keep_their_elements(dtype, monkeypatch):
         expected = table[places], table[places + 1], np.ones_like(table)[places]
         for found, wanted in zip(program_with(table)(places), expected, strict=True):
             np.testing.assert_array_equal(found, wanted, strict=True)
-
-
-def test_a_long_name_is_not_taken_for_a_constants_elements():
-    ir, value = _constants.ir, np.arange(8192).astype(np.uint8)
-    # With one of these names, the bytecode's strings take as many bytes as the elements.
-    for length in range(len(value) - 100, len(value)):
-        with _private.mlir.make_ir_context(), ir.Location.name("x" * length):
-            attribute = ir.DenseElementsAttr.get(value, signless=False)
-            constant = _constants.stablehlo.ConstantOp(attribute)
-            assert _constants._elements(constant.operation) == value.tobytes()
 
 
 def test_ahead_of_time_compilation_reports_memory_and_can_be_saved():
@@ -287,13 +268,36 @@ def test_checkify_reports_through_the_backend():
     assert "nan" in error.get()
 
 
+def test_a_callback_takes_jax_arrays_on_the_cpu_and_may_return_python_numbers():
+    def count(x):
+        assert x.device.platform == jnp.ones(1).device.platform == "cpu"
+        return float(x.size)
+
+    assert jax.jit(lambda x: jax.pure_callback(count, np.float32(0), x))(X) == X.size
+
+
+def test_a_check_under_jit_is_dropped_refused_or_raised_as_on_the_cpu():
+    def check(kind):
+        jax.jit(lambda x: kind(x > 0, "{} is too small", x))(-1)
+
+    check(checkify.debug_check)
+    with pytest.raises(ValueError, match="functionalized"):
+        check(checkify.check)
+    jax.config.update("jax_experimental_unsafe_xla_runtime_errors", True)
+    try:
+        with pytest.raises(jax.errors.JaxRuntimeError, match="-1 is too small"):
+            check(checkify.check)
+    finally:
+        jax.config.update("jax_experimental_unsafe_xla_runtime_errors", False)
+
+
 def test_a_refusal_names_the_users_line():
     line = inspect.currentframe().f_lineno + 2
     with pytest.raises(jax.errors.JaxRuntimeError, match=rf"'mine'.*one_device.py:{line}\b"):
         jax.jit(lambda x: jax.ffi.ffi_call("mine", x)(x))(X)
 
 
-def test_a_refusal_of_a_translated_program_names_the_users_line():
+def test_a_refusal_of_a_shape_names_the_users_line():
     line = inspect.currentframe().f_lineno + 2
     with pytest.raises(jax.errors.JaxRuntimeError, match=rf"one_device.py:{line}\b"):
         jax.jit(lambda x: lax.broadcast(x, (1 << 30, 1 << 30)).sum())(X)

@@ -1,0 +1,27 @@
+// PJRT's client, which is the object that owns the devices. It is not hlod's client of the daemon.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "sdk/pjrt/devices/device.h"
+#include "sdk/pjrt/devices/environment.h"
+#include "sdk/pjrt/devices/world.h"
+
+namespace hlod::pjrt {
+
+/// It lists the devices of every process in the job. Creating one does not contact the daemon.
+struct Client {
+  Client(const ClientOptions& options, const KeyValueStore& store);
+
+  /// Refuses an id that no device has.
+  Device& device(int64_t id);
+
+  World world;
+  std::deque<Device> owned_devices;
+  std::vector<Device*> devices, local_devices;
+  std::vector<MemorySpace*> memories;
+  const std::string version = platform_version();
+};
+
+}  // namespace hlod::pjrt

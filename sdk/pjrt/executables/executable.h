@@ -1,0 +1,51 @@
+// A compiled program, and what a framework may ask about it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/tiered/tiered.h"
+#include "sdk/pjrt/executables/messages.h"
+#include "sdk/pjrt/executables/placement.h"
+
+namespace hlod::pjrt {
+
+/// A compiled program that is ready to run, and needs no daemon for that.
+struct Loaded {
+  Loaded(Client& owner, Placement placement, v1::Signature signature, client::Tiered tiers);
+
+  const hlod::Executable& code() const { return tiers.current(); }
+
+  /// The runtime leaves tokens out, but a framework passes and expects a buffer for each.
+  struct Parameter {
+    bool is_token = false;
+    bool is_donated = false;
+  };
+
+  Client& owner;
+  const Placement placement;
+  const v1::Signature signature;
+  const client::Tiered tiers;
+  const std::string fingerprint;
+  std::vector<Parameter> parameters;
+  std::vector<bool> result_is_token;
+
+  // Several calls answer with a pointer to one of these lists.
+  std::vector<abi::Element> result_elements;
+  Ints result_dims;
+  std::vector<size_t> result_ranks;
+  std::vector<const char*> memory_kinds;
+  std::vector<size_t> memory_kind_sizes;
+};
+
+/// A framework's handle to a program. It serves as both PJRT_Executable and PJRT_LoadedExecutable.
+struct Executable {
+  std::shared_ptr<const Loaded> loaded;
+  bool is_deleted = false;
+};
+
+/// Returns a serialized ModuleWithConfig that describes the program: see optimized_program.cc.
+std::string optimized_program(const Loaded& loaded);
+
+}  // namespace hlod::pjrt

@@ -1,0 +1,46 @@
+"""Registers the PJRT plugin with JAX, and then each feature that needs more than the plugin."""
+
+import ctypes
+import warnings
+from typing import NoReturn
+
+from hlod import plugin_path
+from hlod_jax import _callbacks, _interrupts, _linalg
+from hlod_jax._lowering import PLATFORM
+from hlod_jax._private import UnsupportedJaxError, private
+
+
+def _register_plugin() -> None:
+    private("xla_bridge", "_nonexperimental_plugins").add(PLATFORM)  # This silences a warning.
+    private("xla_bridge", "register_plugin")(PLATFORM, library_path=plugin_path())
+
+
+def _register_failure(error: Exception) -> None:
+    """JAX would only log the error, and then say that it knows no such backend."""
+    from jax.extend.backend import register_backend_factory
+
+    def fail() -> NoReturn:
+        raise error
+
+    register_backend_factory(PLATFORM, fail)
+
+
+def _allow_donation() -> None:
+    private("interpreters.mlir", "_platforms_with_donation").append(PLATFORM)
+
+
+def register() -> None:
+    try:
+        _register_plugin()
+    except UnsupportedJaxError as error:
+        _register_failure(error)
+        return
+    plugin = ctypes.PyDLL(plugin_path())  # Its functions never wait, so they keep the GIL.
+    _linalg.register()
+    _interrupts.register(plugin)
+    features = {"donation": _allow_donation, "callbacks": lambda: _callbacks.register(plugin)}
+    for name, add in features.items():
+        try:
+            add()
+        except UnsupportedJaxError as error:
+            warnings.warn(f"{error}. It runs without {name}.", stacklevel=1)
