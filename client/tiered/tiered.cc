@@ -71,14 +71,14 @@ Tiered::Tiered(Executable first, const Client& client, const CompileOptions& opt
   tiers_->settings = client.settings();
   tiers_->settings->recompiles_to_warn = 0;  // The first tier already counted this recompile.
   tiers_->settings->on_warning = {};
-  tiers_->options = {
-      .target = current().target(),
-      .replicas = current().replicas(),
-      .use_cache = options.use_cache,
-      .verify = options.verify,
-      .on_miss = options.on_miss == v1::CompileRequest::FAIL ? v1::CompileRequest::FAIL
-                                                             : v1::CompileRequest::COMPILE,
-      .label = options.label};
+  tiers_->options = {.target = current().target(),
+                     .replicas = current().replicas(),
+                     .use_cache = options.use_cache,
+                     .verify = options.verify,
+                     .on_miss = options.on_miss == v1::CompileRequest::FAIL
+                                    ? v1::CompileRequest::FAIL
+                                    : v1::CompileRequest::COMPILE,
+                     .label = options.label};
   tiers_->attempts_left = kMostAttempts;
 }
 

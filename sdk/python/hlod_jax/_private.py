@@ -1,4 +1,4 @@
-"""The one way in which this package reaches JAX's private API. It replaces none of its functions."""
+"""The one way in which this package reads JAX's private API. It replaces no function of JAX."""
 
 import importlib
 from typing import Any
