@@ -27,14 +27,15 @@ Ids import_elementwise(OpImport& in) {
 
 bool takes_complex(const OpImport& in) { return is_complex(in.shape(in.operand(0)).element); }
 
+Id complex_part(Emitter& emit, Op part, Id z) {
+  const Shape& shape = emit.array_shape(z);
+  return emit.add(part, emit.array(component_type(shape.element), shape.dims), {z});
+}
+
 /// StableHLO orders complex numbers by their real parts, and then by their imaginary ones.
 Id compare_complex(Emitter& emit, Id x, Direction direction, Id y) {
-  const auto part = [&](Op op, Id z) {
-    return emit.add(op, emit.array(component_type(emit.array_shape(z).element), emit.shape(z).dims),
-                    {z});
-  };
-  const Id x_real = part(Op::real, x), y_real = part(Op::real, y);
-  const Id x_imag = part(Op::imag, x), y_imag = part(Op::imag, y);
+  const Id x_real = complex_part(emit, Op::real, x), y_real = complex_part(emit, Op::real, y);
+  const Id x_imag = complex_part(emit, Op::imag, x), y_imag = complex_part(emit, Op::imag, y);
   return emit.apply(Op::select, {emit.compare(x_real, Direction::eq, y_real),
                                  emit.compare(x_imag, direction, y_imag),
                                  emit.compare(x_real, direction, y_real)});
@@ -54,6 +55,13 @@ Ids import_compare(OpImport& in) {
   }
   if (in.text("compare_type", "") == "TOTALORDER") attributes.set(Attr::total_order, {1});
   return {in.add(Op::compare, elementwise_shape(in), in.operands(), std::move(attributes))};
+}
+
+/// StableHLO drops the imaginary part first, where HLO tests both parts for a predicate.
+Ids import_convert(OpImport& in) {
+  if (!takes_complex(in) || in.result_type(0).name != "i1") return import_elementwise(in);
+  in.expect_operands(1);
+  return {in.convert(complex_part(in, Op::real, in.operand(0)), ElementType::pred)};
 }
 
 Ids import_extremum(OpImport& in) {
@@ -135,7 +143,6 @@ std::span<const Row> elementwise_rows() {
       {"stablehlo.atan2",                  plain, Op::atan2},
       {"stablehlo.ceil",                   plain, Op::ceil},
       {"stablehlo.complex",                plain, Op::complex},
-      {"stablehlo.convert",                plain, Op::convert},
       {"stablehlo.cosine",                 plain, Op::cosine},
       {"stablehlo.count_leading_zeros",    plain, Op::count_leading_zeros},
       {"stablehlo.divide",                 plain, Op::divide},
@@ -177,6 +184,7 @@ std::span<const Row> elementwise_rows() {
           {"mantissa_bits",        Attr::mantissa_bits, number}}},
       {"stablehlo.compare",                import_compare, Op::compare, {
           {"comparison_direction", Attr::direction,     keyword}}},
+      {"stablehlo.convert",                import_convert,  Op::convert},
       {"stablehlo.maximum",                import_extremum, Op::maximum},
       {"stablehlo.minimum",                import_extremum, Op::minimum},
       {"stablehlo.clamp",                  import_clamp},

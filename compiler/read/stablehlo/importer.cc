@@ -9,6 +9,12 @@
 namespace hlod::stablehlo {
 namespace {
 
+/// A value is passed into every region between its definition and its use, so captures can far
+/// outnumber the module's ops.
+constexpr int32_t kMaxCaptures = 2'000'000;
+/// Bytecode can share one name among all its ops, each of which would hash or copy it.
+constexpr size_t kLongestName = 4096;
+
 /// An error that already names its op, so the ops around that one pass it on as it is.
 struct LocatedError : Error {
   using Error::Error;
@@ -110,6 +116,8 @@ std::string_view Importer::entry_name() const {
 }
 
 Importer::Symbol& Importer::find_symbol(std::string_view name) {
+  if (name.size() > kLongestName)
+    refuse("a name is longer than the limit of {} bytes", kLongestName);
   const auto found = symbols_.find(name);
   if (found == symbols_.end()) refuse("the module does not define {}", hlo::in_quotes(name));
   return found->second;
@@ -154,7 +162,8 @@ hlo::OriginId Importer::add_origin(const mlir::Operation& op) {
     // miss points to the constant's first use, which says more.
     origin.name = "constant";
   } else {
-    origin.name = op.name;
+    origin.name =
+        op.name.substr(0, 64);  // Each instruction gets a copy, and no real name is longer.
     locate_source(op.location, origin);
   }
   return builder_.add_origin(std::move(origin));
@@ -274,6 +283,10 @@ Id Importer::value(Body& body, mlir::Value value) {
   Emitter emit(builder_, body.computation, definition.origin);
   const Shape& shape = *definition.shape;
   if (definition.literal == hlo::kNone) {
+    if (++captures_ > kMaxCaptures) {
+      body.outer_values.erase(known);
+      refuse("regions use more than the limit of {} values from around them", kMaxCaptures);
+    }
     id = emit.add(Op::parameter, &shape, {});
     body.captures.push_back({value, id});
     return id;

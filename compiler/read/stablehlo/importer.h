@@ -111,6 +111,7 @@ class Importer {
   std::deque<hlo::Computation> computations_;
   std::deque<const Symbol*> pending_;  ///< Functions that are called and not yet imported.
   int32_t bodies_ = 0;
+  int32_t captures_ = 0;
 };
 
 }  // namespace hlod::stablehlo

@@ -114,6 +114,8 @@ TEST_CASE("a wrong StableHLO module is refused with its cause and place") {
        "calls itself"},
       {kNegate + kNegate, "'main' is already taken"},
       {"func.func @a() { return }\nfunc.func @b() { return }", "none named 'main'"},
+      {matrix_function("call @" + std::string(5000, 'f') + "() : () -> ()\n" + call),
+       "a name is longer"},
       {"module {}", "has no function"},
       {matrix_function("%no = stablehlo.constant dense<false> : tensor<i1>\n"
                        "stablehlo.custom_call @shape_assertion(%no) {error_message = \"b > 2\"} : "

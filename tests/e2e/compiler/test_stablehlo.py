@@ -144,6 +144,7 @@ OPS = {
     "complex order": (
         '"stablehlo.compare"(%a, %b) {comparison_direction = #stablehlo<comparison_direction LE>}',
         [Z, W], Z <= W),
+    "complex to i1": ('"stablehlo.convert"(%a)', [Z - 1], Z.real != 1),
     "complex cbrt": ('"stablehlo.cbrt"(%a)', [Z], Z ** (1 / 3)),
     "packing bits": ('"stablehlo.bitcast_convert"(%a)', [BITS], WORDS),
     "unpacking bits": ('"stablehlo.bitcast_convert"(%a)', [WORDS], BITS),
