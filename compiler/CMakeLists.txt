@@ -1,6 +1,6 @@
 # The IR and its readers link nothing else of the compiler, so that tests can use them alone.
 hlod_library(hlod_hlo ir ir/shape_rules read read/hlo_proto read/hlo_text
-  read/jax_export read/mlir read/mlir/bytecode read/mlir/text read/stablehlo)
+  read/jax_export read/mlir read/mlir/bytecode read/mlir/text read/stablehlo read/stablehlo/ops)
 target_link_libraries(hlod_hlo PUBLIC hlod_types PRIVATE hlod_hlo_proto hlod_support)
 
 hlod_library(hlod_compiler .

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/read/stablehlo/locations.h"
-#include "compiler/read/stablehlo/rows.h"
-#include "compiler/read/stablehlo/shardings.h"
+#include "compiler/read/stablehlo/ops/rows.h"
+#include "compiler/read/stablehlo/ops/shardings.h"
 
 namespace hlod::stablehlo {
 namespace {

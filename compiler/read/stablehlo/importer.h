@@ -1,7 +1,7 @@
 #pragma once
 
 // Turns a module of StableHLO ops into hlod's IR. The importer walks functions and regions, and
-// keeps track of values. What each op becomes is in its row: see rows.h.
+// keeps track of values. What each op becomes is in its row: see ops/rows.h.
 
 #include <deque>
 #include <map>

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/bounds.h"
 #include "compiler/read/stablehlo/importer.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 namespace hlod::stablehlo {
 namespace {

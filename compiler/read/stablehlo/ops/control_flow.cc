@@ -1,7 +1,7 @@
 // Calls, loops, branches, tuples and tokens.
 
 #include "compiler/read/stablehlo/importer.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 namespace hlod::stablehlo {
 namespace {

@@ -1,13 +1,13 @@
 // Imports what a module says about its partitions and its caller: shardings in Shardy's and XLA's
 // forms, Shardy's ops, and donations. With one partition, no sharding is read.
 
-#include "compiler/read/stablehlo/shardings.h"
+#include "compiler/read/stablehlo/ops/shardings.h"
 
 #include "compiler/read/hlo_proto/annotation_fields.h"
 #include "compiler/read/hlo_text/annotation_syntax.h"
-#include "compiler/read/stablehlo/constants.h"
 #include "compiler/read/stablehlo/importer.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/constants.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 namespace hlod::stablehlo {
 namespace {

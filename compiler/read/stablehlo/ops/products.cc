@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "compiler/ir/dim_lists.h"
-#include "compiler/read/stablehlo/constants.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/constants.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 namespace hlod::stablehlo {
 namespace {

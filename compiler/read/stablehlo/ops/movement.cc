@@ -5,8 +5,8 @@
 
 #include "compiler/ir/bounds.h"
 #include "compiler/ir/dim_lists.h"
-#include "compiler/read/stablehlo/constants.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/constants.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 #include "compiler/read/stablehlo/types.h"
 
 namespace hlod::stablehlo {

@@ -3,9 +3,9 @@
 
 #include "compiler/ir/custom_calls.h"
 
-#include "compiler/read/stablehlo/constants.h"
 #include "compiler/read/stablehlo/importer.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/constants.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 namespace hlod::stablehlo {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "compiler/ir/dim_lists.h"
 #include "compiler/read/stablehlo/importer.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 namespace hlod::stablehlo {
 namespace {

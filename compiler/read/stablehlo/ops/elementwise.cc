@@ -1,8 +1,8 @@
 // Ops that work element by element, and those that draw random numbers.
 
 #include "compiler/ir/dim_lists.h"
-#include "compiler/read/stablehlo/constants.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/constants.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 #include "compiler/read/stablehlo/types.h"
 
 namespace hlod::stablehlo {

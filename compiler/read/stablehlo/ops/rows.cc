@@ -1,4 +1,4 @@
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 
 #include <bit>
 #include <unordered_map>

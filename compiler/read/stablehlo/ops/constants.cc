@@ -1,4 +1,4 @@
-#include "compiler/read/stablehlo/constants.h"
+#include "compiler/read/stablehlo/ops/constants.h"
 
 #include <algorithm>
 #include <cstring>

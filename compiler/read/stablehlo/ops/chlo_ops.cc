@@ -5,9 +5,9 @@
 #include <bit>
 
 #include "compiler/ir/dim_lists.h"
-#include "compiler/read/stablehlo/constants.h"
 #include "compiler/read/stablehlo/importer.h"
-#include "compiler/read/stablehlo/rows.h"
+#include "compiler/read/stablehlo/ops/constants.h"
+#include "compiler/read/stablehlo/ops/rows.h"
 #include "compiler/read/stablehlo/types.h"
 
 namespace hlod::stablehlo {
