@@ -49,7 +49,7 @@ void measure(cache::Folder& folder, bool is_empty) {
   auto [near, far] = worker_sockets();
   const std::jthread daemon(serve, std::move(far), std::ref(folder));
   Channel parent(std::move(near));
-  ParentKernels store(parent);
+  worker::ParentKernels store(parent);
 
   std::map<std::string, std::vector<double>> times;
   const auto time = [&](const char* what, const auto& call) {

@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "proto/channel.h"
+#include "support/process/spawn.h"
 #include "tests/catch.h"
 #include "tests/scratch.h"
 
@@ -128,7 +129,7 @@ TEST_CASE("a confined process still talks to its parent, and can still abort") {
   });
   ends[1] = Descriptor();
   CHECK(Channel(std::move(ends[0])).receive().head == "confined");
-  CHECK(describe_ending(status) == "was killed by signal 6 (SIGABRT)");
+  CHECK(describe_exit(status) == "was killed by signal 6 (SIGABRT)");
 }
 
 }  // namespace
