@@ -41,11 +41,12 @@ def program(x, n):
 
 def test_every_form_of_a_program_is_one_module_with_the_right_results(hlod):
     lowered = jax.jit(program).trace(X, 3).lower(lowering_platforms=("hlod",))
+    results = jax.jit(program)(X, 3)
     keys = set()
     for form, module in in_each_form(lowered.as_text(debug_info=True)).items():
         executable = hlod.compile(module, level="eager")
         keys.add(executable.key)
-        for got, expected in zip(executable.run(X, np.int32(3)), jax.jit(program)(X, 3), strict=True):
+        for got, expected in zip(executable.run(X, np.int32(3)), results, strict=True):
             np.testing.assert_array_equal(got, expected, err_msg=form)
     assert len(keys) == 1
 
