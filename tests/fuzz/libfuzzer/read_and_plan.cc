@@ -49,9 +49,9 @@ proto::Executable plan_program(hlo::Module module, const compiler::Options& opti
   return program;
 }
 
-void read_and_plan(hlo::Module (*read)(std::string_view), std::string_view bytes) {
+void read_and_plan(hlo::Module (*read)(std::string_view, int partitions), std::string_view bytes) {
   allow_refusal([&] {
-    hlo::Module module = read(bytes);
+    hlo::Module module = read(bytes, /*partitions=*/0);
     hlo::canonicalize(module);
     hlo::Module copy = must_accept([&] { return hlo::read_proto(hlo::write_proto(module)); });
     hlo::canonicalize(copy);

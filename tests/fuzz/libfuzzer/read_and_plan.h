@@ -13,6 +13,6 @@ proto::Executable plan_program(hlo::Module module, const compiler::Options& opti
 
 /// Takes `bytes` through `read` and, if they verify, through all of the compiler but its code
 /// generator. What the compiler writes must read back and load. Any failure but a refusal escapes.
-void read_and_plan(hlo::Module (*read)(std::string_view), std::string_view bytes);
+void read_and_plan(hlo::Module (*read)(std::string_view, int partitions), std::string_view bytes);
 
 }  // namespace hlod::fuzz

@@ -1,4 +1,4 @@
-// fuzz_seeds CORPUS MODULE...   writes each module, in every form, to CORPUS/{text,proto,loader}
+// fuzz_seeds CORPUS MODULE...   writes each module, in every form, to CORPUS/TARGET
 
 #include <filesystem>
 
@@ -14,6 +14,13 @@
 namespace hlod::fuzz {
 namespace {
 
+const char* target_for(const std::filesystem::path& file) {
+  const std::filesystem::path extension = file.extension();
+  if (extension == ".hlo") return "text";
+  if (extension == ".mlir") return "mlir";
+  return extension == ".pb" ? "proto" : "bytecode";
+}
+
 void write_seeds(const std::filesystem::path& corpus, const std::filesystem::path& file) {
   const auto write = [&](const char* target, std::string_view form, std::string_view bytes) {
     std::filesystem::create_directories(corpus / target);
@@ -21,7 +28,7 @@ void write_seeds(const std::filesystem::path& corpus, const std::filesystem::pat
                           bytes);
   };
   const std::string bytes = read_file(file);
-  write(file.extension() == ".hlo" ? "text" : "proto", "given", bytes);
+  write(target_for(file), "given", bytes);
   for (const Level level : {Level::eager, Level::o2}) {
     hlo::Module module = hlo::read_module(bytes);
     hlo::canonicalize(module);
