@@ -1,3 +1,4 @@
+// The attributes of an instruction, such as a transpose's permutation or a comparison's direction.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +10,19 @@
 
 namespace hlod::hlo {
 
-/// Every attribute is a list of integers, so that hashing, comparing and printing need no cases.
+/// Names an attribute. The value of every attribute is a list of integers, so that one piece of
+/// code can hash, compare or print any of them.
 // clang-format off
 enum class Attr : uint8_t {
-  index,       ///< Of a parameter or tuple element; iota's dimension; batch-norm's feature index;
-               ///< once flatten has numbered it, the site of an op that draws random numbers.
+  /// A parameter's number, a tuple element's index, iota's dimension or batch-norm's feature index.
+  /// The pass `flatten` also numbers the ops that draw random numbers with it.
+  index,
   dimensions,  ///< broadcast, transpose, reverse, concatenate, reduce, sort, collectives
   slice_starts, slice_limits, slice_strides,
   slice_sizes,  ///< dynamic-slice, gather
   padding_low, padding_high,  ///< pad, and windows
   padding_interior,
-  // An op with a window has all of these, and both paddings, at full length.
+  // An op with a window has all of these and both paddings, with an item for each dimension.
   window_size, window_stride, window_dilation, base_dilation, window_reversal,
   direction,    ///< A Direction.
   total_order,  ///< 1 where floats compare by TOTALORDER.
@@ -29,7 +32,7 @@ enum class Attr : uint8_t {
   kernel_dims,  ///< (spatial..., input feature, output feature)
   output_dims,  ///< (batch, spatial..., feature)
   feature_groups, batch_groups,
-  // Gather's names, with scatter's after them.
+  // Gather and scatter share these. Each comment has HLO's name for gather, then for scatter.
   window_dims,     ///< offset_dims; update_window_dims
   collapsed_dims,  ///< collapsed_slice_dims; inserted_window_dims
   index_map,       ///< start_index_map; scatter_dims_to_operand_dims
@@ -52,13 +55,13 @@ enum class Attr : uint8_t {
 // clang-format on
 
 enum class Direction : uint8_t { eq, ne, lt, le, gt, ge };
-// These are numbered as in XLA's protos.
+// These enums are numbered as in XLA's protos.
 enum class FftType : uint8_t { fft, ifft, rfft, irfft };
 enum class Transpose : uint8_t { invalid, none, transpose, adjoint };
 enum class Distribution : uint8_t { invalid, uniform, normal };
 enum class RandomAlgorithm : uint8_t { unspecified, three_fry, philox };
 
-/// An instruction's attributes. An empty list is the same as none.
+/// An instruction's attributes. An attribute that is not set reads as an empty list.
 class Attributes {
  public:
   using Entry = std::pair<Attr, Ints>;
@@ -67,11 +70,11 @@ class Attributes {
   Attributes(std::initializer_list<Entry> entries);
 
   const Ints& list(Attr attr) const;
-  /// The only item of a list, or 0 if there is none.
+  /// Returns the value of an attribute that is a single number, or 0 if it is not set.
   int64_t number(Attr attr) const;
   void set(Attr attr, Ints values);
 
-  /// In the order of Attr.
+  /// Returns the attributes that are set, in the order of Attr.
   const std::vector<Entry>& entries() const { return entries_; }
   bool operator==(const Attributes&) const = default;
 

@@ -1,18 +1,18 @@
+// The limits that a verified module stays within. docs/modules.md states the same figures.
 #pragma once
 
 #include <cstdint>
 
 #include "runtime/abi/array_type.h"
 
-// What a verified module stays within. docs/modules.md states the same figures.
 namespace hlod::hlo {
 
 inline constexpr int kMaxRank = 32;
 inline constexpr int kMaxTupleDepth = 64;
 inline constexpr int kMaxCallDepth = 256;
-/// Of a collective whose groups are given by a formula.
+/// Bounds a collective's groups when the module gives a formula for them, and not a list.
 inline constexpr int64_t kMaxGroupMembers = 4096;
-/// With each computation counted once for every place that calls it.
+/// Bounds the module's size after inlining: a computation counts once for each place that calls it.
 inline constexpr int64_t kMaxInstructions = 20'000'000;
 /// Bounds an array's bytes and every attribute's magnitude, so that sums of them cannot overflow.
 inline constexpr int64_t kMaxSize = int64_t{1} << 48;

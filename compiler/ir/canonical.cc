@@ -30,7 +30,8 @@ void order_literals(Module& module) {
   module.literals = std::move(literals);
 }
 
-/// Spells a graph as variable-length integers, with every list preceded by its length.
+/// Encodes a graph for hashing, as variable-length integers. Every list is preceded by its length,
+/// so two different graphs never have the same encoding.
 class GraphEncoder {
  public:
   void add(const Computation& computation) {
@@ -57,7 +58,7 @@ class GraphEncoder {
     bytes_.push_back(static_cast<char>(number));
   }
 
-  /// A shape is spelt out where it first appears, and is only a number after that.
+  /// A shape is encoded in full where it first appears, and by its number after that.
   void add(const Shape* shape) {
     const auto [entry, is_new] = shapes_.try_emplace(shape, shapes_.size());
     add(entry->second);

@@ -1,3 +1,4 @@
+// The canonical form of a module, from which its cache key is made.
 #pragma once
 
 #include <string>
@@ -6,13 +7,13 @@
 
 namespace hlod::hlo {
 
-/// Gives a module a form that depends on its graph alone, and not on names, ids or the order in
-/// its file. A computation is its parameters, then what its root depends on, depth first with
-/// operands from left to right. Computations and literals are in order of first use, and equal
-/// literals are shared. All else is dropped.
+/// Reorders a module so that its form depends on its graph alone, and not on names, ids or the
+/// order in its file. Each computation lists its parameters, and then the instructions that its
+/// root depends on, depth first with operands from left to right. Computations and literals come in
+/// order of first use, and equal literals are shared. Dead code is dropped.
 void canonicalize(Module& module);
 
-/// The SHA-256, in hex, of everything in a canonical module but its origins.
+/// Returns the SHA-256, in hex, of a canonical module. It leaves out names and source locations.
 std::string canonical_digest(const Module& module);
 
 }  // namespace hlod::hlo

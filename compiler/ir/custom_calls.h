@@ -1,3 +1,4 @@
+// The custom calls that hlod implements. A custom call is HLO's way to name an op that it lacks.
 #pragma once
 
 #include <span>
@@ -18,7 +19,7 @@ enum class Target : uint8_t {
 /// What a custom call's backend_config holds.
 enum class Config : uint8_t { ignored, number, numbers, two_flags };
 
-/// A row of the table of custom calls.
+/// One row of the table of custom calls in custom_calls.cc.
 struct CustomCall {
   std::string_view name;
   Target target;
@@ -27,13 +28,14 @@ struct CustomCall {
   void (*shape_rule)(const Check&);
 };
 
-/// Attr::target is a place in this list.
+/// Returns the name of every custom call. An instruction's Attr::target is an index into this list.
 std::span<const std::string_view> custom_call_names();
 const CustomCall& custom_call_of(const Instruction& call);
-/// Attr::target for the first custom call that does this.
+/// Returns the value of Attr::target for the first custom call of this kind.
 int64_t custom_call_number(Target target);
 
-/// Attr::config for a backend_config. It is empty if the text does not hold what it should.
+/// Parses a backend_config into the value of Attr::config. The result is empty if the text does not
+/// have the expected form.
 Ints parse_config(Config config, std::string_view text);
 
 /// The configuration of a call of Target::shard or Target::assemble.
@@ -42,8 +44,8 @@ Tiling tiling_of(const Instruction& call);
 bool is_host_call(const Instruction& instruction);
 bool calls_host(const Module& module);
 
-/// For each computation, the instructions that must run even if their results are unused: those of
-/// Target::host_effect, and those that call one.
+/// Returns, for each computation, the instructions that must run even if their results are unused.
+/// Those are the calls to the host that have side effects, and the instructions that contain one.
 std::vector<Ids> find_effects(const Module& module);
 
 }  // namespace hlod::hlo

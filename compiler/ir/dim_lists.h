@@ -1,3 +1,4 @@
+// Small operations on lists of dimension numbers.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,7 @@ inline int64_t position_in(IntSpan list, int64_t item) {
   return std::ranges::find(list, item) - list.begin();
 }
 
-/// first, first + 1, ... `count` in all.
+/// Returns `count` consecutive numbers, starting at `first`.
 inline Ints counting(int64_t count, int64_t first = 0) {
   Ints list(count);
   std::iota(list.begin(), list.end(), first);
@@ -32,7 +33,7 @@ inline Ints joined(std::initializer_list<Ints> lists) {
   return whole;
 }
 
-/// The dimensions below `rank` that are not in `taken`.
+/// Returns the dimensions below `rank` that are not in `taken`.
 inline Ints other_dims(int rank, IntSpan taken) {
   Ints rest = counting(rank);
   std::erase_if(rest, [&](int64_t dim) { return contains(taken, dim); });

@@ -57,7 +57,8 @@ Groups MeshGroups::groups() const {
   if (!devices.empty() && std::ssize(devices) != total) {
     refuse("the mesh in replica_groups has {} places but {} devices", total, devices.size());
   }
-  // With the grid flattened, a span is the digits between two products of leading sizes.
+  // Think of a device's position as a mixed-radix number with a digit for each axis. A span is then
+  // a range of digits, which two products of the leading sizes delimit.
   std::vector<std::pair<int64_t, int64_t>> ranges;
   std::set<int64_t> cuts = {1, total};
   for (const Span& span : spans) {
@@ -94,7 +95,7 @@ void set_groups(Attributes& attributes, const Groups& groups) {
     members.insert(members.end(), group.begin(), group.end());
     sizes.push_back(std::ssize(group));
   }
-  if (sizes == Ints{0}) sizes.clear();  // One empty group also means everyone.
+  if (sizes == Ints{0}) sizes.clear();  // A single empty group stands for all replicas too.
   attributes.set(Attr::group_members, std::move(members));
   attributes.set(Attr::group_sizes, std::move(sizes));
 }

@@ -1,3 +1,5 @@
+// The groups of replicas that take part in a collective. Modules write them as lists, as formulas
+// or as axes of a mesh, and the readers turn each form into plain lists.
 #pragma once
 
 #include <optional>
@@ -6,25 +8,26 @@
 #include "compiler/ir/attributes.h"
 #include "compiler/ir/ops.h"
 
-// The ways in which modules spell a collective's groups. All become plain lists.
 namespace hlod::hlo {
 
 using Groups = std::vector<Ints>;
 
-/// 0, 1, 2... laid out in `dims`, transposed, and read in row-major order.
-/// An empty `order` transposes nothing.
+/// Lays out 0, 1, 2... as an array of `dims`, transposes it by `order`, and returns its elements in
+/// row-major order. An empty `order` transposes nothing.
 Ints transposed_iota(IntSpan dims, IntSpan order);
 
 /// Cuts `members` into `count` groups of `size`.
 Groups equal_groups(int64_t count, int64_t size, IntSpan members);
 
-/// Devices on a grid. A group is those that differ only along the chosen spans.
+/// Groups that are given as axes of a mesh of devices. The devices of one group differ only in
+/// their positions along the chosen spans.
 struct MeshGroups {
-  /// A factor of an axis: `size` positions, after factors that multiply to `before`.
+  /// An axis, or one factor of it. It has `size` positions, and the factors before it have
+  /// `before`.
   struct Span {
     int64_t axis = 0;
     int64_t before = 1;
-    std::optional<int64_t> size;  ///< Nothing for the whole axis.
+    std::optional<int64_t> size;  ///< Empty if the span is the whole axis.
   };
 
   Ints axes;

@@ -1,3 +1,5 @@
+// The IR: a module of computations, each a flat list of instructions. It is HLO without layouts.
+// Every reader produces it, and every pass works on it.
 #pragma once
 
 #include <cstdint>
@@ -27,28 +29,30 @@ struct Instruction {
   const Shape* shape = nullptr;
   Ids operands;
   Attributes attributes;
-  /// while: condition, body. conditional: the branches, true first. select-and-scatter: select,
-  /// scatter. Otherwise the one computation that the op applies.
+  /// The computations that the instruction calls. A while has its condition and body, a conditional
+  /// its branches with the true one first, and a select-and-scatter those two. Other ops have at
+  /// most one.
   std::vector<ComputationId> calls;
   OriginId origin = kNone;
   /// Only a module for several partitions has shardings, and only passes/spmd reads them.
   ShardingId sharding = kNone;
 };
 
-/// Of its op, shape and attributes. It depends on where shapes lie, and so must order nothing.
+/// Hashes an instruction's op, shape and attributes. The hash depends on the shape's address and so
+/// varies between runs: never order anything by it.
 size_t hash_of_form(const Instruction& instruction);
 
-/// Operands come before their users.
+/// A function. Its instructions are in topological order: operands come before their users.
 struct Computation {
   std::vector<Instruction> instructions;
-  Ids parameters;  ///< By parameter number.
+  Ids parameters;  ///< Indexed by parameter number.
   Id root = kNone;
 
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id size() const { return static_cast<Id>(instructions.size()); }
 };
 
-/// Where an instruction came from. It serves messages alone, and is no part of a key.
+/// Where an instruction came from. Only messages use it, and it is no part of a cache key.
 struct Origin {
   std::string name;
   int text_line = 0;  ///< 0 in a proto.
@@ -84,12 +88,12 @@ class Literal {
   std::shared_ptr<const std::string> bytes_;
 };
 
-/// Callees come before their callers, and the entry is last.
+/// A whole program. Callees come before their callers, so the entry computation is last.
 struct Module {
   std::string name;  ///< Like the origins, it is no part of a key.
   std::vector<Computation> computations;
   ShapeTable shapes;
-  /// A constant is always an array: readers take a tuple constant apart.
+  /// The values of the constants. Each is an array, because the readers take tuple constants apart.
   std::vector<Literal> literals;
   std::vector<Origin> origins;
   /// As the module or its caller states it. passes/spmd/partition.h turns each device into a
@@ -109,7 +113,7 @@ struct Module {
   }
 };
 
-/// A piece of the user's input for a message: short, and in printable ASCII.
+/// Makes a piece of the user's input fit for a message: short, and in printable ASCII.
 std::string printable(std::string_view text);
 std::string in_quotes(std::string_view text);
 

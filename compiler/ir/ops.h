@@ -1,3 +1,4 @@
+// HLO's ops, and the table in ops.cc that states each fact about an op once.
 #pragma once
 
 #include <cstdint>
@@ -37,7 +38,7 @@ enum class Op : uint8_t {
   // Across replicas
   all_reduce, all_gather, reduce_scatter, all_to_all, collective_permute, collective_broadcast,
   replica_id, partition_id,
-  // Made by passes alone
+  // Only passes make these
   exchange, rng_state,
 };
 // clang-format on
@@ -46,13 +47,13 @@ enum Trait : uint8_t {
   elementwise = 1,  ///< Result element i depends only on element i of each operand.
   commutative = 2,
   view = 4,      ///< Each result element is an element of operand 0.
-  internal = 8,  ///< No reader accepts it.
+  internal = 8,  ///< Only passes make it, and no reader accepts it.
   formula = 16,  ///< It is elementwise, and the expand pass rewrites it as other elementwise ops.
 };
 
 struct Check;
 
-/// A row of the table of ops.
+/// One row of the table of ops.
 struct OpInfo {
   static constexpr int kVariadic = -1;
 
@@ -60,9 +61,9 @@ struct OpInfo {
   std::string_view name;
   int arity;
   int traits;
-  /// Refuses wrong operands, attributes or result shape.
+  /// Refuses an instruction whose operands, attributes or result shape are wrong.
   void (*shape_rule)(const Check&);
-  /// What a loop nest computes for it, where one scalar op does.
+  /// The scalar op that computes one element of the result, if a single one does.
   std::optional<ScalarOp> scalar = std::nullopt;
 };
 

@@ -7,8 +7,8 @@
 namespace hlod::hlo {
 namespace {
 
-/// Each node's place in the post-order from `seeds`, or kNone if the walk does not reach it.
-/// `on_cycle` gets a node that depends on itself, and does not return.
+/// Returns each node's position in the post-order of a walk from `seeds`, or kNone if the walk does
+/// not reach it. `on_cycle` is called with a node that depends on itself, and must throw.
 template <class Successors, class OnCycle>
 Ids post_order_places(size_t nodes, const Ids& seeds, Successors successors, OnCycle on_cycle) {
   constexpr Id kOpen = kNone - 1;
@@ -36,7 +36,7 @@ Ids post_order_places(size_t nodes, const Ids& seeds, Successors successors, OnC
   return places;
 }
 
-/// Moves each item to its place, and drops those that have none.
+/// Moves each item to its new position, and drops those whose position is kNone.
 template <class T>
 void rearrange(std::vector<T>& items, Ids places) {
   size_t kept = 0;

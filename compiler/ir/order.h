@@ -1,16 +1,17 @@
+// Sorts instructions and computations topologically. The walks use no recursion, so a deep graph
+// cannot overflow the stack. They take their input in any order, and refuse a cycle.
 #pragma once
 
 #include "compiler/ir/module.h"
 
-// Depth-first orders, found without recursion. Both functions take their input in any order, and
-// refuse a cycle.
 namespace hlod::hlo {
 
-/// Keeps only what `seeds` depend on, in the order in which a walk from each seed in turn, through
-/// operands from left to right, finishes with it.
+/// Keeps only the instructions that `seeds` depend on, and puts them in post-order. The walk starts
+/// from each seed in turn, and visits operands from left to right.
 void order_instructions(const Module& module, Computation& computation, const Ids& seeds);
 
-/// Keeps only the computations that `entry` reaches, likewise, so that it comes last.
+/// Keeps only the computations that `entry` reaches, and puts them in post-order, so `entry` is
+/// last.
 void order_computations(Module& module, ComputationId entry);
 
 }  // namespace hlod::hlo

@@ -8,7 +8,7 @@
 namespace hlod::hlo {
 namespace {
 
-/// The size of a collective's groups where its shapes tell, and otherwise 1.
+/// Returns the size of a collective's groups if its shapes imply one, and otherwise 1.
 int64_t group_size(const Computation& computation, const Instruction& in) {
   const bool splits_a_dimension = !in.attributes.list(Attr::dimensions).empty();
   if (in.op == Op::all_to_all && !splits_a_dimension) return std::ssize(in.operands);

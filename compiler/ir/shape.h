@@ -1,3 +1,4 @@
+// Shapes, which are HLO's types.
 #pragma once
 
 #include <span>
@@ -9,8 +10,8 @@
 
 namespace hlod::hlo {
 
-/// An array, a token, or a tuple of `members`. Shapes are logical: they have no layout.
-/// They are interned, so two are equal exactly when their addresses are.
+/// The type of a value: an array, a token, or a tuple of `members`. A shape has no layout. Shapes
+/// are interned, so two are equal exactly when their addresses are.
 struct Shape : ArrayType {
   std::vector<const Shape*> members;
 
@@ -21,10 +22,10 @@ struct Shape : ArrayType {
 
 std::string to_string(const Shape& shape);
 
-/// The arrays in a shape, depth first, without its tokens.
+/// Returns the arrays in a shape, depth first. Tokens are left out.
 std::vector<const Shape*> leaves(const Shape* shape);
 
-/// Owns shapes. Their addresses survive a move of the table.
+/// Interns and owns a module's shapes. Their addresses stay valid when the table is moved.
 class ShapeTable {
  public:
   const Shape* array(ElementType element, IntSpan dims);
@@ -33,7 +34,7 @@ class ShapeTable {
   const Shape* tuple(std::vector<const Shape*> members);
 
  private:
-  /// Finds a shape without building one.
+  /// A view of a shape's parts, by which the table can be searched without allocating.
   struct Key {
     ElementType element;
     IntSpan dims;

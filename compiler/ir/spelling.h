@@ -1,3 +1,5 @@
+// How HLO text and HLO protos spell each op's attributes. Their readers and writers all work from
+// the one table in spelling.cc.
 #pragma once
 
 #include <optional>
@@ -7,8 +9,6 @@
 
 #include "compiler/ir/module.h"
 
-// How text and protos spell each op's attributes. The readers, the writer and the printer all
-// work from this one table.
 namespace hlod::hlo {
 
 enum class Syntax : uint8_t {
@@ -30,11 +30,12 @@ enum class Syntax : uint8_t {
 struct Spelling {
   Attr attr;
   Syntax syntax;
-  std::string_view key;  ///< In text. A parameter's number has none.
-  /// The path from hlo_proto.Instruction. Where it passes through a repeated message, each gives
-  /// an item. Where it ends in several fields, separated by spaces, their items are joined.
+  std::string_view key;  ///< The key in text. A parameter's number has none.
+  /// The path of fields from hlo_proto.Instruction. If it passes through a repeated message, each
+  /// message gives one item of the list. If it ends in several fields, separated by spaces, their
+  /// items are concatenated.
   std::string_view field;
-  /// What text means by leaving out a number, flag or word. Lists are then empty.
+  /// The value of a number, flag or word that the text leaves out. An omitted list is empty.
   std::optional<int64_t> fallback = std::nullopt;
 
   bool is_required() const {
@@ -45,15 +46,15 @@ struct Spelling {
 
 std::span<const Spelling> spellings(Op op);
 
-/// The key in text under which `op` has `attr`.
+/// Returns the key in text under which `op` has `attr`.
 std::string_view text_name(Op op, Attr attr);
 
-/// The words that an attribute of Syntax::word may be.
+/// Returns the values that an attribute of Syntax::word may have.
 std::span<const std::string_view> words(Attr attr);
-/// What such an attribute holds for `word`, if that is one of them.
+/// Returns the number that stands for `word` in such an attribute, if it is one of its values.
 std::optional<int64_t> word_value(Attr attr, std::string_view word);
 
-/// The keys in text of Instruction::calls. A conditional may instead list its branches.
+/// Returns the keys in text of Instruction::calls. A conditional may list its branches instead.
 std::span<const std::string_view> callee_keys(Op op);
 inline constexpr std::string_view kBranchesKey = "branch_computations";
 

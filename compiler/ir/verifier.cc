@@ -10,7 +10,7 @@
 namespace hlod::hlo {
 namespace {
 
-/// What a computation grows to when every call in it is replaced by its callee.
+/// The size of a computation once every call in it has been inlined.
 struct Expansion {
   int depth = 0;
   int64_t instructions = 0;
@@ -29,7 +29,7 @@ void verify_instruction(const Check& check) {
     check.fail(fmt::format("{} calls {} computation{}", op.name, callees, callees == 1 ? "" : "s"));
   }
   for (const auto& [attr, values] : instruction.attributes.entries()) {
-    if (has(op.op, internal)) break;  // An exchange's signature takes all 64 bits.
+    if (has(op.op, internal)) break;  // An exchange has an attribute that uses all 64 bits.
     if (std::ranges::any_of(values, [](int64_t v) { return v < -kMaxSize || v > kMaxSize; })) {
       check.fail(fmt::format("{} is out of range", text_name(op.op, attr)));
     }

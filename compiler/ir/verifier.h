@@ -1,3 +1,4 @@
+// Checks a module that has just been read.
 #pragma once
 
 #include "compiler/ir/module.h"

@@ -1,3 +1,5 @@
+// The tools that shape rules are written with. A shape rule checks one op's operands, attributes
+// and result, as the verifier of an MLIR op does.
 #pragma once
 
 #include <string>
@@ -11,13 +13,13 @@ namespace hlod::hlo {
 
 using ElementTypes = std::vector<ElementType>;
 
-/// One instruction, as a shape rule sees it. A refusal quotes the whole instruction with its
-/// shapes and attributes, so a rule has only to say what must hold.
+/// One instruction, as a shape rule sees it. Each method refuses the module if its check fails. The
+/// message quotes the whole instruction, so a rule only has to say what must hold.
 struct Check {
   const Module& module;
   const Computation& computation;
   const Instruction& instruction;
-  /// The module has been flattened (see passes.h), so every computation returns a tuple.
+  /// Whether the pass `flatten` has run, after which every computation returns a tuple.
   bool is_flat = false;
 
   [[noreturn]] void fail(std::string_view reason) const;
@@ -27,9 +29,9 @@ struct Check {
 
   int operands() const { return static_cast<int>(instruction.operands.size()); }
   const Shape& operand(int i) const;
-  /// An operand that has to be an array, with elements of one of `kinds`.
+  /// Returns operand `i`, which must be an array with elements of one of `kinds`.
   const Shape& array(int i, rules::Kinds kinds = rules::kAny) const;
-  /// The element types of `count` consecutive operands, which have to be arrays of equal
+  /// Returns the element types of `count` consecutive operands, which must be arrays of equal
   /// dimensions.
   ElementTypes parallel_arrays(int first, int count) const;
   void operand_is(int i, ElementType element, IntSpan dims) const;
@@ -39,41 +41,43 @@ struct Check {
   void result_is(const Shape& shape) const;
   void result_is(ElementType element, IntSpan dims) const;
   void result_is_tuple(const std::vector<ArrayType>& members) const;
-  /// An array for one type, and a tuple of arrays for several.
+  /// The result must be an array if `elements` has one type, and a tuple of arrays if it has
+  /// several.
   void results_are(const ElementTypes& elements, IntSpan dims) const;
 
   int64_t number(Attr attr) const { return instruction.attributes.number(attr); }
   const Ints& list(Attr attr) const { return instruction.attributes.list(attr); }
   const Ints& list(Attr attr, size_t length) const;
-  /// A list of distinct dimension numbers below `rank`.
+  /// Returns an attribute that must be a list of distinct dimension numbers below `rank`.
   const Ints& dimensions(Attr attr, int rank) const;
-  /// Likewise, with exactly one item.
+  /// Returns an attribute that must be a single dimension number below `rank`.
   int dimension(Attr attr, int rank) const;
 
   const Computation& callee(int i) const { return module.computations[instruction.calls[i]]; }
   void callee_is(int i, const std::vector<const Shape*>& parameters, const Shape& result) const;
-  /// The callee takes scalars, and returns a scalar or, for several `results`, a tuple of them.
+  /// Callee `i` must take scalars, and return a scalar or, for several `results`, a tuple of them.
   void scalar_callee_is(int i, const ElementTypes& parameters, const ElementTypes& results) const;
-  /// Callee `i` combines two sets of scalars into one.
+  /// Callee `i` must combine two sets of scalars into one.
   void reducer_is(int i, const ElementTypes& elements) const;
 };
 
 bool contains(IntSpan list, int64_t item);
 
-/// The sizes of the dimensions that are in neither `dropped` nor `also_dropped`.
+/// Returns the sizes of the dimensions that are in neither `dropped` nor `also_dropped`.
 Ints sizes_without(IntSpan dims, IntSpan dropped, IntSpan also_dropped = {});
 
-/// A dimension's size with `interior` elements between its neighbours and padding at both ends.
-/// It is negative where negative padding removes more elements than there are.
+/// Returns a dimension's size after padding, with `interior` elements between neighbours. The
+/// result is negative if negative padding removes more elements than there are.
 int64_t padded_size(const Check& check, int64_t size, int64_t low, int64_t high, int64_t interior);
 
-/// The types in which a reduction or scatter of its first `count` operands works. They are the
-/// operands' own, except that a float takes the precision of the computation's parameter.
+/// Returns the types in which a reduction or scatter combines its first `count` operands. They are
+/// the operands' own types, except that a float takes the precision of the callee's parameter.
 ElementTypes combined_types(const Check& check, int count);
-/// Operand `i` has these dimensions, and this element type but for a float's precision.
+/// Operand `i` must have these dimensions and this element type. A float may differ in precision.
 void operand_converts_to(const Check& check, int i, ElementType element, IntSpan dims);
 
-/// The types in which a reduction works, given some arrays and then an initial value for each.
+/// Returns the types in which a reduction works. Its operands are some arrays, followed by an
+/// initial value for each.
 ElementTypes reduced_types(const Check& check);
 
 }  // namespace hlod::hlo

@@ -18,7 +18,7 @@ void check_groups(const Check& c) {
   require_distinct_ids(c, c.list(Attr::group_members), "replica_groups names a replica twice");
 }
 
-/// The size that all groups must share, or 0 where the one group is every replica.
+/// Returns the size that all groups must share, or 0 if one group holds every replica.
 int64_t group_size(const Check& c) {
   check_groups(c);
   const Ints& sizes = c.list(Attr::group_sizes);
@@ -30,7 +30,8 @@ int64_t group_size(const Check& c) {
   return c.number(Attr::group_sizes) * each;
 }
 
-/// The result for operand `i`: the whole for a lone operand, or a member of a tuple.
+/// Returns the shape of the result for operand `i`. With several operands, that is a tuple's
+/// member.
 const Shape& result_for(const Check& c, int i) {
   c.require(c.operands() > 0, "it needs an operand");
   if (c.operands() == 1 && c.result().is_array()) return c.result();
@@ -45,7 +46,8 @@ void results_match_operands(const Check& c) {
   }
 }
 
-/// Along one dimension, each whole is as many parts as a group has members.
+/// Checks an all-gather or reduce-scatter. Along one dimension, the larger array must be the
+/// smaller one times the number of replicas in a group.
 void check_parts(const Check& c, bool operands_are_parts) {
   int64_t members = group_size(c);
   for (int i = 0; i < std::max(c.operands(), 1); ++i) {

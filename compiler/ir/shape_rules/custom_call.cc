@@ -9,7 +9,8 @@
 namespace hlod::hlo::rules {
 namespace {
 
-/// The dimension of operand 0 that the configuration names. A negative one counts from the end.
+/// Returns the dimension of operand 0 that backend_config names. A negative one counts from the
+/// end.
 int64_t configured_axis(const Check& c) {
   const int rank = c.array(0).rank();
   const int64_t axis = c.number(Attr::config);

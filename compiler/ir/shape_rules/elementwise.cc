@@ -3,7 +3,7 @@
 namespace hlod::hlo::rules {
 namespace {
 
-/// The one shape that all operands have.
+/// Returns the shape that all operands must share.
 const Shape& common_shape(const Check& c, Kinds kinds) {
   const Shape& first = c.array(0, kinds);
   for (int i = 1; i < c.operands(); ++i) c.operand_is(i, first.element, first.dims);

@@ -40,7 +40,7 @@ Ints window_of(const Check& c, IntSpan sizes) {
   return sizes_without(sizes, c.list(Attr::collapsed_dims), c.list(Attr::operand_batching_dims));
 }
 
-/// The dimensions of an array that holds one window for each position.
+/// Returns the dimensions of an array that holds one window for each position.
 Ints windows_at(const Check& c, Ints positions, IntSpan window) {
   const Ints& window_dims = c.list(Attr::window_dims);
   for (size_t i = 0; i < window.size(); ++i) {

@@ -10,7 +10,7 @@ struct Matrices {
   const Shape& shape;
   int64_t rows, columns;
 
-  /// The batch's dimensions, then these.
+  /// Returns the batch's dimensions, followed by `minor`.
   Ints each(std::initializer_list<int64_t> minor) const {
     Ints dims(shape.dims.begin(), shape.dims.end() - 2);
     dims.insert(dims.end(), minor);

@@ -4,7 +4,7 @@
 namespace hlod::hlo::rules {
 namespace {
 
-/// The operands from `first` on place a box of `sizes` inside operand 0.
+/// Checks that the operands from `first` on are start indices, and that `sizes` fit in operand 0.
 void check_dynamic_box(const Check& c, int first, IntSpan sizes) {
   const Shape& x = c.array(0);
   c.require(c.operands() == first + x.rank(), "it needs one scalar start index for each dimension");

@@ -4,7 +4,7 @@
 namespace hlod::hlo::rules {
 namespace {
 
-/// The sizes that two lists of dimensions, one of each operand, have in common.
+/// Checks that two lists of dimensions, one for each operand, have equal sizes, and returns those.
 Ints paired_sizes(const Check& c, Attr of_lhs, Attr of_rhs, std::string_view mismatch) {
   const Ints& left = c.dimensions(of_lhs, c.array(0).rank());
   const Ints& right = c.dimensions(of_rhs, c.array(1).rank());

@@ -1,3 +1,5 @@
+// The shape rules that the table of ops refers to. The verifier has checked an instruction's number
+// of operands before it calls one.
 #pragma once
 
 #include "runtime/abi/element_type.h"
@@ -6,10 +8,9 @@ namespace hlod::hlo {
 struct Check;
 }
 
-/// The shape rules that the table of ops names. Each may assume the arity in its op's row.
 namespace hlod::hlo::rules {
 
-/// A set of TypeKinds.
+/// A set of TypeKinds, with one bit for each.
 using Kinds = unsigned;
 constexpr Kinds only(TypeKind kind) { return 1U << static_cast<int>(kind); }
 
@@ -40,7 +41,7 @@ void same(const Check& check) {
   same_of(check, kinds);
 }
 
-/// Likewise, but a complex operand gives a real result.
+/// The operand and the result have one shape, except that a complex operand gives a real result.
 template <Kinds kinds>
 void real_of(const Check& check) {
   real_part_of(check, kinds);

@@ -6,7 +6,7 @@
 namespace hlod::hlo::rules {
 namespace {
 
-/// How many places the window takes along each dimension of `base`.
+/// Returns the number of positions that the window takes along each dimension of `base`.
 Ints window_positions(const Check& c, IntSpan base) {
   const size_t rank = base.size();
   const Ints& size = c.list(Attr::window_size, rank);
@@ -35,7 +35,7 @@ Ints window_positions(const Check& c, IntSpan base) {
   return positions;
 }
 
-/// An array's sizes in the order that one of a convolution's lists of dimensions gives.
+/// Returns an array's sizes in the order of one of a convolution's lists of dimensions.
 Ints in_label_order(const Check& c, Attr labels, const Shape& shape) {
   c.list(labels, shape.rank());
   Ints sizes;
@@ -53,7 +53,7 @@ void reduce_window(const Check& c) {
 void select_and_scatter(const Check& c) {
   const Shape& x = c.array(0);
   c.operand_is(1, x.element, window_positions(c, x.dims));
-  // Expansion spreads the initial value over the whole result.
+  // The pass `expand` broadcasts the initial value to the result's shape.
   if (!c.is_flat || &c.operand(2) != &x) c.operand_is(2, x.element, {});
   c.scalar_callee_is(0, {x.element, x.element}, {ElementType::pred});
   c.reducer_is(1, {x.element});

@@ -1,5 +1,7 @@
-// `x.at[i].set(y)` in a loop is a scatter of one window, and a swap of rows is one of two. As
-// slices and updates they are nests, which fuse with their indices and can be part of a routine.
+// Rewrites a scatter of one or two windows as dynamic slices and updates. JAX writes
+// `x.at[i].set(y)` in a loop as a scatter of one window, and a swap of rows as one of two. A
+// scatter is a library call, but slices and updates fuse with their indices, and let the loop
+// around them be compiled whole.
 
 #include "compiler/ir/dim_lists.h"
 #include "compiler/passes/rules.h"
@@ -10,7 +12,7 @@ namespace hlod::passes {
 namespace {
 
 constexpr int64_t kMostWindows = 2;
-/// Each window is read and written once more than the library would.
+/// The rewrite reads and writes each window once more than a scatter does, so it must be small.
 constexpr int64_t kLargestWindow = 4096;
 
 Id update_one_window(Builder& b, Id target, const Term& update, const Term& index_vector,

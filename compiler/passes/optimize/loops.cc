@@ -1,5 +1,6 @@
-// A reduction or product that is the same on every trip moves out of its loop, and joins the state
-// as an array that the body only passes on. Cheaper ops stay, since they fuse into their users.
+// Loop-invariant code motion. A reduction or product that is the same in every iteration moves out
+// of its loop, and its result becomes a part of the loop's state that the body passes on unchanged.
+// Cheaper ops stay in the loop, since they fuse into their users.
 
 #include <algorithm>
 
@@ -12,7 +13,7 @@ bool is_costly(Op op) {
   return op == Op::reduce || op == Op::reduce_window || op == Op::dot || op == Op::convolution;
 }
 
-/// The instructions whose value is the same on every trip, and that may run before the first.
+/// Marks the instructions that have the same value in every iteration, and are safe to run earlier.
 std::vector<bool> find_invariants(const hlo::Computation& body) {
   std::vector<bool> invariant(body.size());
   for (Id id = 0; id < body.size(); ++id) {
@@ -26,8 +27,8 @@ std::vector<bool> find_invariants(const hlo::Computation& body) {
   return invariant;
 }
 
-/// A copy of a condition or body with more parameters. In a body they stand for `replaced`, and
-/// are passed on.
+/// Returns a copy of a loop's condition or body that has more parameters. In a body they take the
+/// place of the instructions in `replaced`, and are passed on to the next iteration.
 hlo::ComputationId with_more_state(hlo::Module& module, const hlo::Computation& old,
                                    const std::vector<const Shape*>& shapes, const Ids& replaced) {
   Builder b(module, {});

@@ -1,4 +1,5 @@
-// Floats here have NaN, infinities and two zeros. So x + 0 stays, and x * 0 too.
+// The algebraic simplifier: a table of rewrites, each of which leaves every value unchanged. Floats
+// have NaN, infinities and two zeros, so neither x + 0 nor x * 0 can be simplified.
 
 #include <cmath>
 #include <cstring>
@@ -14,19 +15,19 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// Clamp is left to its expansion.
+/// Clamp does not count here, because its bounds may be scalars. The pass `expand` deals with it.
 bool is_elementwise(const Builder& b, const Instruction& in) {
   return !in.operands.empty() && in.op != Op::clamp &&
          plan::is_elementwise(in, b.shape(in.operands[0]));
 }
 
-/// The scalar that fills an array, if one does.
+/// Returns the scalar that an array is a broadcast of, if there is one.
 std::optional<Id> filler(const Builder& b, Id id) {
   if (b[id].op == Op::broadcast) id = b[id].operands[0];
   return b.shape(id).rank() == 0 ? std::optional(id) : std::nullopt;
 }
 
-/// The real constant that fills an array, if one does. Large integers are rounded.
+/// Returns the real constant that an array is a broadcast of, if any. Large integers are rounded.
 std::optional<double> uniform_value(const Builder& b, Id id) {
   const std::optional<Id> scalar = filler(b, id);
   if (!scalar || b[*scalar].op != Op::constant || is_complex(b.shape(id).element)) {
@@ -53,7 +54,7 @@ std::optional<Id> uniform_constant(Builder& b, const Instruction& in) {
 std::optional<Id> fold_scalars(Builder& b, const Instruction& in) {
   if (!is_elementwise(b, in) || has(in.op, hlo::formula) || in.shape->rank() != 0)
     return std::nullopt;
-  // The last bit of such a function depends on the target, whose code this host may not even run.
+  // The last bit of a function such as exp depends on the target, so it is left for run time.
   const std::optional<ScalarOp> op = info(in.op).scalar;
   if (op && is_transcendental(*op) && !is_integer(in.shape->element)) return std::nullopt;
   std::vector<const Instruction*> operands;
@@ -116,7 +117,8 @@ std::optional<Id> merge_transposes(Builder& b, const Instruction& in) {
                                                in.attributes.list(Attr::dimensions)));
 }
 
-/// (x y)' is y' x'. Gradients of weights come this way.
+/// The transpose of the product x y is the product of the transposes, y' x'. The gradients of
+/// weights have this form.
 std::optional<Id> transpose_of_dot(Builder& b, const Instruction& in) {
   const Instruction dot = b[in.operands[0]];
   if (dot.op != Op::dot) return std::nullopt;
@@ -138,8 +140,8 @@ std::optional<Id> transpose_of_dot(Builder& b, const Instruction& in) {
                  {Attr::rhs_contracting, old.list(Attr::lhs_contracting)}}});
 }
 
-/// The matrix multiply takes f32, so a narrow matrix would be widened in memory to be read once.
-/// A sum of products widens it in registers.
+/// Rewrites a 16-bit matrix times a vector as a sum of products, which widens each element in a
+/// register. The matrix multiply takes f32, so it would first write a widened copy of the matrix.
 std::optional<Id> narrow_matrix_by_vector(Builder& b, const Instruction& in) {
   const hlo::Attributes& dims = in.attributes;
   const Ints& lhs_summed = dims.list(Attr::lhs_contracting);
@@ -192,7 +194,7 @@ std::optional<Id> drop_neutral_operand(Builder& b, const Instruction& in) {
   return std::nullopt;
 }
 
-/// Exact, as long as the reciprocal is a normal number in every format.
+/// Multiplying by the reciprocal is exact, as long as that is a normal number in every float type.
 std::optional<Id> divide_by_power_of_two(Builder& b, const Instruction& in) {
   const ElementType type = in.shape->element;
   const std::optional<double> divisor = uniform_value(b, in.operands[1]);
@@ -217,7 +219,7 @@ std::optional<Id> cube(Builder& b, const Instruction& in) {
   return b.elementwise(Op::multiply, {b.elementwise(Op::multiply, {x, x}), x});
 }
 
-/// PyTorch takes a top-k as the start of a sort that carries positions along.
+/// PyTorch writes a top-k as a sort of values with their indices, followed by a slice of the start.
 std::optional<Id> start_of_sort(Builder& b, const Instruction& in) {
   const Instruction part = b[in.operands[0]];
   if (part.op != Op::get_tuple_element || b[part.operands[0]].op != Op::sort) return std::nullopt;

@@ -1,6 +1,6 @@
-// A convolution's result has its features last, and a transpose gives it the module's order. Left
-// there, two transposes would stand between each convolution of an NCHW network and the next. So
-// that transpose is marked, and sinks through the ops between until it meets its inverse.
+// Removes the transposes between convolutions. The convolution kernel puts features last, so in an
+// NCHW network a transpose follows each convolution, and its inverse precedes the next. These rules
+// mark the first transpose, and move it down through the ops in between until the two cancel.
 
 #include "compiler/ir/dim_lists.h"
 #include "compiler/passes/rules.h"
@@ -12,7 +12,7 @@ bool is_sinking(const Instruction& in) {
   return in.op == Op::transpose && !in.attributes.list(Attr::index).empty();
 }
 
-/// Every attribute of these has an item for each dimension.
+/// Each attribute of these ops has one item for each dimension, so it can simply be permuted.
 bool works_by_dimension(Op op) {
   return op == Op::reduce_window || op == Op::select_and_scatter || op == Op::pad;
 }
@@ -28,7 +28,7 @@ bool reorders_window(const Instruction& in, const Ints& order) {
   return !std::ranges::is_sorted(spanned);
 }
 
-/// `x` as it would be before a transpose by `order`, if that moves no data.
+/// Returns `x` as it would be before a transpose by `order`, if that takes no copy.
 std::optional<Id> untransposed(Builder& b, Id x, const Ints& order) {
   const Instruction in = b[x];
   const Ints& dims = in.attributes.list(Attr::dimensions);
@@ -47,8 +47,8 @@ Id sinking_transpose(Builder& b, Id x, Ints order) {
       {Op::transpose, shape, {x}, {{Attr::dimensions, std::move(order)}, {Attr::index, {0}}}});
 }
 
-/// The kernel's vectors run along the last dimensions that no window spans. If those are short, the
-/// longest such dimension moves there.
+/// The kernel for select-and-scatter vectorises along the last dimensions that no window spans. If
+/// those are short, this makes the longest such dimension the last.
 std::optional<Id> expand_features_last(Builder& b, const Instruction& select_and_scatter) {
   constexpr int64_t kFewestLanes = 4;
   const Instruction& in = select_and_scatter;
@@ -88,7 +88,8 @@ std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
   Instruction sunk = in;
   for (Id& operand : sunk.operands) {
     const std::optional<Id> before = untransposed(b, operand, order);
-    // A pool's gradient is smaller than what it goes back to, and only vectorises this way.
+    // A select-and-scatter is worth a real transpose of its other operand, which is the smaller
+    // one, because its kernel only vectorises with features last.
     if (!before && in.op != Op::select_and_scatter) return std::nullopt;
     operand = before ? *before : b.transpose(operand, inverse(order));
   }

@@ -1,9 +1,10 @@
-// The gradient of a slice is a pad with zeros, so that of many slices is a sum of as many whole
-// arrays. Adding each pad's operand to its own window of the total takes time for that window
-// alone.
+// Rewrites a sum of many zero-padded arrays as updates in place. The gradient of a slice is such a
+// pad, so the gradient of many slices is a sum of as many whole arrays. Adding each pad's operand
+// to its own window of the total takes time only for that window.
 //
-// Outside the window the sum is `total + 0`, which is `total` unless that is -0. A float sum is -0
-// only where all its terms are, and padding is +0. So the rule waits for two pads that do not meet.
+// Outside the window, the sum is `total + 0`. That equals `total` unless `total` is -0. A sum of
+// floats is -0 only where all its terms are, and padding is +0. So the rewrite is exact once the
+// total includes two pads whose windows do not overlap.
 
 #include <algorithm>
 
@@ -18,7 +19,7 @@ struct Box {
   bool is_empty() const { return !std::ranges::equal(starts, limits, std::less{}); }
 };
 
-/// Where the operand lies in a plain pad with zeros.
+/// Returns where the operand lies in the result, if `id` only adds zeros around it.
 std::optional<Box> window_of_zero_pad(const Builder& b, Id id) {
   const Instruction& pad = b[id];
   if (pad.op != Op::pad || b[pad.operands[1]].op != Op::constant ||
@@ -41,7 +42,7 @@ bool is_added_in_place(const Instruction& in) {
   return in.op == Op::dynamic_update_slice && !in.attributes.list(Attr::index).empty();
 }
 
-/// A box outside which `id` holds no -0. It looks through `depth` additions.
+/// Returns a box outside which `id` holds no -0. The search goes through at most `depth` additions.
 Box negative_zeros(const Builder& b, Id id, int depth) {
   const Ints& dims = b.shape(id).dims;
   if (is_integer(b.shape(id).element) || is_added_in_place(b[id])) return {dims, dims};
