@@ -44,7 +44,7 @@ EagerCost cost_of_op(const hlo::Instruction& in) {
     case zeta:
     case next_after: return {.passes = kFewPasses + 1};
     case custom_call:
-      if (custom_call_of(in).target == hlo::Target::identity) return {};
+      if (custom_call_of(in).kind == hlo::CustomCallKind::identity) return {};
       break;
     default: break;
   }

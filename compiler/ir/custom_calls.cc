@@ -11,7 +11,7 @@ namespace {
 
 using namespace rules;
 using enum Config;
-using T = Target;
+using K = CustomCallKind;
 
 constexpr int kVar = OpInfo::kVariadic;
 
@@ -19,33 +19,33 @@ constexpr int kVar = OpInfo::kVariadic;
 // meaning of each AwsNeuron call comes from.
 // clang-format off
 constexpr CustomCall kCustomCalls[] = {
-    {"Sharding",                        T::identity,            1,  ignored,   identity},
-    {"LayoutConstraint",                T::identity,            1,  ignored,   identity},
-    {"annotate_device_placement",       T::identity,            1,  ignored,   identity},
-    {"xla.sdy.FuncResultSharding",      T::identity,            1,  ignored,   identity},
-    {"xla.sdy.GlobalToLocalShape",      T::identity,           kVar, ignored,   body_edge},
-    {"xla.sdy.LocalToGlobalShape",      T::identity,           kVar, ignored,   body_edge},
-    {"SPMDFullToShardShape",            T::identity,            1,  ignored,   body_edge},
-    {"SPMDShardToFullShape",            T::identity,            1,  ignored,   body_edge},
-    {"Qr",                              T::qr,                  1,  ignored,   qr},
+    {"Sharding",                        K::identity,            1,  ignored,   identity},
+    {"LayoutConstraint",                K::identity,            1,  ignored,   identity},
+    {"annotate_device_placement",       K::identity,            1,  ignored,   identity},
+    {"xla.sdy.FuncResultSharding",      K::identity,            1,  ignored,   identity},
+    {"xla.sdy.GlobalToLocalShape",      K::identity,           kVar, ignored,   body_edge},
+    {"xla.sdy.LocalToGlobalShape",      K::identity,           kVar, ignored,   body_edge},
+    {"SPMDFullToShardShape",            K::identity,            1,  ignored,   body_edge},
+    {"SPMDShardToFullShape",            K::identity,            1,  ignored,   body_edge},
+    {"Qr",                              K::qr,                  1,  ignored,   qr},
     {"ProductOfElementaryHouseholderReflectors",
-                                        T::householder_product, 2,  ignored,   householder_product},
-    {"Eigh",                            T::eigh,                1,  two_flags, eigh},
-    {"TopK",                            T::top_k,               1,  ignored,   top_k_call},
-    {"ResizeNearest",                   T::resize_nearest,      1,  two_flags, resize},
-    {"ResizeNearestGrad",               T::resize_nearest_grad, 1,  two_flags, resize},
-    {"AwsNeuronTransferWithStaticRing", T::identity,            1,  ignored,   identity},
-    {"AwsNeuronGelu",                   T::gelu,                1,  ignored,   same<kFloat>},
-    {"AwsNeuronGeluBackward",           T::gelu_backward,       1,  ignored,   same<kFloat>},
-    {"AwsNeuronSoftmax",                T::softmax,             1,  number,    softmax},
-    {"AwsNeuronSoftmaxBackward",        T::softmax_backward,    2,  number,    softmax},
-    {"AwsNeuronTopK",                   T::top_k,               1,  number,    top_k_call},
-    {"AwsNeuronArgMax",                 T::arg_max,             1,  number,    arg_max},
-    {"hlod.Svd",                        T::svd,                 1,  ignored,   svd},
-    {"hlod.Shard",                      T::shard,               1,  numbers,   tile_move},
-    {"hlod.Assemble",                   T::assemble,            1,  numbers,   tile_move},
-    {"hlod.HostCall",                   T::host_call,          kVar, number,    host_call},
-    {"hlod.HostEffect",                 T::host_effect,        kVar, number,    host_call},
+                                        K::householder_product, 2,  ignored,   householder_product},
+    {"Eigh",                            K::eigh,                1,  two_flags, eigh},
+    {"TopK",                            K::top_k,               1,  ignored,   top_k_call},
+    {"ResizeNearest",                   K::resize_nearest,      1,  two_flags, resize},
+    {"ResizeNearestGrad",               K::resize_nearest_grad, 1,  two_flags, resize},
+    {"AwsNeuronTransferWithStaticRing", K::identity,            1,  ignored,   identity},
+    {"AwsNeuronGelu",                   K::gelu,                1,  ignored,   same<kFloat>},
+    {"AwsNeuronGeluBackward",           K::gelu_backward,       1,  ignored,   same<kFloat>},
+    {"AwsNeuronSoftmax",                K::softmax,             1,  number,    softmax},
+    {"AwsNeuronSoftmaxBackward",        K::softmax_backward,    2,  number,    softmax},
+    {"AwsNeuronTopK",                   K::top_k,               1,  number,    top_k_call},
+    {"AwsNeuronArgMax",                 K::arg_max,             1,  number,    arg_max},
+    {"hlod.Svd",                        K::svd,                 1,  ignored,   svd},
+    {"hlod.Shard",                      K::shard,               1,  numbers,   tile_move},
+    {"hlod.Assemble",                   K::assemble,            1,  numbers,   tile_move},
+    {"hlod.HostCall",                   K::host_call,          kVar, number,    host_call},
+    {"hlod.HostEffect",                 K::host_effect,        kVar, number,    host_call},
 };
 // clang-format on
 
@@ -63,8 +63,8 @@ const CustomCall& custom_call_of(const Instruction& call) {
   return kCustomCalls[call.attributes.number(Attr::target)];
 }
 
-int64_t custom_call_number(Target target) {
-  return std::ranges::find(kCustomCalls, target, &CustomCall::target) - kCustomCalls;
+int64_t custom_call_number(CustomCallKind kind) {
+  return std::ranges::find(kCustomCalls, kind, &CustomCall::kind) - kCustomCalls;
 }
 
 Ints parse_config(Config config, std::string_view text) {
@@ -95,8 +95,8 @@ Tiling tiling_of(const Instruction& call) {
 
 bool is_host_call(const Instruction& instruction) {
   if (instruction.op != Op::custom_call) return false;
-  const Target target = custom_call_of(instruction).target;
-  return target == T::host_call || target == T::host_effect;
+  const CustomCallKind kind = custom_call_of(instruction).kind;
+  return kind == K::host_call || kind == K::host_effect;
 }
 
 bool calls_host(const Module& module) {
@@ -112,7 +112,7 @@ std::vector<Ids> find_effects(const Module& module) {
     const Computation& computation = module.computations[i];
     for (Id id = 0; id < computation.size(); ++id) {
       const Instruction& in = computation[id];
-      if (in.op == Op::custom_call ? custom_call_of(in).target == T::host_effect
+      if (in.op == Op::custom_call ? custom_call_of(in).kind == K::host_effect
                                    : std::ranges::any_of(in.calls, has_effects)) {
         effects[i].push_back(id);
       }

@@ -8,9 +8,9 @@
 
 namespace hlod::hlo {
 
-/// What a custom call does. Several names may do the same.
+/// What a custom call does. Several names may be of one kind.
 // clang-format off
-enum class Target : uint8_t {
+enum class CustomCallKind : uint8_t {
   identity, qr, householder_product, eigh, svd, top_k, resize_nearest, resize_nearest_grad,
   gelu, gelu_backward, softmax, softmax_backward, arg_max, shard, assemble, host_call, host_effect,
 };
@@ -22,7 +22,7 @@ enum class Config : uint8_t { ignored, number, numbers, two_flags };
 /// One row of the table of custom calls in custom_calls.cc.
 struct CustomCall {
   std::string_view name;
-  Target target;
+  CustomCallKind kind;
   int arity;
   Config config;
   void (*shape_rule)(const Check&);
@@ -32,13 +32,13 @@ struct CustomCall {
 std::span<const std::string_view> custom_call_names();
 const CustomCall& custom_call_of(const Instruction& call);
 /// Returns the value of Attr::target for the first custom call of this kind.
-int64_t custom_call_number(Target target);
+int64_t custom_call_number(CustomCallKind kind);
 
 /// Parses a backend_config into the value of Attr::config. The result is empty if the text does not
 /// have the expected form.
 Ints parse_config(Config config, std::string_view text);
 
-/// The configuration of a call of Target::shard or Target::assemble.
+/// The configuration of a call of CustomCallKind::shard or CustomCallKind::assemble.
 Tiling tiling_of(const Instruction& call);
 
 bool is_host_call(const Instruction& instruction);

@@ -6,8 +6,8 @@ namespace hlod::reference {
 
 Arrays custom_call(const Step& step) {
   const hlo::CustomCall& call = hlo::custom_call_of(step.instruction);
-  if (call.target == hlo::Target::top_k) return top_k(step, true);
-  if (call.target != hlo::Target::identity) refuse_to_evaluate(call.name);
+  if (call.kind == hlo::CustomCallKind::top_k) return top_k(step, true);
+  if (call.kind != hlo::CustomCallKind::identity) refuse_to_evaluate(call.name);
   Arrays results;
   for (const auto& operand : step.operands) results.push_back(*operand);
   return results;

@@ -87,7 +87,7 @@ void resize(const Check& c) {
 }
 
 void tile_move(const Check& c) {
-  const bool is_shard = custom_call_of(c.instruction).target == Target::shard;
+  const bool is_shard = custom_call_of(c.instruction).kind == CustomCallKind::shard;
   const Shape& whole = is_shard ? c.array(0) : c.result_array();
   const Shape& tile = is_shard ? c.result_array() : c.array(0);
   c.require(tile.element == whole.element && tile.rank() == whole.rank(),

@@ -12,7 +12,7 @@
 namespace hlod::passes {
 namespace {
 
-using hlo::Target;
+using hlo::CustomCallKind;
 
 Term normal_cdf(const Term& x) { return (x / std::numbers::sqrt2).apply(Op::erf) * 0.5 + 0.5; }
 
@@ -91,28 +91,30 @@ std::optional<Id> expand_custom_call(Builder& b, const Instruction& in) {
   const Term x = operand(0);
   const int64_t setting = in.attributes.number(Attr::config);
   const int64_t axis = setting < 0 ? setting + x.rank() : setting;
-  switch (custom_call_of(in).target) {
-    case Target::host_call:
-    case Target::host_effect:
-    case Target::identity: break;  // The flatten pass has removed these.
-    case Target::shard: return expand_shard(b, in);
-    case Target::assemble: return expand_assemble(b, in);
-    case Target::qr: return expand_qr(b, in);
-    case Target::householder_product: return expand_householder_product(b, in);
-    case Target::eigh: return expand_eigh(b, in);
-    case Target::svd: return expand_svd(b, in);
-    case Target::top_k:
+  switch (custom_call_of(in).kind) {
+    case CustomCallKind::host_call:
+    case CustomCallKind::host_effect:
+    case CustomCallKind::identity: break;  // The flatten pass has removed these.
+    case CustomCallKind::shard: return expand_shard(b, in);
+    case CustomCallKind::assemble: return expand_assemble(b, in);
+    case CustomCallKind::qr: return expand_qr(b, in);
+    case CustomCallKind::householder_product: return expand_householder_product(b, in);
+    case CustomCallKind::eigh: return expand_eigh(b, in);
+    case CustomCallKind::svd: return expand_svd(b, in);
+    case CustomCallKind::top_k:
       return b.add({Op::topk,
                     in.shape,
                     in.operands,
                     {{Attr::k, {in.shape->members[0]->dims.back()}}, {Attr::largest, {1}}}});
-    case Target::resize_nearest: return result(resize_nearest(b, in, {b, in.operands[0]}, false));
-    case Target::resize_nearest_grad: return result(resize_nearest(b, in, x, true));
-    case Target::gelu: return result(x * normal_cdf(x));
-    case Target::gelu_backward: return result(normal_cdf(x) + x * normal_density(x));
-    case Target::softmax: return result(softmax(x, axis));
-    case Target::softmax_backward: return result(operand(1) * (x - sums(x * operand(1), axis)));
-    case Target::arg_max: return result(arg_max(b, x, axis, *in.shape));
+    case CustomCallKind::resize_nearest:
+      return result(resize_nearest(b, in, {b, in.operands[0]}, false));
+    case CustomCallKind::resize_nearest_grad: return result(resize_nearest(b, in, x, true));
+    case CustomCallKind::gelu: return result(x * normal_cdf(x));
+    case CustomCallKind::gelu_backward: return result(normal_cdf(x) + x * normal_density(x));
+    case CustomCallKind::softmax: return result(softmax(x, axis));
+    case CustomCallKind::softmax_backward:
+      return result(operand(1) * (x - sums(x * operand(1), axis)));
+    case CustomCallKind::arg_max: return result(arg_max(b, x, axis, *in.shape));
   }
   return std::nullopt;
 }

@@ -128,14 +128,15 @@ class Flattener {
   }
 
   Leaves custom_call(Builder& builder, const Instruction& call, Leaves inputs) {
-    const hlo::Target target = custom_call_of(call).target;
-    if (target == hlo::Target::identity) return inputs;
+    const hlo::CustomCallKind kind = custom_call_of(call).kind;
+    if (kind == hlo::CustomCallKind::identity) return inputs;
     if (is_host_call(call)) return call_host(builder, call, std::move(inputs));
     // An array that is assembled and then cut into the same tiles again can stay in its tiles,
     // which needs no communication.
-    if (target == hlo::Target::shard) {
+    if (kind == hlo::CustomCallKind::shard) {
       const Instruction& whole = builder[inputs[0]];
-      if (whole.op == Op::custom_call && custom_call_of(whole).target == hlo::Target::assemble &&
+      if (whole.op == Op::custom_call &&
+          custom_call_of(whole).kind == hlo::CustomCallKind::assemble &&
           whole.attributes.list(Attr::config) == call.attributes.list(Attr::config)) {
         return whole.operands;
       }
@@ -147,7 +148,7 @@ class Flattener {
     if (use_ == Use::applied) {
       refuse("{}: a computation on single elements cannot call the host", describe(module_, call));
     }
-    const bool has_effect = custom_call_of(call).target == hlo::Target::host_effect;
+    const bool has_effect = custom_call_of(call).kind == hlo::CustomCallKind::host_effect;
     inputs.insert(inputs.begin(), has_effect ? token(builder) : new_token(builder));
     call.shape = module_.shapes.tuple({&builder.shape(inputs[0]), call.shape});
     const Leaves results = emit(builder, call, std::move(inputs));

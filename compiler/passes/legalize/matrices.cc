@@ -124,11 +124,9 @@ Term row_to_column(Builder& b, hlo::Direction direction, const Ints& dims) {
       .compare(direction, Term::iota(b, ElementType::s64, dims, rows + 1));
 }
 
-Id custom_call(Builder& b, hlo::Target target, const Shape* shape, Ids operands) {
-  return b.add({Op::custom_call,
-                shape,
-                std::move(operands),
-                {{Attr::target, {custom_call_number(target)}}}});
+Id custom_call(Builder& b, hlo::CustomCallKind kind, const Shape* shape, Ids operands) {
+  return b.add(
+      {Op::custom_call, shape, std::move(operands), {{Attr::target, {custom_call_number(kind)}}}});
 }
 
 /// Returns the batch dimensions and then the length of the diagonal. The matrices must not be wide.
@@ -151,14 +149,14 @@ std::vector<Term> tall_svd(Builder& b, const Instruction& in, const Term& a, int
   const int64_t rows = a.rank() - 2, n = a.dims().back();
   const Shape* both =
       b.module().shapes.tuple({&b.shape(a.id()), b.array(a.type(), diagonal_dims(a))});
-  const Id qr = custom_call(b, hlo::Target::qr, both, {a.id()});
+  const Id qr = custom_call(b, hlo::CustomCallKind::qr, both, {a.id()});
   const Term reflectors(b, b.element(qr, 0));
   const Term top = reflectors.slice(rows, 0, n);
   std::vector<Term> parts =
       square_svd(b, in, where(row_to_column(b, hlo::Direction::le, top.dims()), top, 0));
   if (parts.size() == 1) return parts;
   const Id padded = reflectors.pad(rows + 1, 0, u_columns - n, b.splat(a.type(), {}, 0)).id();
-  const Term q(b, custom_call(b, hlo::Target::householder_product, &b.shape(padded),
+  const Term q(b, custom_call(b, hlo::CustomCallKind::householder_product, &b.shape(padded),
                               {padded, b.element(qr, 1)}));
   const Term spanned = matrix_product(b, q.slice(rows + 1, 0, n), parts[1]);
   parts[1] = Term::concatenate({spanned, q.slice(rows + 1, n, u_columns)}, rows + 1);

@@ -71,7 +71,7 @@ class Appender {
 
   /// Goes from a whole array to this device's tile, or the other way. Each replica has its own copy
   /// of the array, so its partitions form groups of their own.
-  Id move(hlo::Target how, const hlo::Tiling& tiling, Id from, const Shape* result) {
+  Id move(hlo::CustomCallKind how, const hlo::Tiling& tiling, Id from, const Shape* result) {
     if (tiling.is_whole()) return from;
     Ints config = tiling.tiles;
     for (int64_t replica = 0; replica < module_.grid.replicas; ++replica) {

@@ -368,8 +368,8 @@ constexpr Rule kCollectives[] = {
 };
 
 void check_tiling(const hlo::Module& module, const Instruction& call, int replicas) {
-  const hlo::Target target = custom_call_of(call).target;
-  if (target != hlo::Target::shard && target != hlo::Target::assemble) return;
+  const hlo::CustomCallKind kind = custom_call_of(call).kind;
+  if (kind != hlo::CustomCallKind::shard && kind != hlo::CustomCallKind::assemble) return;
   if (const int64_t members = std::ssize(tiling_of(call).members); members != replicas) {
     refuse("{}: it names {} replicas, but the module is compiled for {}", describe(module, call),
            members, replicas);

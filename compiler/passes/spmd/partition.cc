@@ -127,8 +127,8 @@ void rewrite_edge(hlo::Module& module, hlo::Computation& computation, Id id) {
       refuse("{}: its sharding does not cut {} into tiles of {}", describe(module, edge),
              to_string(*whole), to_string(*tile));
     }
-    edge.operands[i] = out.move(enters ? hlo::Target::shard : hlo::Target::assemble, tiling[0],
-                                edge.operands[i], results[i]);
+    edge.operands[i] = out.move(enters ? hlo::CustomCallKind::shard : hlo::CustomCallKind::assemble,
+                                tiling[0], edge.operands[i], results[i]);
   }
   edge.op = edge.shape->is_tuple() ? Op::tuple : Op::copy;
   edge.attributes = {};
@@ -212,7 +212,7 @@ class EntryWrapper {
       size_t leaf = 0;
       arguments.push_back(out.map_leaves(tiles, [&](Id tile) {
         const size_t i = leaf++;
-        return out.move(hlo::Target::assemble, own[i], tile, wholes[i]);
+        return out.move(hlo::CustomCallKind::assemble, own[i], tile, wholes[i]);
       }));
     }
     const bool has_tokens = leaves(result_).size() < tilings.results.size();
@@ -222,7 +222,8 @@ class EntryWrapper {
     auto next = tilings.results.begin();
     entry.root = out.map_leaves(results, [&](Id whole) {
       const Tiling& own = *next;
-      return out.move(hlo::Target::shard, own, whole, tile_shape(module_, out.shape(whole), next));
+      return out.move(hlo::CustomCallKind::shard, own, whole,
+                      tile_shape(module_, out.shape(whole), next));
     });
     module_.computations.push_back(std::move(entry));
   }

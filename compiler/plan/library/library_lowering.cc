@@ -224,12 +224,12 @@ class Lowering {
 
   /// Lowers the custom calls that remain after expansion.
   void factorisation(proto::Kernel& spec) {
-    const hlo::Target target = custom_call_of(in_).target;
-    if (target == hlo::Target::householder_product) {
+    const hlo::CustomCallKind kind = custom_call_of(in_).kind;
+    if (kind == hlo::CustomCallKind::householder_product) {
       matrices(*spec.mutable_householder_product(), operand(0), true);
       spec.mutable_householder_product()->set_reflectors(operand(1).dims.back());
       call_.arguments = {{{in_.operands[0]}}, {{in_.operands[1]}}, {{id_}}};
-    } else if (target == hlo::Target::svd) {
+    } else if (kind == hlo::CustomCallKind::svd) {
       matrices(*spec.mutable_svd(), operand(0), false);
       spec.mutable_svd()->set_with_vectors(!in_.shape->is_array());
       call_.arguments = {{{in_.operands[0]}}, {{id_}}};
@@ -237,8 +237,8 @@ class Lowering {
         for (const int vectors : {1, 2}) call_.arguments.push_back({{id_, vectors}});
       }
     } else {
-      matrices(target == hlo::Target::qr ? *spec.mutable_qr() : *spec.mutable_eigh(), operand(0),
-               true);
+      matrices(kind == hlo::CustomCallKind::qr ? *spec.mutable_qr() : *spec.mutable_eigh(),
+               operand(0), true);
       update_in_place(1, 1);
       call_.arguments.push_back({{id_, 1}});
     }
