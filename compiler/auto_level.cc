@@ -53,10 +53,7 @@ EagerCost cost_of_op(const hlo::Instruction& in) {
 
 }  // namespace
 
-Level choose_level(const hlo::Module& module, const Target& target) {
-  // Only the CPU can run a module without generating code for it.
-  if (!std::holds_alternative<CpuTarget>(target)) return Level::o2;
-
+Level choose_level(const hlo::Module& module) {
   std::vector<EagerCost> costs;
   for (const hlo::Computation& computation : module.computations) {
     EagerCost total;

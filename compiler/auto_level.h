@@ -7,7 +7,7 @@
 namespace hlod::compiler {
 
 /// Gives `eager` to a canonical module of a few cheap instructions, and level 2 to any other. Only
-/// the graph and the target decide, so that every run and every process of a job rounds alike.
-Level choose_level(const hlo::Module& module, const Target& target);
+/// the graph decides, so that every run and every process of a job rounds alike.
+Level choose_level(const hlo::Module& module);
 
 }  // namespace hlod::compiler

@@ -39,6 +39,14 @@ void warm_up() {
       .finish();
 }
 
+namespace {
+
+bool generates_code(Level level, Backend& backend) {
+  return std::ranges::count(phases_at(level, backend), Output::code, &Phase::output) > 0;
+}
+
+}  // namespace
+
 struct Compilation::State {
   Options options;
   hlo::Module module;
@@ -61,7 +69,10 @@ Compilation::Compilation(std::string_view module, const Options& options)
   hlo::canonicalize(state_->module);
   state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);
   if (state_->options.level == Level::automatic) {
-    state_->options.level = choose_level(state_->module, state_->options.target);
+    // Where even `eager` generates code, it saves too little compile time to be worth choosing.
+    state_->options.level = Level::eager;
+    const bool has_interpreter = !generates_code(Level::eager, *make_backend(state_->options));
+    state_->options.level = has_interpreter ? choose_level(state_->module) : Level::o2;
   }
   state_->backend = make_backend(state_->options);
   Sha256 key;
@@ -92,8 +103,7 @@ bool Compilation::is_trivial() const {
   const Options& options = state_->options;
   const hlo::Module& module = state_->module;
   if (options.level != Level::eager || options.replicas != 1) return false;
-  const std::vector<Phase> phases = phases_at(options.level, *state_->backend);
-  if (std::ranges::count(phases, Output::code, &Phase::output) > 0) return false;
+  if (generates_code(options.level, *state_->backend)) return false;
   std::vector<int64_t> inlined_sizes;
   for (const hlo::Computation& computation : module.computations) {
     int64_t size = computation.size();
