@@ -46,13 +46,7 @@ def test_every_form_of_a_program_is_one_module_with_the_right_results(hlod):
     for form, module in in_each_form(lowered.as_text(debug_info=True)).items():
         executable = hlod.compile(module, level="eager")
         keys.add(executable.key)
-<<<<<<< HEAD
         for got, expected in zip(executable.run(X, np.int32(3)), results, strict=True):
-=======
-        for got, expected in zip(
-            executable.run(X, np.int32(3)), jax.jit(program)(X, 3), strict=True
-        ):
->>>>>>> 1d79215 (Add a tutorial, and redraw the map of the tree)
             np.testing.assert_array_equal(got, expected, err_msg=form)
     assert len(keys) == 1
 
