@@ -2,6 +2,7 @@
 
 import ctypes
 import warnings
+from collections.abc import Callable
 from typing import NoReturn
 
 from hlod import plugin_path
@@ -38,7 +39,10 @@ def register() -> None:
     plugin = ctypes.PyDLL(plugin_path())  # Its functions never wait, so they keep the GIL.
     _linalg.register()
     _interrupts.register(plugin)
-    features = {"donation": _allow_donation, "callbacks": lambda: _callbacks.register(plugin)}
+    features: dict[str, Callable[[], None]] = {
+        "donation": _allow_donation,
+        "callbacks": lambda: _callbacks.register(plugin),
+    }
     for name, add in features.items():
         try:
             add()

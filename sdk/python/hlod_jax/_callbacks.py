@@ -51,7 +51,7 @@ class _Callback:
             raise ValueError(f"it returned {len(values)} arrays, not {len(self.results)}")
         for i, (given, result) in enumerate(zip(values, self.results, strict=True)):
             value = np.asarray(given)
-            if (value.shape, jax.dtypes.canonicalize_dtype(value.dtype)) != result:
+            if ArrayType(value.shape, jax.dtypes.canonicalize_dtype(value.dtype)) != result:
                 raise ValueError(
                     f"its result {i} is {value.dtype}{list(value.shape)}, "
                     f"but was declared as {result.dtype}{list(result.shape)}"

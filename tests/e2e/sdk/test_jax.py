@@ -50,15 +50,16 @@ def test_four_devices(box):
 
 
 def test_jaxs_persistent_cache_gives_an_executable_only_to_the_settings_that_made_it(sandbox):
-    # JAX uses its cache for all backends if the first one to compile is one that it knows.
+    # JAX 0.10 uses its cache for all backends if the first one to compile is one that it knows.
     script = """
 with jax.default_device(jax.devices("cpu")[0]):
     jax.jit(lambda x: x + 1)(np.ones(3))
-hits = []
-jax.monitoring.register_event_listener(lambda event: hits.append(event.endswith("cache_hits")))
+events = []
+jax.monitoring.register_event_listener(lambda event: events.append(event.split("/")[-1]))
 compiled = jax.jit(lambda x: x + 1).lower(np.ones(3)).compile()
-print(any(hits), compiled.as_text().split("level ")[1].split(",")[0], compiled(np.ones(3)).sum())
-while os.environ["HLOD_LEVEL"] == "tiered" and any(hits) and "level 2" not in compiled.as_text():
+hit, level = "cache_hits" in events, compiled.as_text().split("level ")[1].split(",")[0]
+print("compile_requests_use_cache" in events, hit, level, compiled(np.ones(3)).sum())
+while os.environ["HLOD_LEVEL"] == "tiered" and hit and "level 2" not in compiled.as_text():
     compiled(np.ones(3))
 """
     cache = {
@@ -69,9 +70,11 @@ while os.environ["HLOD_LEVEL"] == "tiered" and any(hits) and "level 2" not in co
     def run(level):
         return run_script(sandbox, script, HLOD_LEVEL=level, **cache).stdout
 
-    assert run("tiered") == "False eager 6.0\n"
-    assert run("1") == "False 1 6.0\n"
-    assert run("tiered") == "True eager 6.0\n"  # It ends only once it has reached level 2.
+    is_used, first = run("tiered").split(" ", 1)
+    assert first == "False eager 6.0\n"
+    assert run("1") == f"{is_used} False 1 6.0\n"
+    # After a hit, the script ends only once the program has reached level 2.
+    assert run("tiered") == f"{is_used} {is_used} eager 6.0\n"
 
 
 def test_two_processes_share_a_mesh(box):
