@@ -4,6 +4,7 @@
 
 #include "compiler/backend/cpu/cpu_backend.h"
 #include "compiler/ir/canonical.h"
+#include "compiler/passes/spmd/partition.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
 #include "compiler/read/hlo_proto/reader.h"
@@ -52,6 +53,7 @@ proto::Executable plan_program(hlo::Module module, const compiler::Options& opti
 void read_and_plan(hlo::Module (*read)(std::string_view, int partitions), std::string_view bytes) {
   allow_refusal([&] {
     hlo::Module module = read(bytes, /*partitions=*/0);
+    passes::partition_keeping_shapes(module);
     hlo::canonicalize(module);
     hlo::Module copy = must_accept([&] { return hlo::read_proto(hlo::write_proto(module)); });
     hlo::canonicalize(copy);

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "compiler/ir/canonical.h"
+#include "compiler/passes/spmd/partition.h"
 #include "compiler/read/hlo_proto/writer.h"
 #include "compiler/read/hlo_text/printer.h"
 #include "compiler/read/read.h"
@@ -31,6 +32,7 @@ void write_seeds(const std::filesystem::path& corpus, const std::filesystem::pat
   write(target_for(file), "given", bytes);
   for (const Level level : {Level::eager, Level::o2}) {
     hlo::Module module = hlo::read_module(bytes);
+    passes::partition_keeping_shapes(module);
     hlo::canonicalize(module);
     const std::string serialized = hlo::write_proto(module);
     const std::string compressed = compress_module(serialized);
