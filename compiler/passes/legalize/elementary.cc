@@ -106,7 +106,9 @@ Term square(const Term& x) {
   const Term a = real(x), b = imag(x);
   // On the diagonals one factor is 0, and the other may overflow.
   const Term is_diagonal = (abs(a) == abs(b)) & (abs(a) < kInfinity);
-  return complex(where(is_diagonal, 0, (a - b) * (a + b)), a * b * 2);
+  // The smaller part is doubled first: a b may underflow, and twice the larger part may overflow.
+  const Term twice_product = where(abs(a) < abs(b), a * 2 * b, b * 2 * a);
+  return complex(where(is_diagonal, 0, (a - b) * (a + b)), twice_product);
 }
 
 }  // namespace hlod::passes::formulas

@@ -192,6 +192,15 @@ def test_complex_formulas(hlod, dtype):
         assert_same(found.imag, [INF, 2 * close, -12])
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_square_is_out_of_range_only_where_its_result_is(hlod, dtype):
+    large, tiny = np.finfo(dtype).max, np.finfo(dtype).tiny
+    small = np.sqrt(tiny) * 0.75  # Its square is a denormal, and twice that is not.
+    z = np.array([complex(small, small), complex(large, 0.25), complex(0.25, large)], dtype)
+    for found in results(hlod, "square", z):
+        assert_same(found.imag, [1.125 * tiny, large / 2, large / 2])
+
+
 @every_float
 def test_fma_rounds_once(hlod, dtype):
     eps = np.finfo(dtype).eps
