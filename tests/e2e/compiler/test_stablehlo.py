@@ -199,6 +199,22 @@ def test_collectives_that_hlo_has_no_twin_for(hlod, name):
     np.testing.assert_array_equal(executable.run_replicas([[X], [2 * X]]), [[x] for x in expected])
 
 
+@pytest.mark.parametrize(("dtype", "wrong"), [(np.int8, "UNSIGNED"), (np.uint8, "SIGNED")])
+def test_a_compare_type_must_agree_with_the_integers_that_it_orders(hlod, dtype, wrong):
+    a, b = np.array([[-1, 1], [1, 1]]).astype(dtype)
+
+    def compare(direction):
+        op = (
+            f'"stablehlo.compare"(%a, %b) {{compare_type = #stablehlo<comparison_type {wrong}>, '
+            f"comparison_direction = #stablehlo<comparison_direction {direction}>}}"
+        )
+        return hlod.compile(one_op(op, [a, b], a == b), level="eager").run(a, b)[0]
+
+    np.testing.assert_array_equal(compare("EQ"), a == b)
+    with pytest.raises(hlod.Error, match=f"compare_type is {wrong}, but the operands are"):
+        compare("LT")
+
+
 def test_precompile_finds_stablehlo_by_name_and_by_content(box):
     forms = in_each_form(jax.jit(jnp.negative).lower(X).as_text())
     (box.folder / "models").mkdir()

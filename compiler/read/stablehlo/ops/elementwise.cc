@@ -50,10 +50,17 @@ Ids import_compare(OpImport& in) {
   in.expect_operands(2);
   Attributes attributes = read_fields(in);
   const auto direction = static_cast<Direction>(attributes.number(Attr::direction));
-  if (takes_complex(in) && direction != Direction::eq && direction != Direction::ne) {
+  const bool orders = direction != Direction::eq && direction != Direction::ne;
+  if (orders && takes_complex(in)) {
     return {compare_complex(in, in.operand(0), direction, in.operand(1))};
   }
-  if (in.text("compare_type", "") == "TOTALORDER") attributes.set(Attr::total_order, {1});
+  // An integer's type gives its order. If the attribute disagrees, either could be the one meant.
+  const std::string_view type = in.text("compare_type", "");
+  const Shape& x = in.shape(in.operand(0));
+  if (orders && is_integer(x.element) && type == (is_signed(x.element) ? "UNSIGNED" : "SIGNED")) {
+    refuse("compare_type is {}, but the operands are {}", type, to_string(x));
+  }
+  if (type == "TOTALORDER") attributes.set(Attr::total_order, {1});
   return {in.add(Op::compare, elementwise_shape(in), in.operands(), std::move(attributes))};
 }
 
@@ -121,7 +128,7 @@ Ids import_bitcast(OpImport& in) {
   return {in.convert(in.apply(Op::bit_and, {shifted, in.splat(word, bits.dims, 1)}), to.element)};
 }
 
-/// The last operand only repeats the result's shape.
+/// The third operand holds the result's sizes, which HLO's op takes from its shape instead.
 Ids import_rng(OpImport& in) {
   in.expect_operands(3);
   const Shape* shape = shape_from_operand(in, 2);
