@@ -76,9 +76,10 @@ class Arguments {
   ExportedField list_;
 };
 
-/// A module is read before its target matters, so the choice is the same for every target.
+/// Code that was lowered for hlod comes first, as the others may call LAPACK or cuSOLVER. A module
+/// is read before its target matters, so the choice is the same for every target.
 int64_t choose_platform(const FlatTable& exported) {
-  for (const std::string_view wanted : {"cpu", "cuda"}) {
+  for (const std::string_view wanted : {"hlod", "cpu", "cuda"}) {
     for (size_t i = 0; i < exported.size(kPlatforms); ++i) {
       if (exported.string(kPlatforms, i) == wanted) return i;
     }

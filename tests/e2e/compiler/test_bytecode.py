@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.mlir import refine_polymorphic_shapes
 from jax.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -83,8 +84,16 @@ def test_an_export_for_several_platforms_runs_as_on_the_cpu(hlod, is_nested):
     check(hlod, exported.serialize(), [X], function(X))
 
 
-def test_an_export_with_symbolic_shapes_is_refused(hlod):
+def test_an_export_for_hlod_and_the_cpu_needs_no_lapack(hlod):
+    function = jax.jit(lambda x: jnp.linalg.cholesky(x @ x.T + jnp.eye(3)))
+    exported = jax.export.export(function, platforms=["cpu", "hlod"])(X)
+    check(hlod, exported.serialize(), [X], function(X))
+
+
+def test_an_export_with_symbolic_shapes_runs_once_its_sizes_are_fixed(hlod):
     rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4"), np.float32)
-    exported = jax.export.export(jax.jit(jnp.sin))(rows)
+    exported = jax.export.export(jax.jit(lambda x: x - x.mean(0)))(rows)
     with pytest.raises(hlod.Error, match="dynamic"):
         hlod.compile(bytes(exported.serialize()))
+    text = jax.jit(exported.call).lower(X).as_text()
+    check(hlod, refine_polymorphic_shapes(text.encode()), [X], X - X.mean(0))
