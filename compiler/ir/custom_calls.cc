@@ -68,6 +68,8 @@ int64_t custom_call_number(CustomCallKind kind) {
 }
 
 Ints parse_config(Config config, std::string_view text) {
+  // MLIR can share one long text among all its custom calls, so an unread text is not copied.
+  if (config == ignored) return {};
   std::string bare(text);
   std::erase_if(bare, [](char c) { return c == '"' || c == '\\' || c == ' '; });
   if (config == number || config == numbers) {
