@@ -57,7 +57,8 @@ hlo::Groups read_groups(const OpImport& in) {
 
 bool has_channel(const OpImport& in) { return in.integer("channel_id", 0) > 0; }
 
-/// The row's fields, the groups, and what the ids in those name: see compiler/ir/partitions.h.
+/// Reads the row's fields and the groups. A channel means that the op spans partitions, and so
+/// changes what the ids in the groups name: see docs/devices.md.
 Attributes read_collective(const OpImport& in) {
   Attributes attributes = read_fields(in);
   hlo::set_groups(attributes, read_groups(in));

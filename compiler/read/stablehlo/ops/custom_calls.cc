@@ -63,7 +63,7 @@ Ids import_shape_assertion(OpImport& in) {
   return {};
 }
 
-/// The buffer's contents are unspecified.
+/// AllocateBuffer leaves its result's contents unspecified, so zeros will do.
 Ids import_allocation(OpImport& in) {
   const Shape& shape = *in.result_shape();
   if (!shape.is_array()) refuse("its result should be one tensor");

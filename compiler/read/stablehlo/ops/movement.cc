@@ -52,7 +52,8 @@ Ids import_index_select(OpImport& in) {
                   {Attr::index_vector_dim, {index_rank}}})};
 }
 
-/// It reinterprets memory, and hlod's arrays have no layouts but the row-major one.
+/// mhlo.bitcast reads an array's memory under another shape and layout. hlod's arrays are all
+/// row-major, so it has only the case in which that is a reshape.
 Ids import_layout_bitcast(OpImport& in) {
   const Shape& from = in.array_shape(in.operand(0));
   const Shape& to = *in.result_shape();
