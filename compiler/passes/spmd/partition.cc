@@ -215,10 +215,8 @@ class EntryWrapper {
         return out.move(hlo::CustomCallKind::assemble, own[i], tile, wholes[i]);
       }));
     }
-    const bool has_tokens = leaves(result_).size() < tilings.results.size();
-    const Id results = runs_everywhere || has_tokens
-                           ? call_old_entry(out, std::move(arguments))
-                           : call_on_first_partition(out, std::move(arguments));
+    const Id results = runs_everywhere ? call_old_entry(out, std::move(arguments))
+                                       : call_on_first_partition(out, std::move(arguments));
     auto next = tilings.results.begin();
     entry.root = out.map_leaves(results, [&](Id whole) {
       const Tiling& own = *next;
@@ -273,7 +271,10 @@ class EntryWrapper {
 EntryTilings partition(hlo::Module& module, const std::vector<bool>& open_results) {
   refuse_unreduced(module);
   EntryTilings tilings = choose_tilings(module, open_results);
-  const bool runs_everywhere = find_per_device(module) || calls_host(module);
+  const hlo::Computation& entry = module.entry();
+  const bool gives_tokens = leaves(entry[entry.root].shape).size() < tilings.results.size();
+  const bool runs_everywhere = find_per_device(module) || calls_host(module) || gives_tokens;
+  if (runs_everywhere) share_replicated_rng(module);
   rewrite_edges(module);
   EntryWrapper(module).wrap(tilings, runs_everywhere);
   number_devices(module);
@@ -296,6 +297,7 @@ void partition_keeping_shapes(hlo::Module& module) {
         grid.replicas, grid.partitions, describe(module, *per_device), hlo::kMostReplicas);
   }
   refuse_unreduced(module);
+  share_replicated_rng(module);
   rewrite_edges(module);
   number_devices(module);
   hlo::verify(module);

@@ -34,6 +34,10 @@ void partition_keeping_shapes(hlo::Module& module);
 /// an array is cut as its operands are. Null stands for replicated. Any choice gives equal values.
 std::vector<const hlo::Sharding*> propagate_shardings(const hlo::Module& module);
 
+/// Every replica draws random numbers of its own, but an array outside the manual regions must be
+/// the same on all partitions. So this has the first one broadcast what it draws there.
+void share_replicated_rng(hlo::Module& module);
+
 /// Makes replica-id, partition-id and the ids in collectives refer to devices. See hlo::IdKind.
 void number_devices(hlo::Module& module);
 

@@ -140,3 +140,24 @@ def test_an_unreduced_array_is_refused_unless_jax_lowers_it_away():
                 parts(x, w)
         else:
             assert_close(jax.sharding.reshard(parts(x, w), P()), X @ W)
+
+
+@pytest.mark.parametrize("beside", ["shard_map", "callback"])
+def test_stateful_rng_is_the_same_on_all_devices_only_outside_a_shard_map(beside):
+    mesh, rows = mesh_of("hlod", [0, 1, 2, 3]), P(("x", "y"))
+
+    def draw():
+        return lax.rng_uniform(0.0, 1.0, (8,))
+
+    def step(x):
+        if beside == "shard_map":
+            x = jax.shard_map(draw, mesh=mesh, in_specs=(), out_specs=rows, check_vma=False)()
+        else:
+            x = jax.pure_callback(np.negative, x, x)
+        return x, draw(), lax.fori_loop(0, 3, lambda _, total: total + draw(), jnp.zeros(8))
+
+    cut, whole = NamedSharding(mesh, rows), NamedSharding(mesh, P())
+    results = jax.jit(step, out_shardings=(cut, whole, whole))(jax.device_put(X, cut))
+    distinct = [len({np.asarray(s.data).tobytes() for s in y.addressable_shards}) for y in results]
+    assert distinct == [4, 1, 1]
+    assert len(set(results[1].tolist())) > 1
