@@ -33,16 +33,26 @@ inline Executable load_compiled(v1::CompileResponse& compiled) {
   }
 }
 
+/// Compiles the module that a stale executable carries. The user asked only to load a file, so a
+/// failure says why anything was being compiled.
+inline Executable compile_again(const StaleExecutable& stale, const Settings& settings) try {
+  const CompileOptions options{
+      .level = stale.level, .target = stale.target, .replicas = stale.replicas};
+  v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
+  return load_compiled(fresh);
+} catch (const Error& error) {
+  fail(error.fault(),
+       "the executable is from another release of hlod, and compiling its module again failed: {}",
+       error.what());
+}
+
 /// Loads a .hlox file. That needs no daemon, unless the file was compiled for another kernel
 /// interface. Then the module that it carries is compiled again, with its original options.
 inline Executable load(std::string hlox, const Settings& settings) {
   try {
     return Executable(std::move(hlox));
   } catch (const StaleExecutable& stale) {
-    const CompileOptions options{
-        .level = stale.level, .target = stale.target, .replicas = stale.replicas};
-    v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
-    return load_compiled(fresh);
+    return compile_again(stale, settings);
   }
 }
 

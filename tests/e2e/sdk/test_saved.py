@@ -35,6 +35,13 @@ def test_python_loads_it_and_saves_it_up_to_date(hlod, box, file):
     assert not box.json("hloc", "inspect", "new.hlox")["stale"]
 
 
+def test_a_failure_to_compile_it_again_says_why_that_was_tried(sandbox):
+    file = SAVED / "interface2.hlox"
+    done = sandbox.run("hloc", "run", file, env=sandbox.env | {"HLOD_STRICT": "1"}, code=1)
+    assert "from another release" in done.stderr
+    assert "strict mode" in done.stderr
+
+
 def test_the_pjrt_plugin_loads_it_from_a_saved_executable(box):
     # Of two values for a protobuf field the last counts, so the old file replaces the negation.
     script = f"""
