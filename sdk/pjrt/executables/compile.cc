@@ -40,6 +40,7 @@ Executable* compile(const abi::Compile& call) {
   const client::Client daemon(library_settings());
   v1::CompileResponse compiled = daemon.compile({call.program->code, call.program->bytes}, options);
   auto signature = parse<v1::Signature>(compiled.signature());
+  options.label = signature.name();  // For a second tier, whose module has no name.
   return new Executable{
       std::make_shared<Loaded>(*call.subject, std::move(placement), std::move(signature),
                                client::Tiered(std::move(compiled), daemon, options))};
@@ -69,8 +70,10 @@ Executable* deserialize(const abi::Deserialize& call) {
   // A framework's cache may have stored a tiered program while it was eager. Given the options,
   // it still moves to level 2.
   const client::Client daemon(library_settings());
+  client::CompileOptions options = options_for(placement);
+  options.label = saved.signature().name();
   client::Tiered tiers(client::load(std::move(*saved.mutable_hlox()), daemon.settings()), daemon,
-                       options_for(placement));
+                       options);
   return new Executable{std::make_shared<Loaded>(*call.subject, std::move(placement),
                                                  std::move(*saved.mutable_signature()),
                                                  std::move(tiers))};

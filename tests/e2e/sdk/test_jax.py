@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from daemon_tools import PATIENCE, background, counter, eventually, has_ended, jobs
+from daemon_tools import PATIENCE, background, counter, eventually, freeze, has_ended, jobs, workers
 
 UNDER_JAX = Path(__file__).parent / "under_jax"
 PYTHON = os.environ.get("HLOD_TEST_JAX_PYTHON", sys.executable)
@@ -75,6 +75,26 @@ while os.environ["HLOD_LEVEL"] == "tiered" and hit and "level 2" not in compiled
     assert run("1") == f"{is_used} False 1 6.0\n"
     # After a hit, the script ends only once the program has reached level 2.
     assert run("tiered") == f"{is_used} {is_used} eager 6.0\n"
+
+
+def test_the_job_of_a_second_tier_has_the_functions_name(sandbox, frozen):
+    # The constant makes the module too large for a spare worker, so it waits for the frozen one.
+    script = """
+def scale(x): return x * np.random.default_rng(0).random(100_000)
+compiled = jax.jit(scale).lower(1.0).compile()
+print("eager")
+input()
+for _ in range(8):
+    compiled(1.0)
+input()
+"""
+    os.kill(frozen[1], signal.SIGCONT)
+    with start_script(sandbox, script, HLOD_LEVEL="tiered") as process:
+        assert process.stdout.readline() == "eager\n"
+        freeze(workers(sandbox))
+        print(file=process.stdin, flush=True)
+        eventually(lambda: jobs(sandbox))
+        assert [job["label"] for job in jobs(sandbox)] == ["jit_scale"]
 
 
 def test_two_processes_share_a_mesh(box):
