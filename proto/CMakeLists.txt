@@ -28,8 +28,11 @@ target_link_libraries(hlod_options PUBLIC fmt::fmt)
 add_library(hlod_hlox STATIC hlox.cc)
 target_link_libraries(hlod_hlox PUBLIC hlod_support PRIVATE PkgConfig::xxhash PkgConfig::zstd)
 
-add_library(hlod_protocol STATIC channel.cc endpoint.cc protocol.cc)
-target_link_libraries(hlod_protocol PUBLIC hlod_options hlod_service_proto hlod_support)
+add_library(hlod_endpoint STATIC endpoint.cc)
+target_link_libraries(hlod_endpoint PUBLIC hlod_support)
+
+add_library(hlod_protocol STATIC channel.cc protocol.cc)
+target_link_libraries(hlod_protocol PUBLIC hlod_endpoint hlod_options hlod_service_proto)
 
 add_library(hlod_worker_protocol STATIC progress_page.cc)
 target_link_libraries(hlod_worker_protocol PUBLIC hlod_protocol hlod_worker_proto)

@@ -1,4 +1,4 @@
-hlod_add_test(sdk_test SOURCES c_api_test.cc LIBRARIES hlod_sdk hlod_hlox hlod_protocol hlod_types)
+hlod_add_test(sdk_test SOURCES c_api_test.cc LIBRARIES hlod_sdk hlod_endpoint hlod_hlox hlod_types)
 target_compile_definitions(sdk_test PRIVATE HLOC="$<TARGET_FILE:hloc>")
 
 # The header must be plain C. tests/e2e runs this program.
