@@ -19,9 +19,8 @@ target_link_libraries(hlod_compiler PRIVATE ${llvm_libraries})
 
 # The compiler's identity is a digest of all that shapes an executable. It is part of every key, so
 # no edit can hit a stale cache entry.
-set(patterns cmake/Settings.cmake proto/cuda.proto proto/executable.proto proto/hlo* proto/why*
-             proto/options.* proto/service.proto proto/signature.proto)
-foreach(folder compiler runtime support worker)
+set(patterns cmake/Settings.cmake proto/*.proto)
+foreach(folder compiler proto runtime support worker)
   list(APPEND patterns ${folder}/*.cc ${folder}/*.h ${folder}/CMakeLists.txt)
 endforeach()
 hlod_source_digest(hlod_compiler hlod::compiler ${patterns})

@@ -77,7 +77,7 @@ def with_fault(sandbox, kind, step=0, folder=None):
 
 def upgrade(sandbox):
     """Gives the sandbox programs whose compiler has another identity, and stops its daemon."""
-    source = (sandbox.bin.parent / "generated" / "source_digest.cc").read_bytes()
+    source = (sandbox.bin.parent / "generated" / "hlod_compiler_digest.cc").read_bytes()
     [digest] = re.findall(rb"[0-9a-f]{64}", source)
     sandbox.stop()
     folder = sandbox.folder / "upgraded"
