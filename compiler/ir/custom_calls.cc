@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "compiler/ir/shape_rules/rules.h"
+#include "support/numbers.h"
 
 namespace hlod::hlo {
 namespace {
@@ -74,12 +74,12 @@ Ints parse_config(Config config, std::string_view text) {
   std::erase_if(bare, [](char c) { return c == '"' || c == '\\' || c == ' '; });
   if (config == number || config == numbers) {
     Ints values;
-    const char* const end = bare.data() + bare.size();
-    for (const char* next = bare.data();; ++next) {
-      const auto [stop, error] = std::from_chars(next, end, values.emplace_back());
-      if (error != std::errc()) break;
-      if (stop == end) return values;
-      if (*(next = stop) != ',' || config == number) break;
+    std::string_view rest = bare;
+    while (const auto value = consume_number<int64_t>(rest)) {
+      values.push_back(*value);
+      if (rest.empty()) return values;
+      if (rest.front() != ',' || config == number) break;
+      rest.remove_prefix(1);
     }
   } else if (config == two_flags) {
     std::erase(bare, ',');

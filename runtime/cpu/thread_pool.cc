@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -22,6 +21,7 @@
 #include "runtime/abi/float_mode.h"
 #include "runtime/cpu/cpu_quota.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace hlod {
 namespace {
@@ -37,9 +37,8 @@ constexpr size_t kFalseSharingBytes = 128;
 int count_threads() {
   if (const char* setting = std::getenv("HLOD_THREADS"); setting && *setting) {
     const std::string_view text = setting;
-    int count = 0;
-    const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
-    if (end == text.end() && count >= 1 && count <= kMostThreads) return count;
+    const int count = parse_number<int>(text).value_or(0);
+    if (count >= 1 && count <= kMostThreads) return count;
     fail(Fault::usage, "HLOD_THREADS is '{}'; it takes a number from 1 to {}", text, kMostThreads);
   }
   return std::min(usable_processors(), kMostThreads);
