@@ -59,6 +59,9 @@ void assign_by_default(abi::ClientDefaultAssignment& call) {
 }  // namespace
 
 Client::Client(const ClientOptions& options, const KeyValueStore& store) : world(options, store) {
+  if (const auto given = options.find("platform_name"); given != options.end()) {
+    platform = given->second;
+  }
   for (int process = 0; process < world.processes(); ++process) {
     for (int i = 0; i < world.local_devices(); ++i) {
       Device& added = owned_devices.emplace_back(static_cast<int>(devices.size()), process,
@@ -84,7 +87,7 @@ void serve_clients(Table& table) {
     call.answer = new Client(read_options(call.options.span()), store_of(call));
   });
   table.serve<abi::ClientDestroy>([](auto& call) { delete call.subject; });
-  table.answer<abi::ClientName>([](Client&) { return kPlatform; });
+  table.answer<abi::ClientName>([](Client& client) { return std::string_view(client.platform); });
   table.answer<abi::ClientVersion>([](Client& client) { return std::string_view(client.version); });
   table.answer<abi::ClientProcess>([](Client& client) { return client.world.process(); });
   table.answer<abi::ClientDevices>([](Client& client) { return std::span(client.devices); });

@@ -21,6 +21,7 @@ struct Client {
   std::deque<Device> owned_devices;
   std::vector<Device*> devices, local_devices;
   std::vector<MemorySpace*> memories;
+  std::string platform{kPlatform};  ///< The option "platform_name" replaces it.
   const std::string version = platform_version();
 };
 

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from hlod import plugin_path
-from hlod_jax import _callbacks, _interrupts, _linalg
+from hlod_jax import _callbacks, _client, _interrupts, _linalg
 from hlod_jax._lowering import PLATFORM
 from hlod_jax._private import UnsupportedJaxError, private
 
 
 def _register_plugin() -> None:
     private("xla_bridge", "_nonexperimental_plugins").add(PLATFORM)  # This silences a warning.
-    private("xla_bridge", "register_plugin")(PLATFORM, library_path=plugin_path())
+    private("xla_bridge", "register_plugin")(
+        PLATFORM, library_path=plugin_path(), options=_client.options
+    )
 
 
 def _register_failure(error: Exception) -> None:
