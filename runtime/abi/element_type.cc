@@ -60,7 +60,8 @@ Landmarks landmarks(const TypeInfo& format) {
   switch (format.specials) {
     case ieee: return {sign, infinity - 1, infinity | 1U << (format.mantissa_bits - 1)};
     case nan_is_all_ones: return {sign, sign - 2, sign - 1};
-    case nan_is_minus_zero: break;
+    case nan_is_minus_zero:
+    case all_finite: break;
   }
   return {sign, sign - 1, sign};
 }
@@ -81,6 +82,13 @@ std::optional<ElementType> type_named(std::string_view name) {
 std::optional<ElementType> type_numbered(int64_t number) {
   if (number < 0 || number >= std::ssize(kByNumber) || !kByNumber[number]) return std::nullopt;
   return kByNumber[number]->type;
+}
+
+uint64_t value_mask(ElementType type) { return ~uint64_t{0} >> (64 - info(type).bits); }
+
+uint64_t sign_mask(ElementType type) {
+  const bool has_sign = is_signed(type) || (is_float(type) && info(type).signs == Signs::both);
+  return has_sign ? uint64_t{1} << (info(type).bits - 1) : 0;
 }
 
 ElementType component_type(ElementType type) {

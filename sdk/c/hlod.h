@@ -41,16 +41,18 @@ void hlod_error_free(hlod_error* error);
 
 // Types
 
-/// Numbered as XLA's PrimitiveType. A pred is a byte that is 0 or 1. A 4-bit value takes the low
-/// half of a byte.
+/// Numbered as XLA's PrimitiveType. A pred is a byte that is 0 or 1. A value of fewer than 8 bits
+/// takes the low bits of a byte.
 typedef int32_t hlod_element;
 // clang-format off
 enum {
   HLOD_PRED = 1,
-  HLOD_S4 = 21, HLOD_S8 = 2, HLOD_S16 = 3, HLOD_S32 = 4, HLOD_S64 = 5,
-  HLOD_U4 = 22, HLOD_U8 = 6, HLOD_U16 = 7, HLOD_U32 = 8, HLOD_U64 = 9,
+  HLOD_S1 = 30, HLOD_S2 = 26, HLOD_S4 = 21, HLOD_S8 = 2, HLOD_S16 = 3, HLOD_S32 = 4, HLOD_S64 = 5,
+  HLOD_U1 = 31, HLOD_U2 = 27, HLOD_U4 = 22, HLOD_U8 = 6, HLOD_U16 = 7, HLOD_U32 = 8, HLOD_U64 = 9,
+  HLOD_F4E2M1FN = 32, HLOD_F6E2M3FN = 36, HLOD_F6E3M2FN = 35,
   HLOD_F8E3M4 = 29, HLOD_F8E4M3 = 28, HLOD_F8E4M3FN = 20, HLOD_F8E4M3FNUZ = 25,
   HLOD_F8E4M3B11FNUZ = 23, HLOD_F8E5M2 = 19, HLOD_F8E5M2FNUZ = 24,
+  HLOD_F8E5M3FNU = 37, HLOD_F8E8M0FNU = 33,
   HLOD_F16 = 10, HLOD_BF16 = 16, HLOD_F32 = 11, HLOD_F64 = 12,
   HLOD_C64 = 15, HLOD_C128 = 18,
 };

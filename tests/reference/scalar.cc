@@ -19,6 +19,7 @@ class SmallFloat {
       case Specials::ieee: overflow_ = sign_ - one, nan_ = overflow_ + one / 2; break;
       case Specials::nan_is_all_ones: overflow_ = nan_ = sign_ - 1; break;
       case Specials::nan_is_minus_zero: overflow_ = nan_ = sign_; break;
+      case Specials::all_finite: break;
     }
     for (uint64_t code = 0; code <= overflow_; ++code) {
       const int exponent = static_cast<int>(code / one);
