@@ -43,6 +43,7 @@ enum class Attr : uint8_t {
   literal,  ///< A constant's LiteralId.
   target,   ///< A custom call's place in custom_call_names().
   config,   ///< The numbers in a custom call's backend_config.
+  foreign,  ///< All that there is to say of a foreign call. Use foreign_call.h to read it.
   fft_type, fft_length,
   lower, left_side, unit_diagonal, transpose,
   distribution, algorithm,

@@ -102,6 +102,9 @@ struct Module {
   std::vector<Shardings> shardings;
   ShardingId result_sharding = kNone;  ///< If there is none, that of the entry's root holds.
 
+  /// Whether the entry's last result is the token that orders side effects. See passes::flatten.
+  bool returns_effect_token = false;
+
   // These are told to a framework, and are no part of a key.
   std::vector<Donation> donations;
   /// Whether this is one of JAX's own functions, such as jnp.mean, called outside any jit.

@@ -147,6 +147,7 @@ constexpr OpInfo kOps[] = {
     {Op::replica_id,             "replica-id",             0,  0,           device_id},
     {Op::partition_id,           "partition-id",           0,  0,           device_id},
 
+    {Op::foreign_call,           "custom-call",            kN, internal,    foreign_call},
     {Op::exchange,               "exchange",               1,  internal,    exchange},
     {Op::rng_state,              "rng-state",              0,  internal,    rng_state},
 };

@@ -38,6 +38,8 @@ enum class Op : uint8_t {
   // Across replicas
   all_reduce, all_gather, reduce_scatter, all_to_all, collective_permute, collective_broadcast,
   replica_id, partition_id,
+  // A custom call of a handler that the runtime finds by name
+  foreign_call,
   // Only passes make these
   exchange, rng_state,
 };
@@ -47,7 +49,7 @@ enum Trait : uint8_t {
   elementwise = 1,  ///< Result element i depends only on element i of each operand.
   commutative = 2,
   view = 4,      ///< Each result element is an element of operand 0.
-  internal = 8,  ///< Only passes make it, and no reader accepts it.
+  internal = 8,  ///< No opcode in a module stands for it.
   formula = 16,  ///< It is elementwise, and the expand pass rewrites it as other elementwise ops.
 };
 

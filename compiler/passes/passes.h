@@ -16,9 +16,10 @@ namespace hlod::passes {
 ///   - A conditional has an s32 selector, and then the operands of each branch.
 ///
 /// Side effects become data dependencies, so that no later pass needs to know of them. A call to
-/// the host gains an effect token, a pred[], as its first operand and its first result. The calls
-/// that have effects pass the token from one to the next, through loops and branches too, and the
-/// last token is an extra result of the module.
+/// the host gains an effect token, a pred[], as its first operand and its first result, and a
+/// foreign call with a side effect gains one as its last. The calls that have effects pass the
+/// token from one to the next, through loops and branches too. The last token is an extra result of
+/// the module, which the plan keeps to itself.
 void flatten(hlo::Module& module);
 
 /// Rewrites every collective as exchanges of chunks between this many replicas, and local ops.

@@ -14,6 +14,7 @@ using Rewrite = std::optional<Id>(Builder&, const Instruction&);
 
 // The rules in legalize/, by file. formulas.h has the elementwise functions.
 Rewrite expand_batch_norm_inference, expand_batch_norm_training, expand_batch_norm_grad;
+Rewrite expand_foreign_storage;
 Rewrite expand_nibble_bitcast, expand_mulhi, expand_next_after;
 Rewrite expand_custom_call;
 Rewrite drop_empty_arrays;

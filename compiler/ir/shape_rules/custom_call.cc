@@ -4,6 +4,7 @@
 
 #include "compiler/ir/custom_calls.h"
 #include "compiler/ir/dim_lists.h"
+#include "compiler/ir/foreign_call.h"
 #include "compiler/ir/shape_rules/check.h"
 
 namespace hlod::hlo::rules {
@@ -107,5 +108,34 @@ void tile_move(const Check& c) {
 }
 
 void host_call(const Check&) {}
+
+void foreign_call(const Check& c) {
+  const ForeignCall call = foreign_call_of(c.instruction);
+  std::vector<const Shape*> operands;
+  for (int i = 0; i < c.operands(); ++i) {
+    for (const Shape* leaf : leaves(&c.operand(i))) operands.push_back(leaf);
+  }
+  const std::vector<const Shape*> results = leaves(&c.result());
+  const auto check_layouts = [&](const std::vector<Ints>& layouts, const auto& arrays) {
+    c.require(layouts.size() <= arrays.size(), "it has more layouts than arrays");
+    for (size_t i = 0; i < layouts.size(); ++i) {
+      c.require(layouts[i].empty() ||
+                    std::ranges::is_permutation(layouts[i], counting(arrays[i]->rank())),
+                "a layout must name each dimension of its array once");
+    }
+  };
+  check_layouts(call.operand_layouts, operands);
+  check_layouts(call.result_layouts, results);
+
+  std::vector<bool> is_updated(operands.size()), is_update(results.size());
+  for (const auto& [operand, result] : call.aliases) {
+    c.require(operand < std::ssize(operands) && result < std::ssize(results),
+              "an alias must join an operand and a result");
+    c.require(operands[operand] == results[result],
+              "a result must have the shape of the operand that it aliases");
+    c.require(!is_updated[operand] && !is_update[result], "an array can be in only one alias");
+    is_updated[operand] = is_update[result] = true;
+  }
+}
 
 }  // namespace hlod::hlo::rules

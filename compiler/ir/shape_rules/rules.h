@@ -72,6 +72,7 @@ Rule all_reduce, all_gather, reduce_scatter, all_to_all, collective_permute, col
     device_id, exchange;
 
 // custom_call.cc
-Rule custom_call, body_edge, top_k_call, arg_max, softmax, resize, tile_move, host_call;
+Rule custom_call, body_edge, top_k_call, arg_max, softmax, resize, tile_move, host_call,
+    foreign_call;
 
 }  // namespace hlod::hlo::rules
