@@ -20,6 +20,9 @@ struct Options {
   int partitions = 0;
   /// Whether the compiler may choose a result's sharding: for each result, or once for all.
   std::vector<bool> open_results;
+  /// Makes the executable take and give arrays in the layouts that the module asks for, and not
+  /// row-major. The caller learns of them from the signature.
+  bool keeps_layouts = false;
   /// Makes a run fail at the first instruction that produces a NaN, and name that instruction. This
   /// forces the level `eager`. The executable holds the module's names, so its key covers the
   /// module's exact bytes.

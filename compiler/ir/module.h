@@ -75,6 +75,14 @@ struct Donation {
   Ints path;
 };
 
+/// How a framework keeps one of the entry's parameters or results. Only passes/spmd/layouts.h and
+/// the signature read this: everywhere else, arrays are row-major.
+struct Format {
+  Ints major_to_minor;      ///< The order of its dimensions in memory. It is empty for row-major.
+  std::string memory_kind;  ///< It is empty for the default.
+  std::string problem;      ///< Why the layout cannot be honoured, if so.
+};
+
 /// A constant's elements, in row-major order. They never change, so copies share them.
 class Literal {
  public:
@@ -107,6 +115,8 @@ struct Module {
 
   // These are told to a framework, and are no part of a key.
   std::vector<Donation> donations;
+  /// Each has an entry for every array and token, or else is empty.
+  std::vector<Format> parameter_formats, result_formats;
   /// Whether this is one of JAX's own functions, such as jnp.mean, called outside any jit.
   bool is_library_call = false;
 

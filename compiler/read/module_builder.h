@@ -76,6 +76,10 @@ class ModuleBuilder {
     grid_ = asked_partitions_ > 1 ? Grid{.partitions = asked_partitions_} : grid;
   }
   void donate(Donation donation) { module_.donations.push_back(std::move(donation)); }
+  void set_formats(std::vector<Format> parameters, std::vector<Format> results) {
+    module_.parameter_formats = std::move(parameters);
+    module_.result_formats = std::move(results);
+  }
   /// Says that all source locations lie on one call stack, which has these functions. Call it after
   /// name_module().
   void note_only_stack(std::span<const std::string_view> functions);

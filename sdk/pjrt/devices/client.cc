@@ -69,7 +69,7 @@ Client::Client(const ClientOptions& options, const KeyValueStore& store) : world
       devices.push_back(&added);
       if (!added.is_local()) continue;
       local_devices.push_back(&added);
-      memories.push_back(added.memory);
+      memories.insert(memories.end(), added.memories.begin(), added.memories.end());
     }
   }
 }

@@ -24,19 +24,25 @@ constexpr abi::MemoryMethods kMethods = {{sizeof(abi::MemoryMethods)},
                                          keep_framework_data};
 
 void serve_memories(Table& table) {
-  const auto kind = [](MemorySpace&) { return kMemoryKind; };
-  table.answer<abi::MemoryKind>(kind);
-  table.answer<abi::MemoryName>(kind);
-  table.answer<abi::MemoryDebugName>(kind);
-  table.answer<abi::MemoryKindId>([](MemorySpace&) { return 0; });
-  table.answer<abi::MemoryId>([](MemorySpace& memory) { return memory.device->id; });
+  const auto name = [](MemorySpace& memory) { return abi::Text(memory.name); };
+  table.answer<abi::MemoryName>(name);
+  table.answer<abi::MemoryDebugName>(name);
+  table.answer<abi::MemoryKind>([](MemorySpace& memory) { return kMemoryKinds[memory.kind]; });
+  table.answer<abi::MemoryKindId>([](MemorySpace& memory) { return memory.kind; });
+  table.answer<abi::MemoryId>([](MemorySpace& memory) {
+    return memory.device->id * static_cast<int>(kMemoryKinds.size()) + memory.kind;
+  });
   table.answer<abi::MemoryDevices>(
       [](MemorySpace& memory) { return std::span(&memory.device, 1); });
 }
 
 }  // namespace
 
-MemorySpace::MemorySpace(Device* device) : methods(&kMethods), device(device) {}
+MemorySpace::MemorySpace(Device* device, int kind)
+    : methods(&kMethods),
+      device(device),
+      kind(kind),
+      name(fmt::format("HlodMemory(device={}, kind={})", device->id, kMemoryKinds[kind])) {}
 
 Device::Device(int id, int process, int local_id)
     : id(id), process(process), local_id(local_id), name(fmt::format("HlodDevice(id={})", id)) {}
@@ -52,7 +58,7 @@ void serve_devices(Table& table) {
   table.answer<abi::DeviceIsLocal>([](Device& device) { return device.is_local(); });
   table.answer<abi::DeviceLocalId>([](Device& device) { return device.local_id; });
   table.answer<abi::DeviceDefaultMemory>([](Device& device) { return device.memory; });
-  table.answer<abi::DeviceMemories>([](Device& device) { return std::span(&device.memory, 1); });
+  table.answer<abi::DeviceMemories>([](Device& device) { return std::span(device.memories); });
   table.answer<abi::DeviceAttributes>([](Device&) { return abi::Counted<abi::Option>{}; });
   table.serve<abi::DeviceLiveAttributes>([](auto& call) {
     call.answer = {};

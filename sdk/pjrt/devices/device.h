@@ -1,6 +1,7 @@
 // Devices and their memory spaces. A device is only a number: in a run, each gets its own thread.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,14 +12,19 @@
 namespace hlod::pjrt {
 
 inline constexpr std::string_view kPlatform = "hlod";
-inline constexpr std::string_view kMemoryKind = "device";
+/// The kinds of memory that XLA's CPU backend has. The first is the default.
+inline constexpr std::array<std::string_view, 3> kMemoryKinds = {"device", "pinned_host",
+                                                                 "unpinned_host"};
+inline constexpr std::string_view kMemoryKind = kMemoryKinds[0];
 
-/// Frameworks require one for each device, although all of a process's devices share its memory.
+/// A space is only a label on a buffer: all spaces of all of a process's devices are one memory.
 struct MemorySpace {
-  explicit MemorySpace(Device* device);
+  MemorySpace(Device* device, int kind);
 
   const abi::MemoryMethods* methods;
   Device* device;
+  int kind;  ///< An index into kMemoryKinds.
+  std::string name;
   std::mutex mutex;
   std::map<const void*, std::shared_ptr<void>> framework_data;
 };
@@ -31,8 +37,9 @@ struct Device {
   int id, process;
   int local_id;  ///< It is -1 for another process's device.
   std::string name;
-  MemorySpace own_memory{this};
-  MemorySpace* memory = &own_memory;
+  MemorySpace spaces[kMemoryKinds.size()] = {{this, 0}, {this, 1}, {this, 2}};
+  const std::array<MemorySpace*, kMemoryKinds.size()> memories = {spaces, spaces + 1, spaces + 2};
+  MemorySpace* const memory = spaces;  ///< The default.
 };
 
 }  // namespace hlod::pjrt
