@@ -9,6 +9,7 @@ set(layers
   "runtime/abi      proto"
   "runtime/cpu      runtime/abi"
   "runtime/kernels  proto runtime/abi runtime/cpu"
+  "runtime/ffi      proto runtime/abi runtime/cpu runtime/kernels"
   "runtime          proto"
   "compiler/ir      runtime/abi compiler/read/hlo_text/attribute_syntax.h"
   "compiler/read    proto runtime/abi compiler/ir"

@@ -14,7 +14,7 @@ if(HLOD_BUILD_TESTS)
     HLOD_CUDA_SIMULATOR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libhlod_cuda_simulator.so")
 endif()
 
-hlod_library(hlod_runtime exec kernels kernels/linalg kernels/math kernels/replicas)
+hlod_library(hlod_runtime exec ffi kernels kernels/linalg kernels/math kernels/replicas)
 target_sources(hlod_runtime PRIVATE
   abi/footprint.cc abi/nest.cc abi/nest_codec.cc
   cpu/mapped_code.cc cpu/memory.cc

@@ -104,10 +104,11 @@ struct Executable::Loaded {
   std::vector<ArrayType> parameters, results;
   std::vector<Donation> donations;
   int64_t scratch_bytes = 0;
+  std::vector<std::string> ffi_targets;
   std::unique_ptr<Program> program;
 };
 
-Executable::Executable(std::string hlox) : loaded_(std::make_unique<Loaded>()) {
+Executable::Executable(std::string hlox, const Executable*) : loaded_(std::make_unique<Loaded>()) {
   Loaded& self = *loaded_;
   self.hlox = std::move(hlox);
   const HloxSections sections = read_hlox(self.hlox);
@@ -145,6 +146,8 @@ int Executable::replicas() const { return loaded_->replicas; }
 const std::vector<ArrayType>& Executable::parameters() const { return loaded_->parameters; }
 const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
 int64_t Executable::scratch_bytes() const { return loaded_->scratch_bytes; }
+
+const std::vector<std::string>& Executable::ffi_targets() const { return loaded_->ffi_targets; }
 
 /// One replica's memory for one run. All of it is allocated before any argument is touched.
 class Executable::Run {
@@ -211,15 +214,15 @@ class Executable::Run {
 };
 
 std::vector<Result> Executable::run(std::span<const Argument> arguments, Seed seed,
-                                    Residence arrays) const {
+                                    Residence arrays, const ffi::Context& context) const {
   check_replicas(1, replicas());
   ReplicaSet alone(1);
-  return run_replica(0, alone, arguments, seed, arrays);
+  return run_replica(0, alone, arguments, seed, arrays, context);
 }
 
 std::vector<Result> Executable::run_replica(int number, Peers& peers,
                                             std::span<const Argument> arguments, Seed seed,
-                                            Residence arrays) const {
+                                            Residence arrays, const ffi::Context& context) const {
   if (number < 0 || number >= replicas()) {
     refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
   }
@@ -227,12 +230,13 @@ std::vector<Result> Executable::run_replica(int number, Peers& peers,
   loaded_->program->prepare(1);
   std::vector<char> free = reusable(arguments);
   Run run(*loaded_, arguments, free, arrays);
-  run.execute({number, seed, &peers});
+  run.execute({number, seed, &peers, replicas(), &context});
   return std::move(run.results);
 }
 
 std::vector<std::vector<Result>> Executable::run_replicas(
-    std::span<const std::vector<Argument>> arguments, Seed seed, Residence arrays) const {
+    std::span<const std::vector<Argument>> arguments, Seed seed, Residence arrays,
+    const ffi::Context& context) const {
   check_replicas(arguments.size(), replicas());
   std::vector<Argument> all;
   for (size_t number = 0; number < arguments.size(); ++number) {
@@ -250,7 +254,8 @@ std::vector<std::vector<Result>> Executable::run_replicas(
     runs.emplace_back(*loaded_, own, std::span(free).subspan(runs.size() * own.size()), arrays);
   }
   ReplicaSet peers(replicas());
-  peers.run([&](int number) { runs[number].execute({number, seed, &peers}); });
+  peers.run(
+      [&](int number) { runs[number].execute({number, seed, &peers, replicas(), &context}); });
   std::vector<std::vector<Result>> results;
   for (Run& run : runs) results.push_back(std::move(run.results));
   return results;

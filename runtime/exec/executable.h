@@ -9,6 +9,7 @@
 #include "proto/options.h"
 #include "runtime/abi/array_type.h"
 #include "runtime/cpu/memory.h"
+#include "runtime/ffi/context.h"
 #include "runtime/kernels/replicas/seed.h"
 #include "support/error.h"
 
@@ -49,7 +50,9 @@ class StaleExecutable : public Error {
 class Executable {
  public:
   /// Refuses a damaged file, and one that needs instructions that this machine lacks.
-  explicit Executable(std::string hlox);
+  /// It binds each foreign call to its handler (runtime/ffi/registry.h). If `earlier` is the same
+  /// module at another level, the calls share its handlers and their state.
+  explicit Executable(std::string hlox, const Executable* earlier = nullptr);
   Executable(Executable&&) noexcept;
   Executable& operator=(Executable&&) noexcept;
   ~Executable();
@@ -64,22 +67,26 @@ class Executable {
   const std::vector<ArrayType>& parameters() const;
   const std::vector<ArrayType>& results() const;
   int64_t scratch_bytes() const;
+  /// The names that its foreign calls are bound to, each once.
+  const std::vector<std::string>& ffi_targets() const;
 
   /// Refuses arguments of the wrong number or type, naming the argument and both types.
   /// `arrays` says where the arguments are and the results go. With arrays on the GPU
   /// (runtime/cuda/device.h), a run may return while it is only queued.
   std::vector<Result> run(std::span<const Argument> arguments, Seed seed = {},
-                          Residence arrays = Residence::host) const;
+                          Residence arrays = Residence::host,
+                          const ffi::Context& context = {}) const;
 
   /// Runs one replica. Its peers run elsewhere, either this executable or one with the same
   /// collectives.
   std::vector<Result> run_replica(int number, Peers& peers, std::span<const Argument> arguments,
-                                  Seed seed = {}, Residence arrays = Residence::host) const;
+                                  Seed seed = {}, Residence arrays = Residence::host,
+                                  const ffi::Context& context = {}) const;
 
   /// Runs all the replicas at once, each on its own arguments. If one fails, all stop.
   std::vector<std::vector<Result>> run_replicas(std::span<const std::vector<Argument>> arguments,
-                                                Seed seed = {},
-                                                Residence arrays = Residence::host) const;
+                                                Seed seed = {}, Residence arrays = Residence::host,
+                                                const ffi::Context& context = {}) const;
 
  private:
   struct Loaded;

@@ -19,6 +19,7 @@ struct Client;
 struct Device;
 struct Event;
 struct Executable;
+struct ExecuteContext;
 struct MemorySpace;
 struct Status;
 
@@ -49,6 +50,15 @@ struct Header {
 
   size_t size = 0;
   void* extensions = nullptr;
+};
+
+using Function = Status* (*)(void* call);
+
+/// The start of a further table of functions. A plugin chains these to its main table.
+struct Extension {
+  size_t size;
+  int type;
+  Extension* next;
 };
 
 template <int kNumber>
@@ -305,6 +315,7 @@ struct RunOptions : Header {
   size_t sends, receives;
   int launch;
   List<int64_t> kept_arguments;  ///< The caller does not donate these, even if the module asks.
+  const ExecuteContext* context;
 };
 
 struct Execute : Command<55, Executable> {
@@ -367,7 +378,7 @@ using LoadedLogicalIds = Query<130, Executable, List<LogicalId>>;
 struct Table : Header {
   Header version;
   int major, minor;
-  Status* (*slots[kSlots])(void* call);
+  Function slots[kSlots];
 };
 
 }  // namespace abi

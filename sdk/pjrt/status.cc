@@ -1,5 +1,6 @@
 #include "sdk/pjrt/status.h"
 
+#include "runtime/ffi/failure.h"
 #include "sdk/pjrt/table.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -42,6 +43,8 @@ Status* current_failure() noexcept {
   };
   try {
     throw;
+  } catch (const ffi::Failure& failure) {
+    return new Status(static_cast<abi::Code>(failure.code()), as_utf8(failure.reason()));
   } catch (const Error& error) {
     // Programs that search for a batch size look for this code.
     const bool lacks_memory = std::string_view(error.what()).starts_with("out of memory");

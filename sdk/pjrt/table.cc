@@ -36,7 +36,7 @@ Table::Table() : abi::Table{} {
   });
   for (const auto serve :
        {serve_plugin, serve_statuses, serve_events, serve_clients, serve_devices, serve_buffers,
-        serve_transfers, serve_compiling, serve_executables, serve_running}) {
+        serve_transfers, serve_compiling, serve_executables, serve_running, serve_ffi}) {
     serve(*this);
   }
 }

@@ -1,5 +1,5 @@
 // The plugin's table of functions, which GetPjrtApi() returns. Each folder here fills the slots for
-// one kind of object: devices/, buffers/ and executables/. jax/ holds what only JAX uses.
+// one kind of object: devices/, buffers/, executables/ and ffi/. jax/ holds what only JAX uses.
 #pragma once
 
 #include <string>
@@ -9,6 +9,19 @@
 
 namespace hlod::pjrt {
 
+/// Returns a function that serves a call with `work(call)`. An exception becomes the call's status.
+template <class Call, class Work>
+abi::Function function_for(Work) {
+  return [](void* call) noexcept -> Status* {
+    try {
+      Work{}(*static_cast<Call*>(call));
+      return nullptr;
+    } catch (const std::exception&) {
+      return current_failure();
+    }
+  };
+}
+
 /// Slots are filled from lambdas that capture nothing, and one that is left alone answers
 /// "unimplemented". Getters and destructors must neither throw nor wait: frameworks abort when one
 /// fails, and call many of them while holding Python's GIL.
@@ -16,17 +29,9 @@ class Table : public abi::Table {
  public:
   Table();
 
-  /// Serves a call with `work(call)`. An exception becomes the call's status.
   template <class Call, class Work>
-  void serve(Work) {
-    slots[Call::kSlot] = [](void* call) noexcept -> Status* {
-      try {
-        Work{}(*static_cast<Call*>(call));
-        return nullptr;
-      } catch (const std::exception&) {
-        return current_failure();
-      }
-    };
+  void serve(Work work) {
+    slots[Call::kSlot] = function_for<Call>(work);
   }
 
   /// Answers a query with `get(subject)`.
@@ -51,6 +56,14 @@ class Table : public abi::Table {
   void ignore() {
     serve<Call>([](Call&) {});
   }
+
+  /// Offers an extension, which must outlive the table, and fills in its abi::Extension.
+  template <class Extension>
+  void extend(Extension& extension) {
+    abi::Extension& link = extension;
+    link = {sizeof extension, Extension::kType, static_cast<abi::Extension*>(extensions)};
+    extensions = &link;
+  }
 };
 
 void serve_statuses(Table& table);
@@ -62,5 +75,6 @@ void serve_transfers(Table& table);
 void serve_compiling(Table& table);
 void serve_executables(Table& table);
 void serve_running(Table& table);
+void serve_ffi(Table& table);
 
 }  // namespace hlod::pjrt

@@ -8,6 +8,7 @@
 #include <exception>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -16,12 +17,20 @@
 
 namespace hlod {
 
+namespace ffi {
+struct Context;
+}
+
 /// What a kernel may know of the run that it is part of.
 struct Replica {
   int number = 0;
   Seed seed;  ///< If the caller gave none, one is drawn when an rng op first needs it.
   Peers* peers = nullptr;
+  int count = 1;  ///< How many replicas the run has.
+  const ffi::Context* context = nullptr;
   std::map<uint32_t, uint64_t> rng_visits;  ///< How often each rng instruction has run.
+  /// What the handlers of each foreign call keep until the run ends.
+  std::map<const void*, std::shared_ptr<void>> foreign_states;
 };
 
 /// The replicas of one run, each on a thread of its own, and the exchanges between them.

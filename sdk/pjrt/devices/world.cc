@@ -112,7 +112,8 @@ void World::join(const std::string& rendezvous, const KeyValueStore& store) {
 
 std::vector<std::vector<Result>> World::run(const hlod::Executable& executable,
                                             std::span<const int> devices,
-                                            std::span<const std::vector<Argument>> arguments) {
+                                            std::span<const std::vector<Argument>> arguments,
+                                            const ffi::Context& context) {
   if (arguments.size() != devices.size()) {
     std::vector<int> own;
     for (int replica = 0; replica < std::ssize(devices); ++replica) {
@@ -120,12 +121,12 @@ std::vector<std::vector<Result>> World::run(const hlod::Executable& executable,
     }
     return in_parallel(own.size(), [&](size_t i) {
       AssignedPeers peers(*ranks_[devices[own[i]] % local_devices_], devices);
-      return executable.run_replica(own[i], peers, arguments[i], Seed(), residence());
+      return executable.run_replica(own[i], peers, arguments[i], Seed(), residence(), context);
     });
   }
-  if (devices.size() > 1) return executable.run_replicas(arguments, Seed(), residence());
+  if (devices.size() > 1) return executable.run_replicas(arguments, Seed(), residence(), context);
   std::vector<std::vector<Result>> results;
-  results.push_back(executable.run(arguments[0], Seed(), residence()));
+  results.push_back(executable.run(arguments[0], Seed(), residence(), context));
   return results;
 }
 

@@ -38,7 +38,8 @@ class World {
   /// this process, in order. PJRT has no way to pass a seed, so every run draws its own.
   std::vector<std::vector<Result>> run(const hlod::Executable& executable,
                                        std::span<const int> devices,
-                                       std::span<const std::vector<Argument>> arguments);
+                                       std::span<const std::vector<Argument>> arguments,
+                                       const ffi::Context& context = {});
 
  private:
   void join(const std::string& rendezvous, const KeyValueStore& store);
