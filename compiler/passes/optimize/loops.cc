@@ -1,6 +1,6 @@
-// Loop-invariant code motion. A reduction or product that is the same in every iteration moves out
-// of its loop, and its result becomes a part of the loop's state that the body passes on unchanged.
-// Cheaper ops stay in the loop, since they fuse into their users.
+// Loop-invariant code motion. A costly value that is the same in every iteration moves out of its
+// loop, and becomes a part of the loop's state that the body passes on unchanged. Cheaper ops stay
+// in the loop, since they fuse into their users.
 
 #include <algorithm>
 
@@ -11,6 +11,22 @@ namespace {
 
 bool is_costly(Op op) {
   return op == Op::reduce || op == Op::reduce_window || op == Op::dot || op == Op::convolution;
+}
+
+/// Marks the long lists of indices that a gather or a scatter takes, and that need arithmetic. A
+/// solver with a sparse matrix would otherwise wrap and check the same ones in every iteration.
+std::vector<bool> find_computed_indices(const hlo::Computation& body) {
+  constexpr int64_t kShortestList = 1024;
+  std::vector<bool> marked(body.size());
+  for (const Instruction& in : body.instructions) {
+    if (in.op != Op::gather && in.op != Op::scatter) continue;
+    Id indices = in.operands[in.operands.size() / 2];
+    while (body[indices].op == Op::reshape) indices = body[indices].operands[0];
+    const Instruction& source = body[indices];
+    marked[indices] = !source.operands.empty() && !has(source.op, hlo::view) &&
+                      source.shape->elements() >= kShortestList;
+  }
+  return marked;
 }
 
 /// Marks the instructions that have the same value in every iteration, and are safe to run earlier.
@@ -56,12 +72,13 @@ std::optional<Id> hoist_invariants(Builder& b, const Instruction& loop) {
   hlo::Module& module = b.module();
   const hlo::Computation body = module.computations[loop.calls[1]];
   const std::vector<bool> invariant = find_invariants(body);
+  const std::vector<bool> is_index = find_computed_indices(body);
   std::vector<bool> live(body.size());
   live[body.root] = true;
   Ids hoisted;
   for (Id id = body.root; id >= 0; --id) {
     if (!live[id]) continue;
-    if (invariant[id] && is_costly(body[id].op)) {
+    if (invariant[id] && (is_costly(body[id].op) || is_index[id])) {
       hoisted.push_back(id);
     } else {
       for (const Id operand : body[id].operands) live[operand] = true;
