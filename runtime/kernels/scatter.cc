@@ -126,9 +126,10 @@ void add_component(const Index* indices, int64_t step, Range range, std::span<in
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
       const int64_t index = indices[i * step], place = places[i];
-      const int64_t taken = std::min(std::max(index, lowest), highest);
-      const int64_t moved = taken == index ? place + taken * stride : kNowhere;
-      places[i] = place < 0 ? kNowhere : moved;
+      // The sum is unsigned because it may wrap for an index that is out of range.
+      const auto moved = static_cast<int64_t>(place + static_cast<uint64_t>(index) * stride);
+      const int64_t outside = -int64_t{index < lowest} | -int64_t{index > highest};
+      places[i] = moved | outside | -int64_t{place < 0};  // All ones are kNowhere.
     }
   };
   with_widest_vectors([&] {
@@ -139,6 +140,23 @@ void add_component(const Index* indices, int64_t step, Range range, std::span<in
     if (step == 1) return range.stride == 1 ? with(1, 1) : with(1, range.stride);
     step == 2 ? with(2, range.stride) : with(step, range.stride);
   });
+}
+
+/// Whether all of `count` neighbouring indices lie on one side of the range.
+template <class Index>
+bool misses(const Index* indices, int64_t count, Range range) {
+  Index least = indices[0], greatest = least;
+  with_widest_vectors([&] {
+    Index low = least, high = least;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (int64_t i = 0; i < count; ++i) {
+      low = indices[i] < low ? indices[i] : low;
+      high = indices[i] > high ? indices[i] : high;
+    }
+    least = low;
+    greatest = high;
+  });
+  return greatest < range.lowest || least > range.highest;
 }
 
 /// Removes and returns the innermost axis, which is walked a batch at a time.
@@ -153,7 +171,8 @@ proto::Scatter::Axis take_last(std::vector<proto::Scatter::Axis>& axes) {
 
 /// Updates to one element must be applied in order, which limits parallelism. If the windows are
 /// whole rows, each unit of work owns a band of the target's rows and skips the updates to other
-/// bands. Otherwise there is only one unit.
+/// bands. Otherwise there is only one unit. Skipping a short row costs as much as applying it, so
+/// short rows are shared only if whole batches can be skipped, as when the indices are sorted.
 class Scatter final : public Kernel {
  public:
   Scatter(const proto::Scatter& spec, Isa isa)
@@ -183,19 +202,26 @@ class Scatter final : public Kernel {
       run_ = checked_product("a scatter", {run_, window_.back().extent()});
       window_.pop_back();
     }
+    list_ = take_last(positions_);
+    const bool is_one_list = positions_.empty() && list_.index_stride() == 1 &&
+                             list_.target_stride() == 0 && list_.extent() >= kShortestSharedList;
     if (window_.empty() && components_.size() == 1 && components_[0].target_stride() >= run_ &&
-        run_ >= kShortestSharedRow) {
+        (run_ >= kShortestSharedRow || is_one_list)) {
       units_ =
           std::clamp<int64_t>(thread_count(), 1, std::max<int64_t>(components_[0].largest(), 1));
-      cycles_ = run_;
+      skips_batches_ = is_one_list && units_ > 1;
+      cycles_ = checked_product("a scatter", {run_ + kCyclesPerWindow, list_.extent()});
       for (const auto& axis : positions_)
         cycles_ = checked_product("a scatter", {cycles_, axis.extent()});
     }
-    list_ = take_last(positions_);
     if (!window_.empty()) runs_ = take_last(window_);
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
+    if (skips_batches_ && run_ < kShortestSharedRow && !is_clustered(buffers[combine_.results()])) {
+      if (begin > 0) return;
+      end = units_;
+    }
     if (!has_long_sums(buffers[1])) return scatter(fold_, buffers, begin, end);
     // The updates are summed in a separate array, which covers as much of the target as these units
     // can reach.
@@ -218,8 +244,32 @@ class Scatter final : public Kernel {
  private:
   static constexpr int64_t kBatch = 256;
   static constexpr int64_t kShortestSharedRow = 16;
+  static constexpr int64_t kShortestSharedList = 64 * kBatch;
+  static constexpr int64_t kCyclesPerWindow = 2;
   /// The most updates that one element should take in single precision.
   static constexpr int64_t kLongestChain = 4096;
+
+  /// Whether a batch of indices mostly stays within one band, going by a sample of the batches.
+  bool is_clustered(const void* indices) const {
+    constexpr int64_t kSamples = 8;
+    int64_t confined = 0;
+    for (int64_t i = 0; i < kSamples; ++i) {
+      const int64_t first = (list_.extent() - kBatch) / kSamples * i;
+      const int64_t middle = units_ / 2;
+      confined += is_outside(indices, first, kBatch, 0, middle) ||
+                  is_outside(indices, first, kBatch, middle, units_);
+    }
+    return confined > kSamples / 2;
+  }
+
+  /// Whether `count` indices of the one list, from `first`, all miss units [begin, end).
+  bool is_outside(const void* indices, int64_t first, int64_t count, int64_t begin,
+                  int64_t end) const {
+    const Range range = range_of(components_[0], begin, end);
+    first += components_[0].index_offset();
+    return has_narrow_indices_ ? misses(static_cast<const int32_t*>(indices) + first, count, range)
+                               : misses(static_cast<const int64_t*>(indices) + first, count, range);
+  }
 
   /// Whether to sum in doubles. That costs time for every element of the target, so it is done only
   /// when the indices show a need, and never for very few updates.
@@ -271,13 +321,15 @@ class Scatter final : public Kernel {
 
   void scatter(PlacedFold fold, void* const* buffers, int64_t begin, int64_t end) const {
     int64_t batch[kBatch];
+    const void* indices = buffers[combine_.results()];
+    const bool may_skip = skips_batches_ && end - begin < units_;
     Walk position(positions_), window(window_);
     do {
       for (int64_t first = 0; first < list_.extent(); first += kBatch) {
         const std::span starts(batch, std::min(kBatch, list_.extent() - first));
+        if (may_skip && is_outside(indices, first, std::ssize(starts), begin, end)) continue;
         count_from(position->target + first * list_.target_stride(), list_.target_stride(), starts);
-        add_indices(buffers[combine_.results()], position->index + first * list_.index_stride(),
-                    begin, end, starts);
+        add_indices(indices, position->index + first * list_.index_stride(), begin, end, starts);
         const int64_t update = position->update + first * list_.update_stride();
         if (!runs_) {
           combine(fold, buffers, update,
@@ -365,6 +417,7 @@ class Scatter final : public Kernel {
   std::optional<proto::Scatter::Axis> runs_;  ///< The window's innermost axis outside a run.
   std::vector<proto::Scatter::Component> components_;
   bool has_narrow_indices_;
+  bool skips_batches_ = false;  ///< The indices are one dense list, which several units share.
   Function combine_;
   PlacedFold fold_, wide_fold_;
   Primitive direct_;

@@ -84,6 +84,32 @@ def test_scatters_of_rows_and_of_elements(hlod):
     check(hlod, scatters, normal(101, 40), at, normal(3000, 40))
 
 
+@pytest.mark.parametrize("order", ["sorted", "reversed", "mostly sorted", "shuffled"])
+def test_long_scatters_of_short_rows_keep_their_order(hlod, order):
+    def scatters(at, rows):
+        last = jnp.zeros(1001, np.float32).at[at].set(rows[:, 0])
+        return last, jax.ops.segment_sum(rows, at, 1001)
+
+    at = RANDOM.integers(-1100, 1100, 40_001, np.int32)
+    if order != "shuffled":
+        at = np.sort(abs(at))[:: -1 if order == "reversed" else 1].copy()
+    if order == "mostly sorted":
+        at[::3001] = RANDOM.integers(-9, 1100, len(at[::3001]))
+    check(hlod, scatters, at, normal(len(at), 3))
+
+
+def test_a_loop_whose_indices_never_change(hlod):
+    def power_iteration(rows, columns, values, x):
+        def step(i, x):
+            product = jnp.zeros_like(x).at[rows].add(values * x[columns])
+            return product.at[rows + i].add(values) / 8
+
+        return lax.fori_loop(0, 3, step, x)
+
+    rows, columns = RANDOM.integers(-50, 50, (2, 2000), np.int32)
+    check(hlod, power_iteration, rows, columns, normal(2000), normal(50))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint32, jnp.bfloat16])
 def test_segments_of_lists_with_indices_out_of_range(hlod, dtype):
     def folds(values, ids):
