@@ -53,6 +53,7 @@ v1::CompileRequest request_for(const CompileOptions& options) {
   request.set_partitions(std::max(options.partitions, 0));
   request.mutable_open_results()->Add(options.open_results.begin(), options.open_results.end());
   request.set_with_signature(options.with_signature);
+  request.set_describe_with_signature(options.describe_with_signature);
   request.set_no_cache(!options.use_cache);
   request.set_verify(options.verify);
   request.set_on_miss(options.on_miss);

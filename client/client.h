@@ -31,6 +31,7 @@ struct CompileOptions {
   std::string alias;
   std::string alias_note;
   std::string label;
+  std::string describe_with_signature;
 
   // Both callbacks run on the calling thread, and never for a call that returns at once. If one
   // throws, the call ends, and the daemon stops the compile unless others are waiting for it.

@@ -19,6 +19,8 @@ hlod_add_proto(hlod_hlo_proto hlo)
 hlod_add_proto(hlod_service_proto service)
 hlod_add_proto(hlod_signature_proto signature)
 target_link_libraries(hlod_signature_proto PUBLIC hlod_hlo_proto)
+hlod_add_proto(hlod_description_proto description)
+target_link_libraries(hlod_signature_proto PUBLIC hlod_description_proto)
 hlod_add_proto(hlod_worker_proto worker)
 hlod_add_proto(hlod_why_proto why)
 

@@ -52,13 +52,14 @@ struct Computation {
   Id size() const { return static_cast<Id>(instructions.size()); }
 };
 
-/// Where an instruction came from. Only messages use it, and it is no part of a cache key.
+/// Where an instruction came from. Only messages and reports use it, and it is no part of a key.
 struct Origin {
   std::string name;
   int text_line = 0;  ///< 0 in a proto.
   std::string source_file;
   int source_line = 0;
   uint32_t byte_offset = 0;  ///< In MLIR bytecode.
+  std::string op_name;       ///< The framework's name for it, such as "jit(f)/layer/tanh".
 };
 
 /// The devices that a module is written for: each replica has this many partitions.
@@ -104,6 +105,9 @@ struct Module {
   /// The values of the constants. Each is an array, because the readers take tuple constants apart.
   std::vector<Literal> literals;
   std::vector<Origin> origins;
+  /// Whether an inlined instruction gets an origin of its own, which also tells of the call. That
+  /// takes time, and only a description of the program needs it.
+  bool tracks_calls = false;
   /// As the module or its caller states it. passes/spmd/partition.h turns each device into a
   /// replica.
   Grid grid;

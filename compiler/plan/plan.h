@@ -61,6 +61,9 @@ struct Step {
   std::vector<Block> blocks;
   int64_t parts = 1, parts_at_once = 1, local_bytes = 0;  ///< See proto::Pipeline.
   std::optional<int64_t> trips;  ///< A loop's trip count, if it is the same in every run.
+  /// The instruction that the step runs for. Those of the planned module are numbered from 1, one
+  /// computation after another. Only the profiler uses it.
+  uint32_t source = 0;
 
   /// How often the step's blocks run. A guess will do, since it only weighs kernels against each
   /// other.

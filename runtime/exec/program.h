@@ -2,7 +2,9 @@
 // runtime/exec/cpu_program.h and runtime/cuda/program.h are the two implementations.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "runtime/cpu/memory.h"
@@ -24,6 +26,9 @@ class Program {
  public:
   virtual ~Program() = default;
 
+  /// No other program in this process has, or ever had, the same number.
+  uint64_t id() const { return id_; }
+
   /// Where the arrays that `run` takes must be.
   virtual Residence residence() const = 0;
 
@@ -38,6 +43,10 @@ class Program {
 
   /// A device may return while the run is only queued.
   virtual void run(const RunMemory& memory) const = 0;
+
+ private:
+  static inline std::atomic<uint64_t> last_id_;
+  const uint64_t id_ = ++last_id_;
 };
 
 }  // namespace hlod
