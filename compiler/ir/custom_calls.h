@@ -11,8 +11,9 @@ namespace hlod::hlo {
 /// What a custom call does. Several names may be of one kind.
 // clang-format off
 enum class CustomCallKind : uint8_t {
-  identity, qr, householder_product, eigh, svd, top_k, resize_nearest, resize_nearest_grad,
-  gelu, gelu_backward, softmax, softmax_backward, arg_max, shard, assemble, host_call, host_effect,
+  identity, cholesky, lu, tridiagonal_solve, qr, householder_product, eigh, svd, top_k,
+  resize_nearest, resize_nearest_grad, gelu, gelu_backward, softmax, softmax_backward, arg_max,
+  shard, assemble, host_call, host_effect,
 };
 // clang-format on
 

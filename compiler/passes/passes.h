@@ -25,6 +25,10 @@ void flatten(hlo::Module& module);
 /// Rewrites every collective as exchanges of chunks between this many replicas, and local ops.
 void expand_collectives(hlo::Module& module, int replicas);
 
+/// Gives each problem of linear algebra to hlod's kernels or to LAPACK, whichever is faster, and
+/// whichever of the two the module names. If `avoids_lapack`, the kernels get all that they can do.
+void choose_solvers(hlo::Module& module, bool avoids_lapack);
+
 /// Returns the rules of simplify(), which make a module cheaper to run.
 std::span<const Rule> simplifications();
 void simplify(hlo::Module& module);

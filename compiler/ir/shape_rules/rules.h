@@ -62,7 +62,8 @@ Rule reduce, dot, ragged_dot, sort, topk, batch_norm_inference, batch_norm_train
 Rule reduce_window, select_and_scatter, convolution;
 
 // matrix.cc
-Rule fft, cholesky, triangular_solve, qr, householder_product, eigh, svd;
+Rule fft, cholesky, triangular_solve, cholesky_call, lu, tridiagonal_solve, qr, householder_product,
+    eigh, svd;
 
 // random.cc
 Rule rng, rng_bit_generator, rng_get_and_update_state, rng_state, stochastic_convert;
