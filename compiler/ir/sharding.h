@@ -63,6 +63,7 @@ struct Sharding {
   /// these include the axes that become manual there, and only they change the array's shape.
   Ints manual_axes;
   std::string problem;  ///< Why it is unreadable.
+  int64_t device = 0;   ///< The partition that holds it, if only one does.
 };
 
 /// The shardings of a value: one for each of its arrays and tokens, or a single one for them all.

@@ -101,7 +101,7 @@ struct Attribute {
     real,        ///< `real`. `type` may be null.
     string,      ///< `text`, with its escapes resolved.
     type,        ///< `type`.
-    integers,    ///< `integers`, as from array<i64: 1, 2> or array<i1: true>.
+    integers,    ///< `integers`, as from array<i32: 1, 2>. `type` is null or an element's.
     dense,       ///< `type` is a tensor, and `text` holds its elements: see below.
     array,       ///< `items`.
     dictionary,  ///< `entries`. `text` is empty, or names a structured attribute.
