@@ -9,6 +9,7 @@
 #include "proto/options.h"
 #include "runtime/abi/array_type.h"
 #include "runtime/cpu/memory.h"
+#include "runtime/exec/workload.h"
 #include "runtime/ffi/context.h"
 #include "runtime/kernels/replicas/seed.h"
 #include "support/error.h"
@@ -67,8 +68,13 @@ class Executable {
   const std::vector<ArrayType>& parameters() const;
   const std::vector<ArrayType>& results() const;
   int64_t scratch_bytes() const;
+  Workload workload() const;
   /// The names that its foreign calls are bound to, each once.
   const std::vector<std::string>& ffi_targets() const;
+
+  /// Refuses now what a run of `replicas` in this process would refuse before it starts. It does
+  /// not look at the arguments' data.
+  void check(std::span<const Argument> arguments, int replicas) const;
 
   /// Refuses arguments of the wrong number or type, naming the argument and both types.
   /// `arrays` says where the arguments are and the results go. With arrays on the GPU

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "runtime/cpu/memory.h"
+#include "runtime/exec/workload.h"
 
 namespace hlod {
 
@@ -31,6 +32,9 @@ class Program {
 
   /// Where the arrays that `run` takes must be.
   virtual Residence residence() const = 0;
+
+  /// The work that `run` does on the host's processors.
+  virtual Workload workload() const { return {}; }
 
   /// Precedes every run. It throws if this machine cannot run so many replicas of the program.
   virtual void prepare(int replicas) const = 0;

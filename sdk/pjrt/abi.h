@@ -214,6 +214,17 @@ struct DeviceLiveAttributes : Query<128, Device, List<Option>> {
   void (*release)(void*);
 };
 
+struct DeviceUsage : Command<34, Device> {
+  struct Figure {
+    int64_t value;
+    bool is_set;
+  };
+  int64_t bytes;
+  Figure peak, allocations, largest, limit;
+  Figure of_pool[6];
+};
+using DeviceClearUsage = Command<135, Device>;
+
 /// A framework attaches data of its own to a memory space through this table, to which the space's
 /// first word points.
 struct MemoryMethods : Header {
@@ -243,11 +254,14 @@ struct Layout : Header {
   Kind kind;
 };
 
+/// For how long the caller leaves its array alive and unchanged.
+enum class Loan : int { call, transfer, buffer, buffer_may_write };
+
 struct BufferFromHost : Command<22, Client> {
   const void* data;
   Element element;
   List<int64_t> dims, byte_strides;
-  int ownership;
+  Loan loan;
   Device* device;
   MemorySpace* memory;
   const Layout* layout;
@@ -262,6 +276,19 @@ struct BufferCreate : Command<112, Client> {
   Device* device;
   MemorySpace* memory;
   Buffer* answer;
+};
+
+struct BufferView : Command<93, Client> {
+  void* data;
+  List<int64_t> dims;
+  Element element;
+  const Layout* layout;
+  Device* device;
+  void (*release)(void* data, void* context);  ///< May be null.
+  void* context;
+  intptr_t stream;
+  Buffer* answer;
+  MemorySpace* memory;
 };
 
 struct BufferToHost : Command<70, Buffer> {

@@ -55,6 +55,10 @@ DeviceMemories Device_AddressableMemories answer=memories,num_memories
 DeviceDefaultMemory Device_DefaultMemory answer=memory
 DeviceLiveAttributes Device_GetAttributes answer=attributes,num_attributes
     owner=device_attributes release=attributes_deleter
+DeviceUsage Device_MemoryStats bytes=bytes_in_use peak.value=peak_bytes_in_use
+    allocations.value=num_allocs largest.value=largest_alloc_size limit.value=bytes_limit
+    limit.is_set=bytes_limit_is_set of_pool[5].is_set=peak_pool_bytes_is_set
+DeviceClearUsage Device_ClearMemoryStats
 MemoryId Memory_Id answer=id
 MemoryKind Memory_Kind answer=kind,kind_size
 MemoryDebugName Memory_DebugString answer=debug_string,debug_string_size
@@ -62,10 +66,13 @@ MemoryName Memory_ToString answer=to_string,to_string_size
 MemoryDevices Memory_AddressableByDevices answer=devices,num_devices
 MemoryKindId Memory_Kind_Id answer=kind_id
 BufferFromHost Client_BufferFromHostBuffer data element=type dims=dims,num_dims
-    byte_strides=byte_strides,num_byte_strides ownership=host_buffer_semantics device memory
+    byte_strides=byte_strides,num_byte_strides loan=host_buffer_semantics device memory
     layout=device_layout done=done_with_host_buffer answer=buffer
 BufferCreate Client_CreateUninitializedBuffer dims=shape_dims,shape_num_dims
     element=shape_element_type layout=shape_layout device memory answer=buffer
+BufferView Client_CreateViewOfDeviceBuffer data=device_buffer_ptr dims=dims,num_dims
+    element=element_type layout device release=on_delete_callback context=on_delete_callback_arg
+    stream answer=buffer memory
 BufferToHost Buffer_ToHostBuffer layout=host_layout destination=dst room=dst_size done=event
 BufferDestroy Buffer_Destroy
 BufferElement Buffer_ElementType answer=type
@@ -162,6 +169,8 @@ CONSTANTS = {
     "Option::flag": "PJRT_NamedValue_kBool",
     "Layout::ordered": "PJRT_Buffer_MemoryLayout_Type_Tiled",
     "Layout::strided": "PJRT_Buffer_MemoryLayout_Type_Strides",
+    "Loan::buffer": "PJRT_HostBufferSemantics_kImmutableZeroCopy",
+    "Loan::buffer_may_write": "PJRT_HostBufferSemantics_kMutableZeroCopy",
     "sizeof(Table)": "sizeof(PJRT_Api)",
     **{f"Code::{code}": f"PJRT_Error_Code_{code.upper()}" for code in CODES.split()},
 }
