@@ -85,6 +85,7 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kRngState: return make_rng_state(spec.rng_state());
     case Spec::kNanCheck: return make_nan_check(spec.nan_check());
     case Spec::kForeignCall:
+    case Spec::kRaggedMatmul:
     case Spec::KIND_NOT_SET: break;
   }
   refuse("the executable is damaged: a kernel is of no known kind");
