@@ -15,6 +15,7 @@ struct Flags {
   std::string file;  ///< The module or executable.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<std::string> ffi_targets;
   std::string dump_dir;
   client::CompileOptions options;
   bool has_compile_options = false;  ///< A level or a target was given.

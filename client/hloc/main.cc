@@ -129,6 +129,8 @@ void add_run(CLI::App& app, Flags& flags) {
             "The arguments: arr_0, arr_1 and so on. Give it once, or once for each replica");
   add_files(command, "--outputs", flags.outputs, "OUT.npz",
             "Save the results, and print none. Give it once for each replica");
+  add_files(command, "--ffi-target", flags.ffi_targets, "NAME=LIBRARY[:SYMBOL]",
+            "Load the FFI handler of the custom calls to NAME. Give it once for each name");
   add_compile_options(command, flags);
   add_parsed(command, "--seed", "N", "For the rng op; a new one for each run by default",
              [&flags](const std::string& text) {

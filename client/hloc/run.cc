@@ -4,6 +4,7 @@
 #include "client/hloc/arrays/npz.h"
 #include "client/hloc/arrays/print.h"
 #include "client/hloc/compile.h"
+#include "client/hloc/ffi_targets.h"
 #include "client/hloc/one_shot.h"
 #include "client/hloc/outputs.h"
 #include "client/hloc/report.h"
@@ -128,6 +129,7 @@ void print_as_text(std::span<const ArrayType> types, std::span<const std::vector
 void run(const Flags& flags) {
   std::string file = read_file(flags.file);
   check_outputs(flags.outputs, flags.file);
+  for (const std::string& target : flags.ffi_targets) load_ffi_target(target);
   const Executable executable = with_path_in_errors(flags.file, [&] {
     return looks_like_hlox(file) ? load_executable(flags, std::move(file))
                                  : compile_module(flags, std::exchange(file, {}));

@@ -9,6 +9,7 @@
 #include "proto/hlox.h"
 #include "runtime/exec/devices.h"
 #include "runtime/exec/executable.h"
+#include "runtime/ffi/failure.h"
 
 // Where the client meets the runtime. It is all inline so that the client itself links no runtime.
 namespace hlod::client {
@@ -20,14 +21,15 @@ inline CompileOptions for_this_process(CompileOptions options) {
 }
 
 /// Loads an executable that a daemon has just returned. It moves the bytes out of `compiled`, and
-/// leaves the other fields.
-inline Executable load_compiled(v1::CompileResponse& compiled) {
+/// leaves the other fields. `earlier` is the module's first tier, if this is its second.
+inline Executable load_compiled(v1::CompileResponse& compiled,
+                                const Executable* earlier = nullptr) {
   if (!looks_like_hlox(compiled.executable())) {
     fail(Fault::usage, "what is compiled for {} cannot run here: save it with `hloc compile -o`",
          compiled.target());
   }
   try {
-    return Executable(std::move(*compiled.mutable_executable()));
+    return Executable(std::move(*compiled.mutable_executable()), earlier);
   } catch (const StaleExecutable&) {
     raise_mismatch(compiled.daemon_version(), "compiles for another kernel interface");
   }
@@ -40,6 +42,8 @@ inline Executable compile_again(const StaleExecutable& stale, const Settings& se
       .level = stale.level, .target = stale.target, .replicas = stale.replicas};
   v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
   return load_compiled(fresh);
+} catch (const ffi::Failure&) {
+  throw;
 } catch (const Error& error) {
   fail(error.fault(),
        "the executable is from another release of hlod, and compiling its module again failed: {}",

@@ -30,7 +30,7 @@ struct Tiered::Tiers {
     all.interrupted = call.interrupted;
     const std::string module = carried_module(read_hlox(first.hlox()));
     v1::CompileResponse compiled = Client(*settings).compile(module, all);
-    const auto* loaded = new Executable(load_compiled(compiled));
+    const auto* loaded = new Executable(load_compiled(compiled, &first));
     if (const Executable* none = nullptr; !second.compare_exchange_strong(none, loaded)) {
       delete loaded;
     }

@@ -47,7 +47,7 @@ std::byte* local_memory(size_t bytes) {
 }  // namespace
 
 Program::Program(const proto::Executable& spec, const HloxSections& sections, Isa isa,
-                 Footprint footprint)
+                 Footprint footprint, ffi::CallSites& foreign_calls)
     : code_(sections.code),
       constants_(sections.constants.data()),
       footprint_(std::move(footprint)) {
@@ -55,7 +55,8 @@ Program::Program(const proto::Executable& spec, const HloxSections& sections, Is
     if (kernel.has_generated() && kernel.generated().entry() >= sections.code.size()) {
       refuse("the executable is damaged: a kernel starts outside its code");
     }
-    kernels_.push_back(load_kernel(kernel, code_.start(), isa));
+    kernels_.push_back(kernel.has_foreign_call() ? foreign_calls.bind(kernel.foreign_call())
+                                                 : load_kernel(kernel, code_.start(), isa));
   }
   profile_if_asked(kernels_);
   for (const proto::Block& block : spec.blocks()) {

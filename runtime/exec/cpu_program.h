@@ -11,6 +11,7 @@
 #include "runtime/abi/kernel.h"
 #include "runtime/cpu/mapped_code.h"
 #include "runtime/exec/program.h"
+#include "runtime/ffi/call_sites.h"
 
 namespace hlod::proto {
 class Call;
@@ -24,8 +25,8 @@ class Program final : public hlod::Program {
  public:
   /// Makes every kernel ready to call, and refuses steps that make no sense. The constants section
   /// must outlive the program.
-  Program(const proto::Executable& spec, const HloxSections& sections, Isa isa,
-          Footprint footprint);
+  Program(const proto::Executable& spec, const HloxSections& sections, Isa isa, Footprint footprint,
+          ffi::CallSites& foreign_calls);
 
   Residence residence() const override { return Residence::host; }
   void prepare(int replicas) const override { footprint_.check(replicas); }

@@ -21,7 +21,8 @@ Residence residence_of(const Target& target) {
 }
 
 std::unique_ptr<Program> load_program(const Target& target, const proto::Executable& spec,
-                                      const HloxSections& sections, Footprint footprint) {
+                                      const HloxSections& sections, Footprint footprint,
+                                      ffi::CallSites& foreign_calls) {
   if (const auto* gpu = std::get_if<CudaTarget>(&target); gpu && gpu->architecture) {
     return std::make_unique<cuda::Program>(*gpu, sections);
   }
@@ -30,7 +31,8 @@ std::unique_ptr<Program> load_program(const Target& target, const proto::Executa
     refuse("the executable was compiled for {}, but this machine runs cpu:{}; compile it again",
            to_string(target), name(host_isa()));
   }
-  return std::make_unique<cpu::Program>(spec, sections, *cpu->isa, std::move(footprint));
+  return std::make_unique<cpu::Program>(spec, sections, *cpu->isa, std::move(footprint),
+                                        foreign_calls);
 }
 
 }  // namespace hlod

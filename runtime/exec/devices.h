@@ -8,6 +8,7 @@
 #include "proto/options.h"
 #include "runtime/abi/footprint.h"
 #include "runtime/exec/program.h"
+#include "runtime/ffi/call_sites.h"
 
 namespace hlod {
 
@@ -24,6 +25,7 @@ Residence residence_of(const Target& target);
 
 /// Refuses a target that this machine could never run. The sections must outlive the program.
 std::unique_ptr<Program> load_program(const Target& target, const proto::Executable& spec,
-                                      const HloxSections& sections, Footprint footprint);
+                                      const HloxSections& sections, Footprint footprint,
+                                      ffi::CallSites& foreign_calls);
 
 }  // namespace hlod

@@ -104,11 +104,12 @@ struct Executable::Loaded {
   std::vector<ArrayType> parameters, results;
   std::vector<Donation> donations;
   int64_t scratch_bytes = 0;
-  std::vector<std::string> ffi_targets;
+  ffi::CallSites foreign_calls;
   std::unique_ptr<Program> program;
 };
 
-Executable::Executable(std::string hlox, const Executable*) : loaded_(std::make_unique<Loaded>()) {
+Executable::Executable(std::string hlox, const Executable* earlier)
+    : loaded_(std::make_unique<Loaded>()) {
   Loaded& self = *loaded_;
   self.hlox = std::move(hlox);
   const HloxSections sections = read_hlox(self.hlox);
@@ -131,7 +132,9 @@ Executable::Executable(std::string hlox, const Executable*) : loaded_(std::make_
   }
   self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
   Footprint footprint(self.results, self.scratch_bytes, array_types(spec.large_scratch()));
-  self.program = load_program(self.target, spec, sections, std::move(footprint));
+  if (earlier) self.foreign_calls.continue_from(earlier->loaded_->foreign_calls);
+  self.program =
+      load_program(self.target, spec, sections, std::move(footprint), self.foreign_calls);
 }
 
 Executable::Executable(Executable&&) noexcept = default;
@@ -147,7 +150,9 @@ const std::vector<ArrayType>& Executable::parameters() const { return loaded_->p
 const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
 int64_t Executable::scratch_bytes() const { return loaded_->scratch_bytes; }
 
-const std::vector<std::string>& Executable::ffi_targets() const { return loaded_->ffi_targets; }
+const std::vector<std::string>& Executable::ffi_targets() const {
+  return loaded_->foreign_calls.targets();
+}
 
 /// One replica's memory for one run. All of it is allocated before any argument is touched.
 class Executable::Run {

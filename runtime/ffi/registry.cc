@@ -43,6 +43,11 @@ struct NamedTarget {
   Target target;
 };
 
+struct NamedFunction {
+  std::string name;
+  void* function;
+};
+
 struct NamedType {
   std::string name;
   int64_t number;
@@ -50,11 +55,19 @@ struct NamedType {
 };
 
 Register<NamedTarget> targets;
+Register<NamedFunction> untyped_targets;
 Register<NamedType> types;
 std::atomic<Resolver*> current_resolver;
 /// A library keeps one number for a type, even if it registers the type with XLA too. XLA counts
 /// from 1, so these numbers start far above.
 std::atomic<int64_t> next_type_number = int64_t{1} << 40;
+
+template <class Entry>
+const Entry* find_or_resolve(const Register<Entry>& entries, std::string_view name) {
+  if (const Entry* known = entries.find(&Entry::name, name)) return known;
+  if (Resolver* resolve = current_resolver) resolve(std::string(name).c_str());
+  return entries.find(&Entry::name, name);
+}
 
 abi::Version version_of(abi::Handler* handler, std::string_view name) {
   abi::Metadata metadata;
@@ -79,6 +92,10 @@ void register_target(std::string_view name, const abi::Bundle& handlers) {
   targets.add({std::string(name), {handlers, version.minor}});
 }
 
+void register_untyped_target(std::string_view name, void* function) {
+  untyped_targets.add({std::string(name), function});
+}
+
 bool is_for_cpu(std::string_view platform) {
   const auto is = [&](std::string_view name) {
     return std::ranges::equal(platform, name, {}, [](unsigned char c) { return std::tolower(c); });
@@ -88,18 +105,14 @@ bool is_for_cpu(std::string_view platform) {
 
 void set_resolver(Resolver* resolver) { current_resolver = resolver; }
 
-Target find_target(std::string_view name) {
-  if (Resolver* resolve = current_resolver; resolve && !targets.find(&NamedTarget::name, name)) {
-    resolve(std::string(name).c_str());
-  }
-  if (const NamedTarget* known = targets.find(&NamedTarget::name, name)) return known->target;
-  // The first sentence is XLA's, which programs and their tests look for.
-  throw Failure(
-      abi::Code::not_found,
-      fmt::format("No FFI handler registered for {} on a platform Host. Register one with "
-                  "jax.ffi.register_ffi_target, hlod.register_ffi_target, "
-                  "hlod_register_ffi_target or `hloc run --ffi-target`",
-                  name));
+const Target* find_target(std::string_view name) {
+  const NamedTarget* known = find_or_resolve(targets, name);
+  return known ? &known->target : nullptr;
+}
+
+void* find_untyped_target(std::string_view name) {
+  const NamedFunction* known = find_or_resolve(untyped_targets, name);
+  return known ? known->function : nullptr;
 }
 
 int64_t register_type(std::string_view name, int64_t type, abi::Deleter* deleter) {

@@ -18,6 +18,9 @@ struct Target {
 /// Registering a name again affects only the executables that are loaded afterwards.
 void register_target(std::string_view name, const abi::Bundle& handlers);
 
+/// Registers a function of the interface that XLA had before its FFI. These have their own names.
+void register_untyped_target(std::string_view name, void* function);
+
 /// A library may register a name for several platforms. Only the CPU's handler is of use here.
 bool is_for_cpu(std::string_view platform);
 
@@ -25,8 +28,9 @@ bool is_for_cpu(std::string_view platform);
 using Resolver = void(const char* name);
 void set_resolver(Resolver* resolver);
 
-/// Throws a Failure that says how to register `name`, if even the resolver does not know it.
-Target find_target(std::string_view name);
+/// These return null if even the resolver does not know the name.
+const Target* find_target(std::string_view name);
+void* find_untyped_target(std::string_view name);
 
 /// Returns the type's number, which is `type` unless that is zero. `deleter` may be null.
 int64_t register_type(std::string_view name, int64_t type, abi::Deleter* deleter);

@@ -6,6 +6,9 @@
 #include "client/tiered/load.h"
 #include "client/tiered/tiered.h"
 #include "runtime/cuda/device.h"
+#include "runtime/ffi/api.h"
+#include "runtime/ffi/failure.h"
+#include "runtime/ffi/registry.h"
 #include "sdk/c/options.h"
 #include "sdk/c/settings.h"
 #include "support/files.h"
@@ -13,6 +16,7 @@
 struct hlod_error {
   hlod::Fault fault;
   std::string message;
+  hlod::ffi::abi::Code ffi_code = hlod::ffi::abi::Code::ok;
 };
 
 struct hlod_memory {
@@ -38,9 +42,9 @@ namespace {
 
 hlod_error out_of_memory{Fault::environment, "out of memory"};
 
-hlod_error* new_error(Fault fault, const char* message) noexcept {
+hlod_error* new_error(Fault fault, const char* message, ffi::abi::Code ffi_code = {}) noexcept {
   try {
-    return new hlod_error{fault, message};
+    return new hlod_error{fault, message, ffi_code};
   } catch (const std::bad_alloc&) {
     return &out_of_memory;
   }
@@ -51,6 +55,8 @@ hlod_error* guarded(const auto& work) {
   try {
     work();
     return nullptr;
+  } catch (const ffi::Failure& failure) {
+    return new_error(failure.fault(), failure.what(), failure.code());
   } catch (const Error& error) {
     return new_error(error.fault(), error.what());
   } catch (const std::bad_alloc&) {
@@ -119,6 +125,15 @@ Residence residence(const hlod_run_options& options) {
   return options.on_gpu ? Residence::gpu : Residence::host;
 }
 
+ffi::UserData user_data_of(const hlod_run_options& options) {
+  require(options.user_data, "user_data", options.user_data_count > 0);
+  ffi::UserData all;
+  for (const auto [type, data] : std::span(options.user_data, options.user_data_count)) {
+    all.push_back({type, data});
+  }
+  return all;
+}
+
 /// Passes the results to the caller. There is one for each of `types`, for each replica in turn.
 void hand_over(std::vector<Result> results, const std::vector<ArrayType>& types, hlod_result* out) {
   // All that can throw comes first, so that the caller gets every result or none.
@@ -166,6 +181,10 @@ hlod_fault hlod_error_fault(const hlod_error* error) {
 }
 
 const char* hlod_error_message(const hlod_error* error) { return error->message.c_str(); }
+
+int32_t hlod_error_ffi_code(const hlod_error* error) {
+  return static_cast<int32_t>(error->ffi_code);
+}
 
 void hlod_error_free(hlod_error* error) {
   if (error != &out_of_memory) delete error;
@@ -219,6 +238,8 @@ hlod_error* hlod_load(const char* path, hlod_executable** executable) {
     try {
       *executable = new hlod_executable(
           client::Tiered(client::load(std::move(file), library_settings())), "");
+    } catch (const ffi::Failure& failure) {
+      throw ffi::Failure(failure.code(), failure.what(), fmt::format("{}: ", path));
     } catch (const Error& error) {
       fail(error.fault(), "{}: {}", path, error.what());
     }
@@ -245,7 +266,7 @@ hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arg
     const std::vector<Argument> inputs = read_arguments(arguments, argument_count);
     const hlod_run_options known = known_part_of(options);
     const auto run = [&](const Executable& tier) {
-      return tier.run(inputs, seed_of(known), residence(known));
+      return tier.run(inputs, seed_of(known), residence(known), {user_data_of(known)});
     };
     hand_over(executable->tiers.run(run), loaded.results(), results);
   });
@@ -269,7 +290,7 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
     }
     const hlod_run_options known = known_part_of(options);
     const auto run = [&](const Executable& tier) {
-      return tier.run_replicas(inputs, seed_of(known), residence(known));
+      return tier.run_replicas(inputs, seed_of(known), residence(known), {user_data_of(known)});
     };
     std::vector<Result> all;
     for (std::vector<Result>& own : executable->tiers.run(run)) {
@@ -280,6 +301,34 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
 }
 
 void hlod_memory_free(hlod_memory* memory) { delete memory; }
+
+hlod_error* hlod_register_ffi_target(const char* name, const hlod_ffi_target* target) {
+  return guarded([&] {
+    require(name, "name");
+    require(target, "target");
+    const hlod_ffi_target known = known_part_of(target);
+    if (known.untyped && known.execute) fail(Fault::usage, "set `execute` or `untyped`, not both");
+    if (known.untyped) return ffi::register_untyped_target(name, known.untyped);
+    const auto handler = [](void* address) {
+      return reinterpret_cast<ffi::abi::Handler*>(address);
+    };
+    ffi::register_target(name, {handler(known.instantiate), handler(known.prepare),
+                                handler(known.initialize), handler(known.execute)});
+  });
+}
+
+hlod_error* hlod_register_ffi_type(const char* name, int64_t* id, const void* info) {
+  return guarded([&] {
+    require(name, "name");
+    require(id, "id");
+    const auto* known = static_cast<const ffi::abi::TypeInfo*>(info);
+    *id = ffi::register_type(name, *id, known ? known->deleter : nullptr);
+  });
+}
+
+void hlod_set_ffi_resolver(void (*resolve)(const char* name)) { ffi::set_resolver(resolve); }
+
+const void* hlod_ffi_api() { return &ffi::api(); }
 
 hlod_error* hlod_to_gpu(const void* data, size_t bytes, hlod_result* copy) {
   return guarded([&] {

@@ -36,6 +36,9 @@ typedef struct hlod_error hlod_error;
 hlod_fault hlod_error_fault(const hlod_error* error);
 /// The message is valid until the error is freed.
 const char* hlod_error_message(const hlod_error* error);
+/// Returns the XLA_FFI_Error_Code with which an FFI handler failed, or 5 (not found) if a call has
+/// no handler. It is 0 for any other failure.
+int32_t hlod_error_ffi_code(const hlod_error* error);
 /// Accepts null.
 void hlod_error_free(hlod_error* error);
 
@@ -177,6 +180,12 @@ typedef struct hlod_result {
   int32_t donor;        ///< The donated argument that holds `data`, or -1.
 } hlod_result;
 
+/// An object of the caller's, which an FFI handler asks for by the number of its type.
+typedef struct hlod_user_datum {
+  int64_t type;
+  void* data;
+} hlod_user_datum;
+
 /// As with hlod_compile_options, set `size` and leave zero what should take its default.
 typedef struct hlod_run_options {
   size_t size;
@@ -187,6 +196,8 @@ typedef struct hlod_run_options {
   /// stay there. The run may then return while it is only queued.
   int64_t on_gpu;
   int64_t has_seed;  ///< Unless zero, `seed` counts even if it is zero.
+  const hlod_user_datum* user_data;
+  size_t user_data_count;
 } hlod_run_options;
 
 /// Runs an executable of one replica to the end, on this thread and the library's thread pool.
@@ -205,6 +216,29 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
 
 /// Returns a result's memory to the pool that later runs draw on. Accepts null.
 void hlod_memory_free(hlod_memory* memory);
+
+// Handlers of XLA's foreign function interface, whose types are in xla/ffi/api/c_api.h
+
+/// Set `size`, and either `execute` or `untyped`.
+typedef struct hlod_ffi_target {
+  size_t size;
+  void *instantiate, *prepare, *initialize, *execute;  ///< Each is an XLA_FFI_Handler, or null.
+  void* untyped;  ///< A function of the interface that XLA had before its FFI.
+} hlod_ffi_target;
+
+/// Binds the custom calls to `name`, in the executables that are compiled or loaded afterwards.
+hlod_error* hlod_register_ffi_target(const char* name, const hlod_ffi_target* target);
+
+/// Registers a type of state or of user data. If `*id` is zero, it is set to a new number. `info`
+/// is null, or an XLA_FFI_TypeInfo that says how to destroy state of this type.
+hlod_error* hlod_register_ffi_type(const char* name, int64_t* id, const void* info);
+
+/// Has `resolve` told of each target that an executable needs and nobody has registered. It may
+/// register the target. It replaces any earlier function, and may be null.
+void hlod_set_ffi_resolver(void (*resolve)(const char* name));
+
+/// Returns the XLA_FFI_Api, which XLA_FFI_REGISTER_HANDLER and XLA_FFI_REGISTER_TYPE take.
+const void* hlod_ffi_api(void);
 
 // Arrays that stay on the GPU between runs
 

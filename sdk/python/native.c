@@ -1,12 +1,9 @@
 // hlod._native: the Python package's binding of the C API. It also holds the loop over a run's
 // arrays, which would be too slow in Python. It reads arrays through the buffer protocol, so it
 // works with any release of NumPy.
-#define Py_LIMITED_API 0x030b0000
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#include <string.h>
+#include "sdk/python/native.h"
 
-#include "sdk/c/hlod.h"
+#include <string.h>
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape is passed as dims");
 
@@ -20,10 +17,10 @@ static PyObject* memory_type;
 static PyObject* dtype_attribute;
 static PyObject* dtype_named;
 
-/// Raises `error` as an hlod.Error, and frees it.
-static PyObject* raise_error(hlod_error* error) {
-  PyObject* exception = PyObject_CallFunction(error_from_fault, "iy", hlod_error_fault(error),
-                                              hlod_error_message(error));
+PyObject* raise_error(hlod_error* error) {
+  PyObject* exception =
+      PyObject_CallFunction(error_from_fault, "iiy", hlod_error_fault(error),
+                            hlod_error_ffi_code(error), hlod_error_message(error));
   hlod_error_free(error);
   if (exception) PyErr_SetObject((PyObject*)Py_TYPE(exception), exception);
   Py_XDECREF(exception);
@@ -485,5 +482,6 @@ PyMODINIT_FUNC PyInit__native(void) {
   }
   PyObject* module = PyModule_Create(&definition);
   if (module && PyModule_AddStringConstant(module, "version", hlod_version()) < 0) Py_CLEAR(module);
+  if (module && PyModule_AddFunctions(module, ffi_methods) < 0) Py_CLEAR(module);
   return module;
 }

@@ -7,6 +7,7 @@ outputs = executable.run(*arrays)
 from hlod import _native
 from hlod._error import Error, RecompileWarning
 from hlod._executable import Executable, compile, load
+from hlod._ffi import register_ffi_target, register_ffi_type
 from hlod._gpu import GpuArray, to_gpu
 from hlod._options import Progress, Retry
 from hlod._paths import plugin_path
@@ -23,6 +24,8 @@ __all__ = [
     "compile",
     "load",
     "plugin_path",
+    "register_ffi_target",
+    "register_ffi_type",
     "to_gpu",
 ]
 __version__: str = _native.version

@@ -10,6 +10,7 @@
 #include "compiler/read/hlo_proto/reader.h"
 #include "compiler/read/hlo_proto/writer.h"
 #include "runtime/exec/cpu_program.h"
+#include "runtime/ffi/failure.h"
 #include "tests/fuzz/libfuzzer/refusal.h"
 
 namespace hlod::fuzz {
@@ -33,6 +34,13 @@ auto must_accept(const Step& step) {
   } catch (const Error& error) {
     fail(Fault::internal, "hlod refused its own output: {}", error.what());
   }
+}
+
+void load(const proto::Executable& program) try {
+  ffi::CallSites foreign_calls;
+  cpu::Program(program, {.code = "\xcc"}, Isa::portable, {}, foreign_calls);
+} catch (const ffi::Failure& failure) {
+  if (failure.code() != ffi::abi::Code::not_found) throw;  // This process has no handlers.
 }
 
 }  // namespace
@@ -66,7 +74,7 @@ void read_and_plan(hlo::Module (*read)(std::string_view, int partitions), std::s
                                     .replicas = bytes.size() % 4 == 0 ? 1 : 4,
                                     .verify = true};
     const proto::Executable program = plan_program(std::move(module), options);
-    must_accept([&] { cpu::Program(program, {.code = "\xcc"}, Isa::portable, {}); });
+    must_accept([&] { load(program); });
   });
 }
 

@@ -1,0 +1,13 @@
+// What the source files of hlod._native share.
+#pragma once
+
+#define Py_LIMITED_API 0x030b0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "sdk/c/hlod.h"
+
+/// Raises `error` as an hlod.Error, and frees it.
+PyObject* raise_error(hlod_error* error);
+
+extern PyMethodDef ffi_methods[];
