@@ -1,6 +1,6 @@
 """Checks sdk/pjrt/abi.h against the header that XLA publishes: `make test-abi`.
 
-    pjrt_abi.py PATH     pjrt_c_api.h, or a TensorFlow wheel, which carries it
+    pjrt_abi.py PATH     pjrt_c_api.h beside its extensions' headers, or a TensorFlow wheel
 
 It writes an assertion for every slot, field and constant, and has the C++ compiler check them.
 """
@@ -12,6 +12,8 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+OUR_HEADERS = sorted(ROOT.glob("sdk/pjrt/**/*abi.h"))
+THEIR_HEADERS = ["pjrt_c_api.h", "pjrt_c_api_ffi_extension.h"]
 
 # Our struct, theirs, and our fields as OURS=THEIRS. A list is OURS=POINTER,LENGTH. A call's
 # subject is their first field.
@@ -98,6 +100,8 @@ Deserialize Executable_DeserializeAndLoad bytes=serialized_executable,serialized
     other_options=overridden_serialized_compile_options,overridden_serialized_compile_options_size
 Execute LoadedExecutable_Execute options arguments=argument_lists devices=num_devices
     arguments_each=num_args results=output_lists done=device_complete_events device=execute_device
+ContextCreate ExecuteContext_Create answer=context
+ContextDestroy ExecuteContext_Destroy
 MemoryNeeds Executable_GetCompiledMemoryStats device.code=generated_code_size_in_bytes
     device.arguments=argument_size_in_bytes device.results=output_size_in_bytes
     device.aliased=alias_size_in_bytes device.scratch=temp_size_in_bytes
@@ -154,8 +158,15 @@ Layout Buffer_MemoryLayout numbers=tiled.minor_to_major,tiled.minor_to_major_siz
     numbers=strides.byte_strides,strides.num_byte_strides tiles=tiled.num_tiles kind=type
 Program Program code bytes=code_size format=format,format_size
 RunOptions ExecuteOptions sends=num_send_ops receives=num_recv_ops launch=launch_id
-    kept_arguments=non_donatable_input_indices,num_non_donatable_input_indices
+    kept_arguments=non_donatable_input_indices,num_non_donatable_input_indices context
 LogicalId LogicalDeviceIds replica partition
+Extension Extension_Base size=struct_size type next
+FfiExtension FFI_Extension register_type=type_register add_user_data=user_data_add register_handler
+FfiTypeInfo FFI_Type_Info deleter
+FfiTypeRegister FFI_Type_Register_Args name=type_name,type_name_size type=type_id info=type_info
+FfiUserDataAdd FFI_UserData_Add_Args context type=user_data.type_id data=user_data.data
+FfiHandlerRegister FFI_Register_Handler_Args name=target_name,target_name_size handler
+    platform=platform_name,platform_name_size
 """
 
 CODES = "cancelled invalid_argument resource_exhausted unimplemented internal unavailable"
@@ -171,6 +182,7 @@ CONSTANTS = {
     "Layout::strided": "PJRT_Buffer_MemoryLayout_Type_Strides",
     "Loan::buffer": "PJRT_HostBufferSemantics_kImmutableZeroCopy",
     "Loan::buffer_may_write": "PJRT_HostBufferSemantics_kMutableZeroCopy",
+    "FfiExtension::kType": "PJRT_Extension_Type_FFI",
     "sizeof(Table)": "sizeof(PJRT_Api)",
     **{f"Code::{code}": f"PJRT_Error_Code_{code.upper()}" for code in CODES.split()},
 }
@@ -191,7 +203,7 @@ def same_fields(ours, theirs, fields):
 
 
 def equalities(header):
-    declared = (ROOT / "sdk/pjrt/abi.h").read_text()
+    declared = "".join(path.read_text() for path in OUR_HEADERS)
     calls = set(re.findall(r"(?:using|struct) (\w+) [=:] \w+<\d", declared))
     if unlisted := calls - {row[0] for row in rows(CALLS)}:
         sys.exit(f"these calls have no row in {__file__}: {', '.join(sorted(unlisted))}")
@@ -217,10 +229,11 @@ def equalities(header):
 def main(path):
     if zipfile.is_zipfile(path):
         path = zipfile.Path(path, "tensorflow/include/xla/pjrt/c/pjrt_c_api.h")
-    header = re.sub(r"//.*", "", path.read_text())
+    header = "\n".join((path.parent / name).read_text() for name in THEIR_HEADERS)
+    header = re.sub(r'//.*|#include ".*', "", header)
     checks = [f"SAME({pair});" for pair in equalities(header)]
     preamble = [
-        '#include "sdk/pjrt/abi.h"',
+        *(f'#include "{ours}"' for ours in OUR_HEADERS),
         "using namespace hlod::pjrt::abi;",
         '#define SAME(a, b) static_assert((a) == (b), #a " differs from " #b)',
     ]

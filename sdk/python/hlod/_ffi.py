@@ -1,6 +1,7 @@
 """Registers handlers of XLA's foreign function interface, in the forms that jax.ffi takes."""
 
 import ctypes
+from _ctypes import CFuncPtr
 from collections.abc import Callable, Mapping
 
 from hlod import _native
@@ -16,7 +17,7 @@ _kept: list[object] = []
 
 
 def _address(pointer: object, what: str) -> int:
-    if isinstance(pointer, (ctypes._CFuncPtr, ctypes._Pointer, ctypes.c_void_p)):
+    if isinstance(pointer, (CFuncPtr, ctypes._Pointer, ctypes.c_void_p)):
         address = ctypes.cast(pointer, ctypes.c_void_p).value
     else:
         address = _native.capsule_address(pointer)
