@@ -7,8 +7,8 @@
 #include "runtime/abi/float_mode.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/exec/profile.h"
 #include "runtime/kernels/library.h"
+#include "runtime/kernels/replicas/replicas.h"
 #include "support/error.h"
 
 namespace hlod::cpu {
@@ -58,7 +58,7 @@ Program::Program(const proto::Executable& spec, const HloxSections& sections, Is
     kernels_.push_back(kernel.has_foreign_call() ? foreign_calls.bind(kernel.foreign_call())
                                                  : load_kernel(kernel, code_.start(), isa));
   }
-  profile_if_asked(kernels_);
+  kernel_times_ = KernelTimes::if_asked(kernels_.size());
   for (const proto::Block& block : spec.blocks()) {
     std::vector<Step> steps;
     steps.reserve(block.steps_size());
@@ -84,9 +84,9 @@ Program::Step Program::load(const proto::Executable& spec, const proto::Step& st
     }
     case proto::Step::kLoop:
       return Loop{earlier(step.loop().condition()), add_operand(spec, step.loop().flag()),
-                  earlier(step.loop().body())};
+                  earlier(step.loop().body()), step.loop().source()};
     case proto::Step::kBranch: {
-      Branch branch{add_operand(spec, step.branch().selector()), {}};
+      Branch branch{add_operand(spec, step.branch().selector()), {}, step.branch().source()};
       for (const uint32_t block : step.branch().blocks()) branch.blocks.push_back(earlier(block));
       checked(0, branch.blocks.size(), "branch");
       return branch;
@@ -100,7 +100,7 @@ Program::Call Program::load(const proto::Executable& spec, const proto::Call& ca
   const size_t first = operands_.size();
   for (const uint32_t place : call.places()) add_operand(spec, place);
   return {kernels_[checked(call.kernel(), kernels_.size(), "kernel")].get(), first,
-          operands_.size() - first};
+          operands_.size() - first, call.source(), call.kernel()};
 }
 
 size_t Program::add_operand(const proto::Executable& spec, size_t place) {
@@ -133,24 +133,38 @@ void Program::run(const RunMemory& memory) const {
     }
   });
   const FlushDenormals mode;
-  run_block(blocks_.size() - 1, pointers.data());
+  std::shared_ptr<Trace> trace = Trace::current();
+  if (!trace && !kernel_times_) return run_block(blocks_.size() - 1, pointers.data(), nullptr);
+  Profile profile(std::move(trace), kernel_times_.get(), id(),
+                  memory.replica ? memory.replica->number : 0);
+  const int64_t start = Profile::now();
+  run_block(blocks_.size() - 1, pointers.data(), &profile);
+  profile.end(Trace::Event::Kind::run, 0, start);
 }
 
-void Program::run_block(size_t block, void* const* pointers) const {
+void Program::run_block(size_t block, void* const* pointers, Profile* profile) const {
   for (const Step& step : blocks_[block]) {
-    std::visit([&, this](const auto& kind) { this->run(kind, pointers); }, step);
+    if (profile) profile->begin_step();
+    std::visit([&, this](const auto& kind) { this->run(kind, pointers, profile); }, step);
   }
 }
 
-void Program::run(const Call& call, void* const* pointers) {
+void Program::run(const Call& call, void* const* pointers, Profile* profile) {
   const Kernel& kernel = *call.kernel;
   void* const* buffers = pointers + call.first_operand;
-  if (kernel.cycles() < 2 * kCyclesPerChunk) return kernel.run(buffers, 0, kernel.units());
-  parallel_for(kernel.units(), units_per_chunk(kernel.units(), kernel.cycles()),
-               [&](int64_t begin, int64_t end) { kernel.run(buffers, begin, end); });
+  const bool is_short = kernel.cycles() < 2 * kCyclesPerChunk;
+  if (is_short && !profile) return kernel.run(buffers, 0, kernel.units());
+  const auto run_share = [&](int64_t begin, int64_t end) {
+    Stopwatch watch(profile);
+    kernel.run(buffers, begin, end);
+    watch.lap(0, call.source, call.kernel_number);
+    watch.stop();
+  };
+  if (is_short) return run_share(0, kernel.units());
+  parallel_for(kernel.units(), units_per_chunk(kernel.units(), kernel.cycles()), run_share);
 }
 
-void Program::run(const Pipeline& pipeline, void* const* pointers) const {
+void Program::run(const Pipeline& pipeline, void* const* pointers, Profile* profile) const {
   int64_t cycles = 0;
   size_t most_operands = 0;
   for (const Call& stage : pipeline.stages) {
@@ -161,6 +175,7 @@ void Program::run(const Pipeline& pipeline, void* const* pointers) const {
   parallel_for(rounds, units_per_chunk(rounds, cycles), [&](int64_t begin, int64_t end) {
     std::byte* locals = local_memory(pipeline.local_bytes);
     std::vector<void*> buffers(most_operands);
+    Stopwatch watch(profile);
     for (int64_t round = begin; round < end; ++round) {
       const int64_t first = round * pipeline.parts_at_once;
       const int64_t last = std::min(first + pipeline.parts_at_once, pipeline.parts);
@@ -175,22 +190,30 @@ void Program::run(const Pipeline& pipeline, void* const* pointers) const {
         }
         const int64_t units_per_part = stage.kernel->units() / pipeline.parts;
         stage.kernel->run(buffers.data(), first * units_per_part, last * units_per_part);
+        watch.lap(&stage - pipeline.stages.data(), stage.source, stage.kernel_number);
       }
     }
+    watch.stop();
   });
 }
 
-void Program::run(const Loop& loop, void* const* pointers) const {
-  while (true) {
-    run_block(loop.condition, pointers);
-    if (*static_cast<const uint8_t*>(pointers[loop.flag]) == 0) return;
-    run_block(loop.body, pointers);
+void Program::run(const Loop& loop, void* const* pointers, Profile* profile) const {
+  const int64_t start = profile ? Profile::now() : 0;
+  int64_t untraced_trips = 0;
+  for (Profile* inner = profile;; untraced_trips += inner != profile) {
+    if (inner && !inner->traces_trips()) inner = inner->without_trace();
+    run_block(loop.condition, pointers, inner);
+    if (*static_cast<const uint8_t*>(pointers[loop.flag]) == 0) break;
+    run_block(loop.body, pointers, inner);
   }
+  if (profile) profile->end(Trace::Event::Kind::loop, loop.source, start, untraced_trips);
 }
 
-void Program::run(const Branch& branch, void* const* pointers) const {
+void Program::run(const Branch& branch, void* const* pointers, Profile* profile) const {
+  const int64_t start = profile ? Profile::now() : 0;
   const size_t chosen = *static_cast<const uint32_t*>(pointers[branch.selector]);
-  run_block(branch.blocks[std::min(chosen, branch.blocks.size() - 1)], pointers);
+  run_block(branch.blocks[std::min(chosen, branch.blocks.size() - 1)], pointers, profile);
+  if (profile) profile->end(Trace::Event::Kind::branch, branch.source, start);
 }
 
 }  // namespace hlod::cpu

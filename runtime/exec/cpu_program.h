@@ -10,6 +10,7 @@
 #include "runtime/abi/footprint.h"
 #include "runtime/abi/kernel.h"
 #include "runtime/cpu/mapped_code.h"
+#include "runtime/exec/profile.h"
 #include "runtime/exec/program.h"
 #include "runtime/ffi/call_sites.h"
 
@@ -45,6 +46,7 @@ class Program final : public hlod::Program {
   struct Call {
     const Kernel* kernel;
     size_t first_operand, operands;
+    uint32_t source, kernel_number;
   };
   struct Pipeline {
     std::vector<Call> stages;
@@ -53,10 +55,12 @@ class Program final : public hlod::Program {
   };
   struct Loop {
     size_t condition, flag, body;
+    uint32_t source;
   };
   struct Branch {
     size_t selector;
     std::vector<size_t> blocks;
+    uint32_t source;
   };
   using Step = std::variant<Call, Pipeline, Loop, Branch>;
 
@@ -64,16 +68,18 @@ class Program final : public hlod::Program {
   Call load(const proto::Executable& spec, const proto::Call& call);
   size_t add_operand(const proto::Executable& spec, size_t place);
 
-  void run_block(size_t block, void* const* pointers) const;
-  static void run(const Call& call, void* const* pointers);
-  void run(const Pipeline& pipeline, void* const* pointers) const;
-  void run(const Loop& loop, void* const* pointers) const;
-  void run(const Branch& branch, void* const* pointers) const;
+  // `profile` is null unless the steps are to be timed.
+  void run_block(size_t block, void* const* pointers, Profile* profile) const;
+  static void run(const Call& call, void* const* pointers, Profile* profile);
+  void run(const Pipeline& pipeline, void* const* pointers, Profile* profile) const;
+  void run(const Loop& loop, void* const* pointers, Profile* profile) const;
+  void run(const Branch& branch, void* const* pointers, Profile* profile) const;
 
   MappedCode code_;
   const char* constants_;
   Footprint footprint_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::unique_ptr<KernelTimes> kernel_times_;
   std::vector<Operand> operands_;
   std::vector<std::vector<Step>> blocks_;
 };

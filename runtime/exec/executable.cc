@@ -141,6 +141,7 @@ Executable::Executable(Executable&&) noexcept = default;
 Executable& Executable::operator=(Executable&&) noexcept = default;
 Executable::~Executable() = default;
 
+uint64_t Executable::id() const { return loaded_->program->id(); }
 const std::string& Executable::hlox() const { return loaded_->hlox; }
 const std::string& Executable::key() const { return loaded_->key; }
 Level Executable::level() const { return loaded_->level; }

@@ -58,6 +58,8 @@ class Executable {
   Executable& operator=(Executable&&) noexcept;
   ~Executable();
 
+  /// No other executable in this process has, or ever had, the same number.
+  uint64_t id() const;
   const std::string& hlox() const;
   const std::string& key() const;
   Level level() const;
