@@ -1,5 +1,6 @@
 #include "compiler/signature.h"
 
+#include <algorithm>
 #include <map>
 
 #include "compiler/ir/custom_calls.h"
@@ -110,6 +111,10 @@ std::string write_signature(const hlo::Module& module,
   const DonatedLeaves donated(module);
   signature.mutable_donated()->Add(donated.places.begin(), donated.places.end());
   signature.set_calls_host(calls_host(module));
+  signature.set_has_foreign_calls(std::ranges::any_of(module.computations, [](const auto& each) {
+    return std::ranges::count(each.instructions, hlo::Op::foreign_call, &hlo::Instruction::op) > 0;
+  }));
+  signature.set_has_effects(!find_effects(module).back().empty());
   return signature.SerializeAsString();
 }
 

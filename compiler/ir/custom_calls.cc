@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/ir/foreign_call.h"
 #include "compiler/ir/shape_rules/rules.h"
 #include "support/numbers.h"
 
@@ -114,8 +115,9 @@ std::vector<Ids> find_effects(const Module& module) {
     const Computation& computation = module.computations[i];
     for (Id id = 0; id < computation.size(); ++id) {
       const Instruction& in = computation[id];
-      if (in.op == Op::custom_call ? custom_call_of(in).kind == K::host_effect
-                                   : std::ranges::any_of(in.calls, has_effects)) {
+      if (in.op == Op::custom_call
+              ? custom_call_of(in).kind == K::host_effect
+              : is_foreign_effect(in) || std::ranges::any_of(in.calls, has_effects)) {
         effects[i].push_back(id);
       }
     }

@@ -48,7 +48,10 @@ Step CallMaker::nest(Nest nest, std::span<const BufferId> buffers, double calls)
 }
 
 Step CallMaker::library(Kernel kernel, std::vector<Use> uses, double calls) {
-  std::string identity = "library " + kernel.spec.SerializeAsString();
+  // A handler may keep state for each place that calls it, so foreign calls share no kernel.
+  std::string identity = kernel.spec.has_foreign_call()
+                             ? "foreign " + std::to_string(plan_.kernels.size())
+                             : "library " + kernel.spec.SerializeAsString();
   return call(std::move(identity), std::move(kernel), std::move(uses), calls);
 }
 

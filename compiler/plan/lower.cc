@@ -10,6 +10,7 @@
 #include "compiler/plan/calls.h"
 #include "compiler/plan/fusion/group_lowering.h"
 #include "compiler/plan/fusion/group_pattern.h"
+#include "compiler/plan/library/foreign_lowering.h"
 #include "compiler/plan/library/library_lowering.h"
 #include "compiler/plan/library/nan_checks.h"
 #include "compiler/plan/library/replica_lowering.h"
@@ -148,7 +149,21 @@ class BlockLowering {
     return {context_.calls.nest(std::move(nest), buffers, 0), std::move(values)};
   }
 
+  void foreign_call(Id id) {
+    const Instruction& in = code_[id];
+    auto [kernel, inputs, updates] = lower_foreign_call(in);
+    const Buffers results = in.shape->is_tuple() ? results_of(id) : Buffers{buffer({id})};
+    for (const auto& [operand, result] : updates) {
+      copy(buffer({in.operands[operand]}), results[result]);
+    }
+    std::vector<Use> uses = {{context_.add({0, proto::Place::REPLICA})}};
+    for (const BufferId result : results) uses.push_back({result, true});
+    for (const Id input : inputs) uses.push_back({buffer({input})});
+    steps_.push_back(context_.calls.library(std::move(kernel), std::move(uses), calls_));
+  }
+
   void library_call(Id id) {
+    if (code_[id].op == Op::foreign_call) return foreign_call(id);
     if (std::optional<Kernel> kernel = lower_replica_call(code_, id)) {
       kernel->name = info(code_[id].op).name;
       std::vector<Use> uses = {{context_.add({0, proto::Place::REPLICA})}};
@@ -302,8 +317,13 @@ Plan lower(const hlo::Module& module, FusionMode fusion_mode, bool check_nan) {
         context.add(&shape, entry[id].origin, proto::Place::PARAMETER, std::ssize(parameters)));
     plan.parameters.push_back({shape.element, shape.dims});
   }
-  for (const Id id : entry[entry.root].operands) {
+  const hlo::Ids& returned = entry[entry.root].operands;
+  for (const Id id : returned) {
     const hlo::Shape& shape = *entry[id].shape;
+    if (module.returns_effect_token && results.size() + 1 == returned.size()) {
+      results.push_back(context.add(&shape, entry[id].origin));
+      break;
+    }
     results.push_back(
         context.add(&shape, entry[id].origin, proto::Place::RESULT, std::ssize(results)));
     plan.results.push_back({shape.element, shape.dims});

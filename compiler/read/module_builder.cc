@@ -246,7 +246,8 @@ const Shape* ModuleBuilder::tuple(std::vector<const Shape*> members) {
 int64_t ModuleBuilder::word(const Spelling& attribute, std::string_view text) {
   if (const auto value = word_value(attribute.attr, text)) return *value;
   if (attribute.attr != Attr::target) refuse("unknown {} {}", attribute.key, in_quotes(text));
-  note_unsupported("custom call " + in_quotes(text));
+  notes_.back().unknown_target = true;
+  call_.target = text;
   return 0;
 }
 
@@ -282,12 +283,30 @@ void ModuleBuilder::settle(Instruction& instruction) {
     instruction.shape = instruction.shape->members[1];
   }
   if (awaits() || instruction.op == Op::custom_call) instruction.calls.clear();
-  if (instruction.op == Op::custom_call) {
-    attributes.set(Attr::config,
-                   parse_config(custom_call_of(instruction).config, std::exchange(config_, {})));
-  }
+  if (instruction.op == Op::custom_call) settle_custom_call(instruction);
   const bool has_channel = attributes.number(Attr::across_partitions) > 0;
   attributes.set(Attr::across_partitions, has_channel ? Ints{1} : Ints{});
+}
+
+void ModuleBuilder::settle_custom_call(Instruction& instruction) {
+  StatedCall call = std::exchange(call_, {});
+  if (!has_unknown_target()) {
+    return instruction.attributes.set(
+        Attr::config, parse_config(custom_call_of(instruction).config, call.config));
+  }
+  if (const auto what = why_not_foreign(call)) return note_unsupported(*what);
+  if (notes_.back().in_flight) {
+    return note_unsupported("asynchronous custom call " + in_quotes(call.target));
+  }
+  instruction.op = Op::foreign_call;
+  waiting_calls_.emplace(instruction.origin, std::move(call));
+}
+
+Attributes ModuleBuilder::foreign_call(const StatedCall& call, const Computation& computation,
+                                       const Ids& operands, const Shape& result) {
+  std::vector<const Shape*> shapes;
+  for (const Id operand : operands) shapes.push_back(computation[operand].shape);
+  return read_foreign_call(call, shapes, result, attribute_bytes_left_);
 }
 
 /// Shardy's edges are in the IR's form already. In XLA's older form, an edge into a manual region
@@ -305,6 +324,16 @@ void ModuleBuilder::settle_edge(Instruction& edge, const Instruction& operand) {
 
 /// Settles what depends on an instruction's operands.
 void ModuleBuilder::normalize(Instruction& instruction, const Computation& computation) {
+  // A module that has stand-ins is refused anyway, and their shapes could cause false errors.
+  if (const auto waiting = waiting_calls_.extract(instruction.origin);
+      waiting && !has_unsupported()) {
+    try {
+      instruction.attributes =
+          foreign_call(waiting.mapped(), computation, instruction.operands, *instruction.shape);
+    } catch (const Error& error) {
+      fail(error.fault(), "{}: {}", describe(instruction), error.what());
+    }
+  }
   if (instruction.operands.empty()) return;
   const Instruction& operand = computation[instruction.operands.front()];
   if (edge_of(instruction) != Edge::none) settle_edge(instruction, operand);

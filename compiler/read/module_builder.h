@@ -10,6 +10,7 @@
 
 #include "compiler/ir/module.h"
 #include "compiler/ir/spelling.h"
+#include "compiler/read/foreign_calls.h"
 #include "support/error.h"
 
 namespace hlod::hlo {
@@ -98,11 +99,15 @@ class ModuleBuilder {
   void note_unsupported(const std::string& what);
   bool is_supported() const { return !notes_.back().unsupported; }
   /// Nothing has been noted of it that its op, shape and attributes do not say.
-  bool is_ordinary() const { return notes_.back() == Notes{} && config_.empty(); }
+  bool is_ordinary() const { return notes_.back() == Notes{} && call_.config.empty(); }
   /// Its result is not laid out in row-major order. Only a bitcast can tell.
   void note_unusual_layout() { notes_.back().unusual_layout = true; }
   /// A custom call's backend_config, which cannot be parsed before its target is known.
-  void note_config(std::string_view text) { config_ = text; }
+  void note_config(std::string_view text) { call_.config = text; }
+  /// Whether it is a custom call whose target hlod does not implement.
+  bool has_unknown_target() const { return notes_.back().unknown_target; }
+  /// The rest of what it says as a custom call, which matters only if its target is unknown.
+  StatedCall& custom_call() { return call_; }
   /// An asynchronous op runs where it starts, and what awaits it becomes a copy.
   Op op(std::string_view opcode);
   bool awaits() const { return notes_.back().awaits; }
@@ -122,6 +127,9 @@ class ModuleBuilder {
   const Module& module() const { return module_; }
   OriginId add_origin(Origin origin);
   LiteralId add_literal(std::string elements);
+  /// Returns the attributes of a foreign call, or refuses what is wrong with it.
+  Attributes foreign_call(const StatedCall& call, const Computation& computation,
+                          const Ids& operands, const Shape& result);
   void note_unsupported(const std::string& what, OriginId origin);
   bool has_unsupported() const { return !unsupported_.empty(); }
   /// Lists all that has been noted as unsupported.
@@ -137,6 +145,7 @@ class ModuleBuilder {
     bool unsupported = false;
     bool unusual_layout = false;
     bool is_bitcast = false;
+    bool unknown_target = false;
     bool awaits = false;
     bool in_flight = false;  ///< Its shape is (operands, result, context...).
 
@@ -150,13 +159,17 @@ class ModuleBuilder {
   Instruction take_apart(const Shape* shape, std::span<std::string>& values,
                          Computation& computation);
   void settle(Instruction& instruction);
+  void settle_custom_call(Instruction& instruction);
   void settle_edge(Instruction& edge, const Instruction& operand);
   void normalize(Instruction& instruction, const Computation& computation);
 
   Module module_;
   int asked_partitions_;
   std::optional<Grid> grid_;
-  std::string config_;
+  StatedCall call_;
+  /// Foreign calls wait here for the shapes of their operands, which a proto may give later.
+  std::map<OriginId, StatedCall> waiting_calls_;
+  int64_t attribute_bytes_left_ = kMaxForeignAttributeBytes;
   std::vector<Notes> notes_;  ///< By OriginId.
   std::map<std::string, Uses> unsupported_;
 };

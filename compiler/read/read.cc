@@ -5,6 +5,7 @@
 
 #include "compiler/read/hlo_proto/reader.h"
 #include "compiler/read/hlo_text/reader.h"
+#include "compiler/read/jax_export/branches.h"
 #include "compiler/read/jax_export/reader.h"
 #include "compiler/read/mlir/bytecode/reader.h"
 #include "compiler/read/mlir/text/reader.h"
@@ -66,7 +67,8 @@ using MlirReader = const mlir::Operation&(std::string_view, mlir::Context&);
 Module read_mlir(MlirReader read, std::string_view bytes, int partitions) {
   if (bytes.size() > INT32_MAX) refuse("the module is larger than the limit of 2 GiB");
   mlir::Context context;
-  return stablehlo::Importer(read(bytes, context), context, ModuleBuilder(partitions)).import();
+  const mlir::Operation& module = mlir::without_other_platforms(read(bytes, context), context);
+  return stablehlo::Importer(module, context, ModuleBuilder(partitions)).import();
 }
 
 /// MLIR text opens with an op or with the definition of an alias, after any comments.

@@ -24,7 +24,7 @@ std::span<const mlir::Attribute* const> sdy_items(const mlir::Attribute& list) {
   return list.items;
 }
 
-std::shared_ptr<const Mesh> convert_mesh(const mlir::Attribute& mesh) {
+Sharding convert_mesh(const mlir::Attribute& mesh) {
   std::vector<Mesh::Axis> axes;
   for (const mlir::Attribute* axis : sdy_items(sdy_field(mesh, "axes"))) {
     axes.push_back({std::string(sdy_field(*axis, "name").text), sdy_field(*axis, "size").integer});
@@ -32,8 +32,10 @@ std::shared_ptr<const Mesh> convert_mesh(const mlir::Attribute& mesh) {
   const mlir::Attribute* ids = mlir::find(mesh.entries, "device_ids");
   std::optional<Ints> devices = ids ? mlir::as_integers(*ids) : Ints();
   if (!devices) refuse("a mesh's device_ids must be integers");
-  if (axes.empty() && devices->size() == 1) return nullptr;
-  return std::make_shared<Mesh>(std::move(axes), std::move(*devices));
+  if (axes.empty() && devices->size() == 1) {
+    return {.kind = Sharding::Kind::one_device, .device = devices->front()};
+  }
+  return {Sharding::Kind::on_mesh, std::make_shared<Mesh>(std::move(axes), std::move(*devices))};
 }
 
 int64_t axis_named(const Mesh& mesh, std::string_view name) {
@@ -102,8 +104,8 @@ Sharding ShardyReader::convert(const mlir::Attribute& sharding,
                                const mlir::Attribute* manual_axes) const {
   const mlir::Attribute* unreduced = mlir::find(sharding.entries, "unreduced");
   if (unreduced && !sdy_items(*unreduced).empty()) return {.kind = Sharding::Kind::unreduced};
-  Sharding result{Sharding::Kind::on_mesh, mesh_for(sdy_field(sharding, "mesh"))};
-  if (!result.mesh) return {.kind = Sharding::Kind::one_device};
+  Sharding result = mesh_for(sdy_field(sharding, "mesh"));
+  if (result.kind == Sharding::Kind::one_device) return result;
 
   int64_t tiles = 1;
   for (const mlir::Attribute* dimension : sdy_items(sdy_field(sharding, "dimensions"))) {
@@ -126,7 +128,7 @@ Sharding ShardyReader::convert(const mlir::Attribute& sharding,
   return result;
 }
 
-std::shared_ptr<const Mesh> ShardyReader::mesh_for(const mlir::Attribute& reference) const {
+Sharding ShardyReader::mesh_for(const mlir::Attribute& reference) const {
   if (reference.kind != AttributeKind::string) return convert_mesh(reference);
   const auto named = meshes_.find(reference.text);
   if (named != meshes_.end()) return named->second;

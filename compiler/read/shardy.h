@@ -28,11 +28,11 @@ class ShardyReader {
  private:
   Shardings convert_all(const mlir::Attribute& shardings, const mlir::Attribute* manual_axes) const;
   Sharding convert(const mlir::Attribute& sharding, const mlir::Attribute* manual_axes) const;
-  std::shared_ptr<const Mesh> mesh_for(const mlir::Attribute& reference) const;
+  Sharding mesh_for(const mlir::Attribute& reference) const;
 
   ModuleBuilder& builder_;
-  /// Null stands for a mesh of a single device that need not be the first.
-  std::map<std::string, std::shared_ptr<const Mesh>, std::less<>> meshes_;
+  /// Each mesh is held as a sharding that has no dimensions yet, or as one for a single device.
+  std::map<std::string, Sharding, std::less<>> meshes_;
   std::string mesh_problem_;  ///< Why a mesh is missing.
 };
 

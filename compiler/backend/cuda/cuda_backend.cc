@@ -6,13 +6,26 @@
 #include "compiler/backend/cuda/generation.h"
 #include "compiler/backend/cuda/joining.h"
 #include "compiler/backend/cuda/lower/lowering.h"
+#include "compiler/ir/foreign_call.h"
 #include "compiler/plan/planning.h"
+#include "support/error.h"
 
 namespace hlod::cuda {
 namespace {
 
 using compiler::CompileState;
 using compiler::Output;
+
+/// Handlers are bound for the CPU only. Passes have by now replaced the calls that they know.
+void refuse_foreign_calls(const hlo::Module& module) {
+  for (const hlo::Computation& computation : module.computations) {
+    for (const hlo::Instruction& in : computation.instructions) {
+      if (in.op != hlo::Op::foreign_call) continue;
+      refuse("not supported: custom call {}, in {}. Only the CPU target calls handlers",
+             hlo::in_quotes(foreign_target(in)), describe(module, in));
+    }
+  }
+}
 
 class CudaBackend final : public compiler::Backend {
  public:
@@ -29,7 +42,10 @@ class CudaBackend final : public compiler::Backend {
         // This follows planning, so that the scheduler sees one step for each op, and so that only
         // the copies that could not be removed get code.
         {"lower", Level::eager, Output::plan, 2,
-         [this](CompileState& s) { lower_calls(s.plan, target_); }},
+         [this](CompileState& s) {
+           refuse_foreign_calls(s.module);
+           lower_calls(s.plan, target_);
+         }},
         // This precedes "memory", since the values that stay in shared memory need no scratch.
         {"join", Level::o1, Output::plan, 1, [](CompileState& s) { join_kernels(s.plan); }},
         {"memory", Level::eager, Output::plan, 2,

@@ -24,6 +24,10 @@ void require_index_type(const Check& c, const Shape& indices) {
             "the indices must be integers of 32 or 64 bits");
 }
 
+Ints layout_at(const std::vector<Ints>& layouts, size_t array) {
+  return array < layouts.size() ? layouts[array] : Ints();
+}
+
 }  // namespace
 
 void custom_call(const Check& c) {
@@ -133,6 +137,8 @@ void foreign_call(const Check& c) {
               "an alias must join an operand and a result");
     c.require(operands[operand] == results[result],
               "a result must have the shape of the operand that it aliases");
+    c.require(layout_at(call.operand_layouts, operand) == layout_at(call.result_layouts, result),
+              "a result must have the layout of the operand that it aliases");
     c.require(!is_updated[operand] && !is_update[result], "an array can be in only one alias");
     is_updated[operand] = is_update[result] = true;
   }

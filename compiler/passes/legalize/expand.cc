@@ -174,6 +174,7 @@ constexpr Rule kExpansions[] = {
     {"rng-get-and-update-state", Op::rng_get_and_update_state, expand_rng_get_and_update_state},
     {"stochastic-convert", Op::stochastic_convert, expand_stochastic_convert},
     {"custom-call", Op::custom_call, expand_custom_call},
+    {"foreign-storage", Op::foreign_call, expand_foreign_storage},
 };
 
 }  // namespace

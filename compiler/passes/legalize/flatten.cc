@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/ir/custom_calls.h"
+#include "compiler/ir/foreign_call.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/term.h"
 #include "support/error.h"
@@ -22,7 +23,10 @@ class Flattener {
         effects_(find_effects(module)),
         old_(std::exchange(module.computations, {})) {}
 
-  void run() { flatten(static_cast<hlo::ComputationId>(old_.size() - 1), Use::entry); }
+  void run() {
+    module_.returns_effect_token = !effects_.back().empty();
+    flatten(static_cast<hlo::ComputationId>(old_.size() - 1), Use::entry);
+  }
 
  private:
   /// The arrays that make up a value, depth first.
@@ -119,6 +123,7 @@ class Flattener {
                               static_cast<double>(builder.shape(inputs[0]).dims[dim]))};
       }
       case Op::custom_call: return custom_call(builder, instruction, std::move(inputs));
+      case Op::foreign_call: return call_handler(builder, old, instruction, std::move(inputs));
       case Op::reduce:
       case Op::reduce_window:
       case Op::scatter: match_precision(builder, instruction, inputs); break;
@@ -154,6 +159,33 @@ class Flattener {
     const Leaves results = emit(builder, call, std::move(inputs));
     if (has_effect) token_ = results[0];
     return {results.begin() + 1, results.end()};
+  }
+
+  /// A call with a side effect takes the token as one more array that it updates in place. Its
+  /// handler is told of neither that operand nor that result.
+  Leaves call_handler(Builder& builder, const hlo::Computation& old, Instruction in,
+                      Leaves inputs) {
+    if (use_ == Use::applied) {
+      refuse("{}: a computation on single elements cannot call the handler {}",
+             describe(module_, in), hlo::in_quotes(foreign_target(in)));
+    }
+    if (!is_foreign_effect(in)) return emit(builder, in, std::move(inputs));
+    hlo::ForeignCall call = foreign_call_of(in);
+    hlo::ForeignCall::Frame frame{.returns_tuple = in.shape->is_tuple()};
+    for (const Id operand : in.operands) {
+      for (const Shape* leaf : leaves_and_tokens(old[operand].shape))
+        frame.operands.push_back(*leaf);
+    }
+    for (const Shape* leaf : leaves_and_tokens(in.shape)) frame.results.push_back(*leaf);
+    call.frame = std::move(frame);
+    call.aliases.push_back({std::ssize(inputs), std::ssize(leaves(in.shape))});
+    inputs.push_back(token(builder));
+    in.shape = module_.shapes.tuple({in.shape, &builder.shape(inputs.back())});
+    in.attributes = to_attributes(call);
+    Leaves results = emit(builder, in, std::move(inputs));
+    token_ = results.back();
+    results.pop_back();
+    return results;
   }
 
   /// A token's value is always true. Only the dependency on it matters.

@@ -319,6 +319,7 @@ constexpr Rule kSimplifications[] = {
     {"transpose-of-dot", Op::transpose, transpose_of_dot},
     {"narrow-matrix-by-vector", Op::dot, narrow_matrix_by_vector},
     {"small-dot", Op::dot, spell_out_small_dot},
+    {"foreign-storage", Op::foreign_call, expand_foreign_storage},
     {"add-pad-in-place", Op::add, add_pad_in_place},
     {"scatter-of-one-window", Op::scatter, scatter_of_one_window},
     {"scatter-of-few-windows", Op::scatter, scatter_of_few_windows},

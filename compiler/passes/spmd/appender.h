@@ -60,6 +60,7 @@ class Appender {
   }
 
   Id zeros(const Shape* of) {
+    if (of->is_token()) return add({Op::after_all, of});
     if (of->is_tuple()) {
       Ids all;
       for (const Shape* member : of->members) all.push_back(zeros(member));

@@ -273,8 +273,12 @@ EntryTilings partition(hlo::Module& module, const std::vector<bool>& open_result
   EntryTilings tilings = choose_tilings(module, open_results);
   const hlo::Computation& entry = module.entry();
   const bool gives_tokens = leaves(entry[entry.root].shape).size() < tilings.results.size();
-  const bool runs_everywhere = find_per_device(module) || calls_host(module) || gives_tokens;
-  if (runs_everywhere) share_replicated_rng(module);
+  const bool runs_everywhere = find_per_device(module) || calls_host(module) || gives_tokens ||
+                               calls_beyond_first_partition(module);
+  if (runs_everywhere) {
+    share_replicated_rng(module);
+    pin_foreign_calls(module);
+  }
   rewrite_edges(module);
   EntryWrapper(module).wrap(tilings, runs_everywhere);
   number_devices(module);
@@ -298,6 +302,7 @@ void partition_keeping_shapes(hlo::Module& module) {
   }
   refuse_unreduced(module);
   share_replicated_rng(module);
+  pin_foreign_calls(module);
   rewrite_edges(module);
   number_devices(module);
   hlo::verify(module);

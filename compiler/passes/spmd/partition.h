@@ -38,6 +38,12 @@ std::vector<const hlo::Sharding*> propagate_shardings(const hlo::Module& module)
 /// the same on all partitions. So this has the first one broadcast what it draws there.
 void share_replicated_rng(hlo::Module& module);
 
+/// Whether a foreign call has to run on a partition other than the first.
+bool calls_beyond_first_partition(const hlo::Module& module);
+
+/// Makes each foreign call whose sharding names one device run there alone, and share its results.
+void pin_foreign_calls(hlo::Module& module);
+
 /// Makes replica-id, partition-id and the ids in collectives refer to devices. See hlo::IdKind.
 void number_devices(hlo::Module& module);
 

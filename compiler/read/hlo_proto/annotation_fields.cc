@@ -30,7 +30,10 @@ Sharding::Kind sharding_kind(int number) {
 
 Sharding convert_sharding(const hlo_proto::Sharding& message) {
   if (!message.named().empty()) refuse("it is given by the names of a mesh's axes");
-  if (message.kind() != hlo_proto::Sharding::TILED) return {sharding_kind(message.kind())};
+  if (message.kind() != hlo_proto::Sharding::TILED) {
+    return {.kind = sharding_kind(message.kind()),
+            .device = message.devices().empty() ? 0 : message.devices(0)};
+  }
   std::vector<Sharding::Kind> subgroups;
   for (const int kind : message.extra_dims()) subgroups.push_back(sharding_kind(kind));
   if (message.last_dim_replicates()) subgroups.push_back(Sharding::Kind::replicated);

@@ -117,6 +117,7 @@ ModuleOutline::ModuleOutline(std::string_view message) {
         break;
       case bytes_tag(Schema::kStackFramesFieldNumber): read_frames(field.bytes, frames); break;
       case bytes_tag(Schema::kAliasesFieldNumber): aliases = field.bytes; break;
+      case bytes_tag(Schema::kPayloadsFieldNumber): payloads.push_back(field.bytes); break;
       case bytes_tag(Schema::kDonorsFieldNumber): donors = field.bytes; break;
       case bytes_tag(Schema::kFrontendAttributesFieldNumber):
         frontend_attributes = field.bytes;

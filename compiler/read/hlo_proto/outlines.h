@@ -47,6 +47,7 @@ struct ModuleOutline {
   StackFrames frames;
   std::optional<Grid> grid;
   std::string_view aliases, donors, frontend_attributes;  ///< Serialized messages.
+  std::vector<std::string_view> payloads;  ///< Instructions refer to these as their backend_config.
 };
 
 }  // namespace hlod::hlo

@@ -8,6 +8,7 @@
 
 #include "compiler/read/hlo_proto/annotation_fields.h"
 #include "compiler/read/hlo_proto/fields.h"
+#include "compiler/read/hlo_proto/foreign_fields.h"
 #include "compiler/read/hlo_proto/literals.h"
 #include "compiler/read/hlo_proto/outlines.h"
 #include "compiler/read/hlo_proto/wire.h"
@@ -190,8 +191,22 @@ class ProtoReader {
     } else {
       result.attributes = read_attributes(result.op, message_, builder_);
     }
+    if (result.op == Op::custom_call && message_.has_config_payload()) {
+      builder_.note_config(payload(message_.config_payload()));
+    }
+    if (builder_.has_unknown_target()) read_foreign_fields(message_, builder_.custom_call());
     if (builder_.reads_shardings()) result.sharding = read_sharding();
     return parsed;
+  }
+
+  std::string_view payload(const pb::Payload& message) {
+    if (message.source_case() != pb::Payload::kIndex) return message.value();
+    if (message.index() < 0 || message.index() >= std::ssize(module_.payloads)) {
+      refuse("its backend_config is payload {}, which the module lacks", message.index());
+    }
+    const std::string_view bytes = module_.payloads[message.index()];
+    spend_attribute_bytes(std::ssize(bytes), payload_bytes_left_);
+    return bytes;
   }
 
   /// An instruction may have its sharding in both forms, and Shardy's says more.
@@ -224,6 +239,7 @@ class ProtoReader {
   InstructionOutline outline_;  // This outlines the instruction that is being read.
   pb::Instruction message_;
   std::unordered_map<std::string, ParsedForm> parsed_forms_;  // The key is a form.
+  int64_t payload_bytes_left_ = kMaxForeignAttributeBytes;    // Each use of a payload copies it.
   ModuleBuilder builder_;
   ShardyReader shardy_{builder_};
 };

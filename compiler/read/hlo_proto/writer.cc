@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/read/hlo_proto/fields.h"
+#include "compiler/read/hlo_proto/foreign_fields.h"
 #include "compiler/read/hlo_proto/literals.h"
 #include "compiler/read/hlo_proto/wire.h"
 
@@ -54,12 +55,17 @@ GappedProto write_literal(const Literal& elements, ElementType element, const pb
 }
 
 /// Writes all of an instruction's fields except the ids of itself, its operands and its callees.
-GappedProto write_form(const Module& module, const Instruction& instruction) {
+GappedProto write_form(const Module& module, const Computation& computation,
+                       const Instruction& instruction) {
   pb::Instruction message;
   const std::string_view opcode = info(instruction.op).name;
   message.set_opcode(opcode.data(), opcode.size());
-  write_shape(*instruction.shape, *message.mutable_shape());
-  write_attributes(instruction, message);
+  if (instruction.op == Op::foreign_call) {
+    write_foreign_fields(computation, instruction, message);
+  } else {
+    write_shape(*instruction.shape, *message.mutable_shape());
+    write_attributes(instruction, message);
+  }
   GappedProto form;
   if (!message.SerializeToString(&form.bytes)) refuse_too_large();
   if (instruction.op == Op::constant) {
@@ -85,7 +91,7 @@ class ProtoWriter {
     const Computation& computation = module_.computations[id];
     GappedProto message;
     for (Id own = 0; own < computation.size(); ++own) {
-      append_message(pb::Computation::kInstructionsFieldNumber, instruction(computation[own], own),
+      append_message(pb::Computation::kInstructionsFieldNumber, instruction(computation, own),
                      message);
     }
     wire::append_field(pb::Computation::kIdFieldNumber, proto_id(id), message.bytes);
@@ -95,13 +101,16 @@ class ProtoWriter {
 
  private:
   /// The result is valid until the next call.
-  const GappedProto& instruction(const Instruction& in, Id id) {
+  const GappedProto& instruction(const Computation& computation, Id id) {
     constexpr int64_t kLargestKeptConstant = 256;
-    if (in.op == Op::constant && in.shape->bytes() > kLargestKeptConstant) {
-      instruction_ = write_form(module_, in);
+    const Instruction& in = computation[id];
+    // A foreign call's fields also depend on the shapes of its operands.
+    if (in.op == Op::foreign_call ||
+        (in.op == Op::constant && in.shape->bytes() > kLargestKeptConstant)) {
+      instruction_ = write_form(module_, computation, in);
     } else {
       const auto [form, is_new] = forms_.try_emplace(&in);
-      if (is_new) form->second = write_form(module_, in);
+      if (is_new) form->second = write_form(module_, computation, in);
       instruction_ = form->second;
     }
     wire::append_field(pb::Instruction::kIdFieldNumber, id, instruction_.bytes);

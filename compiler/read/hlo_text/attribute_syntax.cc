@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "compiler/read/hlo_text/foreign_syntax.h"
 #include "compiler/read/hlo_text/group_syntax.h"
 #include "compiler/read/hlo_text/literal_syntax.h"
 #include "compiler/read/hlo_text/scanner.h"
@@ -240,14 +241,13 @@ void parse_attribute(Scanner& scanner, const Spelling& spelling, ModuleBuilder& 
     case Syntax::flag:
       return attributes.set(attr, parse_bits(scanner, ElementType::pred) != 0 ? Ints{1} : Ints{});
     case Syntax::real: return attributes.set(attr, {parse_bits(scanner, ElementType::f32)});
-    case Syntax::word: {
-      const auto word = scanner.peek() == '"' ? scanner.string() : scanner.name("a word");
-      return attributes.set(attr, {builder.word(spelling, word)});
-    }
+    case Syntax::word:
+      return attributes.set(
+          attr, {scanner.peek() == '"' ? builder.word(spelling, parse_c_string(scanner))
+                                       : builder.word(spelling, scanner.name("a word"))});
     case Syntax::config:
-      if (scanner.peek() == '"') return builder.note_config(scanner.string());
-      scanner.skip_value();
-      return;
+      if (scanner.peek() == '"') return builder.note_config(parse_c_string(scanner));
+      return builder.note_config(scanner.skip_value());
     case Syntax::pairs: return attributes.set(attr, parse_pairs(scanner));
     case Syntax::groups: return set_groups(attributes, parse_groups(scanner));
     case Syntax::slice: return parse_slice(scanner, attributes);
@@ -258,6 +258,7 @@ void parse_attribute(Scanner& scanner, const Spelling& spelling, ModuleBuilder& 
 }
 
 std::string print_attributes(const Instruction& instruction) {
+  if (instruction.op == Op::foreign_call) return summarize_foreign_call(instruction);
   std::string text;
   std::string_view previous_key;
   for (const Spelling& spelling : spellings(instruction.op)) {

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/spelling.h"
 #include "compiler/read/hlo_text/attribute_syntax.h"
+#include "compiler/read/hlo_text/foreign_syntax.h"
 #include "compiler/read/hlo_text/literal_syntax.h"
 
 namespace hlod::hlo {
@@ -35,6 +36,15 @@ std::string print_calls(const Instruction& instruction) {
   return text;
 }
 
+/// Prints an instruction from its shape on.
+std::string print_definition(const Module& module, const Computation& computation,
+                             const Instruction& in) {
+  const std::string arguments = print_arguments(module, in);
+  if (in.op == Op::foreign_call) return print_foreign_call(computation, in, arguments);
+  return fmt::format("{} {}({}){}{}", to_string(*in.shape), info(in.op).name, arguments,
+                     print_attributes(in), print_calls(in));
+}
+
 }  // namespace
 
 std::string to_text(const Module& module) {
@@ -43,11 +53,8 @@ std::string to_text(const Module& module) {
     const Computation& computation = module.computations[number];
     text += fmt::format("\n{}c{} {{\n", &computation == &module.entry() ? "ENTRY " : "", number);
     for (Id id = 0; id < computation.size(); ++id) {
-      const Instruction& instruction = computation[id];
-      text += fmt::format("  {}v{} = {} {}({}){}{}\n", id == computation.root ? "ROOT " : "", id,
-                          to_string(*instruction.shape), info(instruction.op).name,
-                          print_arguments(module, instruction), print_attributes(instruction),
-                          print_calls(instruction));
+      text += fmt::format("  {}v{} = {}\n", id == computation.root ? "ROOT " : "", id,
+                          print_definition(module, computation, computation[id]));
     }
     text += "}\n";
   }

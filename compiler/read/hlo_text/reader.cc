@@ -7,6 +7,7 @@
 
 #include "compiler/read/hlo_text/annotation_syntax.h"
 #include "compiler/read/hlo_text/attribute_syntax.h"
+#include "compiler/read/hlo_text/foreign_syntax.h"
 #include "compiler/read/hlo_text/literal_syntax.h"
 #include "compiler/read/hlo_text/scanner.h"
 #include "compiler/read/module_builder.h"
@@ -207,6 +208,7 @@ class TextReader {
   }
 
   Instruction read_instruction(Scope& scope) {
+    Scanner at_shape = scanner_;
     Instruction instruction{.shape = read_shape(0)};
     instruction.op = builder_.op(scanner_.name("an opcode"));
     const Op op = instruction.op;
@@ -225,6 +227,9 @@ class TextReader {
       scanner_.items_until(')', [&] { instruction.operands.push_back(read_operand(scope)); });
     }
     read_attributes(instruction);
+    if (builder_.has_unknown_target()) {
+      builder_.custom_call().result_layouts = parse_layouts(at_shape.skip_value());
+    }
     return instruction;
   }
 
@@ -340,6 +345,9 @@ class TextReader {
     } else if (const auto role = std::ranges::find(callees, key); role != callees.end()) {
       instruction.calls.resize(callees.size(), kNone);
       instruction.calls[role - callees.begin()] = read_callee();
+    } else if (op == Op::custom_call &&
+               parse_foreign_attribute(scanner_, key, builder_.custom_call())) {
+      return;
     } else if (!builder_.is_supported() || builder_.awaits() || is_ignored(op, key)) {
       scanner_.skip_value();
     } else {

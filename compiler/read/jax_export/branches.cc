@@ -112,10 +112,28 @@ class Pruner {
   std::vector<int32_t> copied_for_;  ///< The first argument of each copy, in their order.
 };
 
+bool takes_platform_index(const Operation& function) {
+  const Attribute* arguments = find(function.attributes, "arg_attrs");
+  if (!arguments || arguments->items.empty()) return false;
+  const Attribute* constant = find(arguments->items.front()->entries, "jax.global_constant");
+  return constant && constant->text == "_platform_index";
+}
+
 }  // namespace
 
 void prune_constant_branches(std::vector<Operation>& ops, Context& context) {
   Pruner(ops, context).run();
+}
+
+const Operation& without_other_platforms(const Operation& module, Context& context) {
+  if (module.regions.size() != 1) return module;
+  const std::span stored = module.regions.front().operations();
+  if (std::ranges::none_of(stored, takes_platform_index)) return module;
+  std::vector<Operation> ops(stored.begin(), stored.end());
+  prune_constant_branches(ops, context);
+  Operation* pruned = context.make(module);
+  pruned->regions = {context.make(Region{{}, context.copy(ops).data(), ops.size()}), 1};
+  return *pruned;
 }
 
 NamedAttributes with_string(NamedAttributes attributes, std::string_view name,

@@ -15,6 +15,10 @@ namespace hlod::mlir {
 /// pruned copy of each such function, and calls that instead.
 void prune_constant_branches(std::vector<Operation>& ops, Context& context);
 
+/// Does that to a module that calls such an export, as JAX lowers `Exported.call`. It returns any
+/// other module as it is.
+const Operation& without_other_platforms(const Operation& module, Context& context);
+
 /// Returns a copy of `attributes` in which `name` is the string `text`.
 NamedAttributes with_string(NamedAttributes attributes, std::string_view name,
                             std::string_view text, Context& context);

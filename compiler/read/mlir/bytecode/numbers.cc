@@ -104,7 +104,7 @@ Attribute read_dense_array(const Type& element, Cursor& in, Context& context) {
   const Attribute dense = checked_dense(*tensor, in.bytes(size), start);
   const std::optional<std::vector<int64_t>> values = as_integers(dense);
   if (!values) return dense;
-  return {.kind = Attribute::Kind::integers, .integers = context.copy(*values)};
+  return {.kind = Attribute::Kind::integers, .type = &element, .integers = context.copy(*values)};
 }
 
 }  // namespace hlod::mlir::bytecode

@@ -272,7 +272,11 @@ const Attribute* parse_dense_array(Parser& parser) {
   if (!scanner.eat('>')) {
     scanner.list(':', '>', [&] { values.push_back(widen(read_bits(scanner, *format), *format)); });
   }
-  if (format->kind != NumberFormat::Kind::floating) return make_integers(parser, values);
+  if (format->kind != NumberFormat::Kind::floating) {
+    return parser.context.make(Attribute{.kind = Attribute::Kind::integers,
+                                         .type = element,
+                                         .integers = parser.context.copy(values)});
+  }
 
   // Only a dense attribute can hold a list of floats exactly.
   const std::span<char> bytes = parser.context.allocate<char>(values.size() * format->bytes());

@@ -1,5 +1,5 @@
 // stablehlo.custom_call. Most targets stay custom calls in the IR: see compiler/ir/custom_calls.h.
-// The rows here are for those that only exist in MLIR.
+// The rows here are for those that only exist in MLIR. Any other target makes a foreign call.
 
 #include "compiler/ir/custom_calls.h"
 
@@ -11,10 +11,53 @@ namespace hlod::stablehlo {
 namespace {
 
 /// A dictionary is `backend_config` itself, or `mhlo.backend_config` in versions before 1.3.
-AttributeReader dictionary_config(const OpImport& in) {
+const mlir::Attribute* dictionary_of(const OpImport& in) {
   const mlir::Attribute* config = in.find("backend_config");
   const bool is_dictionary = config && config->kind == mlir::Attribute::Kind::dictionary;
-  return AttributeReader(is_dictionary ? config->entries : in.dictionary("mhlo.backend_config"));
+  return is_dictionary ? config : in.find("mhlo.backend_config");
+}
+
+AttributeReader dictionary_config(const OpImport& in) {
+  const mlir::Attribute* config = dictionary_of(in);
+  return AttributeReader(config ? config->entries : mlir::NamedAttributes());
+}
+
+std::vector<Ints> import_layouts(const OpImport& in, std::string_view name) {
+  std::vector<Ints> layouts;
+  if (!in.find(name)) return layouts;
+  for (const mlir::Attribute* layout : in.attribute(name, mlir::Attribute::Kind::array).items) {
+    const mlir::NamedAttribute named{name, layout};
+    layouts.push_back(AttributeReader({&named, 1}).integers(name));
+  }
+  return layouts;
+}
+
+Ids import_foreign_call(OpImport& in, std::string_view target, std::string_view config) {
+  hlo::StatedCall call{.target = std::string(target),
+                       .api_version = in.integer("api_version", 1),
+                       .config = std::string(config),
+                       .dictionary = dictionary_of(in),
+                       .has_side_effect = in.flag("has_side_effect"),
+                       .operand_layouts = import_layouts(in, "operand_layouts"),
+                       .result_layouts = import_layouts(in, "result_layouts")};
+  // Versions that have no such dictionaries have no number for the typed FFI either.
+  if (call.dictionary) call.api_version = hlo::ForeignCall::kTypedFfi;
+  call.fixes_layouts = !call.operand_layouts.empty() || !call.result_layouts.empty();
+  if (const auto what = why_not_foreign(call)) return in.unsupported(*what);
+  if (in.find("output_operand_aliases")) {
+    for (const mlir::Attribute* item :
+         in.attribute("output_operand_aliases", mlir::Attribute::Kind::array).items) {
+      const AttributeReader alias(item->entries);
+      call.aliases.push_back({alias.integers("output_tuple_indices"),
+                              alias.integer("operand_index"),
+                              alias.integers("operand_tuple_indices")});
+    }
+  }
+  const Shape* shape = in.result_shape();
+  const Id id =
+      in.add(Op::foreign_call, shape, in.operands(),
+             in.builder().foreign_call(call, in.body().computation, in.operands(), *shape));
+  return in.results(id);
 }
 
 Ids dispatch_custom_call(OpImport& in) {
@@ -74,7 +117,7 @@ Ids import_allocation(OpImport& in) {
 
 Ids import_custom_call(OpImport& in, std::string_view target, std::string_view config) {
   const std::optional<int64_t> number = hlo::word_value(Attr::target, target);
-  if (!number) return in.unsupported("custom call " + hlo::in_quotes(target));
+  if (!number) return import_foreign_call(in, target, config);
   const Id call =
       in.add(Op::custom_call, in.result_shape(), in.operands(), {{Attr::target, {*number}}});
   hlo::Instruction& instruction = in.instruction(call);

@@ -124,8 +124,15 @@ void import_meshes(Importer& importer) {
 
 void import_op_sharding(OpImport& in, Ids& results) {
   const hlo::ShardingId sharding = sharding_among(in.importer(), in.op().attributes);
-  if (sharding == hlo::kNone || results.empty()) return;
+  if (sharding == hlo::kNone) return;
   const auto is_own = [&](Id id) { return in.instruction(id).origin == in.origin(); };
+  if (results.empty()) {  // It may be a foreign call, whose sharding says where it runs.
+    const Id last = in.body().computation.size() - 1;
+    if (last >= 0 && is_own(last) && in.instruction(last).op == Op::foreign_call) {
+      with_sharding(in, last, sharding);
+    }
+    return;
+  }
   Id& first = results.front();
   if (results.size() == 1) {
     // An op may give back an earlier value, which must keep its own sharding.
