@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from hlod import plugin_path
-from hlod_jax import _callbacks, _client, _interrupts, _linalg
+from hlod_jax import _gpu_callbacks, _client, _interrupts, _linalg
 from hlod_jax._lowering import PLATFORM
 from hlod_jax._private import UnsupportedJaxError, private
 
@@ -43,7 +43,7 @@ def register() -> None:
     _interrupts.register(plugin)
     features: dict[str, Callable[[], None]] = {
         "donation": _allow_donation,
-        "callbacks": lambda: _callbacks.register(plugin),
+        "callbacks": lambda: _gpu_callbacks.register(plugin),
     }
     for name, add in features.items():
         try:

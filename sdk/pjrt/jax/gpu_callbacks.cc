@@ -1,5 +1,5 @@
 // Lets a running program call the Python functions of JAX's callbacks.
-// sdk/python/hlod_jax/_callbacks.py is the other side.
+// sdk/python/hlod_jax/_gpu_callbacks.py is the other side.
 #include <atomic>
 #include <optional>
 #include <string>
