@@ -19,7 +19,7 @@ UNDER_JAX = """
 JAX_PLATFORMS=hlod python -c '
 import jax, ssl
 assert jax.jit(lambda x: x * x + 1)(3.0) == 10
-assert jax.default_backend() == "hlod"'
+assert jax.devices()[0].device_kind == "hlod"'
 """
 
 

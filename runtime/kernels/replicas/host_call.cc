@@ -1,5 +1,3 @@
-#include <xmmintrin.h>
-
 #include <atomic>
 
 #include "proto/executable.pb.h"
@@ -12,17 +10,6 @@ namespace hlod {
 namespace {
 
 std::atomic<HostFunction> host_function;
-
-/// The host's code expects the processor's default mode, in which denormals are kept.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() { _mm_setcsr(_MM_MASK_MASK); }
-  DefaultFloatMode(DefaultFloatMode&&) = delete;
-  ~DefaultFloatMode() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-};
 
 class HostCall final : public Kernel {
  public:

@@ -1,4 +1,4 @@
-// Lets a running program call the Python functions of JAX's callbacks.
+// Lets a program on the GPU call the Python functions of JAX's callbacks.
 // sdk/python/hlod_jax/_gpu_callbacks.py is the other side.
 #include <atomic>
 #include <optional>

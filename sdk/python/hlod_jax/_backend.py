@@ -6,7 +6,15 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from hlod import plugin_path
-from hlod_jax import _gpu_callbacks, _client, _interrupts, _linalg
+from hlod_jax import (
+    _callbacks,
+    _client,
+    _gpu_callbacks,
+    _handlers,
+    _interrupts,
+    _linalg,
+    _partitioning,
+)
 from hlod_jax._lowering import PLATFORM
 from hlod_jax._private import UnsupportedJaxError, private
 
@@ -41,10 +49,13 @@ def register() -> None:
     plugin = ctypes.PyDLL(plugin_path())  # Its functions never wait, so they keep the GIL.
     _linalg.register()
     _interrupts.register(plugin)
-    features: dict[str, Callable[[], None]] = {
-        "donation": _allow_donation,
-        "callbacks": lambda: _gpu_callbacks.register(plugin),
-    }
+    features: dict[str, Callable[[], None]] = {"custom_partitioning": _partitioning.register}
+    if _client.targets_cpu():
+        _callbacks.register(plugin)
+        features["JAX's FFI handlers"] = _handlers.register
+    else:  # JAX does not know the platform, and so has no rules for these.
+        features["donation"] = _allow_donation
+        features["callbacks"] = lambda: _gpu_callbacks.register(plugin)
     for name, add in features.items():
         try:
             add()

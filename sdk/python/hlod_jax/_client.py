@@ -22,10 +22,12 @@ def _requested_cpu_devices() -> int | None:
 
 def options() -> dict[str, str | int]:
     """JAX asks when it starts its backends, so this sees what was set after `import jax`."""
-    if not targets_cpu():
-        return {}
-    # JAX and its libraries choose their lowering rules and their handlers by this name.
-    chosen: dict[str, str | int] = {"platform_name": "cpu"}
-    if (count := _requested_cpu_devices()) is not None:
-        chosen["cpu_device_count"] = count
+    chosen: dict[str, str | int] = {
+        "asynchronous": jax.config.values["jax_cpu_enable_async_dispatch"]
+    }
+    if targets_cpu():
+        # JAX and its libraries choose their lowering rules and their handlers by this name.
+        chosen["platform_name"] = "cpu"
+        if (count := _requested_cpu_devices()) is not None:
+            chosen["cpu_device_count"] = count
     return chosen

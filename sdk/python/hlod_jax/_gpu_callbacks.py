@@ -1,4 +1,4 @@
-"""Lowers JAX's callbacks: pure_callback, io_callback, debug.print, debug.callback and checks.
+"""Lowers pure_callback, io_callback, debug.print, debug.callback and checks for the CUDA target.
 
 Each becomes a custom call that holds the number of a Python function. When a run reaches it, the
 plugin passes that number to `_call_back`. sdk/pjrt/jax/gpu_callbacks.cc is the other side.

@@ -38,7 +38,7 @@ def run_suite(box, *names, **variables):
 
 
 def test_one_device(box):
-    run_suite(box, "one_device.py")
+    run_suite(box, "one_device.py", "as_a_cpu.py")
 
 
 def test_numerics(box):
@@ -46,19 +46,51 @@ def test_numerics(box):
 
 
 def test_four_devices(box):
-    run_suite(box, "four_devices.py", HLOD_DEVICES="4", JAX_NUM_CPU_DEVICES="4")
+    run_suite(box, "four_devices.py", JAX_NUM_CPU_DEVICES="4")
+
+
+def test_libraries(box):
+    run_suite(box, "libraries.py", JAX_NUM_CPU_DEVICES="2")
+
+
+DEVICE_FLAG = "--xla_force_host_platform_device_count"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("", "hlod 2"),
+        (f"os.environ['XLA_FLAGS'] = '{DEVICE_FLAG}=5 {DEVICE_FLAG}=3'", "hlod 3"),
+        (
+            f"os.environ['XLA_FLAGS'] = '{DEVICE_FLAG}=3'; update('jax_num_cpu_devices', 4)",
+            "hlod 4",
+        ),
+        ("update('jax_platform_name', 'cpu')", "hlod 2"),
+        ("update('jax_platforms', 'cpu')", "hlod 2"),
+        ("update('jax_platforms', 'cpu,hlod')", "cpu 1"),
+    ],
+)
+def test_a_program_may_ask_for_the_cpu_and_for_a_number_of_devices(box, script, expected):
+    script = f"""update = jax.config.update
+{script}
+print(jax.device_put(0).device.device_kind, jax.device_count(), jax.devices("cpu")[0].device_kind)
+"""
+    assert run_script(box, script, HLOD_DEVICES="2").stdout == f"{expected} cpu\n"
 
 
 def test_jaxs_persistent_cache_gives_an_executable_only_to_the_settings_that_made_it(sandbox):
-    # JAX 0.10 uses its cache for all backends if the first one to compile is one that it knows.
     script = """
-with jax.default_device(jax.devices("cpu")[0]):
-    jax.jit(lambda x: x + 1)(np.ones(3))
 events = []
 jax.monitoring.register_event_listener(lambda event: events.append(event.split("/")[-1]))
-compiled = jax.jit(lambda x: x + 1).lower(np.ones(3)).compile()
-hit, level = "cache_hits" in events, compiled.as_text().split("level ")[1].split(",")[0]
-print("compile_requests_use_cache" in events, hit, level, compiled(np.ones(3)).sum())
+def compile_for(backend):
+    events.clear()
+    with jax.default_device(jax.devices(backend)[0]):
+        compiled = jax.jit(lambda x: x + 1).lower(np.ones(3)).compile()
+    print("cache_hits" in events, end=" ")
+    return compiled, "cache_hits" in events
+compile_for("cpu")
+compiled, hit = compile_for("hlod")
+print(compiled.as_text().split("level ")[1].split(",")[0], np.asarray(compiled(np.ones(3))).sum())
 while os.environ["HLOD_LEVEL"] == "tiered" and hit and "level 2" not in compiled.as_text():
     compiled(np.ones(3))
 """
@@ -70,11 +102,10 @@ while os.environ["HLOD_LEVEL"] == "tiered" and hit and "level 2" not in compiled
     def run(level):
         return run_script(sandbox, script, HLOD_LEVEL=level, **cache).stdout
 
-    is_used, first = run("tiered").split(" ", 1)
-    assert first == "False eager 6.0\n"
-    assert run("1") == f"{is_used} False 1 6.0\n"
+    assert run("tiered") == "False False eager 6.0\n"
+    assert run("1") == "True False 1 6.0\n"
     # After a hit, the script ends only once the program has reached level 2.
-    assert run("tiered") == f"{is_used} {is_used} eager 6.0\n"
+    assert run("tiered") == "True True eager 6.0\n"
 
 
 def test_the_job_of_a_second_tier_has_the_functions_name(sandbox, frozen):
@@ -111,8 +142,35 @@ def test_two_processes_share_a_mesh(box):
             assert process.returncode == 0, errors
 
 
+def test_a_saved_program_finds_lapack_in_a_process_that_has_lowered_nothing(box):
+    script = """
+import pathlib, pickle
+from jax.experimental import serialize_executable as saving
+saved, matrix = pathlib.Path("saved"), np.float32([[1, 2], [0, 3]])
+if saved.exists():
+    print(saving.deserialize_and_load(*pickle.loads(saved.read_bytes()))(matrix))
+else:
+    compiled = jax.jit(jnp.linalg.eigvals).lower(matrix).compile()
+    saved.write_bytes(pickle.dumps(saving.serialize(compiled)))
+"""
+    assert [run_script(box, script).stdout for _ in range(2)] == ["", "[1.+0.j 3.+0.j]\n"]
+
+
+def test_the_cuda_target_has_callbacks_and_decompositions_under_its_own_name(box):
+    script = """
+@jax.jit
+def step(x):
+    jax.debug.print("{}", x[0, 0])
+    return jax.pure_callback(np.negative, x[0], jnp.linalg.eigvalsh(x))
+result = step(np.float32([[2, 0], [0, 1]]))
+print(jax.default_backend(), jax.device_count(), np.asarray(result))
+"""
+    gpu = {"HLOD_TARGET": "cuda", "HLOD_CUDA_SIMULATE": "1", "JAX_NUM_CPU_DEVICES": "2"}
+    assert run_script(box, script, **gpu).stdout == "2.0\nhlod 1 [-1. -2.]\n"
+
+
 def test_jax_is_left_alone_unless_asked(sandbox):
-    script = "print(jax.default_backend(), 'libhlod' in open('/proc/self/maps').read())"
+    script = "print(jax.devices()[0].device_kind, 'libhlod' in open('/proc/self/maps').read())"
     assert run_script(sandbox, script, JAX_PLATFORMS="").stdout == "cpu False\n"
 
 
@@ -123,7 +181,8 @@ def functions():
     modules = [(name, vars(m)) for name, m in sys.modules.items() if name.startswith("jax")]
     return {(name, k): v for name, names in modules for k, v in names.items() if callable(v)}
 before = functions()
-print(jax.default_backend(), [key for key, f in functions().items() if before.get(key, f) is not f])
+kind = jax.devices()[0].device_kind
+print(kind, [key for key, f in functions().items() if before.get(key, f) is not f])
 """
     assert run_script(box, script).stdout == "hlod []\n"
 

@@ -12,7 +12,7 @@ from peer import assert_close, normal
 
 address, own = sys.argv[1], int(sys.argv[2])
 jax.distributed.initialize(address, 2, own, coordinator_bind_address=address)
-assert (jax.default_backend(), jax.process_index(), jax.device_count()) == ("hlod", own, 4)
+assert (jax.devices()[0].device_kind, jax.process_index(), jax.device_count()) == ("hlod", own, 4)
 
 X, W = normal(8, 4), normal(4, 4, seed=1)
 mesh = Mesh(jax.devices(), "x")
@@ -24,4 +24,9 @@ assert_close(jax.jit(total)(x), X.reshape(4, 2, 4).sum(0))
 assert_close(jax.pmap(lambda x: lax.pmax(x, "i"), "i")(W[2 * own : 2 * own + 2])[0], W.max(0))
 assert_close(multihost_utils.process_allgather(X[own]), X[:2])
 assert_close(jax.jit(lambda x: x + own)(X), X + np.float32(own))
+
+calls = []
+negated = jax.jit(lambda x: jax.pure_callback(lambda x: calls.append(own) or -x, x, x).sum(0))(x)
+assert_close(negated, -X.sum(0))
+assert calls == [0] * (own == 0)
 jax.distributed.shutdown()

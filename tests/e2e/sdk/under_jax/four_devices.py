@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from peer import assert_close, normal
@@ -129,6 +130,27 @@ def test_callbacks_run_once_on_whole_arrays_and_on_each_device_in_a_body():
     y = jax.jit(lambda x: each(negate(x) + 1))(jax.device_put(X, NamedSharding(mesh, rows)))
     assert_close(y, X - 1)
     assert seen == [(8, 4)] + [(2, 4)] * 4
+
+
+def test_what_would_ask_xlas_partitioner_is_told_of_whole_arrays():
+    @custom_partitioning
+    def double(x):
+        return 2 * x
+
+    def partition(mesh, arguments, result):
+        return mesh, double.fun, result.sharding, (arguments[0].sharding,)
+
+    double.def_partition(partition, sharding_rule="i j -> i j")
+    for platform, is_whole in [("hlod", True), ("cpu", False)]:
+        seen = []
+
+        def step(x, seen=seen):
+            jax.debug.inspect_array_sharding(x + 1, callback=seen.append)
+            return double(x)
+
+        x = jax.device_put(X, NamedSharding(mesh_of(platform, [0, 1, 2, 3]), P("x")))
+        assert_close(jax.jit(step)(x), 2 * X)
+        assert [sharding.is_fully_replicated for sharding in seen] == [is_whole]
 
 
 def test_an_unreduced_array_is_refused_unless_jax_lowers_it_away():

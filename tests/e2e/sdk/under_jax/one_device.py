@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental import checkify, io_callback, serialize_executable
+from jax.experimental import buffer_callback, checkify, io_callback, serialize_executable
 from peer import assert_as_on_cpu, assert_close, normal
 
 X, W = normal(6, 5), normal(5, 4, seed=1)
@@ -256,11 +256,35 @@ def test_callbacks_give_results():
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(lambda x: 1 // 0, "ZeroDivisionError"), (lambda x: x[:2], r"float32\[2, 5\]")],
+    [(lambda x: 1 // 0, "ZeroDivisionError"), (lambda x: x[:2], r"Actual: \(2, 5\)")],
 )
 def test_a_failed_callback_is_an_exception(function, message):
     with pytest.raises(jax.errors.JaxRuntimeError, match=message):
         jax.jit(lambda x: jax.pure_callback(function, x, x))(X)
+
+
+@pytest.mark.parametrize(
+    "dtype", [bool, jnp.int2, jnp.uint4, jnp.float4_e2m1fn, jnp.bfloat16, jnp.complex64]
+)
+@pytest.mark.parametrize("shape", [(), (0, 3), (3, 5)])
+def test_a_callback_takes_any_array_and_may_give_a_strided_one(dtype, shape):
+    x = np.random.default_rng(0).integers(-2, 2, shape).astype(dtype)
+    flipped = jax.jit(lambda x: jax.pure_callback(lambda x: np.asarray(x).T, x.T, x))(x)
+    np.testing.assert_array_equal(flipped, x.T, strict=True)
+
+
+def test_a_callback_computes_with_denormals():
+    def halve(_):
+        return np.float32(np.float32(2e-38) / np.float32(4) > 0)
+
+    assert jax.jit(lambda x: jax.pure_callback(halve, x, x))(np.float32(0)) == 1
+
+
+def test_a_buffer_callback_writes_its_result_in_place():
+    def double(_, result, x):
+        np.asarray(result)[...] = 2 * np.asarray(x)
+
+    assert_close(jax.jit(buffer_callback.buffer_callback(double, X))(X), 2 * X)
 
 
 def test_checkify_reports_through_the_backend():
@@ -270,7 +294,7 @@ def test_checkify_reports_through_the_backend():
 
 def test_a_callback_takes_jax_arrays_on_the_cpu_and_may_return_python_numbers():
     def count(x):
-        assert x.device.platform == jnp.ones(1).device.platform == "cpu"
+        assert x.device == jnp.ones(1).device == jax.devices("cpu")[0]
         return float(x.size)
 
     assert jax.jit(lambda x: jax.pure_callback(count, np.float32(0), x))(X) == X.size
@@ -291,9 +315,8 @@ def test_a_check_under_jit_is_dropped_refused_or_raised_as_on_the_cpu():
         jax.config.update("jax_experimental_unsafe_xla_runtime_errors", False)
 
 
-def test_a_refusal_names_the_users_line():
-    line = inspect.currentframe().f_lineno + 2
-    with pytest.raises(jax.errors.JaxRuntimeError, match=rf"'mine'.*one_device.py:{line}\b"):
+def test_a_missing_handler_is_named():
+    with pytest.raises(jax.errors.JaxRuntimeError, match="No FFI handler registered for mine"):
         jax.jit(lambda x: jax.ffi.ffi_call("mine", x)(x))(X)
 
 
@@ -315,43 +338,3 @@ def test_threads_compile_and_run_at_once():
     for thread in threads:
         thread.join()
     assert sums == {n: 2 * n for n in range(11, 15)}
-
-
-def test_a_flax_model_trains_to_the_same_losses():
-    nn, optax = pytest.importorskip("flax.linen"), pytest.importorskip("optax")
-
-    class Classifier(nn.Module):
-        @nn.compact
-        def __call__(self, images):
-            x = nn.max_pool(nn.relu(nn.Conv(8, (3, 3))(images)), (2, 2), (2, 2))
-            x = nn.LayerNorm()(x.reshape(len(x), -1))
-            return nn.Dense(4)(nn.Dropout(0.1, deterministic=False)(x))
-
-    model, optimizer = Classifier(), optax.adam(1e-2)
-    images, labels = normal(16, 8, 8, 3), np.arange(16) % 4
-
-    def objective(weights, key):
-        logits = model.apply(weights, images, rngs={"dropout": key})
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-
-    @jax.jit
-    def start():
-        weights = model.init(jax.random.key(0), images)
-        return weights, optimizer.init(weights)
-
-    @jax.jit(donate_argnums=(0, 1))
-    def step(weights, state, number):
-        value, gradient = jax.value_and_grad(objective)(weights, jax.random.key(number))
-        updates, state = optimizer.update(gradient, state)
-        return optax.apply_updates(weights, updates), state, value
-
-    def train():
-        weights, state = start()
-        losses = []
-        for number in range(20):
-            weights, state, value = step(weights, state, number)
-            losses.append(value)
-        assert losses[-1] < losses[0] / 2
-        return losses
-
-    assert_as_on_cpu(train, tolerance=1e-3)

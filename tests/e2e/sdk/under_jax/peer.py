@@ -20,6 +20,6 @@ def assert_close(ours, theirs, tolerance=1e-5):
 
 def assert_as_on_cpu(function, *arguments, tolerance=1e-5):
     ours = function(*arguments)
-    assert {d.platform for leaf in jax.tree.leaves(ours) for d in leaf.devices()} == {"hlod"}
+    assert {d.device_kind for leaf in jax.tree.leaves(ours) for d in leaf.devices()} == {"hlod"}
     with jax.default_device(jax.devices("cpu")[0]):
         assert_close(ours, function(*arguments), tolerance)
