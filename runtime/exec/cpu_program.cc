@@ -111,6 +111,30 @@ size_t Program::add_operand(const proto::Executable& spec, size_t place) {
   return operands_.size() - 1;
 }
 
+Workload Program::workload() const {
+  std::vector<double> by_block;
+  bool has_loops = false;
+  for (const std::vector<Step>& steps : blocks_) {
+    double cycles = 0;
+    for (const Step& step : steps) {
+      if (const auto* call = std::get_if<Call>(&step)) {
+        cycles += call->kernel->cycles();
+      } else if (const auto* pipeline = std::get_if<Pipeline>(&step)) {
+        for (const Call& stage : pipeline->stages) cycles += stage.kernel->cycles();
+      } else if (const auto* loop = std::get_if<Loop>(&step)) {
+        cycles += by_block[loop->condition] + by_block[loop->body];
+        has_loops = true;
+      } else if (const auto* branch = std::get_if<Branch>(&step)) {
+        double most = 0;
+        for (const size_t block : branch->blocks) most = std::max(most, by_block[block]);
+        cycles += most;
+      }
+    }
+    by_block.push_back(cycles);
+  }
+  return {by_block.back(), has_loops};
+}
+
 void Program::copy_from_host(void* to, const void* from, size_t bytes) const {
   std::memcpy(to, from, bytes);
 }

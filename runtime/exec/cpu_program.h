@@ -30,6 +30,7 @@ class Program final : public hlod::Program {
           ffi::CallSites& foreign_calls);
 
   Residence residence() const override { return Residence::host; }
+  Workload workload() const override;
   void prepare(int replicas) const override { footprint_.check(replicas); }
   Memory allocate(size_t bytes) const override { return hlod::allocate(bytes); }
   void copy_from_host(void* to, const void* from, size_t bytes) const override;

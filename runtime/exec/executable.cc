@@ -150,6 +150,7 @@ int Executable::replicas() const { return loaded_->replicas; }
 const std::vector<ArrayType>& Executable::parameters() const { return loaded_->parameters; }
 const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
 int64_t Executable::scratch_bytes() const { return loaded_->scratch_bytes; }
+Workload Executable::workload() const { return loaded_->program->workload(); }
 
 const std::vector<std::string>& Executable::ffi_targets() const {
   return loaded_->foreign_calls.targets();
@@ -219,6 +220,11 @@ class Executable::Run {
   std::vector<void*> inputs_, outputs_;
 };
 
+void Executable::check(std::span<const Argument> arguments, int replicas) const {
+  check_arguments(arguments, parameters());
+  loaded_->program->prepare(replicas);
+}
+
 std::vector<Result> Executable::run(std::span<const Argument> arguments, Seed seed,
                                     Residence arrays, const ffi::Context& context) const {
   check_replicas(1, replicas());
@@ -232,8 +238,7 @@ std::vector<Result> Executable::run_replica(int number, Peers& peers,
   if (number < 0 || number >= replicas()) {
     refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
   }
-  check_arguments(arguments, parameters());
-  loaded_->program->prepare(1);
+  check(arguments, 1);
   std::vector<char> free = reusable(arguments);
   Run run(*loaded_, arguments, free, arrays);
   run.execute({number, seed, &peers, replicas(), &context});

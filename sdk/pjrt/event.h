@@ -2,11 +2,11 @@
 #pragma once
 
 #include "sdk/pjrt/abi.h"
+#include "sdk/pjrt/dispatch/completion.h"
 
 namespace hlod::pjrt {
 
-/// The plugin does all its work on the caller's thread, and a call returns its own failure. So
-/// every call gives out this one event, which is always ready.
-Event* finished();
+/// Returns a handle that the framework destroys. Work that has succeeded needs no allocation.
+Event* event_for(const Done& done);
 
 }  // namespace hlod::pjrt

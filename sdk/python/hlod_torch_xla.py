@@ -131,4 +131,5 @@ class Plugin(DevicePlugin):
             "num_nodes": place.ranks,
             "local_devices": 1,
             "rendezvous": place.rendezvous,
+            "asynchronous": 0,  # torch_xla already runs each graph on a thread of its own.
         }

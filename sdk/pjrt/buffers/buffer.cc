@@ -1,11 +1,14 @@
 #include "sdk/pjrt/buffers/buffer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/cpu/memory.h"
 #include "runtime/cuda/device.h"
+#include "sdk/pjrt/buffers/usage.h"
 #include "sdk/pjrt/devices/device.h"
 #include "sdk/pjrt/devices/environment.h"
+#include "sdk/pjrt/dispatch/pace.h"
 #include "sdk/pjrt/event.h"
 #include "sdk/pjrt/table.h"
 #include "support/error.h"
@@ -21,17 +24,30 @@ constexpr std::string_view kElementNames[] = {
     "c128",       "f8e5m2", "f8e4m3fn", "f8e4m3b11fnuz", "f8e5m2fnuz",
     "f8e4m3fnuz", "s4",     "u4",       "token",         "s2",
     "u2",         "f8e4m3", "f8e3m4",   "f8e8m0fnu",     "f4e2m1fn",
-    "s1",         "u1",     "f6e2m3fn", "f6e3m2fn"};
+    "s1",         "u1",     "f6e2m3fn", "f6e3m2fn",      "f8e5m3fnu"};
 
-Storage duplicate(const Storage& bytes, const ArrayType& type) {
-  Storage copy = allocate(type.bytes());
-  std::copy_n(bytes.get(), type.bytes(), copy.get());
-  return copy;
+/// The address of a queued run's result is known once the run has ended. Whoever asks sooner waits
+/// for this long, and then gets the address of a copy that the run will make. The wait lasts for
+/// longer than that copy by far, yet is short enough for Ctrl-C to take effect.
+std::chrono::nanoseconds patience_for_address(int64_t bytes) {
+  return std::chrono::milliseconds(100) + bytes * std::chrono::nanoseconds(10);
 }
 
-Event* when_ready() {
+Storage duplicate(const Storage& storage, int64_t size) {
+  return derive(storage, size,
+                [size](std::byte* to, const std::byte* from) { std::copy_n(from, size, to); });
+}
+
+Event* when_ready(const Buffer& buffer) {
+  caller_is_back();
   if (residence() == Residence::gpu) cuda::synchronize();
-  return finished();
+  try {
+    return event_for(buffer.share()->written);
+  } catch (const Error&) {  // Frameworks abort if this call fails, so the event fails instead.
+    const auto deleted = std::make_shared<Completion>();
+    deleted->finish(std::unique_ptr<Status>(current_failure()));
+    return event_for(deleted);
+  }
 }
 
 }  // namespace
@@ -44,50 +60,83 @@ ElementType element_of(abi::Element element) {
   return *type;
 }
 
-Storage Buffer::share() const {
-  const std::lock_guard lock(mutex_);
+Buffer::Buffer(ArrayType type, MemorySpace* memory, Storage storage, Ints minor_to_major)
+    : type(std::move(type)),
+      memory(memory),
+      minor_to_major(std::move(minor_to_major)),
+      usage_(Usage::of(*memory->device)),
+      storage_(std::move(storage)) {
+  usage_.add(size_);
+}
+
+Buffer::~Buffer() {
+  if (storage_) usage_.remove(size_);
+}
+
+const Storage& Buffer::storage() const {
   if (!storage_) refuse("the {} buffer has been deleted or donated", to_string(type));
   return storage_;
 }
 
-std::unique_ptr<Buffer> Buffer::copy_to(Device* destination) {
-  const Storage bytes = share();
+Storage Buffer::share() const {
   const std::lock_guard lock(mutex_);
-  if (is_writable_) return std::make_unique<Buffer>(type, destination, duplicate(bytes, type));
-  auto copy = std::make_unique<Buffer>(type, destination, bytes);
-  copy->is_shared_with_copy_ = is_shared_with_copy_ = true;
+  return storage();
+}
+
+std::unique_ptr<Buffer> Buffer::copy_to(MemorySpace* destination) {
+  const std::lock_guard lock(mutex_);
+  const bool may_change = is_writable_ || storage()->returned;
+  auto copy = std::make_unique<Buffer>(
+      type, destination, may_change ? duplicate(storage(), size_) : storage(), minor_to_major);
+  if (!may_change) copy->is_shared_with_copy_ = is_shared_with_copy_ = true;
   return copy;
 }
 
-void* Buffer::writable_address() {
-  if (void* address = share().get(); residence() == Residence::gpu) return address;
+Storage Buffer::share_placed() {
+  caller_is_back();
+  Storage bytes = share();
+  if (bytes->has_address() || bytes->written->wait_for(patience_for_address(size_))) return bytes;
   const std::lock_guard lock(mutex_);
-  if (is_shared_with_copy_ && storage_.use_count() > 1) storage_ = duplicate(storage_, type);
+  if (storage() == bytes) storage_ = duplicate(bytes, size_);
+  return storage_;
+}
+
+void* Buffer::address() { return share_placed()->data; }
+
+void* Buffer::writable_address() {
+  if (void* placed = address(); residence() == Residence::gpu) return placed;
+  const std::lock_guard lock(mutex_);
+  if (is_shared_with_copy_ && storage().use_count() > 1) storage_ = duplicate(storage_, size_);
   is_shared_with_copy_ = false;
   is_writable_ = true;
-  return storage_.get();
+  return storage()->data;
 }
 
 void Buffer::pin() {
-  Storage storage = share();
+  Storage bytes = share_placed();
   const std::lock_guard lock(mutex_);
-  if (pinned_.empty() || pinned_.back() != storage) pinned_.push_back(std::move(storage));
+  if (pinned_.empty() || pinned_.back() != bytes) pinned_.push_back(std::move(bytes));
   ++pins_;
 }
 
+// Returning borrowed bytes calls the framework, so these two let go of them outside the lock.
+
 void Buffer::unpin() {
+  std::vector<Storage> released;
   const std::lock_guard lock(mutex_);
-  if (--pins_ == 0) pinned_.clear();
+  if (--pins_ == 0) released.swap(pinned_);
 }
 
 void Buffer::erase() {
+  Storage released;
   const std::lock_guard lock(mutex_);
-  storage_.reset();
+  released.swap(storage_);
+  if (released) usage_.remove(size_);
 }
 
 void Buffer::restore(Storage storage) {
   const std::lock_guard lock(mutex_);
-  storage_ = std::move(storage);
+  if (!std::exchange(storage_, std::move(storage))) usage_.add(size_);
 }
 
 bool Buffer::is_deleted() const {
@@ -104,7 +153,7 @@ void serve_buffers(Table& table) {
   table.serve<abi::BufferDestroy>([](auto& call) { delete call.subject; });
   table.serve<abi::BufferDelete>([](auto& call) { call.subject->erase(); });
   table.answer<abi::BufferIsDeleted>([](Buffer& buffer) { return buffer.is_deleted(); });
-  table.answer<abi::BufferReady>([](Buffer&) { return when_ready(); });
+  table.answer<abi::BufferReady>([](Buffer& buffer) { return when_ready(buffer); });
 
   const auto dims = [](Buffer& buffer) { return IntSpan(buffer.type.dims); };
   table.answer<abi::BufferDims>(dims);
@@ -112,15 +161,18 @@ void serve_buffers(Table& table) {
   table.answer<abi::BufferDynamicDims>([](Buffer&) { return abi::List<size_t>{}; });
   table.answer<abi::BufferElement>([](Buffer& buffer) { return abi_element(buffer.type.element); });
   table.answer<abi::BufferBytes>([](Buffer& buffer) { return buffer.type.bytes(); });
-  table.answer<abi::BufferDevice>([](Buffer& buffer) { return buffer.device; });
-  table.answer<abi::BufferMemory>([](Buffer& buffer) { return buffer.device->memory; });
+  table.answer<abi::BufferDevice>([](Buffer& buffer) { return buffer.memory->device; });
+  table.answer<abi::BufferMemory>([](Buffer& buffer) { return buffer.memory; });
 
   // These let a framework use a buffer's bytes in place, as np.asarray does.
   table.answer<abi::BufferIsOnCpu>([](Buffer&) { return residence() == Residence::host; });
   table.answer<abi::BufferAddress>([](Buffer& buffer) { return buffer.writable_address(); });
-  table.answer<abi::BufferPinnedAddress>([](Buffer& buffer) { return buffer.share().get(); });
+  table.answer<abi::BufferPinnedAddress>([](Buffer& buffer) { return buffer.address(); });
   table.serve<abi::BufferPin>([](auto& call) { call.subject->pin(); });
   table.serve<abi::BufferUnpin>([](auto& call) { call.subject->unpin(); });
+
+  table.serve<abi::DeviceUsage>([](auto& call) { Usage::of(*call.subject).report(call); });
+  table.serve<abi::DeviceClearUsage>([](auto& call) { Usage::of(*call.subject).clear(); });
 }
 
 }  // namespace hlod::pjrt

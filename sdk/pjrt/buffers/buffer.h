@@ -7,21 +7,24 @@
 
 #include "runtime/abi/array_type.h"
 #include "sdk/pjrt/abi.h"
+#include "sdk/pjrt/buffers/storage.h"
 
 namespace hlod::pjrt {
 
-/// An array's bytes. A run never overwrites them while they have more than one owner.
-using Storage = std::shared_ptr<std::byte[]>;
+class Usage;
 
-/// A buffer is dense and row-major. It may be used from many threads.
+/// A buffer is dense. It may be used from many threads, and before its bytes have been written.
 struct Buffer {
-  Buffer(ArrayType type, Device* device, Storage storage)
-      : type(std::move(type)), device(device), storage_(std::move(storage)) {}
+  Buffer(ArrayType type, MemorySpace* memory, Storage storage, Ints minor_to_major = {});
+  ~Buffer();
 
   /// Returns another owner of the bytes. It refuses a buffer that has been deleted.
   Storage share() const;
   /// All devices have the same memory, so the copy shares the bytes until either may be written.
-  std::unique_ptr<Buffer> copy_to(Device* destination);
+  std::unique_ptr<Buffer> copy_to(MemorySpace* destination);
+  /// Frameworks wait for the buffer only after they have asked for its address, and some hold
+  /// Python's GIL as they ask. So this waits for a queued run only briefly.
+  void* address();
   /// Some frameworks write through this address if the buffer is in the host's memory.
   void* writable_address();
 
@@ -35,9 +38,17 @@ struct Buffer {
   bool is_deleted() const;
 
   const ArrayType type;
-  Device* const device;
+  MemorySpace* const memory;
+  const Ints minor_to_major;  ///< The order of the dimensions in the bytes. Row-major is empty.
 
  private:
+  /// The caller holds the lock.
+  const Storage& storage() const;
+  /// Like share(), but the bytes have their address.
+  Storage share_placed();
+
+  const int64_t size_ = type.bytes();
+  Usage& usage_;
   mutable std::mutex mutex_;
   Storage storage_;
   std::vector<Storage> pinned_;

@@ -8,12 +8,17 @@
 #include "sdk/pjrt/buffers/buffer.h"
 #include "sdk/pjrt/devices/device.h"
 #include "sdk/pjrt/devices/environment.h"
+#include "sdk/pjrt/dispatch/pace.h"
 #include "sdk/pjrt/event.h"
 #include "sdk/pjrt/table.h"
 #include "support/error.h"
 
 namespace hlod::pjrt {
 namespace {
+
+/// XLA's CPU backend borrows a host's array only if it has this alignment. Borrowing more would
+/// break the programs that change an array after they have passed it.
+constexpr uintptr_t kBorrowedAlignment = 64;
 
 Ints dense_byte_strides(const ArrayType& type) {
   Ints strides = row_major_strides(type.dims);
@@ -57,81 +62,133 @@ void copy_array(const ArrayType& type, std::byte* to, IntSpan to_strides, const 
   } while (advance(point.data(), outer));
 }
 
-Device* local(Device* device) {
-  if (!device->is_local()) refuse("{} belongs to another process", device->name);
-  return device;
-}
-
 /// A call names either a memory space or a device.
-Device* destination_of(const auto& call) {
-  if (!call.memory && !call.device) fail(Fault::usage, "a buffer needs a device or a memory space");
-  return local(call.memory ? call.memory->device : call.device);
+MemorySpace* destination_of(const auto& call) {
+  if (call.holds(call.memory) && call.memory) return call.memory;
+  if (!call.device) fail(Fault::usage, "a buffer needs a device or a memory space");
+  return call.device->memory;
 }
 
-void copy_from_host(abi::BufferFromHost& call) {
+ArrayType type_of(const auto& call) {
   const IntSpan dims = call.dims.span();
-  ArrayType type{element_of(call.element), {dims.begin(), dims.end()}};
-  const Ints dense = dense_byte_strides(type);
-  const IntSpan strides = call.byte_strides.size > 0 ? call.byte_strides.span() : dense;
-  const bool is_narrow = info(type.element).bits == 4;
+  return {element_of(call.element), {dims.begin(), dims.end()}};
+}
+
+bool is_aligned(const void* data, uintptr_t alignment) {
+  return reinterpret_cast<uintptr_t>(data) % alignment == 0;
+}
+
+/// Returns whether two lists of strides put every element in the same place.
+bool are_alike(const ArrayType& type, IntSpan first, IntSpan second) {
+  for (int d = 0; d < type.rank(); ++d) {
+    if (type.dims[d] > 1 && first[d] != second[d]) return false;
+  }
+  return true;
+}
+
+Memory copy_from_host(const ArrayType& type, const void* data, IntSpan strides, IntSpan dense) {
+  const bool is_narrow = is_sub_byte(type.element);
   Memory memory;
-  if (residence() == Residence::host || is_narrow || !std::ranges::equal(strides, dense)) {
+  if (residence() == Residence::host || is_narrow || !are_alike(type, strides, dense)) {
     memory = allocate(type.bytes());
-    copy_array(type, memory.get(), dense, static_cast<const std::byte*>(call.data), strides);
+    copy_array(type, memory.get(), dense, static_cast<const std::byte*>(data), strides);
   }
   if (is_narrow) {
-    for (std::byte& byte : std::span(memory.get(), type.bytes())) byte &= std::byte{0xf};
+    const auto mask = static_cast<std::byte>(value_mask(type.element));
+    for (std::byte& byte : std::span(memory.get(), type.bytes())) byte &= mask;
   }
-  if (residence() == Residence::gpu) {
-    memory = cuda::upload(memory ? memory.get() : call.data, type.bytes());
-  }
-  call.answer = new Buffer(std::move(type), destination_of(call), std::move(memory));
-  call.done = finished();
+  if (residence() == Residence::host) return memory;
+  return cuda::upload(memory ? memory.get() : data, type.bytes());
 }
 
-void read(const Buffer& buffer, std::byte* to, const Ints& strides) {
-  const Ints dense = dense_byte_strides(buffer.type);
+void take_from_host(abi::BufferFromHost& call) {
+  ArrayType type = type_of(call);
+  const Ints dense = dense_byte_strides(type);
+  const IntSpan strides = call.byte_strides.size > 0 ? call.byte_strides.span() : dense;
+  const bool borrows = call.loan >= abi::Loan::buffer && residence() == Residence::host &&
+                       is_aligned(call.data, kBorrowedAlignment) && type.elements() > 0 &&
+                       !is_sub_byte(type.element) && are_alike(type, strides, dense);
+  const Done returned = borrows ? std::make_shared<Completion>() : nullptr;
+  Storage storage = borrows
+                        ? std::make_shared<Bytes>(call.data, returned)
+                        : std::make_shared<Bytes>(copy_from_host(type, call.data, strides, dense));
+  call.answer = new Buffer(std::move(type), destination_of(call), std::move(storage));
+  call.done = event_for(returned);
+}
+
+/// The buffer shows whatever the client's memory holds, and no run writes to it.
+Buffer* view(const abi::BufferView& call) {
+  ArrayType type = type_of(call);
+  if (residence() == Residence::gpu) refuse("not supported: views of a GPU's memory");
+  if (is_sub_byte(type.element) ||
+      !are_alike(type, byte_strides(type, call.layout), dense_byte_strides(type))) {
+    refuse("a view must be row-major and have whole bytes for elements, but this {} does not",
+           to_string(type));
+  }
+  if (const int alignment = byte_size(type.element); !is_aligned(call.data, alignment)) {
+    refuse("the {} at {} is not aligned to {} bytes", to_string(type), call.data, alignment);
+  }
+  const auto returned = std::make_shared<Completion>();
+  auto* buffer = new Buffer(std::move(type), destination_of(call),
+                            std::make_shared<Bytes>(call.data, returned));
+  if (call.release) {
+    returned->then([release = call.release, data = call.data, context = call.context] {
+      release(data, context);
+    });
+  }
+  return buffer;
+}
+
+/// Frameworks call this while they hold Python's GIL, so it does not wait for a queued run.
+Done read(const Buffer& buffer, std::byte* to, Ints strides) {
+  caller_is_back();
+  Ints dense = dense_byte_strides(buffer.type);
   Storage from = buffer.share();
   if (residence() == Residence::gpu) {
-    if (strides == dense) return cuda::download(to, from.get(), buffer.type.bytes());
-    Storage copy = allocate(buffer.type.bytes());
-    cuda::download(copy.get(), from.get(), buffer.type.bytes());
-    from = std::move(copy);
+    Memory staged = strides == dense ? nullptr : allocate(buffer.type.bytes());
+    cuda::download(staged ? staged.get() : to, from->data, buffer.type.bytes());
+    if (!staged) return nullptr;
+    from = std::make_shared<Bytes>(std::move(staged));
   }
-  copy_array(buffer.type, to, strides, from.get(), dense);
+  when_written(from,
+               [type = buffer.type, to, strides = std::move(strides), dense = std::move(dense)](
+                   const std::byte* bytes) { copy_array(type, to, strides, bytes, dense); });
+  return from->written;
 }
 
 void copy_to_host(abi::BufferToHost& call) {
   const ArrayType& type = call.subject->type;
+  Done done;
   if (!call.destination) {
     call.room = type.bytes();
   } else if (call.room < type.bytes()) {
     refuse("{} does not fit in {} bytes", to_string(type), call.room);
   } else {
-    read(*call.subject, static_cast<std::byte*>(call.destination), byte_strides(type, call.layout));
+    done = read(*call.subject, static_cast<std::byte*>(call.destination),
+                byte_strides(type, call.layout));
   }
-  call.done = finished();
+  call.done = event_for(done);
 }
 
 Buffer* create_uninitialized(const abi::BufferCreate& call) {
-  const IntSpan dims = call.dims.span();
-  ArrayType type{element_of(call.element), {dims.begin(), dims.end()}};
+  ArrayType type = type_of(call);
   Memory memory =
       residence() == Residence::gpu ? cuda::allocate(type.bytes()) : allocate(type.bytes());
-  return new Buffer(std::move(type), destination_of(call), std::move(memory));
+  return new Buffer(std::move(type), destination_of(call),
+                    std::make_shared<Bytes>(std::move(memory)));
 }
 
 }  // namespace
 
 void serve_transfers(Table& table) {
   table.serve<abi::BufferCreate>([](auto& call) { call.answer = create_uninitialized(call); });
-  table.serve<abi::BufferFromHost>([](auto& call) { copy_from_host(call); });
+  table.serve<abi::BufferFromHost>([](auto& call) { take_from_host(call); });
+  table.serve<abi::BufferView>([](auto& call) { call.answer = view(call); });
   table.serve<abi::BufferToHost>([](auto& call) { copy_to_host(call); });
   table.serve<abi::BufferCopyToDevice>(
-      [](auto& call) { call.answer = call.subject->copy_to(local(call.question)).release(); });
-  table.serve<abi::BufferCopyToMemory>([](auto& call) {
-    call.answer = call.subject->copy_to(local(call.question->device)).release();
-  });
+      [](auto& call) { call.answer = call.subject->copy_to(call.question->memory).release(); });
+  table.serve<abi::BufferCopyToMemory>(
+      [](auto& call) { call.answer = call.subject->copy_to(call.question).release(); });
 }
 
 }  // namespace hlod::pjrt

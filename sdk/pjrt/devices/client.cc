@@ -62,6 +62,9 @@ Client::Client(const ClientOptions& options, const KeyValueStore& store) : world
   if (const auto given = options.find("platform_name"); given != options.end()) {
     platform = given->second;
   }
+  if (const auto given = options.find("asynchronous"); given != options.end()) {
+    is_asynchronous = given->second != "0";
+  }
   for (int process = 0; process < world.processes(); ++process) {
     for (int i = 0; i < world.local_devices(); ++i) {
       Device& added = owned_devices.emplace_back(static_cast<int>(devices.size()), process,
@@ -73,6 +76,8 @@ Client::Client(const ClientOptions& options, const KeyValueStore& store) : world
     }
   }
 }
+
+Client::~Client() { await_tasks(); }
 
 Device& Client::device(int64_t id) {
   if (id < 0 || id >= std::ssize(devices)) {

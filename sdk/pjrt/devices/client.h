@@ -7,12 +7,15 @@
 #include "sdk/pjrt/devices/device.h"
 #include "sdk/pjrt/devices/environment.h"
 #include "sdk/pjrt/devices/world.h"
+#include "sdk/pjrt/dispatch/queue.h"
 
 namespace hlod::pjrt {
 
 /// It lists the devices of every process in the job. Creating one does not contact the daemon.
 struct Client {
   Client(const ClientOptions& options, const KeyValueStore& store);
+  /// Waits for the queued runs, which use the client.
+  ~Client();
 
   /// Refuses an id that no device has.
   Device& device(int64_t id);
@@ -23,6 +26,8 @@ struct Client {
   std::vector<MemorySpace*> memories;
   std::string platform{kPlatform};  ///< The option "platform_name" replaces it.
   const std::string version = platform_version();
+  bool is_asynchronous = true;  ///< If the option "asynchronous" is false, every run is inline.
+  Queue queue;
 };
 
 }  // namespace hlod::pjrt

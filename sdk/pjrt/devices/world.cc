@@ -10,8 +10,6 @@
 namespace hlod::pjrt {
 namespace {
 
-constexpr int kMaxDevices = 256;
-
 int read_number(std::string_view name, std::string_view text, int least, int most) {
   const std::optional<int> number = parse_number<int>(text);
   if (!number || *number < least || *number > most) {

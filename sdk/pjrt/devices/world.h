@@ -14,6 +14,8 @@
 
 namespace hlod::pjrt {
 
+inline constexpr int kMaxDevices = 256;  ///< In one process.
+
 /// The options with which a framework creates its client. Numbers and flags are in decimal.
 using ClientOptions = std::map<std::string, std::string, std::less<>>;
 

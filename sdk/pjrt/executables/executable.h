@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/tiered/tiered.h"
+#include "sdk/pjrt/dispatch/pace.h"
 #include "sdk/pjrt/executables/messages.h"
 #include "sdk/pjrt/executables/placement.h"
 
@@ -28,6 +29,7 @@ struct Loaded {
   const v1::Signature signature;
   const client::Tiered tiers;
   const std::string fingerprint;
+  const Pace pace{code()};
   std::vector<Parameter> parameters;
   std::vector<bool> result_is_token;
 
