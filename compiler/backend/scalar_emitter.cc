@@ -270,14 +270,9 @@ bool can_emit(const Node& node, ElementType input, Machine machine) {
   using enum ScalarOp;
   if (is_complex(node.type) || is_complex(input)) return false;
   switch (node.op) {
-    case convert: {
-      const auto is_native = [&](ElementType type, ElementType other) {
-        const bool is_half = type == ElementType::bf16 ||
-                             (type == ElementType::f16 && machine != Machine::basic_x86);
-        return info(type).arithmetic == type || (is_half && other == ElementType::f32);
-      };
-      return is_native(node.type, input) && is_native(input, node.type);
-    }
+    case convert:
+      return machine != Machine::basic_x86 ||
+             (node.type != ElementType::f16 && input != ElementType::f16);
     case floor:
     case ceil:
     case round_away:

@@ -15,7 +15,7 @@ using Rewrite = std::optional<Id>(Builder&, const Instruction&);
 // The rules in legalize/, by file. formulas.h has the elementwise functions.
 Rewrite expand_batch_norm_inference, expand_batch_norm_training, expand_batch_norm_grad;
 Rewrite expand_foreign_storage;
-Rewrite expand_nibble_bitcast, expand_mulhi, expand_next_after;
+Rewrite expand_sub_byte_bitcast, expand_mulhi, expand_next_after;
 Rewrite expand_custom_call;
 Rewrite drop_empty_arrays;
 Rewrite expand_fft, expand_cholesky, expand_triangular_solve, expand_qr, expand_householder_product,
@@ -48,6 +48,9 @@ Id for_each_result(Builder& b, const Shape& shape, const Make& make) {
 
 /// Applies a computation on scalars at each element of some arrays of equal dimensions.
 Ids apply_to_arrays(Builder& b, hlo::ComputationId computation, const Ids& arrays);
+
+/// The type in which a dot or a convolution makes and sums its products.
+ElementType working_type(const Builder& b, const Instruction& in);
 
 /// Returns the inclusive prefix sums of `x` along `dim`.
 Id running_sums(Builder& b, Id x, int64_t dim);

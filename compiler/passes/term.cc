@@ -37,8 +37,9 @@ Term Term::resolve(const Operand& x, const Operand& other) {
   Builder& b = *other.builder;
   const ElementType type = b.shape(other.id).element;
   if (x.kind == Operand::Kind::real) return {b, b.splat(type, {}, x.real)};
-  const auto* bytes = reinterpret_cast<const char*>(&x.integer);
-  if (is_integer(type) && info(type).bits >= 8) {
+  if (is_integer(type)) {
+    const uint64_t wrapped = x.integer & value_mask(type);
+    const auto* bytes = reinterpret_cast<const char*>(&wrapped);
     return {b, b.constant(b.array(type, {}), std::string(bytes, byte_size(type)))};
   }
   return {b, b.splat(type, {}, static_cast<double>(static_cast<int64_t>(x.integer)))};
@@ -82,6 +83,22 @@ Term Term::bitcast(ElementType to) const {
   if (info(to).bits < info(type()).bits) result.push_back(info(type()).bits / info(to).bits);
   if (info(to).bits > info(type()).bits) result.pop_back();
   return with(b_->add({Op::bitcast_convert, b_->array(to, result), {id_}}));
+}
+
+Term Term::reinterpreted(ElementType to) const {
+  if (info(to).bits == info(type()).bits) return bitcast(to);
+  // HLO's own bitcast would pack several elements into the byte, so this one is marked.
+  return with(b_->add({Op::bitcast_convert, b_->array(to, dims()), {id_}, {{Attr::index, {0}}}}));
+}
+
+Term Term::code() const {
+  const Term stored = reinterpreted(unsigned_of_size(byte_size(type())));
+  return is_sub_byte(type()) ? stored & value_mask(type()) : stored;
+}
+
+Term Term::decoded(ElementType element) const {
+  const Term low = to(unsigned_of_size(byte_size(element)));
+  return (is_sub_byte(element) ? low & value_mask(element) : low).reinterpreted(element);
 }
 
 Term Term::conjugate() const {

@@ -67,6 +67,10 @@ class Term {
   /// Converts to the type that arithmetic is done in, such as f32 for bf16.
   Term widened() const { return to(info(type()).arithmetic); }
   Term bitcast(ElementType type) const;
+  /// Returns each element's bits, in an unsigned integer of the size that it is stored in.
+  Term code() const;
+  /// Returns the elements of `type` whose bits are the low bits of these integers.
+  Term decoded(ElementType type) const;
   Term conjugate() const;
 
   Term reshape(IntSpan dims) const { return with(b_->reshape(id_, dims)); }
@@ -83,6 +87,8 @@ class Term {
 
  private:
   Term with(Id id) const { return {*b_, id}; }
+  /// A bitcast between types that are stored in the same number of bytes.
+  Term reinterpreted(ElementType type) const;
   /// Returns `x` as a term. If `x` is a number, it takes the type of `other`.
   static Term resolve(const Operand& x, const Operand& other);
   static Term combine(Op op, const Operand& x, const Operand& y);

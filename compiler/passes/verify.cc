@@ -61,6 +61,8 @@ void verify_shapes(const Check& c) {
     case Op::while_loop: return verify_loop(c);
     case Op::conditional: return verify_branch(c);
     case Op::opt_barrier: return verify_passes_through(c);
+    case Op::bitcast_convert:
+    case Op::ragged_dot:
     case Op::fft:
     case Op::cholesky:
     case Op::triangular_solve:

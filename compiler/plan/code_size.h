@@ -36,7 +36,9 @@ inline int code_size(ScalarOp op, ElementType type) {
     default: break;
   }
   if (is_transcendental(op)) return 8;
-  return is_float(type) && info(type).arithmetic != type ? 3 : 1;  // It is rounded by hand.
+  if (!is_float(type) || info(type).arithmetic == type) return 1;
+  // These are rounded by hand. In a nest, a one-byte float's rounding has nodes of its own.
+  return byte_size(type) > 1 ? 3 : op == ScalarOp::bitcast || op == ScalarOp::load ? 1 : 24;
 }
 
 inline int64_t code_size(const Nest& nest) {

@@ -1,9 +1,10 @@
 #pragma once
 
-// Converts between a number and the bits that an array element stores, for the text readers.
+// Converts between a number and the bits that an array element stores.
 
 #include <bit>
 #include <cstdint>
+#include <string>
 
 #include "runtime/abi/element_type.h"
 
@@ -12,6 +13,13 @@ namespace hlod::hlo {
 /// Returns a mask of the lowest `count` bits.
 inline uint64_t low_bits(int count) {
   return count == 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
+}
+
+/// Equal constants must have equal bytes, whatever a file holds in the rest of each byte.
+inline void clear_unused_bits(ElementType element, std::string& elements) {
+  if (!is_sub_byte(element)) return;
+  const auto mask = static_cast<char>(value_mask(element));
+  for (char& byte : elements) byte &= mask;
 }
 
 /// Rounds `value` to a floating-point type, to nearest even.

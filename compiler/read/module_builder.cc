@@ -20,8 +20,7 @@ constexpr std::string_view kUnsupportedOps[] = {
     "send", "set-dimension-size", "trace", "tuple-select",
 };
 constexpr std::pair<int64_t, std::string_view> kUnsupportedTypes[] = {
-    {14, "opaque"}, {26, "s2"}, {27, "u2"}, {30, "s1"}, {31, "u1"}, {32, "f4e2m1fn"},
-    {33, "f8e8m0fnu"}, {34, "buffer"}, {35, "f6e3m2fn"}, {36, "f6e2m3fn"},
+    {14, "opaque"}, {34, "buffer"},
 };
 // clang-format on
 

@@ -65,7 +65,7 @@ std::optional<uint64_t> identity_of(ScalarOp op, ElementType type) {
       default: return std::nullopt;
     }
   }
-  const uint64_t ones = type == ElementType::pred ? 1 : ~uint64_t{0} >> (64 - info(type).bits);
+  const uint64_t ones = type == ElementType::pred ? 1 : value_mask(type);
   const uint64_t largest = is_signed(type) ? ones >> 1 : ones;
   switch (op) {
     case ScalarOp::add:

@@ -85,7 +85,9 @@ ElementType Random::element() { return one_in(4) ? any_element() : usual_element
 ElementType Random::any_element() {
   for (;;) {
     const TypeInfo& type = all_types()[below(all_types().size())];
-    if (type.kind != TypeKind::structure) return type.type;
+    // The generators count on small whole numbers being exact.
+    const bool has_few_values = type.bits < 4 || (is_float(type.type) && type.bits < 8);
+    if (!has_few_values && type.signs == Signs::both) return type.type;
   }
 }
 

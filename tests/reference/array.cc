@@ -13,9 +13,8 @@ Scalar Array::get(int64_t position) const {
     return word;
   };
   const auto part = [&](int bits, int64_t i) {
+    if (bits <= 8) return load(uint8_t{}, i) % (1 << bits);
     switch (bits) {
-      case 4: return load(uint8_t{}, i) & 0xF;
-      case 8: return load(uint8_t{}, i);
       case 16: return load(uint16_t{}, i);
       case 32: return load(uint32_t{}, i);
       default: return load(uint64_t{}, i);

@@ -205,7 +205,7 @@ Scalar reduce_precision(const hlo::Attributes& attributes, const Scalar& x) {
     magnitude = std::ldexp(stays ? 1 : std::nearbyint(units), exponent - mantissa_bits);
   }
   const int64_t exponent_bits = attributes.number(Attr::exponent_bits);
-  if (exponent_bits < format.bits - 1 - format.mantissa_bits) {
+  if (exponent_bits < format.bits - format.mantissa_bits - (format.signs == Signs::both)) {
     const int bias = (1 << (exponent_bits - 1)) - 1;
     if (magnitude >= std::ldexp(1.0L, bias + 1)) magnitude = INFINITY;
     if (magnitude < std::ldexp(1.0L, 1 - bias)) magnitude = 0;
@@ -281,18 +281,16 @@ Arrays map(const Step& step) {
 }
 
 Arrays bitcast_convert(const Step& step) {
-  // This treats an array as a little-endian string of half bytes. A 4-bit element stores its half
-  // byte in a whole byte.
+  // This treats an array as a little-endian string of bits. An element of fewer than 8 bits is
+  // stored in a whole byte.
   const Array& x = step.operand(0);
-  std::string halves;
-  for (const char byte : x.bytes) {
-    halves += static_cast<char>(byte & 0xF);
-    if (info(x.type.element).bits != 4) halves += static_cast<char>(byte >> 4 & 0xF);
-  }
-  if (info(step.result().element).bits == 4) return {{step.result(), halves}};
+  const int read = std::min(info(x.type.element).bits, 8);
+  const int written = std::min(info(step.result().element).bits, 8);
   Array result = zeros(step.result());
-  for (size_t i = 0; i < result.bytes.size(); ++i) {
-    result.bytes[i] = static_cast<char>(halves[2 * i] | halves[2 * i + 1] << 4);
+  if (read == 8 && written == 8) return {{step.result(), x.bytes}};
+  for (size_t i = 0; i < x.bytes.size() * read; ++i) {
+    result.bytes[i / written] |=
+        static_cast<char>((x.bytes[i / read] >> i % read & 1) << i % written);
   }
   return {std::move(result)};
 }

@@ -13,19 +13,24 @@ class SmallFloat {
  public:
   SmallFloat() = default;
   explicit SmallFloat(const TypeInfo& format)
-      : specials_(format.specials), sign_(uint64_t{1} << (format.bits - 1)) {
+      : specials_(format.specials),
+        signs_(format.signs),
+        sign_(signs_ == Signs::both ? uint64_t{1} << (format.bits - 1) : 0),
+        has_mantissa_(format.mantissa_bits > 0) {
     const uint64_t one = uint64_t{1} << format.mantissa_bits;
+    const uint64_t codes = sign_ != 0 ? sign_ : uint64_t{1} << format.bits;
     switch (specials_) {
-      case Specials::ieee: overflow_ = sign_ - one, nan_ = overflow_ + one / 2; break;
-      case Specials::nan_is_all_ones: overflow_ = nan_ = sign_ - 1; break;
-      case Specials::nan_is_minus_zero: overflow_ = nan_ = sign_; break;
-      case Specials::all_finite: break;
+      case Specials::ieee: overflow_ = codes - one, nan_ = overflow_ + one / 2; break;
+      case Specials::nan_is_all_ones: overflow_ = nan_ = codes - 1; break;
+      case Specials::nan_is_minus_zero:
+      case Specials::all_finite: overflow_ = nan_ = codes; break;
     }
     for (uint64_t code = 0; code <= overflow_; ++code) {
       const int exponent = static_cast<int>(code / one);
-      const auto significand = static_cast<double>(code % one + (exponent > 0 ? one : 0));
-      magnitudes_.push_back(std::ldexp(
-          significand, std::max(exponent, 1) - format.exponent_bias - format.mantissa_bits));
+      const bool is_normal = exponent > 0 || signs_ == Signs::positive;
+      magnitudes_.push_back(
+          std::ldexp(static_cast<double>(code % one + (is_normal ? one : 0)),
+                     (is_normal ? exponent : 1) - format.exponent_bias - format.mantissa_bits));
     }
   }
 
@@ -38,7 +43,11 @@ class SmallFloat {
   }
 
   uint64_t encode(Real value) const {
-    const uint64_t code = std::isnan(value) ? nan_ : nearest(std::abs(value));
+    if ((signs_ != Signs::both && value < 0) || (signs_ == Signs::positive && value == 0)) {
+      return nan_;
+    }
+    const uint64_t highest = specials_ == Specials::all_finite ? overflow_ - 1 : overflow_;
+    const uint64_t code = std::isnan(value) ? nan_ : std::min(nearest(std::abs(value)), highest);
     if (specials_ == Specials::nan_is_minus_zero && code == 0) return 0;
     return std::signbit(value) ? code | sign_ : code;
   }
@@ -46,17 +55,21 @@ class SmallFloat {
  private:
   uint64_t nearest(Real magnitude) const {
     if (magnitude >= magnitudes_.back()) return overflow_;
+    if (magnitude <= magnitudes_.front()) return 0;
     const uint64_t above =
         std::upper_bound(magnitudes_.begin(), magnitudes_.end(), magnitude) - magnitudes_.begin();
     const uint64_t below = above - 1;
     const double midpoint = (magnitudes_[below] + magnitudes_[above]) / 2;
-    if (magnitude == midpoint) return below % 2 == 0 ? below : above;
+    if (magnitude == midpoint) return has_mantissa_ && below % 2 == 0 ? below : above;
     return magnitude < midpoint ? below : above;
   }
 
   Specials specials_ = Specials::ieee;
-  uint64_t sign_ = 0, nan_ = 0;
-  uint64_t overflow_ = 0;  ///< The code after the largest finite one: infinity, or else NaN.
+  Signs signs_ = Signs::both;
+  uint64_t sign_ = 0;
+  bool has_mantissa_ = true;
+  uint64_t nan_ = 0;       ///< What a NaN converts to.
+  uint64_t overflow_ = 0;  ///< The code after the largest finite one.
   /// The magnitude of each bit pattern. The last is what `overflow_` would be if it were finite.
   std::vector<double> magnitudes_;
 };
@@ -142,6 +155,7 @@ Real smallest_normal(ElementType type) {
 
 Real total_order_key(const Scalar& x) {
   if (!is_float(x.type)) return x.real();
+  if (info(x.type).signs != Signs::both) return x.bits;
   const uint64_t sign = uint64_t{1} << (info(x.type).bits - 1);
   if (info(x.type).specials == Specials::nan_is_minus_zero && x.bits == sign) return -INFINITY;
   const Real magnitude = x.bits & ~sign;

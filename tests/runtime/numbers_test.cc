@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
+#include <climits>
 #include <cmath>
 #include <random>
 
@@ -90,6 +92,100 @@ TEST_CASE("every small float survives a round trip, and what lies between rounds
     CAPTURE(label(options));
     const Array narrow = mapped("convert", array_of(f32, wide), type, options);
     CHECK(difference({mapped("convert", narrow, f32, options)}, expected) == "");
+  }
+}
+
+/// The numbers at which rounding to a small float changes its result, and their neighbours.
+template <class T>
+std::vector<T> around_each_step(ElementType type) {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> marks = {0, Limits::min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
+  for (int bits = 0; bits < 1 << info(type).bits; bits += info(type).bits > 8 ? 37 : 1) {
+    const double value = std::abs(decode_small_float(type, bits));
+    if (!std::isfinite(value)) continue;
+    const int exponent = value == 0 ? INT_MIN : std::ilogb(value);
+    const int lowest = (info(type).signs == Signs::positive ? 0 : 1) - info(type).exponent_bias;
+    const double half = std::ldexp(0.5, std::max(exponent, lowest) - info(type).mantissa_bits);
+    marks.insert(marks.end(), {static_cast<T>(value), static_cast<T>(value + half)});
+  }
+  std::vector<T> values;
+  for (const T mark : marks) {
+    for (const T x : {std::nextafter(mark, T{0}), mark, std::nextafter(mark, Limits::infinity())}) {
+      values.insert(values.end(), {x, -x});
+    }
+  }
+  return values;
+}
+
+/// Every pair of a one-byte type's values, or a sample of them if there are many.
+Arrays pairs_of(ElementType type) {
+  const int count = 1 << info(type).bits;
+  std::vector<uint8_t> left, right;
+  for (int i = 0; i < count * count; i += count > 64 ? 13 : 1) {
+    left.push_back(i / count);
+    right.push_back(i % count);
+  }
+  return {array_of(type, left), array_of(type, right)};
+}
+
+/// Applies each op, which is written as "RESULT-TYPE OP(OPERANDS)", to the arrays a, b and so on.
+void check_against_reference(const std::vector<std::string>& ops, const Arrays& inputs) {
+  std::string module = "HloModule m ENTRY e {\n", types, names;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    module += fmt::format("{:c} = {} parameter({})\n", 'a' + i, to_string(inputs[i].type), i);
+  }
+  for (size_t i = 0; i < ops.size(); ++i) {
+    module += fmt::format("r{} = {}\n", i, ops[i]);
+    types += (i > 0 ? ", " : "") + ops[i].substr(0, ops[i].find(' '));
+    names += fmt::format("{}r{}", i > 0 ? ", " : "", i);
+  }
+  module += fmt::format("ROOT all = ({}) tuple({}) }}", types, names);
+  const Arrays expected = reference_results(module, inputs);
+  for (const Level level : {Level::eager, Level::o1}) {
+    CAPTURE(module, name(level));
+    CHECK(difference(run(compile(module, {.level = level}), inputs), expected) == "");
+  }
+}
+
+TEST_CASE("f32 and f64 round to each small float as in the reference, at compile time too") {
+  for (const TypeInfo& type : all_types()) {
+    if (!is_float(type.type) || type.bits > 16) continue;
+    const std::vector<double> doubles = around_each_step<double>(type.type);
+    const std::vector<float> floats = around_each_step<float>(type.type);
+    check_against_reference({fmt::format("{}[{}] convert(a)", type.name, floats.size()),
+                             fmt::format("{}[{}] convert(b)", type.name, doubles.size())},
+                            {array_of(f32, floats), array_of(f64, doubles)});
+    CAPTURE(std::string(type.name));
+    CHECK(std::ranges::all_of(doubles, [&](double x) {
+      return encode_small_float(type.type, x) ==
+             reference::rounded(type.type, reference::Real{x}).bits;
+    }));
+  }
+}
+
+TEST_CASE("ops on the narrowest types agree with the reference") {
+  for (const TypeInfo& type : all_types()) {
+    if (type.bits == 0 || type.bits > 8 || type.arithmetic == type.type) continue;
+    const Arrays inputs = pairs_of(type.type);
+    const int64_t count = inputs[0].type.elements();
+    std::vector<std::string> ops;
+    const auto add = [&](std::string_view result, std::initializer_list<std::string_view> each) {
+      for (const auto op : each) ops.push_back(fmt::format("{}[{}] {}", result, count, op));
+    };
+    add("f32", {"convert(a)"});
+    add("s2", {"convert(a)"});
+    add("pred", {"compare(a, b), direction=LT"});
+    add(type.name, {"subtract(a, b)", "divide(a, b)"});
+    if (is_float(type.type)) {
+      add("pred", {"compare(a, b), direction=LT, type=TOTALORDER"});
+    } else {
+      add(type.name, {"multiply(a, b)", "minimum(a, b)", "remainder(a, b)", "power(a, b)", "not(a)",
+                      "shift-left(a, b)", "shift-right-logical(a, b)", "mulhi(a, b)", "popcnt(a)",
+                      "shift-right-arithmetic(a, b)", "count-leading-zeros(a)"});
+    }
+    if (type.bits > 1) ops.push_back(fmt::format("u1[{},{}] bitcast-convert(a)", count, type.bits));
+    if (type.bits > 1) add(type.name, {fmt::format("bitcast-convert(r{})", ops.size() - 1)});
+    check_against_reference(ops, inputs);
   }
 }
 

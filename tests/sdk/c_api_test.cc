@@ -82,11 +82,39 @@ struct OwnDaemon {
 };
 
 TEST_CASE("the header numbers elements as the runtime does") {
-  const std::vector<hlod_element> declared = {
-      HLOD_PRED,   HLOD_S4,       HLOD_S8,         HLOD_S16,           HLOD_S32,    HLOD_S64,
-      HLOD_U4,     HLOD_U8,       HLOD_U16,        HLOD_U32,           HLOD_U64,    HLOD_F8E3M4,
-      HLOD_F8E4M3, HLOD_F8E4M3FN, HLOD_F8E4M3FNUZ, HLOD_F8E4M3B11FNUZ, HLOD_F8E5M2, HLOD_F8E5M2FNUZ,
-      HLOD_F16,    HLOD_BF16,     HLOD_F32,        HLOD_F64,           HLOD_C64,    HLOD_C128};
+  const std::vector<hlod_element> declared = {HLOD_PRED,
+                                              HLOD_S1,
+                                              HLOD_S2,
+                                              HLOD_S4,
+                                              HLOD_S8,
+                                              HLOD_S16,
+                                              HLOD_S32,
+                                              HLOD_S64,
+                                              HLOD_U1,
+                                              HLOD_U2,
+                                              HLOD_U4,
+                                              HLOD_U8,
+                                              HLOD_U16,
+                                              HLOD_U32,
+                                              HLOD_U64,
+                                              HLOD_F4E2M1FN,
+                                              HLOD_F6E2M3FN,
+                                              HLOD_F6E3M2FN,
+                                              HLOD_F8E3M4,
+                                              HLOD_F8E4M3,
+                                              HLOD_F8E4M3FN,
+                                              HLOD_F8E4M3FNUZ,
+                                              HLOD_F8E4M3B11FNUZ,
+                                              HLOD_F8E5M2,
+                                              HLOD_F8E5M2FNUZ,
+                                              HLOD_F8E5M3FNU,
+                                              HLOD_F8E8M0FNU,
+                                              HLOD_F16,
+                                              HLOD_BF16,
+                                              HLOD_F32,
+                                              HLOD_F64,
+                                              HLOD_C64,
+                                              HLOD_C128};
   std::vector<hlod_element> known;
   for (const TypeInfo& row : all_types()) {
     if (row.kind != TypeKind::structure) known.push_back(static_cast<hlod_element>(row.type));

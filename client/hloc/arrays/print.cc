@@ -27,7 +27,7 @@ double shortest_decimal(ElementType type, uint16_t bits) {
   if (!std::isfinite(exact) || (exact == std::trunc(exact) && std::abs(exact) < 1e5)) return exact;
   for (int digits = 1;; ++digits) {
     const double rounded = std::strtod(fmt::format("{:.{}g}", exact, digits).c_str(), nullptr);
-    if (encode_small_float(type, rounded) == bits) return rounded;
+    if (encode_small_float(type, rounded) == (bits & value_mask(type))) return rounded;
   }
 }
 

@@ -31,6 +31,8 @@ void bitcast_convert(const Check& c) {
             "it cannot go between pred and other types");
   const int from_bits = info(from).bits;
   const int to_bits = info(to).bits;
+  c.require(from_bits % to_bits == 0 || to_bits % from_bits == 0,
+            "one type's width must be a multiple of the other's");
   Ints dims = c.array(0).dims;
   if (from_bits > to_bits) dims.push_back(from_bits / to_bits);
   if (from_bits < to_bits) {

@@ -91,7 +91,7 @@ std::optional<Id> expand_select_and_scatter(Builder& b, const Instruction& in) {
   return b.add(std::move(whole));
 }
 
-/// The top-k kernel suits a small k. For a large one, or for 8-bit elements, this sorts instead.
+/// The top-k kernel suits a small k. For a large one, or for one-byte elements, this sorts instead.
 std::optional<Id> expand_topk(Builder& b, const Instruction& in) {
   const Shape& input = b.shape(in.operands[0]);
   const int64_t k = in.attributes.number(Attr::k);
@@ -152,7 +152,7 @@ constexpr Rule kExpansions[] = {
     {"batch-norm-inference", Op::batch_norm_inference, expand_batch_norm_inference},
     {"batch-norm-training", Op::batch_norm_training, expand_batch_norm_training},
     {"batch-norm-grad", Op::batch_norm_grad, expand_batch_norm_grad},
-    {"nibble-bitcast", Op::bitcast_convert, expand_nibble_bitcast},
+    {"sub-byte-bitcast", Op::bitcast_convert, expand_sub_byte_bitcast},
     {"mulhi", Op::mulhi, expand_mulhi},
     {"next-after", Op::next_after, expand_next_after},
     {"exp2", Op::exp2, formulas::unary<formulas::exp2>},

@@ -125,8 +125,7 @@ std::optional<Id> expand_rng_bit_generator(Builder& b, const Instruction& in) {
       in.attributes.number(Attr::algorithm) == static_cast<int>(hlo::RandomAlgorithm::three_fry);
   const Draw draw = (is_threefry ? threefry : philox)(b, {b, in.operands[0]},
                                                       bits == 64 ? u64 : u32, output.dims);
-  const Term narrow = draw.words.to(bits == 4 ? u4 : unsigned_of_size(bits / 8));
-  return b.tuple({draw.state.id(), narrow.bitcast(output.element).id()});
+  return b.tuple({draw.state.id(), draw.words.decoded(output.element).id()});
 }
 
 std::optional<Id> expand_rng(Builder& b, const Instruction& in) {

@@ -44,7 +44,13 @@ std::optional<Id> expand_window_start(Builder& b, const Instruction& in) {
     return std::nullopt;
   }
   const ElementType type = b.shape(in.operands[1]).element;
-  const Id identity = b.splat(type, {}, op == Op::multiply ? 1 : -0.0);
+  const double neutral_value = op == Op::multiply ? 1 : -0.0;
+  // An s1 has no 1, and an f8e8m0fnu no 0.
+  if (!is_complex(type) &&
+      plan::to_double(type, plan::from_double(type, neutral_value)) != neutral_value) {
+    return std::nullopt;
+  }
+  const Id identity = b.splat(type, {}, neutral_value);
   if (in.operands[1] == identity || (op == Op::add && in.operands[1] == b.splat(type, {}, 0))) {
     return std::nullopt;
   }

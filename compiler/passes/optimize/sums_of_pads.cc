@@ -65,6 +65,7 @@ std::optional<Id> add_pad_in_place(Builder& b, const Instruction& add) {
   constexpr int kDeepest = 3;
   /// A sum of pads that fill much of the array is as quick in one fused pass.
   constexpr int64_t kFewestWindows = 4;
+  if (info(add.shape->element).signs == Signs::positive) return std::nullopt;  // It has no zero.
   for (const int side : {1, 0}) {
     const Id pad = add.operands[side], total = add.operands[1 - side];
     const std::optional<Box> window = window_of_zero_pad(b, pad);

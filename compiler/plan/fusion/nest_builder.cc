@@ -93,7 +93,7 @@ int NestBuilder::address(const Address& address) {
 
 NodeId NestBuilder::bits(ElementType type, uint64_t bits) {
   if (type == ElementType::c128) return convert(this->bits(ElementType::f64, bits), type);
-  return add({ScalarOp::constant, type, {}, bits & ~uint64_t{0} >> (64 - info(type).bits)});
+  return add({ScalarOp::constant, type, {}, bits & value_mask(type)});
 }
 
 NodeId NestBuilder::literal(ElementType type, std::string_view bytes) {
@@ -129,33 +129,6 @@ NodeId NestBuilder::apply(ScalarOp op, NodeId a, NodeId b, NodeId c) {
     result = result == ElementType::f32 ? ElementType::c64 : ElementType::c128;
   }
   return add({op, result, {a, b, c}});
-}
-
-NodeId NestBuilder::convert(NodeId x, ElementType to) {
-  const ElementType from = type(x);
-  const auto step = [&](NodeId value, ElementType result) {
-    return type(value) == result ? value : add({ScalarOp::convert, result, {value}});
-  };
-  if (from == to) return x;
-  if (info(from).arithmetic != from) return convert(step(x, info(from).arithmetic), to);
-  if (is_complex(to)) {
-    const ElementType part = component_type(to);
-    const NodeId real = convert(is_complex(from) ? apply(ScalarOp::real, x) : x, part);
-    const NodeId imag = is_complex(from) ? convert(apply(ScalarOp::imag, x), part) : bits(part, 0);
-    return apply(ScalarOp::complex, real, imag);
-  }
-  if (is_complex(from)) {
-    if (to == ElementType::pred) return apply_with(ScalarOp::not_equal, x, 0);
-    return convert(apply(ScalarOp::real, x), to);
-  }
-  // Going by way of f32 would round twice.
-  if (from == ElementType::f64 && is_float(to)) return step(x, to);
-  x = step(x, info(to).arithmetic);
-  if (info(to).bits == 4 && is_float(from)) {
-    x = apply_with(ScalarOp::minimum, x, is_signed(to) ? 7 : 15);
-    x = apply_with(ScalarOp::maximum, x, is_signed(to) ? -8 : 0);
-  }
-  return step(x, to);
 }
 
 Nest NestBuilder::finish() {

@@ -17,8 +17,12 @@ using hlo::Op;
 
 /// An unsigned integer that orders as the float does in IEEE's total order.
 NodeId total_order_rank(NestBuilder& b, NodeId x) {
-  const int bits = info(b.type(x)).bits;
-  const NodeId raw = b.bitcast(x, unsigned_of_size(bits / 8));
+  const int bits = 8 * byte_size(b.type(x));
+  NodeId raw = b.bitcast(x, unsigned_of_size(bits / 8));
+  if (sign_mask(b.type(x)) == 0) return raw;
+  if (is_sub_byte(b.type(x))) {
+    raw = b.apply_with(ScalarOp::shift_left, raw, bits - info(b.type(x)).bits);
+  }
   const NodeId if_negative = b.apply_with(ScalarOp::shift_right_arithmetic, raw, bits - 1);
   const NodeId flips = b.apply_with(ScalarOp::bit_or, if_negative, uint64_t{1} << (bits - 1));
   const NodeId rank = b.apply(ScalarOp::bit_xor, raw, flips);
@@ -63,7 +67,7 @@ NodeId lower_reduce_precision(NestBuilder& b, const hlo::Attributes& attributes,
     bits = b.apply(ScalarOp::add, bits, b.apply_with(ScalarOp::add, odd, last_kept / 2 - 1));
     bits = b.apply_with(ScalarOp::bit_and, bits, ~(last_kept - 1));
   }
-  if (exponent_bits < own.bits - 1 - own.mantissa_bits) {
+  if (exponent_bits < own.bits - own.mantissa_bits - (own.signs == Signs::both ? 1 : 0)) {
     const int64_t bias = (int64_t{1} << (exponent_bits - 1)) - 1;
     const NodeId exponent = b.apply_with(ScalarOp::bit_and, bits, exponent_mask);
     const auto at_most = [&](int64_t limit) {
@@ -83,14 +87,16 @@ NodeId lower_arithmetic(NestBuilder& b, ScalarOp op, std::span<const NodeId> ope
   const ElementType stored = b.type(operands[0]);
   NodeId x = b.widen(operands[0]);
   const ElementType type = b.type(x);
-  if (info(stored).bits == 4) {
+  if (is_integer(stored) && is_sub_byte(stored)) {
+    const int unused = 8 - info(stored).bits;
     // These ops see the bits themselves, so the sign extension must be masked off.
     if (op == ScalarOp::shift_right_logical || op == ScalarOp::popcount) {
-      x = b.apply_with(ScalarOp::bit_and, x, 15);
+      x = b.apply_with(ScalarOp::bit_and, x, value_mask(stored));
     } else if (op == ScalarOp::count_leading_zeros) {
-      x = b.apply_with(ScalarOp::bit_or, b.apply_with(ScalarOp::shift_left, x, 4), 15);
+      x = b.apply_with(ScalarOp::bit_or, b.apply_with(ScalarOp::shift_left, x, unused),
+                       (1 << unused) - 1);
     } else if (op == ScalarOp::shift_right_arithmetic) {
-      x = b.apply_with(op, b.apply_with(ScalarOp::shift_left, x, 4), 4);
+      x = b.apply_with(op, b.apply_with(ScalarOp::shift_left, x, unused), unused);
     }
   }
   if (op == ScalarOp::real && !is_complex(type)) return x;
@@ -222,8 +228,8 @@ std::optional<ScalarOp> as_fold_op(const hlo::Computation& computation) {
   const std::optional<ScalarOp> scalar = plain ? info(*plain).scalar : std::nullopt;
   if (!scalar) return std::nullopt;
   const TypeInfo& type = info(computation[computation.parameters[0]].shape->element);
-  // An 8-bit float rounds so coarsely that a total held in f32 would be another number altogether.
-  if (is_float(type.type) && type.bits == 8) return std::nullopt;
+  // A float in one byte rounds so coarsely that a total held in f32 would be quite another number.
+  if (is_float(type.type) && type.bits <= 8) return std::nullopt;
   const ScalarOp op = scalar_op_for(*scalar, type.arithmetic);
   return identity_of(op, type.arithmetic) ? std::optional(op) : std::nullopt;
 }

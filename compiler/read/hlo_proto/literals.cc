@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "compiler/read/element_bits.h"
 #include "compiler/read/hlo_proto/outlines.h"
 #include "compiler/read/hlo_proto/wire.h"
 #include "proto/hlo.pb.h"
@@ -62,9 +63,7 @@ class RowMajorArray {
       refuse("the constant holds {} bytes, but {} needs {}", added_, to_string(shape_),
              shape_.bytes());
     }
-    if (info(shape_.element).bits == 4) {
-      for (char& byte : bytes_) byte &= 0xf;
-    }
+    clear_unused_bits(shape_.element, bytes_);
     return std::move(bytes_);
   }
 

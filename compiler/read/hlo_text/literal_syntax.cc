@@ -47,9 +47,10 @@ uint64_t parse_float(Scanner& scanner, ElementType element) {
   if (!parsed) refuse_value(text, element);
   const double value = *parsed;
   const uint64_t bits = encode_float(element, value);
-  if (std::isfinite(value) && !std::isfinite(decode_float(element, bits))) {
-    refuse_value(text, element);
-  }
+  const bool fits = info(element).specials == Specials::all_finite
+                        ? std::abs(value) <= decode_float(element, encode_float(element, INFINITY))
+                        : !std::isfinite(value) || std::isfinite(decode_float(element, bits));
+  if (!fits) refuse_value(text, element);
   if (!std::isnan(value) || !scanner.eat("(0x")) return bits;
 
   const uint64_t mantissa = low_bits(info(element).mantissa_bits);
@@ -69,7 +70,7 @@ std::string print_float(ElementType element, uint64_t bits) {
     return element == ElementType::f64 ? fmt::format("{}", value)
                                        : fmt::format("{}", static_cast<float>(value));
   }
-  std::string text = bits >> (type.bits - 1) ? "-nan" : "nan";
+  std::string text = (bits & sign_mask(element)) != 0 ? "-nan" : "nan";
   const uint64_t payload = bits & low_bits(type.mantissa_bits);
   if (type.specials == Specials::ieee && payload != uint64_t{1} << (type.mantissa_bits - 1)) {
     text += fmt::format("(0x{:x})", payload);

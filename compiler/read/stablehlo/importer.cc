@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/read/element_bits.h"
 #include "compiler/read/stablehlo/locations.h"
 #include "compiler/read/stablehlo/ops/rows.h"
 #include "compiler/read/stablehlo/ops/shardings.h"
@@ -144,9 +145,8 @@ hlo::LiteralId Importer::literal(std::string_view elements, ElementType element)
     std::string bytes(elements);
     if (element == ElementType::pred) {
       for (char& byte : bytes) byte = static_cast<char>(byte != 0);
-    } else if (info(element).bits == 4) {
-      for (char& byte : bytes) byte &= 0xf;
     }
+    hlo::clear_unused_bits(element, bytes);
     return builder_.add_literal(std::move(bytes));
   };
   if (constexpr size_t kCheapToCopy = 64; elements.size() <= kCheapToCopy) return add();

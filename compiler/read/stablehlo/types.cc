@@ -16,9 +16,12 @@ constexpr std::pair<std::string_view, ElementType> kElementTypes[] = {
     {"i4", E::s4}, {"i8", E::s8}, {"i16", E::s16}, {"i64", E::s64}, {"index", E::s64},
     {"si4", E::s4}, {"si8", E::s8}, {"si16", E::s16}, {"si32", E::s32}, {"si64", E::s64},
     {"ui4", E::u4}, {"ui8", E::u8}, {"ui16", E::u16}, {"ui64", E::u64},
+    {"i2", E::s2}, {"si2", E::s2}, {"ui2", E::u2},
+    {"f4E2M1FN", E::f4e2m1fn}, {"f6E2M3FN", E::f6e2m3fn}, {"f6E3M2FN", E::f6e3m2fn},
     {"f8E3M4", E::f8e3m4}, {"f8E4M3", E::f8e4m3}, {"f8E4M3FN", E::f8e4m3fn},
     {"f8E4M3FNUZ", E::f8e4m3fnuz}, {"f8E4M3B11FNUZ", E::f8e4m3b11fnuz},
     {"f8E5M2", E::f8e5m2}, {"f8E5M2FNUZ", E::f8e5m2fnuz},
+    {"f8E5M3FNU", E::f8e5m3fnu}, {"f8E8M0FNU", E::f8e8m0fnu},
 };
 // clang-format on
 

@@ -1,5 +1,4 @@
-// The integer and conversion primitives that are not vectorised, and the lookup among all
-// primitives.
+// The integer primitives that are not vectorised, and the lookup among all primitives.
 
 #include "runtime/kernels/interpreter/primitives.h"
 
@@ -49,35 +48,6 @@ Primitive integer_primitive(ScalarOp op) {
   }
 }
 
-template <ElementType kType, class Bits>
-Primitive small_float_conversion(ElementType input) {
-  if (input == kType) return lanewise<Bits>([](Bits x) { return decode_small_float(kType, x); });
-  if (input == ElementType::f32) {
-    return lanewise<float>([](float x) -> Bits { return encode_small_float(kType, x); });
-  }
-  return lanewise<double>([](double x) -> Bits { return encode_small_float(kType, x); });
-}
-
-/// Converts to or from a type that has no arithmetic of its own.
-Primitive storage_conversion(ElementType result, ElementType input) {
-  using enum ElementType;
-  if (input == s4) return lanewise<uint8_t>([](uint8_t x) -> int8_t { return ((x & 15) ^ 8) - 8; });
-  switch (info(input).arithmetic != input ? input : result) {
-    case s4:
-    case u4: return lanewise<uint8_t>([](uint8_t x) -> uint8_t { return x & 15; });
-    case f16: return small_float_conversion<f16, uint16_t>(input);
-    case bf16: return small_float_conversion<bf16, uint16_t>(input);
-    case f8e3m4: return small_float_conversion<f8e3m4, uint8_t>(input);
-    case f8e4m3: return small_float_conversion<f8e4m3, uint8_t>(input);
-    case f8e4m3fn: return small_float_conversion<f8e4m3fn, uint8_t>(input);
-    case f8e4m3fnuz: return small_float_conversion<f8e4m3fnuz, uint8_t>(input);
-    case f8e4m3b11fnuz: return small_float_conversion<f8e4m3b11fnuz, uint8_t>(input);
-    case f8e5m2: return small_float_conversion<f8e5m2, uint8_t>(input);
-    case f8e5m2fnuz: return small_float_conversion<f8e5m2fnuz, uint8_t>(input);
-    default: return nullptr;
-  }
-}
-
 void select_c128(void* out, const void* condition, const void* yes, const void* no, int64_t count) {
   using C = std::complex<double>;
   for (int64_t i = 0; i < count; ++i) {
@@ -92,7 +62,6 @@ void bitcast(void* out, const void* in, const void*, const void*, int64_t count)
 }
 
 Primitive scalar_primitive(ScalarOp op, ElementType result, ElementType input) {
-  if (op == ScalarOp::convert) return storage_conversion(result, input);
   if (op == ScalarOp::select) return select_c128;
   if (op == ScalarOp::bitcast) {
     constexpr Primitive kBySize[] = {bitcast<1>, bitcast<2>, bitcast<4>, bitcast<8>, bitcast<16>};

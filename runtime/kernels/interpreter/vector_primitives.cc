@@ -278,12 +278,11 @@ void c64_abs(void* out, const void* in, const void*, const void*, int64_t count)
 Primitive primitive(ScalarOp op, ElementType result, ElementType input) {
   using enum ElementType;
   if (op == ScalarOp::select) {
-    switch (info(result).bits) {
-      case 4:
-      case 8: return select<uint8_t>;
-      case 16: return select<uint16_t>;
-      case 32: return select<uint32_t>;
-      case 64: return select<uint64_t>;
+    switch ((info(result).bits + 7) / 8) {
+      case 1: return select<uint8_t>;
+      case 2: return select<uint16_t>;
+      case 4: return select<uint32_t>;
+      case 8: return select<uint64_t>;
       default: return nullptr;
     }
   }

@@ -124,7 +124,7 @@ TEST_CASE("a wrong proto is refused with the cause") {
          all[0].mutable_literal()->mutable_shape()->mutable_layout()->add_minor_to_major(5);
        },
        "layout is malformed"},
-      {[](auto& all) { all[1].mutable_shape()->set_element_type(26); }, "element type 's2'"},
+      {[](auto& all) { all[1].mutable_shape()->set_element_type(34); }, "element type 'buffer'"},
       {[](auto& all) { all[1].mutable_shape()->add_is_dynamic(true); }, "dynamic dimensions"},
       {[](auto& all) {
          all[1].set_name("a\n\xff");

@@ -129,14 +129,14 @@ TEST_CASE("a wrong StableHLO module is refused with its cause and place") {
 TEST_CASE("all that a StableHLO module needs and hlod lacks is refused at once") {
   CHECK(refusal("func.func @main(%x: tensor<?xf32>, %t: !stablehlo.token) {\n"
                 "%a = \"stablehlo.infeed\"(%t) : (!stablehlo.token) -> tensor<4xf32>\n"
-                "%b = stablehlo.convert %a : (tensor<4xf32>) -> tensor<4xi2>\n"
+                "%b = stablehlo.convert %a : (tensor<4xf32>) -> tensor<4xi3>\n"
                 "%c = stablehlo.custom_call @mine(%a) : (tensor<4xf32>) -> tensor<4xf32>\n"
                 "%d = stablehlo.custom_call @mine(%c) : (tensor<4xf32>) -> tensor<4xf32>\n"
                 "return\n}") ==
         "not supported: custom call 'mine', in instruction 'stablehlo.custom_call' (line 4) and 1 "
         "more; "
         "dynamic dimensions, in instruction 'arg0' (line 1); "
-        "element type 'i2', in instruction 'stablehlo.convert' (line 3); "
+        "element type 'i3', in instruction 'stablehlo.convert' (line 3); "
         "op 'stablehlo.infeed', in instruction 'stablehlo.infeed' (line 2)");
 }
 

@@ -106,6 +106,9 @@ TEST_CASE("a constant has exactly the bits that its text says") {
       {"f16[] constant(65504)", "\xff\x7b"},
       {"f8e4m3fn[2] constant({448, nan})", "\x7e\x7f"},
       {"f8e4m3fnuz[] constant(nan)", "\x80"},
+      {"s2[2] constant({-2, 1})", "\x02\x01"},
+      {"f4e2m1fn[3] constant({0.5, -0, -6})", "\x01\x08\x0f"},
+      {"f8e8m0fnu[3] constant({1, 4, nan})", "\x7f\x81\xff"},
       {"c64[] constant((1, -2))", "\0\0\x80\x3f\0\0\0\xc0"s},
       {"f32[2,0] constant({ {}, {} })", ""},
   }));
@@ -168,14 +171,14 @@ TEST_CASE("wrong text is refused with the cause and the place") {
 }
 
 TEST_CASE("all that is not supported is refused at once") {
-  CHECK(refusal(entry("a = s2[4] parameter(0)\n"
+  CHECK(refusal(entry("a = opaque[] parameter(0)\n"
                       "b = f32[<=4] parameter(1)\n"
                       "c = c64[4] infeed(b)\n"
                       "d = c64[4] infeed(c)\n"
                       "e = f32[4] custom-call(d), custom_call_target=\"mine\"")) ==
         "not supported: custom call 'mine', in instruction 'e' (line 7); "
         "dynamic dimensions, in instruction 'b' (line 4); "
-        "element type 's2', in instruction 'a' (line 3); "
+        "element type 'opaque', in instruction 'a' (line 3); "
         "op 'infeed', in instruction 'c' (line 5) and 1 more");
 }
 

@@ -72,6 +72,22 @@ void round_integers(Scope& s, Value x) {
   s.add_result(s.add({to, x.dims}, by_bits ? "bitcast-convert" : "convert", {x}, kAny));
 }
 
+/// Computes in one of the types that have too few values for the other generators.
+void few_values(Scope& s, Value x) {
+  if (is_complex(x.element)) return;
+  const ElementType type =
+      s.rng.among({s1, s2, u1, u2, f4e2m1fn, f6e2m3fn, f6e3m2fn, f8e5m3fnu, f8e8m0fnu});
+  const auto narrowed = [&](const Value& wide) {
+    return s.add({type, x.dims}, "convert", {s.without_negative_zeros(wide)}, kAny);
+  };
+  Value y = narrowed(x);
+  for (int64_t steps = s.rng.between(0, 2); steps > 0; --steps) {
+    y = s.binary(s.rng.among({"add", "multiply", "maximum"}), y, narrowed(s.like(x)));
+  }
+  s.add_result(y);
+  s.offer(s.add({s32, x.dims}, "convert", {y}, kAny));
+}
+
 void stochastic_convert(Scope& s, Value x) {
   if (!is_float(x.element)) return;
   Value random = s.like({unsigned_of_size(byte_size(x.element)), x.dims});
@@ -178,7 +194,7 @@ void batch_norm(Scope& s, Value x) {
 
 constexpr Generator kInexactGenerators[] = {
     {fractions, 8}, {round_integers, 3}, {stochastic_convert, 1}, {function, 12},
-    {fft, 3},       {triangular, 3},     {batch_norm, 2},
+    {fft, 3},       {triangular, 3},     {batch_norm, 2},         {few_values, 2},
 };
 
 }  // namespace

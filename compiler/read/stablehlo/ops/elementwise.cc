@@ -110,11 +110,11 @@ Ids import_bitcast(OpImport& in) {
   const Shape& bits = packs ? from : to;
   const Shape& numbers = packs ? to : from;
   const int width = info(numbers.element).bits;
-  if (!numbers.is_array() || is_complex(numbers.element) ||
-      bits.dims != joined({numbers.dims, {width}})) {
+  const std::optional<ElementType> as_wide = type_named(fmt::format("u{}", width));
+  if (!as_wide || is_complex(numbers.element) || bits.dims != joined({numbers.dims, {width}})) {
     refuse("it cannot cast {} to {}", to_string(from), to_string(to));
   }
-  const ElementType word = width == 4 ? ElementType::u4 : unsigned_of_size(width / 8);
+  const ElementType word = *as_wide;
   const Shape* words = in.array(word, numbers.dims);
   const Id places =
       in.add(Op::iota, in.array(word, bits.dims), {}, {{Attr::index, {numbers.rank()}}});
