@@ -71,7 +71,11 @@ Ints result_sizes(const proto::Function& function) {
   return sizes;
 }
 
-void list_matmul(const proto::Matmul& spec, AccessList& list) {
+int64_t matrices_of(const proto::Matmul& spec) {
+  return product(Ints(spec.batch().begin(), spec.batch().end()));
+}
+
+void list_factors(const proto::Matmul& spec, AccessList& list) {
   const auto read = [&](int argument, const proto::Matmul::Operand& x, int64_t rows,
                         int64_t columns) {
     Interval elements{x.offset(), x.offset()};
@@ -83,8 +87,19 @@ void list_matmul(const proto::Matmul& spec, AccessList& list) {
   };
   read(0, spec.a(), spec.m(), spec.k());
   read(1, spec.b(), spec.k(), spec.n());
-  list.write(2, product(Ints(spec.batch().begin(), spec.batch().end())) * spec.m() * spec.n() *
-                    size_of(spec.type()));
+}
+
+void list_matmul(const proto::Matmul& spec, AccessList& list) {
+  list_factors(spec, list);
+  list.write(2, matrices_of(spec) * spec.m() * spec.n() * size_of(spec.type()));
+}
+
+void list_ragged_matmul(const proto::RaggedMatmul& spec, AccessList& list) {
+  const proto::Matmul& each = spec.product();
+  const int64_t results = matrices_of(each) / (spec.cuts_terms() ? 1 : each.batch(0));
+  list_factors(each, list);
+  list.read(2, matrices_of(each) * byte_size(ElementType::s64));
+  list.write(3, results * each.m() * each.n() * size_of(each.type()));
 }
 
 void list_convolution(const proto::Convolution& spec, AccessList& list) {
@@ -223,6 +238,7 @@ std::vector<Access> accesses_of(const proto::Kernel& spec) {
       list.write(1, static_cast<int64_t>(spec.copy().bytes()));
       break;
     case Spec::kMatmul: list_matmul(spec.matmul(), list); break;
+    case Spec::kRaggedMatmul: list_ragged_matmul(spec.ragged_matmul(), list); break;
     case Spec::kConvolution: list_convolution(spec.convolution(), list); break;
     case Spec::kScatter: list_scatter(spec.scatter(), list); break;
     case Spec::kSelectAndScatter: list_select_and_scatter(spec.select_and_scatter(), list); break;

@@ -67,6 +67,7 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kNest: return make_interpreter(decode(spec.nest()), isa);
     case Spec::kCopy: return std::make_unique<Copy>(spec.copy().bytes());
     case Spec::kMatmul: return make_matmul(spec.matmul(), isa, thread_count());
+    case Spec::kRaggedMatmul: return make_ragged_matmul(spec.ragged_matmul(), isa, thread_count());
     case Spec::kConvolution: return make_convolution(spec.convolution(), isa, thread_count());
     case Spec::kScatter: return make_scatter(spec.scatter(), isa);
     case Spec::kSort: return make_sort(spec.sort(), isa);
@@ -85,7 +86,6 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kRngState: return make_rng_state(spec.rng_state());
     case Spec::kNanCheck: return make_nan_check(spec.nan_check());
     case Spec::kForeignCall:
-    case Spec::kRaggedMatmul:
     case Spec::KIND_NOT_SET: break;
   }
   refuse("the executable is damaged: a kernel is of no known kind");

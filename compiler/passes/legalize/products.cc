@@ -11,19 +11,6 @@
 namespace hlod::passes {
 namespace {
 
-/// The type in which products are made and summed.
-ElementType working_type(const Builder& b, const Instruction& in) {
-  ElementType type = info(in.shape->element).arithmetic;
-  for (const Id operand : in.operands) {
-    const ElementType wider = info(b.shape(operand).element).arithmetic;
-    if (!is_integer(wider) && (is_integer(type) || info(wider).bits > info(type).bits) &&
-        wider != ElementType::pred) {
-      type = wider;
-    }
-  }
-  return type;
-}
-
 /// Any dot, seen as [batch..., m, k] by [batch..., k, n].
 struct Matrices {
   Matrices(const Builder& b, const Instruction& dot) : type(working_type(b, dot)) {
@@ -82,6 +69,18 @@ double largest_magnitude(const Builder& b, Id x) {
 }
 
 }  // namespace
+
+ElementType working_type(const Builder& b, const Instruction& in) {
+  ElementType type = info(in.shape->element).arithmetic;
+  for (const Id operand : in.operands) {
+    const ElementType wider = info(b.shape(operand).element).arithmetic;
+    if (!is_integer(wider) && (is_integer(type) || info(wider).bits > info(type).bits) &&
+        wider != ElementType::pred) {
+      type = wider;
+    }
+  }
+  return type;
+}
 
 /// The canonical dot is [batch..., m, k] by [batch..., k, n], where k > 1, and m > 1 or n > 1.
 std::optional<Id> expand_dot(Builder& b, const Instruction& dot) {

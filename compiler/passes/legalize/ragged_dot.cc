@@ -1,6 +1,7 @@
 // A ragged dot cuts one dimension of its left operand into consecutive groups, whose sizes are only
-// known at run time. Here it becomes one plain dot that covers every group, and masks that keep the
-// part that belongs to each. So it costs as much as a plain dot for each group.
+// known at run time. On floats it is brought into the canonical form that its kernel takes. In
+// other types it becomes one plain dot that covers every group, and masks that keep the part that
+// belongs to each, which costs as much as a plain dot for each group.
 
 #include <algorithm>
 
@@ -69,20 +70,82 @@ Id with_ragged_rows(Builder& b, const Instruction& in, const Term& sizes,
   return b.sum(masked_by_group(b, products, sizes, counting(ragged), group, ragged).id(), {group});
 }
 
+/// The canonical ragged dot is [g, batch..., m, k] by [g, batch..., k, n], with s64 sizes of
+/// [batch..., g]. It cuts k and gives [g, batch..., m, n], or cuts m and gives [batch..., m, n].
+/// An operand that all groups share is a broadcast, which the kernel takes as a stride of zero.
+Id canonical_ragged_dot(Builder& b, const Instruction& in, Term sizes, ElementType type) {
+  const Term lhs = Term(b, in.operands[0]).to(type), rhs = Term(b, in.operands[1]).to(type);
+  const auto list = [&](Attr attr) -> const Ints& { return in.attributes.list(attr); };
+  const Ints &lhs_summed = list(Attr::lhs_contracting), &rhs_summed = list(Attr::rhs_contracting);
+  const Ints rows = other_dims(lhs.rank(), joined({list(Attr::lhs_batch), lhs_summed}));
+  const Ints columns =
+      other_dims(rhs.rank(), joined({list(Attr::rhs_batch), rhs_summed, list(Attr::rhs_group)}));
+  const int64_t ragged = in.attributes.number(Attr::lhs_ragged), groups = sizes.dims().back();
+  const bool cuts_terms = contains(lhs_summed, ragged);
+
+  // Among the dimensions of the ragged one's kind, the earlier ones act as a further batch
+  // dimension, and the later ones make each group longer.
+  const Ints kin = picked(lhs.dims(), cuts_terms ? lhs_summed : rows);
+  const int64_t place = position_in(cuts_terms ? lhs_summed : rows, ragged);
+  const int64_t earlier = product(IntSpan(kin).first(place));
+  const int64_t later = product(IntSpan(kin).subspan(place + 1));
+  const Ints batch = picked(lhs.dims(), list(Attr::lhs_batch));
+  const Ints outer = joined({batch, {earlier}});
+  const int64_t m = product(picked(lhs.dims(), rows)) / (cuts_terms ? 1 : earlier);
+  const int64_t k = product(picked(lhs.dims(), lhs_summed)) / (cuts_terms ? earlier : 1);
+  const int64_t n = product(picked(rhs.dims(), columns));
+  const int64_t rank = std::ssize(outer);
+
+  const auto arranged = [&](const Term& x, const Ints& order, const Ints& dims) {
+    return Term(b, b.transpose(x.id(), order)).reshape(dims);
+  };
+  const Ints lhs_order = cuts_terms ? joined({list(Attr::lhs_batch), lhs_summed, rows})
+                                    : joined({list(Attr::lhs_batch), rows, lhs_summed});
+  const Ints rhs_order =
+      joined({list(Attr::rhs_group), list(Attr::rhs_batch), rhs_summed, columns});
+  const Term left = cuts_terms ? arranged(lhs, lhs_order, joined({outer, {k, m}})).transposed()
+                               : arranged(lhs, lhs_order, joined({outer, {m, k}}));
+  const Term right =
+      cuts_terms
+          ? arranged(rhs, rhs_order, joined({outer, {k, n}})).repeat(0, groups)
+          : arranged(rhs, rhs_order, joined({{groups}, batch, {k, n}})).repeat(rank, earlier);
+  const Ints size_dims = joined({outer, {groups}});
+  sizes = sizes.rank() == 1 ? Term(b, b.broadcast(sizes.id(), size_dims, {rank}))
+                            : sizes.reshape(size_dims);
+
+  const Ints dims = joined({cuts_terms ? Ints{groups} : Ints{}, outer, {m, n}});
+  Id result = b.add({Op::ragged_dot,
+                     b.array(type, dims),
+                     {left.repeat(0, groups).id(), right.id(), (sizes * later).id()},
+                     {{Attr::index, {cuts_terms}}}});
+  if (cuts_terms && earlier > 1) result = b.sum(result, {rank});
+  return b.convert(b.reshape(result, in.shape->dims), in.shape->element);
+}
+
 }  // namespace
 
 std::optional<Id> expand_ragged_dot(Builder& b, const Instruction& in) {
-  const Term sizes = Term(b, in.operands[2]).to(ElementType::s64);
-  const int64_t ragged = in.attributes.number(Attr::lhs_ragged);
-  if (const Ints& summed = in.attributes.list(Attr::lhs_contracting); contains(summed, ragged)) {
-    return with_ragged_terms(b, in, sizes, position_in(summed, ragged));
-  }
+  if (!in.attributes.list(Attr::index).empty()) return std::nullopt;
   hlo::Attributes plain = in.attributes;
   plain.set(Attr::lhs_ragged, {});
   plain.set(Attr::rhs_group, {});
-  if (!contains(plain.list(Attr::lhs_batch), ragged)) return with_ragged_rows(b, in, sizes, plain);
-  // Groups of whole matrices change no product.
-  return b.add({Op::dot, in.shape, {in.operands[0], in.operands[1]}, plain});
+  const int64_t ragged = in.attributes.number(Attr::lhs_ragged);
+  if (contains(plain.list(Attr::lhs_batch), ragged)) {
+    // Groups of whole matrices change no product.
+    return b.add({Op::dot, in.shape, {in.operands[0], in.operands[1]}, plain});
+  }
+  if (std::ranges::any_of(in.operands, [&](Id x) { return b.shape(x).elements() == 0; })) {
+    return b.splat(in.shape->element, in.shape->dims, 0);
+  }
+  const int64_t extent = b.shape(in.operands[0]).dims[ragged];
+  const Term given = Term(b, in.operands[2]).to(ElementType::s64);
+  const Term sizes = given.apply(Op::maximum, 0).apply(Op::minimum, extent);
+  if (const ElementType type = working_type(b, in); is_float(type)) {
+    return canonical_ragged_dot(b, in, sizes, type);
+  }
+  const Ints& summed = plain.list(Attr::lhs_contracting);
+  return contains(summed, ragged) ? with_ragged_terms(b, in, sizes, position_in(summed, ragged))
+                                  : with_ragged_rows(b, in, sizes, plain);
 }
 
 }  // namespace hlod::passes

@@ -225,8 +225,9 @@ class Fuser {
       case OpClass::library:
       case OpClass::control: break;
     }
-    for (const Id operand : in.operands) {
-      need_in_memory(in.op == Op::dot ? as_strided(code_, operand).source : operand, id);
+    const bool is_product = in.op == Op::dot || in.op == Op::ragged_dot;
+    for (int i = 0; const Id operand : in.operands) {
+      need_in_memory(is_product && i++ < 2 ? as_strided(code_, operand).source : operand, id);
     }
   }
 

@@ -26,6 +26,7 @@ class Lowering {
     proto::Kernel& spec = call_.kernel.spec;
     switch (in_.op) {
       case Op::dot: matmul(*spec.mutable_matmul()); break;
+      case Op::ragged_dot: ragged_matmul(*spec.mutable_ragged_matmul()); break;
       case Op::convolution: convolution(*spec.mutable_convolution()); break;
       case Op::scatter: scatter(*spec.mutable_scatter()); break;
       case Op::sort: sort(*spec.mutable_sort()); break;
@@ -42,14 +43,15 @@ class Lowering {
   }
 
  private:
-  void matmul(proto::Matmul& spec) {
-    const Ints& dims = in_.shape->dims;
+  /// Describes the two operands, and makes them the first arguments.
+  void factors(proto::Matmul& spec) {
+    const Ints& dims = operand(0).dims;
     const IntSpan batch = IntSpan(dims).first(dims.size() - 2);
     spec.set_type(static_cast<uint32_t>(in_.shape->element));
     spec.mutable_batch()->Add(batch.begin(), batch.end());
     spec.set_m(dims[batch.size()]);
-    spec.set_n(dims.back());
-    spec.set_k(operand(0).dims.back());
+    spec.set_n(operand(1).dims.back());
+    spec.set_k(dims.back());
     for (const int side : {0, 1}) {
       const auto [source, offset, strides] = as_strided(code_, in_.operands[side]);
       proto::Matmul::Operand& matrix = side == 0 ? *spec.mutable_a() : *spec.mutable_b();
@@ -60,9 +62,22 @@ class Lowering {
       call_.arguments.push_back(
           {{source}, local_parts(batch, strides, code_[source].shape->elements())});
     }
-    call_.kernel.parts = product(batch);
-    call_.kernel.cycles = product(dims) * spec.k() / kProductRate;
-    call_.arguments.push_back({{id_}, product(batch)});
+  }
+
+  void matmul(proto::Matmul& spec) {
+    factors(spec);
+    call_.kernel.parts = in_.shape->elements() / (spec.m() * spec.n());
+    call_.kernel.cycles = in_.shape->elements() * spec.k() / kProductRate;
+    call_.arguments.push_back({{id_}, call_.kernel.parts});
+  }
+
+  void ragged_matmul(proto::RaggedMatmul& spec) {
+    factors(*spec.mutable_product());
+    spec.set_cuts_terms(in_.attributes.number(Attr::index) != 0);
+    const proto::Matmul& each = spec.product();
+    call_.kernel.cycles = operand(0).elements() / each.batch(0) * each.n() / kProductRate;
+    call_.arguments = {
+        {call_.arguments[0].value}, {call_.arguments[1].value}, {{in_.operands[2]}}, {{id_}}};
   }
 
   void convolution(proto::Convolution& spec) {

@@ -13,11 +13,14 @@ namespace hlod {
 namespace proto {
 class Convolution;
 class Matmul;
+class RaggedMatmul;
 }  // namespace proto
 
 /// Each batch index is a whole number of units, in batch order, so that a pipeline can run the
 /// product a few batch indices at a time. `threads` only guides how finely the work is divided.
 std::unique_ptr<Kernel> make_matmul(const proto::Matmul& spec, Isa isa, int threads);
+
+std::unique_ptr<Kernel> make_ragged_matmul(const proto::RaggedMatmul& spec, Isa isa, int threads);
 
 std::unique_ptr<Kernel> make_convolution(const proto::Convolution& spec, Isa isa, int threads);
 

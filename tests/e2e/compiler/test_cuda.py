@@ -95,6 +95,26 @@ def test_functions_agree_with_the_cpus_over_their_whole_range(hlod, level):
         np.testing.assert_allclose(got, wanted, rtol=4 * limits.eps, atol=limits.tiny)
 
 
+def test_narrow_types_and_ragged_dots_stay_on_the_gpu(hlod, box):
+    module = """HloModule m ENTRY e {
+      x = f32[2,9,5] parameter(0)  w = f32[4,2,5,9] parameter(1)  sizes = s32[2,4] parameter(2)
+      rows = f32[2,9,9] ragged-dot(x, w, sizes), lhs_batch_dims={0}, rhs_batch_dims={1},
+        lhs_contracting_dims={2}, rhs_contracting_dims={2}, lhs_ragged_dims={1}, rhs_group_dims={0}
+      terms = f32[4,2,5,9] ragged-dot(x, rows, sizes), lhs_batch_dims={0}, rhs_batch_dims={0},
+        lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={1}
+      f4 = f4e2m1fn[2,9,9] convert(rows)  f8 = f8e8m0fnu[2,9,9] convert(f4)
+      s2 = s2[2,9,9] convert(f8)
+      ROOT all = (f32[2,9,9], f32[4,2,5,9], f4e2m1fn[2,9,9], f8e8m0fnu[2,9,9], s2[2,9,9])
+        tuple(rows, terms, f4, f8, s2) }"""
+    arrays = arguments("f32[2,9,5] f32[4,2,5,9] s32[2,4]<4")
+    actual = hlod.compile(module, target="cuda").run(*arrays)
+    for got, wanted in zip(actual, hlod.compile(module).run(*arrays), strict=True):
+        np.testing.assert_array_equal(got.astype("f4"), wanted.astype("f4"))
+    assert "on the host" not in {
+        each["kind"] for each in kernels_of(box, box.write("m.hlo", module))
+    }
+
+
 def test_a_sum_by_scatter_has_the_order_of_the_cpus(hlod):
     function, types = CASES["segment sum"]
     x, to = arguments(types)

@@ -7,10 +7,11 @@ every_level = pytest.mark.parametrize("level", ["eager", "2"])
 
 
 def ragged_dot(hlod, level, lhs, rhs, sizes, result_shape, dims):
+    t = {"float32": "f32", "float64": "f64", "int32": "s32"}[lhs.dtype.name]
     module = f"""HloModule m ENTRY e {{
-        a = f32{list(lhs.shape)} parameter(0)  b = f32{list(rhs.shape)} parameter(1)
+        a = {t}{list(lhs.shape)} parameter(0)  b = {t}{list(rhs.shape)} parameter(1)
         sizes = s32{list(sizes.shape)} parameter(2)
-        r = f32{list(result_shape)} ragged-dot(a, b, sizes), {dims} }}"""
+        r = {t}{list(result_shape)} ragged-dot(a, b, sizes), {dims} }}"""
     return hlod.compile(module, level=level).run(lhs, rhs, sizes)[0]
 
 
@@ -56,6 +57,23 @@ def test_each_group_of_terms_makes_a_product(hlod, level, sizes):
         rhs_batch_dims={1}, rhs_contracting_dims={0}"""
     found = ragged_dot(hlod, level, lhs, rhs, sizes, expected.shape, dims)
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+@pytest.mark.parametrize("sizes", [[1, 130, 0, 7, 40], [-5, 90, 2**31 - 1, 2**31 - 1, 3]], ids=str)
+def test_large_groups_and_sizes_out_of_range(hlod, dtype, sizes):
+    x, y, w = (whole_numbers(*dims).astype(dtype) for dims in [(200, 150), (200, 70), (5, 150, 70)])
+    ends = np.maximum(sizes, 0).cumsum()
+    by_rows, by_terms = np.zeros_like(y), np.zeros_like(w)
+    for g, rows in enumerate(map(slice, [0, *ends], ends)):
+        by_rows[rows], by_terms[g] = x[rows] @ w[g], x[rows].T @ y[rows]
+    dims = "lhs_contracting_dims={%d}, rhs_contracting_dims={%d}, lhs_ragged_dims={0}"
+    found = ragged_dot(
+        hlod, "2", x, w, np.int32(sizes), y.shape, dims % (1, 1) + ", rhs_group_dims={0}"
+    )
+    np.testing.assert_array_equal(found, by_rows)
+    found = ragged_dot(hlod, "2", x, y, np.int32(sizes), w.shape, dims % (0, 0))
+    np.testing.assert_array_equal(found, by_terms)
 
 
 def test_groups_of_whole_matrices_change_nothing(hlod):

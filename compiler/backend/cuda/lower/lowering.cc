@@ -39,6 +39,7 @@ void lower_call(Lowering& out, const Step& call, plan::Kernel kernel) {
       if (has_library_kernel(spec)) return out.steps.push_back(call);
       return lower_copy(out, spec.copy().bytes(), buffers);
     case Spec::kMatmul: return lower_matmul(out, spec.matmul(), buffers);
+    case Spec::kRaggedMatmul: return lower_ragged_matmul(out, spec.ragged_matmul(), buffers);
     case Spec::kConvolution: return lower_convolution(out, spec.convolution(), buffers);
     case Spec::kScatter: return lower_scatter(out, spec.scatter(), buffers);
     case Spec::kSelectAndScatter:
@@ -94,7 +95,7 @@ void lower_block(plan::Plan& plan, CudaTarget target, const std::vector<bool>& w
     for (Block& inner : step.blocks) lower_block(plan, target, widened, inner);
     if (step.kind == Step::Kind::call) {
       const bool is_narrow =
-          step.uses.size() == 3 && widened[step.uses[0].buffer] && widened[step.uses[1].buffer];
+          step.uses.size() >= 3 && widened[step.uses[0].buffer] && widened[step.uses[1].buffer];
       Lowering out{plan, target, target.fast || is_narrow};
       lower_call(out, step, plan.kernels[step.kernel]);
       if (mark_generated(plan, out.steps)) {

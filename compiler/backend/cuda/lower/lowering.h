@@ -36,6 +36,7 @@ struct Lowering {
 bool suits_cublas(const proto::Matmul& spec);
 
 void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers);
+void lower_ragged_matmul(Lowering& out, const proto::RaggedMatmul& spec, Buffers buffers);
 void lower_convolution(Lowering& out, const proto::Convolution& spec, Buffers buffers);
 void lower_scatter(Lowering& out, const proto::Scatter& spec, Buffers buffers);
 void lower_select_and_scatter(Lowering& out, const proto::SelectAndScatter& spec, Buffers buffers);

@@ -215,6 +215,41 @@ class Convolver {
   bool is_pointwise_ = true;
 };
 
+/// The groups of a ragged product. The builders' first dimensions are those of its batch.
+class RaggedGroups {
+ public:
+  RaggedGroups(Lowering& out, const proto::Matmul& spec, BufferId sizes)
+      : batch_(ints(spec.batch())),
+        sizes_(sizes),
+        starts_(add_buffer(out.plan, product(batch_) * 8)) {
+    const int64_t groups = batch_[0];
+    CallBuilder b(Ints{product(batch_) / groups, groups}, Ints{groups});
+    const NodeId size = b.read(ElementType::s64, sizes, b.along(0) * groups + b.along(2));
+    const NodeId is_earlier = b.apply(ScalarOp::less, b.number(b.along(2)), b.number(b.along(1)));
+    b.write_total(starts_, b.strided(Ints{groups, 1}),
+                  b.sum(b.select(is_earlier, size, b.number(0))));
+    out.add(b);
+  }
+
+  /// Returns `value` where the coordinate `along` lies in the group, and zero elsewhere. The other
+  /// batch dimensions begin at `first_outer`.
+  NodeId masked(CallBuilder& b, NodeId value, int group, int first_outer, int along) const {
+    const Address at =
+        b.along(group) +
+        b.strided(row_major_strides(IntSpan(batch_).subspan(1)), first_outer) * batch_[0];
+    const NodeId offset = b.apply(ScalarOp::subtract, b.number(b.along(along)),
+                                  b.read(ElementType::s64, starts_, at));
+    const NodeId is_inside =
+        b.both(b.apply(ScalarOp::less_equal, b.number(0), offset),
+               b.apply(ScalarOp::less, offset, b.read(ElementType::s64, sizes_, at)));
+    return b.select(is_inside, value, b.bits(b.type(value), 0));
+  }
+
+ private:
+  Ints batch_;
+  BufferId sizes_, starts_;
+};
+
 }  // namespace
 
 bool suits_cublas(const proto::Matmul& spec) {
@@ -242,6 +277,40 @@ void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers) {
   *kernel.spec.mutable_matmul() = std::move(spec);
   out.steps.push_back(
       plan::CallMaker(out.plan).library(std::move(kernel), {{a}, {b}, {buffers[2], true}}, 1));
+}
+
+/// cuBLASLt needs every size at compile time, so this computes a whole product for each group, and
+/// masks its terms or its rows.
+void lower_ragged_matmul(Lowering& out, const proto::RaggedMatmul& spec, Buffers buffers) {
+  proto::Matmul each = spec.product();
+  const auto type = static_cast<ElementType>(each.type());
+  const Ints batch = ints(each.batch());
+  const int rank = each.batch_size();
+  const RaggedGroups groups(out, each, buffers[2]);
+  if (spec.cuts_terms()) {
+    const auto masked_copy = [&](BufferId buffer, Matrix& matrix, const Ints& sides, int terms) {
+      const Ints dims = joined({batch, sides}), strides = row_major_strides(dims);
+      const BufferId copy = add_buffer(out.plan, product(dims) * byte_size(type));
+      CallBuilder b(dims);
+      const NodeId x = b.read(type, buffer, element(b, matrix, rank, rank + 1));
+      b.write(copy, b.strided(strides), groups.masked(b, x, 0, 1, rank + terms));
+      out.add(b);
+      matrix = matrix_of(0, 0, sides[1], 1);
+      matrix.mutable_batch_strides()->Assign(strides.begin(), strides.end() - 2);
+      return copy;
+    };
+    const BufferId a = masked_copy(buffers[0], *each.mutable_a(), {each.m(), each.k()}, 1);
+    const BufferId b = masked_copy(buffers[1], *each.mutable_b(), {each.k(), each.n()}, 0);
+    return lower_matmul(out, std::move(each), {{a, b, buffers[3]}});
+  }
+  const Ints dims = joined({Ints(batch.begin() + 1, batch.end()), {each.m(), each.n()}});
+  const BufferId products = add_buffer(out.plan, batch[0] * product(dims) * byte_size(type));
+  lower_matmul(out, std::move(each), {{buffers[0], buffers[1], products}});
+  CallBuilder b(dims, Ints{batch[0]});
+  const Address at = b.strided(row_major_strides(dims));
+  const NodeId x = b.read(type, products, at + b.along(rank + 1) * product(dims));
+  b.write_total(buffers[3], at, b.sum(groups.masked(b, x, rank + 1, 0, rank - 1)));
+  out.add(b);
 }
 
 void lower_convolution(Lowering& out, const proto::Convolution& spec, Buffers buffers) {
