@@ -179,11 +179,12 @@ EntryTilings choose_tilings(const hlo::Module& module, const std::vector<bool>& 
   const Instruction& root = entry[entry.root];
   std::vector<const Sharding*> results =
       declared(module.result_sharding != hlo::kNone ? module.result_sharding : root.sharding, root);
+  std::vector<GuessedSharding> guessed;
   if (std::ranges::count(open_results, true) > 0) {
-    const std::vector<const Sharding*> guessed = propagate_shardings(module);
+    guessed = propagate_shardings(module).results;
     for (size_t i = 0; i < results.size(); ++i) {
       const bool is_open = open_results[std::min(i, open_results.size() - 1)];
-      if (is_open && product(results[i]->tiles()) == 1) results[i] = guessed[i];
+      if (is_open && product(results[i]->tiles()) == 1) results[i] = guessed[i].get();
     }
   }
   chosen.results = tilings(root, results);
@@ -271,6 +272,7 @@ class EntryWrapper {
 EntryTilings partition(hlo::Module& module, const std::vector<bool>& open_results) {
   refuse_unreduced(module);
   EntryTilings tilings = choose_tilings(module, open_results);
+  cut_partitioned_callbacks(module);
   const hlo::Computation& entry = module.entry();
   const bool gives_tokens = leaves(entry[entry.root].shape).size() < tilings.results.size();
   const bool runs_everywhere = find_per_device(module) || calls_host(module) || gives_tokens ||

@@ -5,6 +5,8 @@
 // Outside them, arrays are whole. docs/devices.md describes this for users.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <vector>
 
 #include "compiler/ir/module.h"
@@ -30,13 +32,25 @@ void partition_keeping_shapes(hlo::Module& module);
 
 // The steps of those two.
 
-/// The sharding that users expect of each of the entry's results where they have asked for none:
-/// an array is cut as its operands are. Null stands for replicated. Any choice gives equal values.
-std::vector<const hlo::Sharding*> propagate_shardings(const hlo::Module& module);
+/// Null stands for replicated.
+using GuessedSharding = std::shared_ptr<const hlo::Sharding>;
+using ForeignOperands = std::map<const hlo::Instruction*, std::vector<GuessedSharding>>;
+
+struct Propagated {
+  std::vector<GuessedSharding> results;  ///< Those of the entry.
+  ForeignOperands foreign_operands;      ///< The calls in loops and conditionals are missing.
+};
+
+/// The shardings that users expect where they have asked for none: an array is cut as its operands
+/// are. Any choice gives equal values.
+Propagated propagate_shardings(const hlo::Module& module);
 
 /// Every replica draws random numbers of its own, but an array outside the manual regions must be
 /// the same on all partitions. So this has the first one broadcast what it draws there.
 void share_replicated_rng(hlo::Module& module);
+
+/// Makes each of JAX's partitioned callbacks run on every partition, on that partition's tiles.
+void cut_partitioned_callbacks(hlo::Module& module);
 
 /// Whether a foreign call has to run on a partition other than the first.
 bool calls_beyond_first_partition(const hlo::Module& module);

@@ -3,6 +3,8 @@
 // other runs on every partition, which makes a difference only if it has a side effect.
 
 #include <algorithm>
+#include <map>
+#include <optional>
 
 #include "compiler/ir/foreign_call.h"
 #include "compiler/passes/spmd/appender.h"
@@ -65,7 +67,44 @@ void pin(hlo::Module& module, hlo::ComputationId owner, Id id, int64_t partition
   module.computations.push_back(std::move(idle));
 }
 
+bool is_partitioned_callback(const hlo::Module& module, const Instruction& in) {
+  return pinned_partition(module, in) &&
+         foreign_target(in) == "xla_ffi_partitioned_python_cpu_callback";
+}
+
+Id own_tile(hlo::Module& module, Appender& out, Id whole, const hlo::Sharding& sharding) {
+  const hlo::Tiling tiling = tiling_of(sharding);
+  if (std::ssize(tiling.members) != module.grid.partitions) return whole;
+  Ints dims = out.shape(whole)->dims;
+  for (size_t d = 0; d < dims.size(); ++d) dims[d] /= tiling.tiles[d];
+  return out.move(hlo::CustomCallKind::shard, tiling, whole,
+                  module.shapes.array(out.shape(whole)->element, dims));
+}
+
 }  // namespace
+
+void cut_partitioned_callbacks(hlo::Module& module) {
+  std::optional<ForeignOperands> guesses;
+  for (hlo::Computation& computation : module.computations) {
+    // The guesses go by address, so they are all taken before the computation grows.
+    std::map<Id, std::vector<GuessedSharding>> calls;
+    for (Id id = 0; id < computation.size(); ++id) {
+      if (!is_partitioned_callback(module, computation[id])) continue;
+      if (!guesses) guesses = propagate_shardings(module).foreign_operands;
+      calls[id] = (*guesses)[&computation[id]];
+    }
+    for (const auto& [id, shardings] : calls) {
+      Appender out(module, computation, computation[id].origin);
+      Ids operands = computation[id].operands;
+      for (size_t i = 0; i < shardings.size(); ++i) {
+        if (shardings[i]) operands[i] = own_tile(module, out, operands[i], *shardings[i]);
+      }
+      computation.instructions[id].operands = std::move(operands);
+      computation.instructions[id].sharding = hlo::kNone;
+    }
+    if (!calls.empty()) restore_order(module, computation);
+  }
+}
 
 bool calls_beyond_first_partition(const hlo::Module& module) {
   return std::ranges::any_of(module.computations, [&](const hlo::Computation& computation) {

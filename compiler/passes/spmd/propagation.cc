@@ -1,4 +1,4 @@
-// Guesses how a program's results should be cut, by following shardings forwards from operands.
+// Guesses how a program's arrays should be cut, by following shardings forwards from operands.
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ namespace {
 
 /// The guess for an array or, in `members`, for a tuple. What is missing is replicated.
 struct Guess {
-  const hlo::Sharding* sharding = nullptr;
+  GuessedSharding sharding;
   std::vector<Guess> members;
 };
 
@@ -39,7 +39,7 @@ Guess declared_guess(const hlo::Shardings& shardings, const hlo::Shape& shape, s
   if (shape.is_tuple()) return guess;
   const size_t place = shardings.size() == 1 ? 0 : leaf++;
   if (place < shardings.size() && cuts_evenly(shardings[place], shape)) {
-    guess.sharding = &shardings[place];
+    guess.sharding = std::make_shared<hlo::Sharding>(shardings[place]);
   }
   return guess;
 }
@@ -55,12 +55,32 @@ bool carries_over(const hlo::Sharding& sharding, const hlo::Shape& operand,
   return true;
 }
 
+/// A cut dimension stays cut if the result has one of its size, with as many elements before it.
+GuessedSharding reshaped(const hlo::Sharding& sharding, IntSpan from, IntSpan to) {
+  auto result = std::make_shared<hlo::Sharding>(sharding);
+  result->dims.assign(to.size(), {});
+  const Ints tiles = sharding.tiles();
+  for (size_t d = 0, same = 0; d < from.size(); ++d) {
+    if (tiles[d] == 1) continue;
+    const int64_t before = product(from.first(d));
+    while (same < to.size() && (to[same] != from[d] || product(to.first(same)) != before)) ++same;
+    if (same == to.size()) return nullptr;
+    result->dims[same++] = sharding.dims[d];
+  }
+  return result;
+}
+
 /// It recurses over calls, whose depth and inlined size the verifier has bounded.
 Guess guess_through(const hlo::Module& module, const hlo::Computation& computation,
-                    const std::vector<Guess>& arguments) {
+                    const std::vector<Guess>& arguments, ForeignOperands& foreign) {
   using hlo::Op;
   std::vector<Guess> guesses;
   const auto guess_for = [&](const hlo::Instruction& in) -> Guess {
+    if (in.op == Op::foreign_call) {
+      auto& all = foreign[&in];
+      all.clear();
+      for (const hlo::Id operand : in.operands) all.push_back(guesses[operand].sharding);
+    }
     const int64_t index = in.attributes.number(hlo::Attr::index);
     if (in.op == Op::get_tuple_element) return guess_at(guesses[in.operands[0]].members, index);
     if (edge_of(in) == hlo::Edge::enter) return {};
@@ -76,10 +96,16 @@ Guess guess_through(const hlo::Module& module, const hlo::Computation& computati
     std::vector<Guess> operands;
     for (const hlo::Id operand : in.operands) operands.push_back(guesses[operand]);
     if (in.op == Op::tuple) return {.members = std::move(operands)};
-    if (in.op == Op::call) return guess_through(module, module.computations[in.calls[0]], operands);
+    if (in.op == Op::call) {
+      return guess_through(module, module.computations[in.calls[0]], operands, foreign);
+    }
+    if (in.op == Op::reshape && operands[0].sharding) {
+      const Ints& from = computation[in.operands[0]].shape->dims;
+      if (auto kept = reshaped(*operands[0].sharding, from, in.shape->dims)) return {kept};
+    }
     if (in.op == Op::while_loop || in.op == Op::opt_barrier) return guess_at(operands, 0);
     for (size_t i = 0; i < operands.size(); ++i) {
-      const hlo::Sharding* sharding = operands[i].sharding;
+      const GuessedSharding& sharding = operands[i].sharding;
       if (sharding && carries_over(*sharding, *computation[in.operands[i]].shape, *in.shape)) {
         return operands[i];
       }
@@ -91,7 +117,7 @@ Guess guess_through(const hlo::Module& module, const hlo::Computation& computati
 }
 
 void list_guesses(const Guess& guess, const hlo::Shape& shape,
-                  std::vector<const hlo::Sharding*>& found) {
+                  std::vector<GuessedSharding>& found) {
   if (!shape.is_tuple()) found.push_back(guess.sharding);
   for (int64_t i = 0; i < std::ssize(shape.members); ++i) {
     list_guesses(guess_at(guess.members, i), *shape.members[i], found);
@@ -100,10 +126,11 @@ void list_guesses(const Guess& guess, const hlo::Shape& shape,
 
 }  // namespace
 
-std::vector<const hlo::Sharding*> propagate_shardings(const hlo::Module& module) {
+Propagated propagate_shardings(const hlo::Module& module) {
   const hlo::Computation& entry = module.entry();
-  std::vector<const hlo::Sharding*> found;
-  list_guesses(guess_through(module, entry, {}), *entry[entry.root].shape, found);
+  Propagated found;
+  const Guess root = guess_through(module, entry, {}, found.foreign_operands);
+  list_guesses(root, *entry[entry.root].shape, found.results);
   return found;
 }
 

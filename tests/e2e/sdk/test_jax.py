@@ -42,7 +42,7 @@ def test_one_device(box):
 
 
 def test_numerics(box):
-    run_suite(box, "linear_algebra.py", "base_two.py")
+    run_suite(box, "linear_algebra.py", "base_two.py", "narrow_types.py", "ragged_dot.py")
 
 
 def test_four_devices(box):

@@ -132,6 +132,17 @@ def test_callbacks_run_once_on_whole_arrays_and_on_each_device_in_a_body():
     assert seen == [(8, 4)] + [(2, 4)] * 4
 
 
+def test_a_partitioned_callback_gets_each_devices_tile():
+    seen = []
+
+    def step(x):
+        jax.debug.callback(lambda tile: seen.append(tile.tolist()), x[3] * 2, partitioned=True)
+
+    jax.jit(step)(jax.device_put(X, NamedSharding(mesh_of("hlod", [0, 1, 2, 3]), P(None, "y"))))
+    jax.effects_barrier()
+    assert sorted(seen) == sorted(2 * (X[3] * 2).reshape(2, 2).tolist())
+
+
 def test_what_would_ask_xlas_partitioner_is_told_of_whole_arrays():
     @custom_partitioning
     def double(x):
