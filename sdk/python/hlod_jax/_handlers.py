@@ -35,6 +35,7 @@ def register() -> None:
         if handler is not None:
             _ffi.register_ffi_target(name, handler, api_version=api_version)
 
-    client.register_custom_call_handler("cpu", add_target)
+    # XLA refuses a handler until it knows the type of its state.
     client.register_custom_type_handler("cpu", add_type)
+    client.register_custom_call_handler("cpu", add_target)
     _ffi.set_resolver(resolve)
