@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "proto/executable.pb.h"
+#include "runtime/abi/cycles.h"
 #include "runtime/abi/float_mode.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
@@ -118,7 +119,8 @@ Workload Program::workload() const {
     double cycles = 0;
     for (const Step& step : steps) {
       if (const auto* call = std::get_if<Call>(&step)) {
-        cycles += call->kernel->cycles();
+        has_loops |= call->kernel->cycles() == kCyclesOfLoop;
+        cycles += std::max<int64_t>(call->kernel->cycles(), 0);
       } else if (const auto* pipeline = std::get_if<Pipeline>(&step)) {
         for (const Call& stage : pipeline->stages) cycles += stage.kernel->cycles();
       } else if (const auto* loop = std::get_if<Loop>(&step)) {

@@ -8,6 +8,7 @@
 #include "compiler/backend/kernel_batch.h"
 #include "compiler/plan/code_size.h"
 #include "compiler/plan/fusion/nest_builder.h"
+#include "runtime/abi/cycles.h"
 
 namespace hlod::cpu {
 
@@ -45,6 +46,7 @@ CodeGenerator::Functions CodeGenerator::find_functions(const plan::Plan& plan) c
       call.set_entry(position_of(parameterize(*routine, layouts, immediates), functions.routines,
                                  routine_positions));
       call.set_units(1);
+      call.set_cycles(kCyclesOfLoop);
     }
     call.mutable_immediates()->Add(immediates.begin(), immediates.end());
   }
