@@ -9,11 +9,13 @@ from hlod import plugin_path
 from hlod_jax import (
     _callbacks,
     _client,
+    _dlpack,
     _gpu_callbacks,
     _handlers,
     _interrupts,
     _linalg,
     _partitioning,
+    _pending,
 )
 from hlod_jax._lowering import PLATFORM
 from hlod_jax._private import UnsupportedJaxError, private
@@ -52,6 +54,8 @@ def register() -> None:
     features: dict[str, Callable[[], None]] = {"custom_partitioning": _partitioning.register}
     if _client.targets_cpu():
         _callbacks.register(plugin)
+        _pending.register()
+        features["DLPack to its own devices"] = _dlpack.register
         features["JAX's FFI handlers"] = _handlers.register
     else:  # JAX does not know the platform, and so has no rules for these.
         features["donation"] = _allow_donation

@@ -1,4 +1,4 @@
-"""The one way in which this package reads JAX's private API. It replaces no function of JAX."""
+"""The one way in which this package reads JAX's private API."""
 
 import importlib
 from typing import Any
