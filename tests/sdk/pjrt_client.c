@@ -21,7 +21,7 @@ enum Slot {
   CLIENT_CREATE = 10, CLIENT_DESTROY = 11, ADDRESSABLE_DEVICES = 16, COMPILE = 20, FROM_HOST = 22,
   EXECUTABLE_DESTROY = 40, NUM_OUTPUTS = 44, LOADED_DESTROY = 50, GET_EXECUTABLE = 51, EXECUTE = 55,
   DESERIALIZE = 56, BUFFER_DESTROY = 58, COPY_TO_DEVICE = 69, TO_HOST = 70, UNSAFE_POINTER = 73,
-  CREATE_UNINITIALIZED = 112,
+  CREATE_VIEW = 93, CREATE_UNINITIALIZED = 112,
 };
 // clang-format on
 enum { F32 = 11, MAX_COUNT = 16 };
@@ -137,6 +137,22 @@ static void write_in_place(Word client, Word device) {
   print_and_destroy(second);
 }
 
+static void print_release(void* data, void* context) {
+  printf("%s %g\n", (const char*)context, *(float*)data);
+}
+
+/// Changes an array that a buffer views. The view shows that, and its copy does not.
+static void view_in_place(Word client, Word device) {
+  const int64_t count = 1;
+  float value = 4;
+  const Word view = CALL(CREATE_VIEW, client, W(&value), W(&count), 1, F32, 0, device,
+                         W(print_release), W("released"), 0, 0, 0)[10];
+  const Word copy = CALL(COPY_TO_DEVICE, view, device, 0)[2];
+  value = 5;
+  print_and_destroy(view);
+  print_and_destroy(copy);
+}
+
 static void print_attributes(void) {
   const Word* attributes = CALL(ATTRIBUTES, 0, 0);
   for (size_t i = 0; i < attributes[1]; ++i) {
@@ -163,6 +179,7 @@ int main(int argc, char** argv) {
 
   if (argc == 2) {
     write_in_place(client, device);
+    view_in_place(client, device);
     print_attributes();
   } else {
     const Bytes code = read_file(argv[3]), options = read_file(argv[4]);

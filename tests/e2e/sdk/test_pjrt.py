@@ -56,7 +56,7 @@ def test_text_runs_with_no_options_with_plain_ones_and_as_a_portable_executable(
 
 
 def test_bytecode_runs_at_both_ends_of_the_versions_that_the_plugin_advertises(box):
-    lines = box.run(CLIENT, PLUGIN).stdout.splitlines()[3:]
+    lines = box.run(CLIENT, PLUGIN).stdout.splitlines()[6:]
     versions = {name: ".".join(numbers) for name, *numbers in map(str.split, lines)}
     assert set(versions) == {"stablehlo_minimum_version", "stablehlo_current_version"}
     for advertised in versions.values():
@@ -80,6 +80,27 @@ def test_a_program_may_have_no_arguments_or_no_results(box):
 
 def test_writing_to_a_buffer_in_place_changes_no_copy_of_it(box):
     assert box.run(CLIENT, PLUGIN).stdout.startswith("1\n2\n3\n")
+
+
+def test_a_view_shows_the_clients_memory_and_is_released_with_its_buffer(box):
+    assert box.run(CLIENT, PLUGIN).stdout.splitlines()[3:6] == ["5", "released 5", "4"]
+
+
+def test_a_queued_run_is_awaited(box):
+    # The first call of a program with a loop is always queued.
+    doubles = """func.func @main(%x: tensor<1xf32>) -> tensor<1xf32> {
+      %0 = stablehlo.while(%y = %x) : tensor<1xf32> cond {
+        %limit = stablehlo.constant dense<100.0> : tensor<f32>
+        %now = stablehlo.reshape %y : (tensor<1xf32>) -> tensor<f32>
+        %goes = stablehlo.compare LT, %now, %limit : (tensor<f32>, tensor<f32>) -> tensor<i1>
+        stablehlo.return %goes : tensor<i1>
+      } do {
+        %next = stablehlo.add %y, %y : tensor<1xf32>
+        stablehlo.return %next : tensor<1xf32>
+      }
+      return %0 : tensor<1xf32>
+    }"""
+    assert run(box, doubles, "3") == "192\n"
 
 
 def test_a_link_under_another_name_starts_the_daemon_and_a_second_process_hits(sandbox):
