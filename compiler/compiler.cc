@@ -7,6 +7,7 @@
 #include "compiler/ir/canonical.h"
 #include "compiler/ir/replicas.h"
 #include "compiler/packed_module.h"
+#include "compiler/passes/spmd/layouts.h"
 #include "compiler/pipeline.h"
 #include "compiler/plan/planning.h"
 #include "compiler/read/read.h"
@@ -58,13 +59,19 @@ struct Compilation::State {
 
 Compilation::Compilation(std::string_view module, const Options& options)
     : state_(new State{resolve(options), hlo::read_module(module, options.partitions)}) {
-  // Partitions and the level `auto` are settled before the key. So the key needs no field for them,
-  // and the module that an executable carries gives the same key when it is compiled again.
+  // Partitions, layouts and the level `auto` are settled before the key. So the key needs no field
+  // for them, and the module that an executable carries gives the same key when it is compiled
+  // again.
   if (options.partitions > 1) {
     state_->module.grid.replicas = std::max(options.replicas / options.partitions, 1);
     state_->tilings = passes::partition(state_->module, options.open_results);
   } else {
     passes::partition_keeping_shapes(state_->module);
+  }
+  if (options.keeps_layouts) {
+    passes::transpose_to_layouts(state_->module);
+  } else {
+    state_->module.parameter_formats = state_->module.result_formats = {};
   }
   hlo::canonicalize(state_->module);
   state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);

@@ -4,21 +4,34 @@
 #include <map>
 
 #include "compiler/ir/custom_calls.h"
+#include "compiler/ir/dim_lists.h"
 #include "proto/signature.pb.h"
 #include "support/error.h"
 
 namespace hlod::compiler {
 namespace {
 
-/// Frameworks abort on an array that has no layout, so each gets a row-major one.
-void write_laid_out(const hlo::Shape& shape, hlo_proto::Shape& message) {
+/// Writes a shape as a framework sees it, which undoes passes::transpose_to_layouts(). Frameworks
+/// abort on an array that has no layout. This drops the formats that it uses, if there are any.
+void write_laid_out(const hlo::Shape& shape, std::span<const hlo::Format>& formats,
+                    hlo_proto::Shape& message) {
   message.set_element_type(static_cast<int>(shape.element));
-  message.mutable_dims()->Add(shape.dims.begin(), shape.dims.end());
-  for (const hlo::Shape* member : shape.members) write_laid_out(*member, *message.add_members());
-  if (!shape.is_array()) return;
+  if (shape.is_tuple()) {
+    for (const hlo::Shape* member : shape.members) {
+      write_laid_out(*member, formats, *message.add_members());
+    }
+    return;
+  }
+  Ints order;
+  if (!formats.empty()) {
+    order = formats.front().major_to_minor;
+    formats = formats.subspan(1);
+  }
+  if (shape.is_token()) return;
+  if (order.empty()) order = counting(shape.rank());
+  for (const int64_t position : inverse(order)) message.add_dims(shape.dims[position]);
   message.mutable_is_dynamic()->Resize(shape.rank(), false);
-  hlo_proto::Layout& layout = *message.mutable_layout();
-  for (int d = shape.rank(); d-- > 0;) layout.add_minor_to_major(d);
+  message.mutable_layout()->mutable_minor_to_major()->Add(order.rbegin(), order.rend());
 }
 
 void write_tiling(const hlo::Tiling& tiling, hlo_proto::Sharding& message) {
@@ -99,14 +112,18 @@ std::string write_signature(const hlo::Module& module,
   google::protobuf::Arena arena;
   auto& signature = *google::protobuf::Arena::CreateMessage<v1::Signature>(&arena);
   signature.set_name(module.name);
+  std::span<const hlo::Format> parameters = module.parameter_formats;
+  std::span<const hlo::Format> results = module.result_formats;
+  for (const hlo::Format& each : parameters) signature.add_parameter_memories(each.memory_kind);
+  for (const hlo::Format& each : results) signature.add_result_memories(each.memory_kind);
   for (size_t i = 0; i < entry.parameters.size(); ++i) {
     const hlo::Shape& shape = *entry[entry.parameters[i]].shape;
-    write_laid_out(shape, *signature.mutable_shape()->add_parameters());
+    write_laid_out(shape, parameters, *signature.mutable_shape()->add_parameters());
     signature.mutable_shape()->add_parameter_names(fmt::format("p{}", i));
     if (tilings) write_tilings(shape, tilings->parameters[i], *signature.add_parameter_shardings());
   }
   const hlo::Shape& result = *entry[entry.root].shape;
-  write_laid_out(result, *signature.mutable_shape()->mutable_result());
+  write_laid_out(result, results, *signature.mutable_shape()->mutable_result());
   if (tilings) write_tilings(result, tilings->results, *signature.mutable_result_sharding());
   const DonatedLeaves donated(module);
   signature.mutable_donated()->Add(donated.places.begin(), donated.places.end());

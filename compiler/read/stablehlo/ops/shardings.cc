@@ -36,11 +36,6 @@ hlo::ShardingId sharding_among(Importer& importer, mlir::NamedAttributes attribu
   });
 }
 
-/// The attributes of a function's argument or result, from its `arg_attrs` or `res_attrs`.
-mlir::NamedAttributes attributes_at(const mlir::Attribute* all, size_t index) {
-  return all && index < all->items.size() ? all->items[index]->entries : mlir::NamedAttributes();
-}
-
 /// Joins the shardings of a function's results into those of its root.
 hlo::Shardings result_shardings(Importer& importer, const mlir::Operation& function,
                                 const Shape& root) {
@@ -146,6 +141,7 @@ void import_op_sharding(OpImport& in, Ids& results) {
 
 void import_signature(Importer& importer, const mlir::Operation& function,
                       hlo::Computation& entry) {
+  import_formats(importer, function, entry);
   hlo::ModuleBuilder& builder = importer.builder();
   const mlir::Attribute* arguments = mlir::find(function.attributes, "arg_attrs");
   for (size_t i = 0; i < entry.parameters.size(); ++i) {
