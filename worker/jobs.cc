@@ -38,6 +38,7 @@ compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind ki
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
   options.partitions = static_cast<int>(std::min<uint32_t>(request.partitions(), INT32_MAX));
   options.open_results.assign(request.open_results().begin(), request.open_results().end());
+  options.keeps_layouts = request.with_signature();
   options.check_nan = kind == Frame::check_nan;
   options.verify = request.verify();
   options.assembler = &assembler;

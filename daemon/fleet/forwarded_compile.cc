@@ -133,7 +133,6 @@ v1::CompileRequest ForwardedCompile::request() const {
     request.set_level(identity_.level());
     request.set_target(identity_.target());
   }
-  request.clear_with_signature();  // The local worker has given it.
   request.set_expected_key(identity_.key());
   request.set_label(host_name());
   request.set_client_version(HLOD_VERSION);

@@ -9,7 +9,7 @@ add_custom_command(
 # The plugin is part of libhlod, and not a library of its own, because protobuf aborts a process in
 # which two libraries define the same messages.
 add_library(hlod_pjrt OBJECT ${stem}.pb.cc)
-hlod_sources(hlod_pjrt . buffers devices dispatch executables ffi jax)
+hlod_sources(hlod_pjrt . buffers devices dispatch executables ffi jax layouts)
 target_compile_definitions(hlod_pjrt PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hlod_pjrt PUBLIC hlod_tiered hlod_signature_proto PRIVATE hlod_collectives)
 target_link_libraries(hlod_sdk PRIVATE hlod_pjrt)

@@ -70,11 +70,13 @@ void serve_statuses(Table& table);
 void serve_events(Table& table);
 void serve_clients(Table& table);
 void serve_devices(Table& table);
+void serve_topologies(Table& table);
 void serve_buffers(Table& table);
 void serve_transfers(Table& table);
 void serve_compiling(Table& table);
 void serve_executables(Table& table);
 void serve_running(Table& table);
+void serve_layouts(Table& table);
 void serve_ffi(Table& table);
 
 }  // namespace hlod::pjrt

@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 OUR_HEADERS = sorted(ROOT.glob("sdk/pjrt/**/*abi.h"))
-THEIR_HEADERS = ["pjrt_c_api.h", "pjrt_c_api_ffi_extension.h"]
+THEIR_HEADERS = ["pjrt_c_api.h", "pjrt_c_api_ffi_extension.h", "pjrt_c_api_layouts_extension.h"]
 
 # Our struct, theirs, and our fields as OURS=THEIRS. A list is OURS=POINTER,LENGTH. A call's
 # subject is their first field.
@@ -61,6 +61,16 @@ DeviceUsage Device_MemoryStats bytes=bytes_in_use peak.value=peak_bytes_in_use
     allocations.value=num_allocs largest.value=largest_alloc_size limit.value=bytes_limit
     limit.is_set=bytes_limit_is_set of_pool[5].is_set=peak_pool_bytes_is_set
 DeviceClearUsage Device_ClearMemoryStats
+ClientTopology Client_TopologyDescription answer=topology
+TopologyName TopologyDescription_PlatformName answer=platform_name,platform_name_size
+TopologyVersion TopologyDescription_PlatformVersion answer=platform_version,platform_version_size
+TopologyDevices TopologyDescription_GetDeviceDescriptions answer=descriptions,num_descriptions
+TopologySerialize TopologyDescription_Serialize answer=serialized_bytes,serialized_bytes_size
+    owner=serialized_topology release=serialized_topology_deleter
+TopologyAttributes TopologyDescription_Attributes answer=attributes,num_attributes
+TopologyFingerprint TopologyDescription_Fingerprint answer=fingerprint
+TopologyMemoryKinds TopologyDescription_GetMemorySpaceKindIds
+    answer=memory_space_kind_ids,num_memory_space_kind_ids
 MemoryId Memory_Id answer=id
 MemoryKind Memory_Kind answer=kind,kind_size
 MemoryDebugName Memory_DebugString answer=debug_string,debug_string_size
@@ -161,6 +171,25 @@ RunOptions ExecuteOptions sends=num_send_ops receives=num_recv_ops launch=launch
     kept_arguments=non_donatable_input_indices,num_non_donatable_input_indices context
 LogicalId LogicalDeviceIds replica partition
 Extension Extension_Base size=struct_size type next
+LayoutsExtension Layouts_Extension destroy=PJRT_Layouts_MemoryLayout_Destroy
+    serialize=PJRT_Layouts_MemoryLayout_Serialize
+    of_client=PJRT_Layouts_PJRT_Client_GetDefaultLayout
+    of_buffer=PJRT_Layouts_PJRT_Buffer_MemoryLayout
+    of_topology=PJRT_Layouts_PJRT_Topology_GetDefaultLayout
+    of_results=PJRT_Layouts_PJRT_Executable_GetOutputLayouts
+    of_parameters=PJRT_Layouts_PJRT_Executable_GetParameterLayouts
+LayoutDestroy Layouts_MemoryLayout_Destroy_Args subject=layout
+LayoutSerialize Layouts_MemoryLayout_Serialize_Args subject=layout owner=serialized_layout
+    answer=serialized_bytes,serialized_bytes_size release=serialized_layout_deleter
+DefaultLayout Layouts_PJRT_Client_GetDefaultLayout_Args subject=client element=type
+    dims=dims,num_dims answer=layout
+DefaultLayout Layouts_PJRT_Topology_GetDefaultLayout_Args subject=topology_description element=type
+    dims=dims,num_dims answer=layout
+BufferLayout Layouts_PJRT_Buffer_MemoryLayout_Args subject=buffer answer=layout
+ExecutableLayouts Layouts_PJRT_Executable_GetOutputLayouts_Args subject=executable
+    answer=layouts,num_outputs
+ExecutableLayouts Layouts_PJRT_Executable_GetParameterLayouts_Args subject=executable
+    answer=layouts,num_parameters
 FfiExtension FFI_Extension register_type=type_register add_user_data=user_data_add register_handler
 FfiTypeInfo FFI_Type_Info deleter
 FfiTypeRegister FFI_Type_Register_Args name=type_name,type_name_size type=type_id info=type_info
@@ -182,6 +211,7 @@ CONSTANTS = {
     "Layout::strided": "PJRT_Buffer_MemoryLayout_Type_Strides",
     "Loan::buffer": "PJRT_HostBufferSemantics_kImmutableZeroCopy",
     "Loan::buffer_may_write": "PJRT_HostBufferSemantics_kMutableZeroCopy",
+    "LayoutsExtension::kType": "PJRT_Extension_Type_Layouts",
     "FfiExtension::kType": "PJRT_Extension_Type_FFI",
     "sizeof(Table)": "sizeof(PJRT_Api)",
     **{f"Code::{code}": f"PJRT_Error_Code_{code.upper()}" for code in CODES.split()},

@@ -10,6 +10,8 @@
 #include "sdk/pjrt/devices/environment.h"
 #include "sdk/pjrt/dispatch/pace.h"
 #include "sdk/pjrt/event.h"
+#include "sdk/pjrt/layouts/layout.h"
+#include "sdk/pjrt/layouts/strided_copy.h"
 #include "sdk/pjrt/table.h"
 #include "support/error.h"
 
@@ -81,6 +83,20 @@ const Storage& Buffer::storage() const {
 Storage Buffer::share() const {
   const std::lock_guard lock(mutex_);
   return storage();
+}
+
+Storage Buffer::share_as(const Ints& wanted_minor_to_major) const {
+  if (wanted_minor_to_major == minor_to_major) return share();
+  const auto reorder = [type = type, wanted = byte_strides(type, wanted_minor_to_major),
+                        own = byte_strides(type, minor_to_major)](std::byte* to,
+                                                                  const std::byte* from) {
+    copy_array(type, to, wanted, from, own);
+  };
+  if (residence() == Residence::host) return derive(share(), size_, reorder);
+  const Memory before = allocate(size_), after = allocate(size_);
+  cuda::download(before.get(), share()->data, size_);
+  reorder(after.get(), before.get());
+  return std::make_shared<Bytes>(cuda::upload(after.get(), size_));
 }
 
 std::unique_ptr<Buffer> Buffer::copy_to(MemorySpace* destination) {

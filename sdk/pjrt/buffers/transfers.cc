@@ -1,15 +1,13 @@
 // The calls that create a buffer or copy one: from the host, to the host, and between devices.
-#include <algorithm>
-#include <cstring>
-
 #include "runtime/cpu/memory.h"
 #include "runtime/cuda/device.h"
-#include "runtime/kernels/odometer.h"
 #include "sdk/pjrt/buffers/buffer.h"
 #include "sdk/pjrt/devices/device.h"
 #include "sdk/pjrt/devices/environment.h"
 #include "sdk/pjrt/dispatch/pace.h"
 #include "sdk/pjrt/event.h"
+#include "sdk/pjrt/layouts/layout.h"
+#include "sdk/pjrt/layouts/strided_copy.h"
 #include "sdk/pjrt/table.h"
 #include "support/error.h"
 
@@ -20,46 +18,24 @@ namespace {
 /// break the programs that change an array after they have passed it.
 constexpr uintptr_t kBorrowedAlignment = 64;
 
-Ints dense_byte_strides(const ArrayType& type) {
-  Ints strides = row_major_strides(type.dims);
-  for (int64_t& stride : strides) stride *= byte_size(type.element);
-  return strides;
-}
-
-Ints byte_strides(const ArrayType& type, const abi::Layout* layout) {
-  if (!layout) return dense_byte_strides(type);
-  const IntSpan numbers = layout->numbers.span();
-  if (layout->kind == abi::Layout::strided) return {numbers.begin(), numbers.end()};
+/// Reads the layout that a client asks a buffer to have.
+Ints order_of(const ArrayType& type, const abi::Layout* layout) {
+  if (!layout) return {};
+  if (layout->kind == abi::Layout::strided) refuse("not supported: a buffer's layout as strides");
   if (layout->tiles > 0) refuse("not supported: tiled layouts");
-  Ints strides(type.rank());
-  int64_t stride = byte_size(type.element);
-  for (const int64_t dim : numbers) {
-    strides.at(dim) = stride;
-    stride *= type.dims[dim];
-  }
-  return strides;
+  return checked_order(type, layout->numbers.span());
 }
 
-void copy_array(const ArrayType& type, std::byte* to, IntSpan to_strides, const std::byte* from,
-                IntSpan from_strides) {
-  if (type.elements() == 0) return;
-  // The last dimensions are copied as one run of bytes, as far as both arrays are dense in them.
-  int rank = type.rank();
-  int64_t run = byte_size(type.element);
-  while (rank > 0 && (type.dims[rank - 1] == 1 ||
-                      (to_strides[rank - 1] == run && from_strides[rank - 1] == run))) {
-    run *= type.dims[--rank];
+/// Reads the layout of an array in a client's own memory.
+Ints strides_of(const ArrayType& type, const abi::Layout* layout) {
+  if (!layout || layout->kind != abi::Layout::strided) {
+    return byte_strides(type, order_of(type, layout));
   }
-  const IntSpan outer = IntSpan(type.dims).first(rank);
-  Ints point(rank);
-  do {
-    int64_t to_offset = 0, from_offset = 0;
-    for (int d = 0; d < rank; ++d) {
-      to_offset += point[d] * to_strides[d];
-      from_offset += point[d] * from_strides[d];
-    }
-    std::memcpy(to + to_offset, from + from_offset, run);
-  } while (advance(point.data(), outer));
+  const IntSpan strides = layout->numbers.span();
+  if (std::ssize(strides) != type.rank()) {
+    refuse("{} cannot have {} strides", to_string(type), strides.size());
+  }
+  return {strides.begin(), strides.end()};
 }
 
 /// A call names either a memory space or a device.
@@ -103,8 +79,10 @@ Memory copy_from_host(const ArrayType& type, const void* data, IntSpan strides, 
 
 void take_from_host(abi::BufferFromHost& call) {
   ArrayType type = type_of(call);
-  const Ints dense = dense_byte_strides(type);
-  const IntSpan strides = call.byte_strides.size > 0 ? call.byte_strides.span() : dense;
+  Ints order = order_of(type, call.layout);
+  const Ints dense = byte_strides(type, order);
+  const Ints row_major = call.byte_strides.size > 0 ? Ints() : byte_strides(type, {});
+  const IntSpan strides = call.byte_strides.size > 0 ? call.byte_strides.span() : row_major;
   const bool borrows = call.loan >= abi::Loan::buffer && residence() == Residence::host &&
                        is_aligned(call.data, kBorrowedAlignment) && type.elements() > 0 &&
                        !is_sub_byte(type.element) && are_alike(type, strides, dense);
@@ -112,7 +90,8 @@ void take_from_host(abi::BufferFromHost& call) {
   Storage storage = borrows
                         ? std::make_shared<Bytes>(call.data, returned)
                         : std::make_shared<Bytes>(copy_from_host(type, call.data, strides, dense));
-  call.answer = new Buffer(std::move(type), destination_of(call), std::move(storage));
+  call.answer =
+      new Buffer(std::move(type), destination_of(call), std::move(storage), std::move(order));
   call.done = event_for(returned);
 }
 
@@ -121,7 +100,7 @@ Buffer* view(const abi::BufferView& call) {
   ArrayType type = type_of(call);
   if (residence() == Residence::gpu) refuse("not supported: views of a GPU's memory");
   if (is_sub_byte(type.element) ||
-      !are_alike(type, byte_strides(type, call.layout), dense_byte_strides(type))) {
+      !are_alike(type, strides_of(type, call.layout), byte_strides(type, {}))) {
     refuse("a view must be row-major and have whole bytes for elements, but this {} does not",
            to_string(type));
   }
@@ -142,7 +121,7 @@ Buffer* view(const abi::BufferView& call) {
 /// Frameworks call this while they hold Python's GIL, so it does not wait for a queued run.
 Done read(const Buffer& buffer, std::byte* to, Ints strides) {
   caller_is_back();
-  Ints dense = dense_byte_strides(buffer.type);
+  Ints dense = byte_strides(buffer.type, buffer.minor_to_major);
   Storage from = buffer.share();
   if (residence() == Residence::gpu) {
     Memory staged = strides == dense ? nullptr : allocate(buffer.type.bytes());
@@ -165,17 +144,19 @@ void copy_to_host(abi::BufferToHost& call) {
     refuse("{} does not fit in {} bytes", to_string(type), call.room);
   } else {
     done = read(*call.subject, static_cast<std::byte*>(call.destination),
-                byte_strides(type, call.layout));
+                call.layout ? strides_of(type, call.layout)
+                            : byte_strides(type, call.subject->minor_to_major));
   }
   call.done = event_for(done);
 }
 
 Buffer* create_uninitialized(const abi::BufferCreate& call) {
   ArrayType type = type_of(call);
+  Ints order = order_of(type, call.layout);
   Memory memory =
       residence() == Residence::gpu ? cuda::allocate(type.bytes()) : allocate(type.bytes());
   return new Buffer(std::move(type), destination_of(call),
-                    std::make_shared<Bytes>(std::move(memory)));
+                    std::make_shared<Bytes>(std::move(memory)), std::move(order));
 }
 
 }  // namespace

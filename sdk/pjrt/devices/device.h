@@ -15,7 +15,6 @@ inline constexpr std::string_view kPlatform = "hlod";
 /// The kinds of memory that XLA's CPU backend has. The first is the default.
 inline constexpr std::array<std::string_view, 3> kMemoryKinds = {"device", "pinned_host",
                                                                  "unpinned_host"};
-inline constexpr std::string_view kMemoryKind = kMemoryKinds[0];
 
 /// A space is only a label on a buffer: all spaces of all of a process's devices are one memory.
 struct MemorySpace {

@@ -10,7 +10,8 @@
 namespace hlod::pjrt {
 namespace {
 
-constexpr int kSavedVersion = 1;
+/// In format 1, every array is row-major and in the default memory, so it reads as format 2 does.
+constexpr int kSavedVersion = 2;
 
 client::CompileOptions options_for(const Placement& placement) {
   client::CompileOptions options = client::for_this_process({.level = level(),
@@ -60,8 +61,8 @@ std::string serialize(const Loaded& loaded) {
 
 Executable* deserialize(const abi::Deserialize& call) {
   auto saved = parse<pb::Saved>(call.bytes.view());
-  if (saved.version() != kSavedVersion) {
-    refuse("the saved executable has format {}, but this release reads {}; compile it again",
+  if (saved.version() < 1 || saved.version() > kSavedVersion) {
+    refuse("the saved executable has format {}, but this release reads 1 to {}; compile it again",
            saved.version(), kSavedVersion);
   }
   const bool has_other_options = call.holds(call.other_options) && call.other_options.size > 0;

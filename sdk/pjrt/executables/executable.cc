@@ -10,16 +10,6 @@
 namespace hlod::pjrt {
 namespace {
 
-bool has_type(const hlo::Shape& shape, ElementType type) {
-  return shape.element_type() == static_cast<int>(type);
-}
-
-/// Calls `visit` on each array and token in a shape, depth first.
-void for_each_leaf(const hlo::Shape& shape, const auto& visit) {
-  if (!has_type(shape, ElementType::tuple)) visit(shape);
-  for (const hlo::Shape& member : shape.members()) for_each_leaf(member, visit);
-}
-
 void give_optimized_program(const Loaded& loaded, abi::Program& program) {
   const std::string bytes = optimized_program(loaded);
   program.format = std::string_view("hlo_with_config");
@@ -38,11 +28,8 @@ int64_t code_bytes(const Loaded& loaded) {
 /// Returns how many bytes of the results fit in donated arguments.
 int64_t aliased_bytes(const Loaded& loaded) {
   std::multiset<int64_t> donated;
-  size_t array = 0;
-  for (const auto [is_token, is_donated] : loaded.parameters) {
-    if (is_token) continue;
-    if (is_donated) donated.insert(loaded.code().parameters()[array].bytes());
-    ++array;
+  for (const Format& parameter : loaded.parameters) {
+    if (parameter.is_donated && !parameter.is_token()) donated.insert(parameter.type.bytes());
   }
   int64_t total = 0;
   for (const ArrayType& result : loaded.code().results()) {
@@ -64,10 +51,6 @@ void give_memory_needs(abi::MemoryNeeds& call) {
   }
 }
 
-abi::Texts memory_kinds(const Loaded& loaded, size_t count) {
-  return {count, loaded.memory_kinds.data(), loaded.memory_kind_sizes.data()};
-}
-
 /// Answers a query about an executable from its loaded program.
 template <class Query, class Get>
 void describe(Table& table, Get) {
@@ -81,21 +64,15 @@ Loaded::Loaded(Client& owner, Placement placement, v1::Signature given, client::
       placement(std::move(placement)),
       signature(std::move(given)),
       tiers(std::move(tiers)),
-      fingerprint(code().key()) {
-  for (const hlo::Shape& parameter : signature.shape().parameters()) {
-    for_each_leaf(parameter, [&](const hlo::Shape& leaf) {
-      parameters.push_back({.is_token = has_type(leaf, ElementType::token)});
-    });
+      fingerprint(code().key()),
+      parameters(Formats::of_parameters(signature)),
+      results(Formats::of_results(signature)) {
+  for (const Format& format : results) {
+    const Ints& dims = format.type.dims;
+    result_elements.push_back(abi_element(format.type.element));
+    result_dims.insert(result_dims.end(), dims.begin(), dims.end());
+    result_ranks.push_back(dims.size());
   }
-  for (const int64_t position : signature.donated()) parameters.at(position).is_donated = true;
-  for_each_leaf(signature.shape().result(), [&](const hlo::Shape& leaf) {
-    result_is_token.push_back(has_type(leaf, ElementType::token));
-    result_elements.push_back(abi_element(static_cast<ElementType>(leaf.element_type())));
-    result_dims.insert(result_dims.end(), leaf.dims().begin(), leaf.dims().end());
-    result_ranks.push_back(leaf.dims_size());
-  });
-  memory_kinds.assign(std::max(parameters.size(), result_ranks.size()), kMemoryKind.data());
-  memory_kind_sizes.assign(memory_kinds.size(), kMemoryKind.size());
 }
 
 void serve_executables(Table& table) {
@@ -132,10 +109,10 @@ void serve_executables(Table& table) {
     return abi::ResultDims{self.result_ranks.size(), self.result_dims.data(),
                            self.result_ranks.data()};
   });
-  describe<abi::ExecutableResultMemories>(
-      table, [](L self) { return memory_kinds(self, self.result_ranks.size()); });
-  describe<abi::ExecutableParameterMemories>(
-      table, [](L self) { return memory_kinds(self, self.parameters.size()); });
+  describe<abi::ExecutableResultMemories>(table,
+                                          [](L self) { return self.results.memory_kinds(); });
+  describe<abi::ExecutableParameterMemories>(table,
+                                             [](L self) { return self.parameters.memory_kinds(); });
 }
 
 }  // namespace hlod::pjrt

@@ -7,6 +7,7 @@
 
 #include "client/tiered/tiered.h"
 #include "sdk/pjrt/dispatch/pace.h"
+#include "sdk/pjrt/executables/formats.h"
 #include "sdk/pjrt/executables/messages.h"
 #include "sdk/pjrt/executables/placement.h"
 
@@ -18,27 +19,18 @@ struct Loaded {
 
   const hlod::Executable& code() const { return tiers.current(); }
 
-  /// The runtime leaves tokens out, but a framework passes and expects a buffer for each.
-  struct Parameter {
-    bool is_token = false;
-    bool is_donated = false;
-  };
-
   Client& owner;
   const Placement placement;
   const v1::Signature signature;
   const client::Tiered tiers;
   const std::string fingerprint;
   const Pace pace{code()};
-  std::vector<Parameter> parameters;
-  std::vector<bool> result_is_token;
+  const Formats parameters, results;
 
   // Several calls answer with a pointer to one of these lists.
   std::vector<abi::Element> result_elements;
   Ints result_dims;
   std::vector<size_t> result_ranks;
-  std::vector<const char*> memory_kinds;
-  std::vector<size_t> memory_kind_sizes;
 };
 
 /// A framework's handle to a program. It serves as both PJRT_Executable and PJRT_LoadedExecutable.

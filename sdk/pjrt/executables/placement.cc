@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "sdk/pjrt/executables/messages.h"
+#include "sdk/pjrt/executables/xla_options.h"
 
 namespace hlod::pjrt {
 namespace {
@@ -28,6 +29,7 @@ std::vector<int> read_assignment(const pb::Assignment& assignment, int replicas,
 
 Placement::Placement(Client& client, std::string_view options) : options(options) {
   const auto read = parse<pb::CompileOptions>(options);
+  check_xla_options(read);
   const pb::CompileOptions::Build& build = read.build();
   const int64_t available = std::ssize(client.devices);
   const int64_t wanted_replicas = std::max<int64_t>(1, build.replicas());

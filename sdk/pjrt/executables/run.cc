@@ -57,15 +57,22 @@ void Run::add_device(Device* device, Buffer* const* buffers, IntSpan kept) {
   arguments.reserve(loaded_->parameters.size());
   std::vector<Input> tokens;
   for (size_t i = 0; i < loaded_->parameters.size(); ++i) {
-    const Loaded::Parameter& parameter = loaded_->parameters[i];
+    const Format& parameter = loaded_->parameters[i];
     Buffer* const buffer = buffers[i];
-    if (parameter.is_token) {
+    if (parameter.is_token()) {
       tokens.push_back({nullptr, buffer->share()});
       continue;
     }
-    const bool is_donated = parameter.is_donated && std::ranges::find(kept, i) == kept.end();
-    inputs.push_back({is_donated ? buffer : nullptr, buffer->share()});
-    arguments.push_back({buffer->type});
+    const Ints& order = parameter.minor_to_major;
+    if (!order.empty() && buffer->type != parameter.type) {
+      refuse("argument {} is {}, but the program takes {}", i, to_string(buffer->type),
+             to_string(parameter.type));
+    }
+    // A buffer in another layout is copied, and so there is nothing to gain from its donation.
+    const bool is_donated = parameter.is_donated && buffer->minor_to_major == order &&
+                            std::ranges::find(kept, i) == kept.end();
+    inputs.push_back({is_donated ? buffer : nullptr, buffer->share_as(order)});
+    arguments.push_back({stored_type(buffer->type, order)});
   }
   // The runtime takes no tokens, but the run waits for them.
   inputs.insert(inputs.end(), tokens.begin(), tokens.end());
@@ -155,14 +162,15 @@ void Run::give_results(abi::Execute& call, const Done& done, const auto& storage
   for (size_t d = 0; d < devices_.size(); ++d) {
     const Device& device = *devices_[d].device;
     Buffer** out = call.results ? call.results[d] : nullptr;
-    for (size_t i = 0, array = 0; out && i < loaded_->result_is_token.size(); ++i) {
-      if (loaded_->result_is_token[i]) {
+    for (size_t i = 0, array = 0; out && i < loaded_->results.size(); ++i) {
+      const Format& result = loaded_->results[i];
+      MemorySpace* const memory = device.memories[result.memory_kind];
+      if (result.is_token()) {
         auto token = std::make_shared<Bytes>(allocate(0));
         token->written = done;
-        out[i] = new Buffer({ElementType::pred, {0}}, device.memory, std::move(token));
+        out[i] = new Buffer({ElementType::pred, {0}}, memory, std::move(token));
       } else {
-        out[i] = new Buffer(code.results()[array], device.memory, storage_of(d, array));
-        ++array;
+        out[i] = new Buffer(result.type, memory, storage_of(d, array++), result.minor_to_major);
       }
     }
     Usage::of(device).note_scratch(code.scratch_bytes());

@@ -119,7 +119,7 @@ def test_a_saved_executable_of_format_1_loads(box):
     signature = field(1, b"example") + field(2, shape)
     rest = field(2, signature) + field(4, (box.folder / "example.hlox").read_bytes())
     assert run(box, field(1, 1) + rest, *VECTORS, form="saved") == RESULTS
-    assert "has format 2" in run(box, field(1, 2) + rest, form="saved", code=1)
+    assert "has format 3" in run(box, field(1, 3) + rest, form="saved", code=1)
 
 
 @pytest.mark.parametrize(
