@@ -2,7 +2,7 @@
 // with a CallFrame, and the handler calls back through the frame's Api. Each function of the Api
 // takes one struct, which holds both its arguments and its answers.
 //
-// tests/runtime/ffi_abi_test.py checks every offset and number against jaxlib's header.
+// tests/e2e/ffi/test_ffi_abi.py checks every offset and number against jaxlib's header.
 #pragma once
 
 #include <cstddef>

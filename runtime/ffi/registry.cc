@@ -123,6 +123,7 @@ int64_t register_type(std::string_view name, int64_t type, abi::Deleter* deleter
                   fmt::format("the FFI type {} cannot have the number {}, which is that of {}",
                               name, type, other->name));
   }
+  if (!deleter && known && known->number == type) deleter = known->deleter;
   types.add({std::string(name), type, deleter});
   return type;
 }

@@ -237,6 +237,30 @@ def test_a_handler_may_compile_and_run_another_program(hlod, library):
     assert seen == [4]
 
 
+def test_the_functions_that_the_older_headers_lack(hlod):
+    def word(address, index):
+        return ctypes.c_size_t.from_address(address + 8 * index).value
+
+    seen = []
+
+    @Handler
+    def asks(frame):
+        def ask(slot):
+            """Returns an error's code, or else the two words that follow the invocation."""
+            struct = (ctypes.c_size_t * 5)(40, 0, word(frame, 3), 7, 7)
+            error = Handler(word(word(frame, 2), 6 + slot))(struct)
+            return ctypes.c_int.from_address(error).value if error else struct[3:]
+
+        if not word(frame, 1):
+            extension, options, device, too_new = map(ask, range(18, 22))
+            device = np.array(device).view(np.int32).tolist()
+            seen.append((device, extension[1], word(options[0], 2), too_new))
+
+    hlod.register_ffi_target("asks", asks)
+    hlod.compile(module(call("asks", result="()")), replicas=2).run_replicas([[], []])
+    assert sorted(seen) == [([0, 0, 2, 1], 0, 0, 12), ([1, 0, 2, 1], 0, 0, 12)]
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_tasks_may_block_nest_and_form_long_chains_even_after_a_fork(box, library_path, threads):
     lines = [
@@ -311,3 +335,6 @@ def test_pjrts_extension_registers_handlers_and_types(hlod, library):
     ask(2, b"by_pjrt", 7, library.Tree, b"CUDA", 4, 0)
     np.testing.assert_array_equal(hlod.compile(scaling("by_pjrt")).run(X)[0], 2.5 * X)
     assert ask(0, None, b"counter", 7, 0, None)[4] == library.counter_id()[0]
+    # The type keeps its deleter, although that call gave none.
+    hlod.compile(COUNTING)
+    assert library.living() == 0
