@@ -253,7 +253,8 @@ def equalities(header):
     buffers = (ROOT / "sdk/pjrt/buffers/buffer.cc").read_text()
     elements = re.search(r"kElementNames\[\] = {(.*?)}", buffers, re.DOTALL)[1]
     for number, name in enumerate(re.findall(r"\w+", elements)):
-        yield f"{number}, int(PJRT_Buffer_Type_{name.upper()})"
+        if name != "f8e5m3fnu":  # It is newer than the header, so narrow_types.py checks it.
+            yield f"{number}, int(PJRT_Buffer_Type_{name.upper()})"
 
 
 def main(path):
