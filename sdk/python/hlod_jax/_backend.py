@@ -16,6 +16,7 @@ from hlod_jax import (
     _linalg,
     _partitioning,
     _pending,
+    _ragged_dot,
 )
 from hlod_jax._lowering import PLATFORM
 from hlod_jax._private import UnsupportedJaxError, private
@@ -57,6 +58,7 @@ def register() -> None:
         _pending.register()
         features["DLPack to its own devices"] = _dlpack.register
         features["JAX's FFI handlers"] = _handlers.register
+        features["its own ragged_dot"] = _ragged_dot.register
     else:  # JAX does not know the platform, and so has no rules for these.
         features["donation"] = _allow_donation
         features["callbacks"] = lambda: _gpu_callbacks.register(plugin)
