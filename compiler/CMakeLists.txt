@@ -25,7 +25,7 @@ foreach(folder compiler proto runtime support worker)
 endforeach()
 hlod_source_digest(hlod_compiler hlod::compiler ${patterns})
 
-hlod_library(hlod_explain explain/diff)
+hlod_library(hlod_explain explain/describe explain/diff)
 target_sources(hlod_explain PRIVATE explain/miss.cc)
 target_compile_definitions(hlod_explain PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hlod_explain

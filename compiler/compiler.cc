@@ -139,6 +139,8 @@ Inspection Compilation::inspect() {
   return inspection;
 }
 
+hlo::Module Compilation::release_module() { return std::move(state_->module); }
+
 Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& on_dump,
                              KernelStore* kernels) {
   const Options& options = state_->options;

@@ -46,7 +46,7 @@ class Compilation {
 
   const std::string& key() const;
   const Options& options() const;  ///< Resolved.
-  /// In canonical form. finish() and inspect() use it up.
+  /// In canonical form. The last three functions use it up.
   const hlo::Module& module() const;
   /// The serialized Signature of proto/signature.proto. It is read from module().
   std::string signature() const;
@@ -61,6 +61,7 @@ class Compilation {
   Compiled finish(const PhaseListener& on_phase = {}, const DumpListener& on_dump = {},
                   KernelStore* kernels = nullptr);
   Inspection inspect();
+  hlo::Module release_module();
 
  private:
   struct State;

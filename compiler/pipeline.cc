@@ -29,9 +29,7 @@ std::vector<Phase> shared_phases() {
        [](CompileState& s) { hlo::canonicalize(s.module); }},
       {"plan", Level::eager, Output::plan, 12,
        [](CompileState& s) {
-         using enum plan::FusionMode;
-         const plan::FusionMode mode = s.options.level == Level::eager ? views : everything;
-         s.plan = plan::lower(s.module, mode, s.options.check_nan);
+         s.plan = plan::lower(s.module, fusion_mode_at(s.options.level), s.options.check_nan);
        }},
       // This follows fusion, so that each piece of a sum computes its own terms.
       {"sums", Level::eager, Output::plan, 1,
@@ -64,6 +62,10 @@ void verify(const CompileState& state, const Backend& backend, const Phase& phas
 }
 
 }  // namespace
+
+plan::FusionMode fusion_mode_at(Level level) {
+  return level == Level::eager ? plan::FusionMode::views : plan::FusionMode::everything;
+}
 
 std::vector<Phase> phases_at(Level level, Backend& backend) {
   std::vector<Phase> phases = shared_phases();

@@ -3,8 +3,11 @@
 
 #include "compiler/backend/backend.h"
 #include "compiler/compiler.h"
+#include "compiler/plan/fusion/fusion.h"
 
 namespace hlod::compiler {
+
+plan::FusionMode fusion_mode_at(Level level);
 
 /// The phases that run at `level`: first those that all targets share, and then the back end's.
 std::vector<Phase> phases_at(Level level, Backend& backend);

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/custom_calls.h"
 #include "compiler/ir/dim_lists.h"
+#include "compiler/origins.h"
 #include "proto/signature.pb.h"
 #include "support/error.h"
 
@@ -132,6 +133,7 @@ std::string write_signature(const hlo::Module& module,
     return std::ranges::count(each.instructions, hlo::Op::foreign_call, &hlo::Instruction::op) > 0;
   }));
   signature.set_has_effects(!find_effects(module).back().empty());
+  write_origins(module, signature);
   return signature.SerializeAsString();
 }
 

@@ -150,8 +150,9 @@ Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptio
   std::string module = request.stored_key().empty()
                            ? std::move(*request.mutable_module())
                            : module_of_entry(request.stored_key(), context.peer);
-  if (request.no_cache()) {
-    if (!may_compile) return {Answer::absent};
+  const bool describes = !request.describe_with_signature().empty();
+  if (request.no_cache() || describes) {
+    if (!may_compile && !describes) return {Answer::absent};
     return await(
         std::make_shared<Job>(job_context_, resolved.job_spec(std::move(module), std::nullopt)),
         request, context);

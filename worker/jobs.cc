@@ -6,6 +6,7 @@
 #include <chrono>
 #include <future>
 
+#include "compiler/explain/describe/description.h"
 #include "compiler/explain/miss.h"
 #include "compiler/ir/module.h"
 #include "proto/protocol.h"
@@ -161,6 +162,11 @@ void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phas
   if (job.kind == Frame::identify) return run_cached_job(parent, job, assembler, on_phase);
   const auto start = Clock::now();
   const v1::CompileRequest request = request_of(job);
+  if (const std::string& signature = request.describe_with_signature(); !signature.empty()) {
+    v1::CompileResponse response;
+    response.set_description(compiler::describe_executable(job.body, signature, &assembler));
+    return parent.send(Frame::done, response.SerializeAsString());
+  }
   compiler::Compilation compilation(job.body, options_from(request, job.kind, assembler));
   discard_body(job);
   if (job.kind == Frame::inspect) {

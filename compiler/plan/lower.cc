@@ -50,6 +50,7 @@ struct Context {
   std::map<int64_t, BufferId> literals;
   PatternFinder patterns{module};
   std::unordered_map<std::string, PatternCall> calls_by_pattern;
+  std::vector<uint32_t> first_sources;  ///< Each computation's first Step::source.
 
   BufferId next_buffer() const { return static_cast<BufferId>(plan.buffers.size()); }
 
@@ -84,6 +85,7 @@ class BlockLowering {
   BlockLowering(Context& context, hlo::ComputationId computation, double calls)
       : context_(context),
         code_(context.module.computations[computation]),
+        first_source_(context.first_sources[computation]),
         calls_(calls),
         first_owned_(context.next_buffer()),
         fusion_(fuse(code_, context.fusion_mode)),
@@ -91,7 +93,11 @@ class BlockLowering {
 
   Block run(std::span<const BufferId> parameters, std::span<const BufferId> results) && {
     for (size_t i = 0; i < parameters.size(); ++i) buffers_[code_.parameters[i]] = parameters[i];
-    for (Id id = 0; id < code_.root; ++id) lower(id);
+    for (Id id = 0; id < code_.root; ++id) {
+      const size_t first = steps_.size();
+      lower(id);
+      for (Step& step : std::span(steps_).subspan(first)) step.source = first_source_ + id;
+    }
 
     std::vector<Exit> exits;
     Buffers kept;
@@ -103,6 +109,9 @@ class BlockLowering {
     }
     Block block = schedule(context_.plan, std::move(steps_), first_owned_, kept);
     context_.coalescer.finish_block(block, first_owned_, exits);
+    for (Step& step : block) {
+      if (step.source == 0) step.source = first_source_ + code_.root;  // It copies a result.
+    }
     return block;
   }
 
@@ -291,6 +300,7 @@ class BlockLowering {
 
   Context& context_;
   const hlo::Computation& code_;
+  uint32_t first_source_;
   double calls_;
   BufferId first_owned_;
   Fusion fusion_;
@@ -309,6 +319,11 @@ Plan lower(const hlo::Module& module, FusionMode fusion_mode, bool check_nan) {
   size_t constant_bytes = 0;
   for (const hlo::Literal& literal : module.literals) constant_bytes += literal.size() + 64;
   plan.constants.reserve(constant_bytes);
+  uint32_t sources = 1;
+  for (const hlo::Computation& computation : module.computations) {
+    context.first_sources.push_back(sources);
+    sources += computation.size();
+  }
   const hlo::Computation& entry = module.entry();
   Buffers parameters, results;
   for (const Id id : entry.parameters) {

@@ -39,12 +39,14 @@ class Writer {
       }
       case Step::Kind::loop: {
         proto::Loop& loop = *out.mutable_loop();
+        loop.set_source(step.source);
         loop.set_flag(place(step.uses[0]));
         loop.set_condition(write_block(step.blocks[0]));
         return loop.set_body(write_block(step.blocks[1]));
       }
       case Step::Kind::branch: {
         proto::Branch& branch = *out.mutable_branch();
+        branch.set_source(step.source);
         branch.set_selector(place(step.uses[0]));
         for (const Block& block : step.blocks) branch.add_blocks(write_block(block));
       }
@@ -63,6 +65,7 @@ class Writer {
       }
     }
     out.set_kernel(number);
+    out.set_source(call.source);
     for (const Use& use : call.uses) out.add_places(place(use));
   }
 

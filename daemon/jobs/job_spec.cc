@@ -11,6 +11,10 @@ namespace {
 constexpr int64_t kAnyUser = -1;
 constexpr size_t kLargestAliasNote = 16 << 20;
 
+bool describes(const v1::CompileRequest& request) {
+  return !request.describe_with_signature().empty();
+}
+
 void check(const v1::CompileRequest& request) {
   if (request.revision() > protocol::kRevision) {
     fail(Fault::environment,
@@ -34,6 +38,10 @@ void check(const v1::CompileRequest& request) {
   if (request.with_signature() && request.module().empty() && !request.alias().empty()) {
     fail(Fault::usage, "a signature describes a module's bytes, so an alias alone cannot give one");
   }
+  if (describes(request) &&
+      (request.module().empty() || request.on_miss() == v1::CompileRequest::FAIL)) {
+    fail(Fault::usage, "a description needs an executable in `module`, and cannot be strict");
+  }
   if (request.alias_note().size() > kLargestAliasNote) {
     fail(Fault::usage, "an alias_note may have {} MiB at most", kLargestAliasNote >> 20);
   }
@@ -53,7 +61,7 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
   options.set_replicas(request.replicas());
   common_.client = client;
   common_.expected_key = request.expected_key();
-  common_.may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
+  common_.may_compile = request.on_miss() == v1::CompileRequest::COMPILE && !describes(request);
   common_.external = targets.find(options.target());
   ignored_flags_.assign(request.flags().begin(), request.flags().end());
 
@@ -62,6 +70,7 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
       reject_target(*other, targets.names());
     options.set_verify(request.verify());
     options.set_with_signature(request.with_signature());
+    options.set_describe_with_signature(request.describe_with_signature());
     if (request.partitions() > 1) {
       options.set_partitions(request.partitions());
       *options.mutable_open_results() = request.open_results();
@@ -71,10 +80,10 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
     return;
   }
 
-  if (request.partitions() > 1 || request.with_signature()) {
+  if (request.partitions() > 1 || request.with_signature() || describes(request)) {
     fail(Fault::usage,
          "hlod does not read modules for the external target {}, so it can give "
-         "neither partitions nor a signature",
+         "neither partitions nor a signature nor a description",
          common_.external->name);
   }
   if (common_.level == Level::automatic) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/ir/call_sites.h"
 #include "compiler/ir/custom_calls.h"
 #include "compiler/ir/foreign_call.h"
 #include "compiler/passes/passes.h"
@@ -78,7 +79,9 @@ class Flattener {
     std::vector<Leaves> values(old.size());
     for (Id id = 0; id < old.size(); ++id) {
       const Instruction& instruction = old[id];
-      if (instruction.origin != hlo::kNone) builder.set_origin(instruction.origin);
+      if (instruction.origin != hlo::kNone) {
+        builder.set_origin(within_call(module_, call_, instruction.origin));
+      }
       values[id] = instruction.op == Op::parameter
                        ? std::move(arguments[instruction.attributes.number(Attr::index)])
                        : translate(builder, old, instruction, values);
@@ -99,7 +102,13 @@ class Flattener {
     if (instruction.op == Op::call || instruction.op == Op::fusion) {
       std::vector<Leaves> arguments;
       for (const Id operand : operands) arguments.push_back(values[operand]);
-      return inline_into(builder, old_[instruction.calls[0]], std::move(arguments));
+      const hlo::OriginId outer = call_;
+      if (instruction.op == Op::call && instruction.origin != hlo::kNone) {
+        call_ = within_call(module_, call_, instruction.origin);
+      }
+      Leaves results = inline_into(builder, old_[instruction.calls[0]], std::move(arguments));
+      call_ = outer;
+      return results;
     }
     if (instruction.op == Op::conditional && use_ == Use::applied)
       return select_branch(builder, instruction, values);
@@ -291,6 +300,7 @@ class Flattener {
   Id token_ = hlo::kNone;  ///< What the next side effect waits for, if anything.
   std::unordered_map<const Shape*, Ints> leaf_starts_;
   int64_t sites_ = 0;
+  hlo::OriginId call_ = hlo::kNone;  ///< The innermost call that is being inlined.
 };
 
 }  // namespace

@@ -51,6 +51,7 @@ class RoutineMaker {
   /// Returns the call that replaces the loop.
   Step make(Step loop, const Tally& tally, double times) && {
     for (const Use& use : loop.uses) slot_of(use.buffer, /*is_shared=*/true);
+    call_.source = loop.source;
     routine_.steps.push_back(std::move(loop));
     for_each_step(routine_.steps, [&](Step& step) {
       if (step.kind == Step::Kind::call) step.kernel = work_of(step.kernel);

@@ -172,11 +172,13 @@ class SumSplitter {
       }
       Buffers buffers;
       for (const Use& use : step.uses) buffers.push_back(use.buffer);
+      const size_t first = rewritten.size();
       Nest rest = sum->second;
       do {
         rest = sum_blocks(rest, buffers, times, rewritten);
       } while (is_long_sum(rest, kLongestChainOfBlocks));
       rewritten.push_back(call(std::move(rest), buffers, times));
+      for (Step& piece : std::span(rewritten).subspan(first)) piece.source = step.source;
     }
     block = std::move(rewritten);
   }

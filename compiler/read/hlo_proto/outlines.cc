@@ -52,6 +52,7 @@ void read_metadata(std::string_view message, InstructionOutline& in) {
   using Schema = hlo_proto::Metadata;
   read_fields(message, [&](const wire::Field& field) {
     const auto number = static_cast<int32_t>(field.number);
+    if (field.tag == bytes_tag(Schema::kOpNameFieldNumber)) in.op_name = field.bytes;
     if (field.tag == bytes_tag(Schema::kSourceFileFieldNumber)) in.source_file = field.bytes;
     if (field.tag == number_tag(Schema::kSourceLineFieldNumber)) in.source_line = number;
     if (field.tag == number_tag(Schema::kFrameIdFieldNumber)) in.frame_id = number;
@@ -69,7 +70,7 @@ void refuse_damaged() {
 void InstructionOutline::read(std::string_view message) {
   using Schema = hlo_proto::Instruction;
   constexpr size_t kLargestForm = 1024;
-  name = source_file = {};
+  name = op_name = source_file = {};
   id = source_line = frame_id = 0;
   operand_ids.clear();
   callee_ids.clear();

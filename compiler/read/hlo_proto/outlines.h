@@ -21,7 +21,7 @@ struct InstructionOutline {
   std::string_view name;
   int64_t id = 0;
   Ints operand_ids, callee_ids;
-  std::string_view source_file;
+  std::string_view op_name, source_file;
   int32_t source_line = 0;
   int32_t frame_id = 0;
   /// The bytes of all the other fields. Equal ops on equal shapes have equal forms, so the reader

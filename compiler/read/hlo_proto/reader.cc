@@ -135,6 +135,7 @@ class ProtoReader {
   }
 
   Instruction read_instruction(std::string_view bytes, Computation& computation) {
+    builder_.origin().op_name = outline_.op_name;
     builder_.origin().source_file = outline_.source_file;
     builder_.origin().source_line = outline_.source_line;
     module_.frames.locate(outline_.frame_id, builder_.origin());

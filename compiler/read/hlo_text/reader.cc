@@ -151,10 +151,10 @@ class TextReader {
     int64_t line = 0;
     int64_t frame = 0;
     read_record([&](std::string_view key) {
-      if (key != "source_file") {
+      if (key != "source_file" && key != "op_name") {
         return read_field(key, "source_line", line) || read_field(key, "stack_frame_id", frame);
       }
-      origin.source_file = scanner_.string();
+      (key == "op_name" ? origin.op_name : origin.source_file) = scanner_.string();
       return true;
     });
     origin.source_line = static_cast<int>(line);

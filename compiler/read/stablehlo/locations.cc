@@ -13,6 +13,10 @@ namespace {
 /// Every instruction gets a copy of its path and its name.
 constexpr size_t kLongestText = 200;
 
+std::string_view ending_of(std::string_view text) {
+  return text.substr(text.size() - std::min(text.size(), kLongestText));
+}
+
 /// Visits locations depth first, so a callee comes before its caller, until `accepts` takes one.
 const mlir::Location* search(const mlir::Location& location, int& budget, const auto& accepts) {
   if (accepts(location)) return &location;
@@ -44,9 +48,19 @@ std::vector<StackFrame> stack_of(const mlir::Location* location) {
   return frames;
 }
 
+/// JAX wraps an op's call stack in its name, and that in its type, which ends with a colon.
+std::string_view op_name_in(const mlir::Location* location) {
+  using enum mlir::Location::Kind;
+  const mlir::Location* named = search(location, [](const mlir::Location& each) {
+    return each.kind != fused && !(each.kind == name && each.text.ends_with(':'));
+  });
+  return named && named->kind == name ? named->text : "";
+}
+
 }  // namespace
 
 void locate_source(const mlir::Location* location, hlo::Origin& origin) {
+  origin.op_name = ending_of(op_name_in(location));
   const mlir::Location* innermost = nullptr;
   const mlir::Location* own = search(location, [&](const mlir::Location& each) {
     if (each.kind != mlir::Location::Kind::file) return false;
@@ -55,8 +69,7 @@ void locate_source(const mlir::Location* location, hlo::Origin& origin) {
   });
   const mlir::Location* chosen = own ? own : innermost;
   if (!chosen) return;
-  const std::string_view path = chosen->text;
-  origin.source_file = path.substr(path.size() - std::min(path.size(), kLongestText));
+  origin.source_file = ending_of(chosen->text);
   origin.source_line = chosen->line;
 }
 

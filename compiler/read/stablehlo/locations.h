@@ -10,7 +10,7 @@
 namespace hlod::stablehlo {
 
 /// Sets the origin's source to the innermost line that is the user's own, or else the innermost
-/// of an installed package. `location` may be null.
+/// of an installed package, and its op_name to the location's name. `location` may be null.
 void locate_source(const mlir::Location* location, hlo::Origin& origin);
 
 /// The name that the user's program gave an argument of a function, or else "arg0" and so on.
