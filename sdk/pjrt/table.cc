@@ -34,9 +34,10 @@ Table::Table() : abi::Table{} {
   std::ranges::fill(slots, [](void*) {
     return new Status(abi::Code::unimplemented, "hlod: the PJRT plugin does not offer this");
   });
-  for (const auto serve : {serve_plugin, serve_statuses, serve_events, serve_clients, serve_devices,
-                           serve_topologies, serve_buffers, serve_transfers, serve_compiling,
-                           serve_executables, serve_running, serve_layouts, serve_ffi}) {
+  for (const auto serve :
+       {serve_plugin, serve_statuses, serve_events, serve_clients, serve_devices, serve_topologies,
+        serve_buffers, serve_transfers, serve_compiling, serve_executables, serve_running,
+        serve_layouts, serve_ffi, serve_reports, serve_profiler}) {
     serve(*this);
   }
 }

@@ -75,6 +75,8 @@ void serve_buffers(Table& table);
 void serve_transfers(Table& table);
 void serve_compiling(Table& table);
 void serve_executables(Table& table);
+void serve_reports(Table& table);
+void serve_profiler(Table& table);
 void serve_running(Table& table);
 void serve_layouts(Table& table);
 void serve_ffi(Table& table);

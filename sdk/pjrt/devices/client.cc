@@ -65,6 +65,9 @@ Client::Client(const ClientOptions& options, const KeyValueStore& store) : world
   if (const auto given = options.find("asynchronous"); given != options.end()) {
     is_asynchronous = given->second != "0";
   }
+  if (const auto given = options.find("show_programs"); given != options.end()) {
+    shows_programs = given->second != "0";
+  }
   for (int process = 0; process < world.processes(); ++process) {
     for (int i = 0; i < world.local_devices(); ++i) {
       Device& added = owned_devices.emplace_back(static_cast<int>(devices.size()), process,

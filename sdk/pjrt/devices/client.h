@@ -25,6 +25,9 @@ struct Client {
   std::vector<Device*> devices, local_devices;
   std::vector<MemorySpace*> memories;
   std::string platform{kPlatform};  ///< The option "platform_name" replaces it.
+  /// The option "show_programs" says that the framework asks for an optimized program only in order
+  /// to show it, so that it is worth a call to the daemon.
+  bool shows_programs = false;
   const std::string version = platform_version();
   bool is_asynchronous = true;  ///< If the option "asynchronous" is false, every run is inline.
   Queue queue;

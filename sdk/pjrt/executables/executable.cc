@@ -1,6 +1,5 @@
 #include "sdk/pjrt/executables/executable.h"
 
-#include <cstring>
 #include <set>
 
 #include "proto/hlox.h"
@@ -9,16 +8,6 @@
 
 namespace hlod::pjrt {
 namespace {
-
-void give_optimized_program(const Loaded& loaded, abi::Program& program) {
-  const std::string bytes = optimized_program(loaded);
-  program.format = std::string_view("hlo_with_config");
-  if (program.code) {
-    if (program.bytes < bytes.size()) refuse("the module does not fit in {} bytes", program.bytes);
-    std::memcpy(program.code, bytes.data(), bytes.size());
-  }
-  program.bytes = bytes.size();
-}
 
 int64_t code_bytes(const Loaded& loaded) {
   const HloxSections sections = read_hlox(loaded.code().hlox());
@@ -86,8 +75,6 @@ void serve_executables(Table& table) {
       [](Executable& self) { return self.loaded->placement.assignment(); });
   table.answer_with_bytes<abi::ExecutableOptions>(
       [](Executable& self) { return self.loaded->placement.options; });
-  table.serve<abi::ExecutableProgram>(
-      [](auto& call) { give_optimized_program(*call.subject->loaded, *call.answer); });
   table.serve<abi::MemoryNeeds>([](auto& call) { give_memory_needs(call); });
 
   using L = const Loaded&;

@@ -10,6 +10,7 @@
 #include "sdk/pjrt/executables/formats.h"
 #include "sdk/pjrt/executables/messages.h"
 #include "sdk/pjrt/executables/placement.h"
+#include "sdk/pjrt/executables/reports.h"
 
 namespace hlod::pjrt {
 
@@ -24,6 +25,7 @@ struct Loaded {
   const v1::Signature signature;
   const client::Tiered tiers;
   const std::string fingerprint;
+  mutable Reports reports;
   const Pace pace{code()};
   const Formats parameters, results;
 
@@ -38,8 +40,5 @@ struct Executable {
   std::shared_ptr<const Loaded> loaded;
   bool is_deleted = false;
 };
-
-/// Returns a serialized ModuleWithConfig that describes the program: see optimized_program.cc.
-std::string optimized_program(const Loaded& loaded);
 
 }  // namespace hlod::pjrt

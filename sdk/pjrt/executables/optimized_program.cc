@@ -1,31 +1,12 @@
-// Frameworks read an executable's shapes and shardings from what PJRT calls its optimized program,
-// which they expect to be an HLO module. hlod has no such module, so it writes one that has the
-// right signature and a single opaque instruction, which shows the executable's level and key.
-#include "sdk/pjrt/executables/executable.h"
+#include "sdk/pjrt/executables/optimized_program.h"
 
 namespace hlod::pjrt {
 
-std::string optimized_program(const Loaded& loaded) {
-  const v1::Signature& signature = loaded.signature;
-  pb::ModuleWithConfig whole;
-  *whole.mutable_config()->mutable_shape() = signature.shape();
-  whole.mutable_config()->set_replicas(loaded.placement.replicas);
-  whole.mutable_config()->set_partitions(loaded.placement.partitions);
-
-  hlo::Module& module = *whole.mutable_module();
+hlo::Module opaque_module(const v1::Signature& signature, const hlod::Executable& code) {
+  hlo::Module module;
   module.set_name(signature.name());
   module.set_entry_name("main");
   *module.mutable_shape() = signature.shape();
-  for (const hlo::Sharding& sharding : signature.parameter_shardings()) {
-    module.add_parameter_shardings(sharding.SerializeAsString());
-  }
-  if (signature.has_result_sharding()) {
-    // A replicated sharding serializes to no bytes, and protobuf would omit the empty field. So
-    // this first spells out the default kind, which a later one overrides.
-    module.set_result_sharding(std::string("\x08\0", 2) +
-                               signature.result_sharding().SerializeAsString());
-  }
-
   hlo::Computation& entry = *module.add_computations();
   entry.set_name(module.entry_name());
   *entry.mutable_shape() = signature.shape();
@@ -44,11 +25,30 @@ std::string optimized_program(const Loaded& loaded) {
   root.set_name("executable");
   root.set_opcode("custom-call");
   root.set_target("hlod");
-  root.set_config(
-      fmt::format("level {}, key {}", name(loaded.code().level()), loaded.code().key()));
+  root.set_config(fmt::format("level {}, key {}", name(code.level()), code.key()));
   *root.mutable_shape() = signature.shape().result();
   entry.add_instructions(root.SerializeAsString());
   entry.set_root_id(root.id());
+  return module;
+}
+
+std::string optimized_program(const Loaded& loaded, hlo::Module module) {
+  const v1::Signature& signature = loaded.signature;
+  pb::ModuleWithConfig whole;
+  *whole.mutable_config()->mutable_shape() = signature.shape();
+  whole.mutable_config()->set_replicas(loaded.placement.replicas);
+  whole.mutable_config()->set_partitions(loaded.placement.partitions);
+
+  for (const hlo::Sharding& sharding : signature.parameter_shardings()) {
+    module.add_parameter_shardings(sharding.SerializeAsString());
+  }
+  if (signature.has_result_sharding()) {
+    // A replicated sharding serializes to no bytes, and protobuf would omit the empty field. So
+    // this first spells out the default kind, which a later one overrides.
+    module.set_result_sharding(std::string("\x08\0", 2) +
+                               signature.result_sharding().SerializeAsString());
+  }
+  *whole.mutable_module() = std::move(module);
   return whole.SerializeAsString();
 }
 

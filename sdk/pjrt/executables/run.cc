@@ -6,6 +6,7 @@
 #include "sdk/pjrt/buffers/usage.h"
 #include "sdk/pjrt/event.h"
 #include "sdk/pjrt/ffi/extension.h"
+#include "sdk/pjrt/profiler/profiler.h"
 
 namespace hlod::pjrt {
 namespace {
@@ -143,6 +144,7 @@ std::vector<std::vector<Result>> Run::work() {
                                                ? loaded.placement.devices
                                                : std::span<const int>(&devices_[0].device->id, 1);
   const auto run = [&](const hlod::Executable& code) {
+    note_for_profiler(loaded_, code);
     return world.run(code, all_devices, arguments_,
                      {.user_data = user_data_,
                       .devices = all_devices,

@@ -9,6 +9,7 @@ from hlod import plugin_path
 from hlod_jax import (
     _callbacks,
     _client,
+    _costs,
     _dlpack,
     _gpu_callbacks,
     _handlers,
@@ -52,7 +53,10 @@ def register() -> None:
     plugin = ctypes.PyDLL(plugin_path())  # Its functions never wait, so they keep the GIL.
     _linalg.register()
     _interrupts.register(plugin)
-    features: dict[str, Callable[[], None]] = {"custom_partitioning": _partitioning.register}
+    features: dict[str, Callable[[], None]] = {
+        "custom_partitioning": _partitioning.register,
+        "the cost analysis of lowered functions": _costs.register,
+    }
     if _client.targets_cpu():
         _callbacks.register(plugin)
         _pending.register()

@@ -23,7 +23,8 @@ def _requested_cpu_devices() -> int | None:
 def options() -> dict[str, str | int]:
     """JAX asks when it starts its backends, so this sees what was set after `import jax`."""
     chosen: dict[str, str | int] = {
-        "asynchronous": jax.config.values["jax_cpu_enable_async_dispatch"]
+        "asynchronous": jax.config.values["jax_cpu_enable_async_dispatch"],
+        "show_programs": True,
     }
     if targets_cpu():
         # JAX and its libraries choose their lowering rules and their handlers by this name.
