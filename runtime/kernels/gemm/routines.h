@@ -40,6 +40,7 @@ struct Tile {
   int64_t c_step;
   int last_lanes;   ///< How much of each row's last vector is stored.
   bool accumulate;  ///< Add to c, rather than overwrite it.
+  T sign = 1;       ///< With -1, a tile that accumulates subtracts its product from c.
   Fetch next_a, next_b;
 };
 

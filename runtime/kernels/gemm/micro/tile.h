@@ -42,20 +42,21 @@ class Sums {
     });
   }
 
-  [[gnu::always_inline]] void write(T* c, int64_t step, int last_lanes, bool accumulate) {
-    if (last_lanes == kLanes<T>) return write<true>(c, step, last_lanes, accumulate);
-    write<false>(c, step, last_lanes, accumulate);
+  [[gnu::always_inline]] void write(T* c, int64_t step, int last_lanes, bool accumulate, T sign) {
+    if (last_lanes == kLanes<T>) return write<true>(c, step, last_lanes, accumulate, sign);
+    write<false>(c, step, last_lanes, accumulate, sign);
   }
 
  private:
   template <bool Whole>
-  [[gnu::always_inline]] void write(T* c, int64_t step, int last_lanes, bool accumulate) {
+  [[gnu::always_inline]] void write(T* c, int64_t step, int last_lanes, bool accumulate, T sign) {
     const auto is_whole = [](int v) { return Whole || v < Vectors - 1; };
     unroll<Rows>([&](int i) {
       if (accumulate) {
         unroll<Vectors>([&](int v) {
           const T* from = c + v * kLanes<T>;
-          sums_[i][v] += is_whole(v) ? load(from) : load(from, last_lanes);
+          sums_[i][v] = multiply_add(broadcast(sign), sums_[i][v],
+                                     is_whole(v) ? load(from) : load(from, last_lanes));
         });
       }
       unroll<Vectors>([&](int v) {
@@ -114,7 +115,7 @@ template <class T, int Rows, int Vectors, bool Packs = false>
   }
 
   asm("" ::: "memory");  // This stops GCC from holding c's addresses in registers early.
-  sums.write(tile.c, tile.c_step, tile.last_lanes, tile.accumulate);
+  sums.write(tile.c, tile.c_step, tile.last_lanes, tile.accumulate, tile.sign);
 }
 
 template <class T>
