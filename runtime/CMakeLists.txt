@@ -1,4 +1,4 @@
-add_library(hlod_types STATIC abi/array_type.cc abi/element_type.cc abi/isa.cc)
+add_library(hlod_types STATIC abi/array_type.cc abi/element_type.cc abi/isa.cc abi/lapack.cc)
 target_link_libraries(hlod_types PUBLIC hlod_options)
 
 add_library(hlod_threads STATIC cpu/cpu_quota.cc cpu/thread_pool.cc)
@@ -14,7 +14,7 @@ if(HLOD_BUILD_TESTS)
     HLOD_CUDA_SIMULATOR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libhlod_cuda_simulator.so")
 endif()
 
-hlod_library(hlod_runtime exec ffi kernels kernels/linalg kernels/math kernels/replicas)
+hlod_library(hlod_runtime exec ffi ffi/lapack kernels kernels/math kernels/replicas)
 target_sources(hlod_runtime PRIVATE
   abi/footprint.cc abi/nest.cc abi/nest_codec.cc
   cpu/mapped_code.cc cpu/memory.cc
@@ -29,12 +29,14 @@ set(kernel_flags
   -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
 target_compile_options(hlod_runtime PRIVATE ${kernel_flags})
 # Below -O3, GCC vectorises no loop of unknown length.
-set_source_files_properties(
-  kernels/linalg/eigh.cc kernels/linalg/qr.cc kernels/linalg/svd.cc kernels/linalg/triangular.cc
-  kernels/top_k.cc
-  PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(kernels/top_k.cc PROPERTIES COMPILE_OPTIONS -O3)
+add_library(hlod_linalg OBJECT)
+hlod_sources(hlod_linalg kernels/linalg)
+target_compile_options(hlod_linalg PRIVATE ${kernel_flags} -O3)
+target_link_libraries(hlod_linalg PRIVATE hlod_executable_proto hlod_types)
+target_link_libraries(hlod_runtime PRIVATE hlod_linalg)
 # Nor does it vectorise a loop whose stores may change its bounds. This file uses one type a buffer.
-set_source_files_properties(kernels/linalg/fft.cc PROPERTIES COMPILE_OPTIONS "-O3;-fstrict-aliasing")
+set_source_files_properties(kernels/linalg/fft.cc PROPERTIES COMPILE_OPTIONS -fstrict-aliasing)
 
 # The vector loops are compiled once for each instruction set, and chosen at run time.
 set(flags_portable "")

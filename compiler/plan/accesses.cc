@@ -173,9 +173,20 @@ int64_t batch_bytes(const proto::Matrices& spec, int64_t elements) {
   return spec.batch() * elements * size_of(spec.type());
 }
 
+int64_t integer_bytes(const proto::Matrices& spec, int64_t elements) {
+  return spec.batch() * elements * byte_size(ElementType::s32);
+}
+
 void list_triangular_solve(const proto::Matrices& spec, AccessList& list) {
-  list.read(0, batch_bytes(spec, spec.rows() * spec.rows()));
+  const int64_t order = spec.right_side() ? spec.columns() : spec.rows();
+  list.read(0, batch_bytes(spec, order * order));
   list.update(1, batch_bytes(spec, spec.rows() * spec.columns()));
+}
+
+void list_tridiagonal_solve(const proto::Matrices& spec, AccessList& list) {
+  for (const int diagonal : {0, 1, 2}) list.update(diagonal, batch_bytes(spec, spec.rows()));
+  list.update(3, batch_bytes(spec, spec.rows() * spec.columns()));
+  list.write(4, integer_bytes(spec, 1));
 }
 
 void list_householder_product(const proto::Matrices& spec, AccessList& list) {
@@ -184,10 +195,10 @@ void list_householder_product(const proto::Matrices& spec, AccessList& list) {
   list.write(2, batch_bytes(spec, spec.rows() * spec.columns()));
 }
 
-/// A factorisation replaces each matrix, and writes `vector_bytes` beside them, if any.
+/// A factorisation replaces each matrix, and writes `vector_bytes` beside them.
 void list_factorisation(const proto::Matrices& spec, int64_t vector_bytes, AccessList& list) {
   list.update(0, batch_bytes(spec, spec.rows() * spec.columns()));
-  if (vector_bytes > 0) list.write(1, vector_bytes);
+  list.write(1, vector_bytes);
 }
 
 void list_svd(const proto::Matrices& spec, AccessList& list) {
@@ -245,7 +256,16 @@ std::vector<Access> accesses_of(const proto::Kernel& spec) {
     case Spec::kSort: list_sort(spec.sort(), list); break;
     case Spec::kTopK: list_top_k(spec.top_k(), list); break;
     case Spec::kFft: list_fft(spec.fft(), list); break;
-    case Spec::kCholesky: list_factorisation(spec.cholesky(), 0, list); break;
+    case Spec::kCholesky:
+      list_factorisation(spec.cholesky(), integer_bytes(spec.cholesky(), 1), list);
+      break;
+    case Spec::kLu: {
+      const proto::Matrices& lu = spec.lu();
+      list_factorisation(lu, integer_bytes(lu, std::min(lu.rows(), lu.columns())), list);
+      list.write(2, integer_bytes(lu, 1));
+      break;
+    }
+    case Spec::kTridiagonalSolve: list_tridiagonal_solve(spec.tridiagonal_solve(), list); break;
     case Spec::kTriangularSolve: list_triangular_solve(spec.triangular_solve(), list); break;
     case Spec::kHouseholderProduct:
       list_householder_product(spec.householder_product(), list);

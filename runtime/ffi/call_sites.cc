@@ -5,6 +5,7 @@
 #include "proto/executable.pb.h"
 #include "runtime/ffi/calls.h"
 #include "runtime/ffi/failure.h"
+#include "runtime/ffi/lapack/lapack.h"
 
 namespace hlod::ffi {
 namespace {
@@ -52,7 +53,10 @@ std::unique_ptr<Kernel> CallSites::bind(const proto::ForeignCall& spec) {
   EqualCalls& calls = calls_[identity_of(spec)];
   if (calls.bound == calls.instances.size()) {
     const Target* target = find_target(spec.target());
-    if (!target) fail_to_find(spec);
+    if (!target) {
+      if (std::unique_ptr<Kernel> kernel = lapack::make_kernel(spec)) return kernel;
+      fail_to_find(spec);
+    }
     calls.instances.push_back(std::make_shared<Instance>(Instance{*target}));
   }
   return make_typed_call(spec, calls.instances[calls.bound++]);

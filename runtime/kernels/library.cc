@@ -7,6 +7,7 @@
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/kernels/gemm/products.h"
 #include "runtime/kernels/interpreter/primitives.h"
+#include "runtime/kernels/linalg/kernels.h"
 #include "support/error.h"
 
 namespace hlod {
@@ -74,8 +75,10 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kTopK: return make_top_k(spec.top_k());
     case Spec::kSelectAndScatter: return make_select_and_scatter(spec.select_and_scatter(), isa);
     case Spec::kFft: return make_fft(spec.fft());
-    case Spec::kCholesky: return make_cholesky(spec.cholesky());
-    case Spec::kTriangularSolve: return make_triangular_solve(spec.triangular_solve());
+    case Spec::kCholesky: return make_cholesky(spec.cholesky(), isa);
+    case Spec::kLu: return make_lu(spec.lu(), isa);
+    case Spec::kTriangularSolve: return make_triangular_solve(spec.triangular_solve(), isa);
+    case Spec::kTridiagonalSolve: return make_tridiagonal_solve(spec.tridiagonal_solve());
     case Spec::kQr: return make_qr(spec.qr());
     case Spec::kHouseholderProduct: return make_householder_product(spec.householder_product());
     case Spec::kEigh: return make_eigh(spec.eigh());

@@ -17,7 +17,6 @@ class Exchange;
 class Fft;
 class Kernel;
 class HostCall;
-class Matrices;
 class NanCheck;
 class RngState;
 class Scatter;
@@ -42,12 +41,6 @@ std::unique_ptr<Kernel> make_top_k(const proto::TopK& spec);
 std::unique_ptr<Kernel> make_nan_check(const proto::NanCheck& spec);
 
 std::unique_ptr<Kernel> make_fft(const proto::Fft& spec);
-std::unique_ptr<Kernel> make_cholesky(const proto::Matrices& spec);
-std::unique_ptr<Kernel> make_triangular_solve(const proto::Matrices& spec);
-std::unique_ptr<Kernel> make_qr(const proto::Matrices& spec);
-std::unique_ptr<Kernel> make_householder_product(const proto::Matrices& spec);
-std::unique_ptr<Kernel> make_eigh(const proto::Matrices& spec);
-std::unique_ptr<Kernel> make_svd(const proto::Matrices& spec);
 
 std::unique_ptr<Kernel> make_exchange(const proto::Exchange& spec);
 std::unique_ptr<Kernel> make_host_call(const proto::HostCall& spec);

@@ -30,6 +30,12 @@ Matrices square_matrices(const Check& c) {
   return a;
 }
 
+/// These calls go to their kernels as they are.
+void require_kernel_form(const Check& c, const Matrices& a) {
+  c.require(info(a.shape.element).bits >= 32, "the matrix must be f32, f64, c64 or c128");
+  c.require(a.shape.elements() > 0, "the matrix cannot be empty");
+}
+
 }  // namespace
 
 void fft(const Check& c) {
@@ -65,6 +71,28 @@ void triangular_solve(const Check& c) {
   c.operand_is(1, a.shape.element,
                c.number(Attr::left_side) ? a.each({a.rows, b.columns}) : a.each({b.rows, a.rows}));
   c.result_is(b.shape);
+}
+
+void cholesky_call(const Check& c) {
+  const Matrices a = square_matrices(c);
+  require_kernel_form(c, a);
+  c.result_is_tuple({a.shape, {ElementType::s32, a.each({})}});
+}
+
+void lu(const Check& c) {
+  const Matrices a = matrices(c, 0);
+  require_kernel_form(c, a);
+  c.result_is_tuple({a.shape,
+                     {ElementType::s32, a.each({std::min(a.rows, a.columns)})},
+                     {ElementType::s32, a.each({})}});
+}
+
+void tridiagonal_solve(const Check& c) {
+  const Matrices b = matrices(c, 3);
+  require_kernel_form(c, b);
+  const ArrayType diagonal{b.shape.element, b.each({b.rows})};
+  for (const int i : {0, 1, 2}) c.operand_is(i, diagonal.element, diagonal.dims);
+  c.result_is_tuple({diagonal, diagonal, diagonal, b.shape, {ElementType::s32, b.each({})}});
 }
 
 void qr(const Check& c) {

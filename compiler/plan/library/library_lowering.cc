@@ -1,10 +1,10 @@
 #include "compiler/plan/library/library_lowering.h"
 
-#include "compiler/ir/custom_calls.h"
 #include "compiler/ir/dim_lists.h"
 #include "compiler/plan/calls.h"
 #include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
+#include "compiler/plan/library/matrix_lowering.h"
 #include "support/error.h"
 
 namespace hlod::plan {
@@ -34,9 +34,8 @@ class Lowering {
       case Op::select_and_scatter: select_and_scatter(*spec.mutable_select_and_scatter()); break;
       case Op::bitcast_convert: reinterpret(*spec.mutable_copy()); break;
       case Op::fft: fft(*spec.mutable_fft()); break;
-      case Op::cholesky: cholesky(*spec.mutable_cholesky()); break;
-      case Op::triangular_solve: triangular_solve(*spec.mutable_triangular_solve()); break;
-      case Op::custom_call: factorisation(spec); break;
+      case Op::triangular_solve:
+      case Op::custom_call: return lower_matrix_call(code_, id_);
       default: fail(Fault::internal, "{} was not expanded", info(in_.op).name);
     }
     return std::move(call_);
@@ -214,49 +213,6 @@ class Lowering {
     spec.set_inner(product(dims.subspan(dim + 1)));
     call_.kernel.cycles = product(dims) * 8;
     call_.arguments = {{{in_.operands[0]}}, {{id_}}};
-  }
-
-  void matrices(proto::Matrices& spec, const hlo::Shape& shape, bool by_columns) {
-    const IntSpan matrix = IntSpan(shape.dims).last(2);
-    spec.set_type(static_cast<uint32_t>(shape.element));
-    spec.set_batch(shape.elements() / product(matrix));
-    spec.set_rows(matrix[by_columns ? 1 : 0]);
-    spec.set_columns(matrix[by_columns ? 0 : 1]);
-    call_.kernel.cycles = shape.elements() * std::min(matrix[0], matrix[1]) / 4;
-  }
-
-  void cholesky(proto::Matrices& spec) {
-    matrices(spec, operand(0), false);
-    update_in_place(1, 1);
-  }
-
-  void triangular_solve(proto::Matrices& spec) {
-    matrices(spec, operand(1), false);
-    spec.set_unit_diagonal(in_.attributes.number(Attr::unit_diagonal) != 0);
-    call_.initial = {in_.operands[1]};
-    call_.arguments = {{{in_.operands[0]}}, {{id_}}};
-  }
-
-  /// Lowers the custom calls that remain after expansion.
-  void factorisation(proto::Kernel& spec) {
-    const hlo::CustomCallKind kind = custom_call_of(in_).kind;
-    if (kind == hlo::CustomCallKind::householder_product) {
-      matrices(*spec.mutable_householder_product(), operand(0), true);
-      spec.mutable_householder_product()->set_reflectors(operand(1).dims.back());
-      call_.arguments = {{{in_.operands[0]}}, {{in_.operands[1]}}, {{id_}}};
-    } else if (kind == hlo::CustomCallKind::svd) {
-      matrices(*spec.mutable_svd(), operand(0), false);
-      spec.mutable_svd()->set_with_vectors(!in_.shape->is_array());
-      call_.arguments = {{{in_.operands[0]}}, {{id_}}};
-      if (spec.svd().with_vectors()) {
-        for (const int vectors : {1, 2}) call_.arguments.push_back({{id_, vectors}});
-      }
-    } else {
-      matrices(kind == hlo::CustomCallKind::qr ? *spec.mutable_qr() : *spec.mutable_eigh(),
-               operand(0), true);
-      update_in_place(1, 1);
-      call_.arguments.push_back({{id_, 1}});
-    }
   }
 
   void update_in_place(int arrays, int64_t parts) {

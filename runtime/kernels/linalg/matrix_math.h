@@ -39,6 +39,51 @@ Real<T> squared_magnitude(T x) {
   return std::real(times(conjugate(x), x));
 }
 
+/// The measure by which LAPACK chooses a pivot.
+template <class T>
+Real<T> pivot_size(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::abs(x);
+  return std::abs(std::real(x)) + std::abs(std::imag(x));
+}
+
+/// A number that others are to be divided by.
+template <class T>
+struct Divisor {
+  explicit Divisor(T divisor) : value(divisor) {}
+  friend T operator/(T x, Divisor divisor) { return x / divisor.value; }
+
+  T value;
+};
+
+/// This is Smith's method, which squares nothing and so does not overflow.
+template <class R>
+struct Divisor<std::complex<R>> {
+  explicit Divisor(std::complex<R> z) {
+    const R x = z.real(), y = z.imag();
+    turn = std::abs(x) >= std::abs(y) ? std::complex<R>(1, -y / x) : std::complex<R>(x / y, -1);
+    turned = times(z, turn).real();
+  }
+  friend std::complex<R> operator/(std::complex<R> z, Divisor divisor) {
+    return times(z, divisor.turn) / divisor.turned;
+  }
+
+  std::complex<R> turn;  ///< Makes the divisor real.
+  R turned;
+};
+
+/// A vector of floats or doubles, at any address.
+template <class T>
+struct Lanes {
+  static constexpr int kCount = 32 / sizeof(T);
+
+  static Lanes& at(T* elements, int vector = 0) {
+    return reinterpret_cast<Lanes*>(elements)[vector];
+  }
+
+  typedef T All [[gnu::vector_size(32), gnu::aligned(sizeof(T))]];
+  All all;
+};
+
 /// Returns NaN, in both parts if T is complex.
 template <class T>
 void fill_with_nan(T* x, int64_t count) {
@@ -82,13 +127,16 @@ void subtract_scaled(T* __restrict y, T scale, const T* __restrict x, int64_t co
   for (int64_t i = 0; i < count; ++i) y[i] -= times(scale, x[i]);
 }
 
-template <template <class> class Made, class Spec>
-std::unique_ptr<Kernel> make_typed(const Spec& spec) {
+template <template <class> class Made, class Spec, class... More>
+std::unique_ptr<Kernel> make_typed(const Spec& spec, More... more) {
+  if (spec.batch() == 0 || spec.rows() == 0 || spec.columns() == 0) {
+    refuse("the executable is damaged: a matrix is empty");
+  }
   switch (static_cast<ElementType>(spec.type())) {
-    case ElementType::f32: return std::make_unique<Made<float>>(spec);
-    case ElementType::f64: return std::make_unique<Made<double>>(spec);
-    case ElementType::c64: return std::make_unique<Made<std::complex<float>>>(spec);
-    case ElementType::c128: return std::make_unique<Made<std::complex<double>>>(spec);
+    case ElementType::f32: return std::make_unique<Made<float>>(spec, more...);
+    case ElementType::f64: return std::make_unique<Made<double>>(spec, more...);
+    case ElementType::c64: return std::make_unique<Made<std::complex<float>>>(spec, more...);
+    case ElementType::c128: return std::make_unique<Made<std::complex<double>>>(spec, more...);
     default: refuse("the executable is damaged: a matrix is of no known type");
   }
 }

@@ -6,7 +6,7 @@
 
 #include "proto/executable.pb.h"
 #include "runtime/abi/sizes.h"
-#include "runtime/kernels/library.h"
+#include "runtime/kernels/linalg/kernels.h"
 #include "runtime/kernels/linalg/reflectors.h"
 #include "runtime/kernels/linalg/scaling.h"
 

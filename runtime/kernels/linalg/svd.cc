@@ -1,6 +1,10 @@
 // The singular value decomposition of a square matrix. Reflectors on both sides make the matrix
 // real and bidiagonal (Golub and Kahan), and QR steps then make it diagonal. Those steps follow
 // Demmel and Kahan, so even the smallest singular values of the bidiagonal keep all their digits.
+//
+// The signs of the singular vectors follow from which steps are taken. These are the steps that
+// LAPACK's gesdd takes for up to 25 rows, so the signs are its own, unless rounding tips a
+// decision.
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +14,7 @@
 
 #include "proto/executable.pb.h"
 #include "runtime/abi/sizes.h"
-#include "runtime/kernels/library.h"
+#include "runtime/kernels/linalg/kernels.h"
 #include "runtime/kernels/linalg/reflectors.h"
 #include "runtime/kernels/linalg/rotations.h"
 #include "runtime/kernels/linalg/scaling.h"
@@ -71,14 +75,16 @@ class SvdSolver {
       const int64_t column = order_[j] * n_;
       const R sign = d_[order_[j]] < 0 ? -1 : 1;
       for (int64_t i = 0; i < n_; ++i) {
-        u[i * n_ + j] = u_[column + i];
-        v_adjoint[j * n_ + i] = sign * conjugate(v_[column + i]);
+        u[i * n_ + j] = (n_ == 1 ? sign : 1) * u_[column + i];
+        v_adjoint[j * n_ + i] = (n_ == 1 ? 1 : sign) * conjugate(v_[column + i]);
       }
     }
   }
 
  private:
   static constexpr W kRoundoff = std::numeric_limits<R>::epsilon() / 2;
+  /// The relative change in a singular value that dropping a coupling may cause.
+  static constexpr W kTolerance = (sizeof(R) == sizeof(float) ? 10 : 98.7) * kRoundoff;
 
   void bidiagonalise() {
     for (int64_t j = 0; j < n_; ++j) {
@@ -112,90 +118,144 @@ class SvdSolver {
     });
   }
 
+  Chain<W> chain(int64_t from, int64_t to) { return {d_.data(), e_.data(), from, to}; }
+
+  /// Given an estimate of the smallest singular value of the rows up to i, adds the next row.
+  static W next_bound(W bound, const Chain<W>& b, int64_t i) {
+    return bound == 0 ? 0 : std::abs(b.d(i + 1)) * (bound / (bound + std::abs(b.e(i))));
+  }
+
+  /// Returns a size of coupling that matters to no singular value.
+  W negligible_coupling() {
+    const Chain<W> whole = chain(0, n_ - 1);
+    W bound = std::abs(d_[0]), smallest = bound;
+    for (int64_t i = 0; i < whole.last; ++i) {
+      smallest = std::min(smallest, bound = next_bound(bound, whole, i));
+    }
+    return std::max(kTolerance * smallest / std::sqrt(static_cast<W>(n_)),
+                    kRoundoff * std::numeric_limits<R>::min());
+  }
+
   bool diagonalise() {
-    constexpr W kFloor = kRoundoff * std::numeric_limits<R>::min();
-    int64_t steps_left = 30 * n_;
+    if (n_ == 1) return true;
+    const W negligible = negligible_coupling();
+    int64_t steps_left = 30 * n_, stepped_first = n_, stepped_last = -1;
+    bool shrinks = true;
     for (int64_t last = n_ - 1; last > 0;) {
-      if (std::abs(e_[last - 1]) <= std::max(kFloor, kRoundoff * std::abs(d_[last]))) {
-        --last;
+      int64_t first = last;
+      while (first > 0 && std::abs(e_[first - 1]) > negligible) --first;
+      if (first > 0) e_[first - 1] = 0;
+      if (last - first < 2) {
+        if (first < last) diagonalise_pair(first);
+        last = first - 1;
         continue;
       }
-      int64_t first = last - 1;
-      while (first > 0 && std::abs(e_[first - 1]) > kFloor) --first;
-      if (!advance(first, last)) continue;
+      // The direction is chosen once for a block and all the pieces that it splits into.
+      if (first > stepped_last || last < stepped_first) {
+        shrinks = std::abs(d_[first]) >= std::abs(d_[last]);
+      }
+      if (!advance(shrinks ? chain(first, last) : chain(last, first))) continue;
       if (steps_left-- == 0) return false;
+      stepped_first = first;
+      stepped_last = last;
     }
     return true;
+  }
+
+  /// Solves rows i and i + 1 directly, from the end with the larger element, and puts the larger
+  /// singular value first.
+  void diagonalise_pair(int64_t i) {
+    const bool grows = std::abs(d_[i + 1]) > std::abs(d_[i]);
+    const W f = d_[i + grows], g = e_[i], h = d_[i + !grows];
+    const W sum = std::abs(f) + std::abs(h), difference = std::abs(f) - std::abs(h);
+    const W outer = std::sqrt(sum * sum + g * g),
+            inner = std::sqrt(difference * difference + g * g);
+    // The larger value is the mean of those two roots. This has no subtraction that could cancel.
+    const W excess = (1 / (outer + sum) + 1 / (inner + difference)) / 2;
+    Rotation<W> right(f, g * excess * ((outer + inner) / 2 + std::abs(f)));
+    Rotation<W> left(f * right.cosine + g * right.sine, h * right.sine);
+    d_[i] = left.image;
+    d_[i + 1] = f * h / left.image;
+    if (grows) {
+      std::swap(left.cosine, right.sine);
+      std::swap(left.sine, right.cosine);
+    }
+    rotate_vectors(chain(i, i + 1), 0, left, right);
   }
 
   /// Splits the block at a negligible coupling, or else takes a QR step. Says whether it stepped.
-  bool advance(int64_t first, int64_t last) {
-    // `bound` estimates the smallest singular value of the rows so far.
-    W bound = std::abs(d_[first]), smallest = bound, largest = bound;
-    for (int64_t i = first; i < last; ++i) {
-      const W coupling = std::abs(e_[i]), next = std::abs(d_[i + 1]);
-      if (coupling <= kRoundoff * bound) {
-        e_[i] = 0;
+  bool advance(const Chain<W> b) {
+    if (std::abs(b.e(b.last - 1)) <= kTolerance * std::abs(b.d(b.last))) {
+      b.e(b.last - 1) = 0;
+      return false;
+    }
+    W bound = std::abs(b.d(0)), smallest = bound, largest = bound;
+    for (int64_t i = 0; i < b.last; ++i) {
+      if (std::abs(b.e(i)) <= kTolerance * bound) {
+        b.e(i) = 0;
         return false;
       }
-      bound = next * (bound / (bound + coupling));
-      smallest = std::min(smallest, bound);
-      largest = std::max({largest, coupling, next});
+      smallest = std::min(smallest, bound = next_bound(bound, b, i));
+      largest = std::max({largest, std::abs(b.e(i)), std::abs(b.d(i + 1))});
     }
     // A shift converges much faster, but its rounding errors are relative to the largest element.
-    const W tolerable = static_cast<W>(n_) * kRoundoff * smallest;
-    if (largest * std::numeric_limits<W>::epsilon() < tolerable) {
-      shifted_step(first, last);
-    } else {
-      unshifted_step(first, last);
-    }
+    const W shift =
+        static_cast<W>(n_) * kTolerance * smallest > kRoundoff * largest ? shift_of(b) : 0;
+    shift* shift > kRoundoff* b.d(0) * b.d(0) ? shifted_step(b, shift) : unshifted_step(b);
     return true;
   }
 
-  /// The shift is the smaller singular value of the last two rows.
-  void shifted_step(int64_t first, int64_t last) {
-    const W p = std::abs(d_[last - 1]), q = std::abs(d_[last]),
-            square = e_[last - 1] * e_[last - 1];
-    const W shift =
-        2 * p * q / (std::sqrt((p + q) * (p + q) + square) + std::sqrt((p - q) * (p - q) + square));
-    W x = (d_[first] - shift) * (d_[first] + shift);
-    W bulge = d_[first] * e_[first];
-    for (int64_t i = first; i < last; ++i) {
+  /// Returns the smaller singular value of the last two rows.
+  static W shift_of(const Chain<W>& b) {
+    const W p = std::abs(b.d(b.last - 1)), q = std::abs(b.d(b.last)),
+            square = b.e(b.last - 1) * b.e(b.last - 1);
+    return 2 * p * q /
+           (std::sqrt((p + q) * (p + q) + square) + std::sqrt((p - q) * (p - q) + square));
+  }
+
+  void shifted_step(const Chain<W>& b, W shift) {
+    W x = (b.d(0) - shift) * (b.d(0) + shift), bulge = b.d(0) * b.e(0);
+    W d = b.d(0), e = b.e(0);
+    for (int64_t i = 0; i < b.last; ++i) {
       const Rotation right(x, bulge);
-      if (i > first) e_[i - 1] = right.length;
-      const Rotation left(right.cosine * d_[i] + right.sine * e_[i], right.sine * d_[i + 1]);
-      const W above = right.cosine * e_[i] - right.sine * d_[i], next = right.cosine * d_[i + 1];
-      d_[i] = left.length;
-      x = e_[i] = left.cosine * above + left.sine * next;
-      d_[i + 1] = left.cosine * next - left.sine * above;
-      if (i + 1 < last) {
-        bulge = left.sine * e_[i + 1];
-        e_[i + 1] *= left.cosine;
+      if (i > 0) b.e(i - 1) = right.image;
+      const Rotation left(right.cosine * d + right.sine * e, right.sine * b.d(i + 1));
+      const W above = right.cosine * e - right.sine * d, next = right.cosine * b.d(i + 1);
+      b.d(i) = left.image;
+      x = left.cosine * above + left.sine * next;
+      d = left.cosine * next - left.sine * above;
+      if (i + 1 < b.last) {
+        bulge = left.sine * b.e(i + 1);
+        e = left.cosine * b.e(i + 1);
       }
-      rotate_vectors(i, left, right);
+      rotate_vectors(b, i, left, right);
     }
+    b.d(b.last) = d;
+    b.e(b.last - 1) = x;
   }
 
   /// Without a shift a step needs no subtraction, so nothing cancels. It also moves any zero on the
   /// diagonal to the end.
-  void unshifted_step(int64_t first, int64_t last) {
+  void unshifted_step(const Chain<W>& b) {
     Rotation<W> left(1, 0), right(1, 0);
-    for (int64_t i = first; i < last; ++i) {
-      right = {d_[i] * right.cosine, e_[i]};
-      if (i > first) e_[i - 1] = left.sine * right.length;
-      left = {left.cosine * right.length, d_[i + 1] * right.sine};
-      d_[i] = left.length;
-      rotate_vectors(i, left, right);
+    for (int64_t i = 0; i < b.last; ++i) {
+      right = {b.d(i) * right.cosine, b.e(i)};
+      if (i > 0) b.e(i - 1) = left.sine * right.image;
+      left = {left.cosine * right.image, b.d(i + 1) * right.sine};
+      b.d(i) = left.image;
+      rotate_vectors(b, i, left, right);
     }
-    const W rest = d_[last] * right.cosine;
-    d_[last] = rest * left.cosine;
-    e_[last - 1] = rest * left.sine;
+    const W rest = b.d(b.last) * right.cosine;
+    b.d(b.last) = rest * left.cosine;
+    b.e(b.last - 1) = rest * left.sine;
   }
 
-  void rotate_vectors(int64_t i, const Rotation<W>& left, const Rotation<W>& right) {
+  /// Seen from its last row, the matrix is transposed, so U and V change places.
+  void rotate_vectors(const Chain<W>& b, int64_t i, const Rotation<W>& left,
+                      const Rotation<W>& right) {
     if (u_.empty()) return;
-    left.apply(&u_[i * n_], n_);
-    right.apply(&v_[i * n_], n_);
+    left.apply((b.step > 0 ? u_ : v_).data(), n_, b.row(i), b.row(i + 1));
+    right.apply((b.step > 0 ? v_ : u_).data(), n_, b.row(i), b.row(i + 1));
   }
 
   int64_t n_;
@@ -239,7 +299,6 @@ class Svd final : public Kernel {
 std::unique_ptr<Kernel> make_svd(const proto::Matrices& spec) {
   checked_product("a singular value decomposition",
                   {spec.batch(), spec.rows(), spec.rows(), spec.rows()});
-  if (spec.rows() == 0) refuse("the executable is damaged: a matrix to decompose is empty");
   return make_typed<Svd>(spec);
 }
 
