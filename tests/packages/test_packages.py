@@ -13,6 +13,10 @@ hloc run examples/predict.hlo --inputs weights.npz --outputs out.npz
 python -c 'import numpy; assert list(numpy.load("out.npz")["arr_0"].argmax(1)) == [0, 1, 2]'
 hloc compile examples/train_step.hlo --json | grep '"hit"'
 hlocache verify
+echo 'HloModule m ENTRY e { a = f32[99,99] iota(), iota_dimension=0
+  s = f32[99] custom-call(a), custom_call_target="hlod.Svd" }' >needs_lapack.hlo
+hloc run needs_lapack.hlo
+python -c 'import hlod; assert hlod.compile(open("needs_lapack.hlo").read()).run()[0][0] > 5000'
 """
 
 UNDER_JAX = """
