@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/dim_lists.h"
 #include "compiler/passes/spmd/partition.h"
 
 namespace hlod::passes {
@@ -44,30 +45,90 @@ Guess declared_guess(const hlo::Shardings& shardings, const hlo::Shape& shape, s
   return guess;
 }
 
-/// Whether the dimensions that are cut in the operand have the same sizes in the result.
-bool carries_over(const hlo::Sharding& sharding, const hlo::Shape& operand,
-                  const hlo::Shape& result) {
-  if (!result.is_array() || operand.rank() != result.rank()) return false;
-  const Ints tiles = sharding.tiles();
-  for (int d = 0; d < result.rank(); ++d) {
-    if (tiles[d] > 1 && operand.dims[d] != result.dims[d]) return false;
-  }
-  return true;
+constexpr int64_t kLost = -1;
+
+/// Gives each of `dims` the next of the result's dimensions in `places`.
+void send_dims(IntSpan dims, IntSpan places, Ints& destinations) {
+  for (size_t i = 0; i < dims.size(); ++i) destinations[dims[i]] = places[i];
 }
 
-/// A cut dimension stays cut if the result has one of its size, with as many elements before it.
-GuessedSharding reshaped(const hlo::Sharding& sharding, IntSpan from, IntSpan to) {
-  auto result = std::make_shared<hlo::Sharding>(sharding);
-  result->dims.assign(to.size(), {});
-  const Ints tiles = sharding.tiles();
-  for (size_t d = 0, same = 0; d < from.size(); ++d) {
-    if (tiles[d] == 1) continue;
-    const int64_t before = product(from.first(d));
-    while (same < to.size() && (to[same] != from[d] || product(to.first(same)) != before)) ++same;
-    if (same == to.size()) return nullptr;
-    result->dims[same++] = sharding.dims[d];
+/// Returns, for each dimension of an operand, the dimension of the result that it becomes, or
+/// kLost.
+Ints destinations_of(const hlo::Instruction& in, size_t operand, IntSpan from, IntSpan to) {
+  using hlo::Attr;
+  const auto list = [&](Attr attr) -> const Ints& { return in.attributes.list(attr); };
+  const int rank = static_cast<int>(from.size());
+  Ints destinations(rank, kLost);
+  switch (in.op) {
+    case hlo::Op::transpose: return inverse(list(Attr::dimensions));
+    case hlo::Op::broadcast: return list(Attr::dimensions);
+    case hlo::Op::reduce:
+      send_dims(other_dims(rank, list(Attr::dimensions)), counting(rank), destinations);
+      return destinations;
+    case hlo::Op::dot: {
+      const Ints& batch = list(operand == 0 ? Attr::lhs_batch : Attr::rhs_batch);
+      const Ints& summed = list(operand == 0 ? Attr::lhs_contracting : Attr::rhs_contracting);
+      const Ints free = other_dims(rank, joined({batch, summed}));
+      const int64_t first = operand == 0 ? std::ssize(batch) : std::ssize(to) - std::ssize(free);
+      send_dims(batch, counting(rank), destinations);
+      send_dims(free, counting(rank, first), destinations);
+      return destinations;
+    }
+    case hlo::Op::gather: {
+      const Ints& window = list(Attr::window_dims);
+      if (operand == 0) {
+        const Ints dropped =
+            joined({list(Attr::collapsed_dims), list(Attr::operand_batching_dims)});
+        send_dims(other_dims(rank, dropped), window, destinations);
+      } else {
+        send_dims(other_dims(rank, Ints{in.attributes.number(Attr::index_vector_dim)}),
+                  other_dims(static_cast<int>(to.size()), window), destinations);
+      }
+      return destinations;
+    }
+    case hlo::Op::reshape:
+      // A dimension goes to the one that has as many elements before it.
+      for (size_t d = 0, same = 0; d < from.size(); ++d) {
+        const int64_t before = product(from.first(d));
+        while (same < to.size() && (to[same] == 1 || product(to.first(same)) < before)) ++same;
+        if (same < to.size() && product(to.first(same)) == before) destinations[d] = same;
+      }
+      return destinations;
+    default: return from.size() == to.size() ? counting(rank) : destinations;
   }
-  return result;
+}
+
+bool shares_an_axis(const hlo::Sharding& sharding, const hlo::Sharding::Dimension& wanted) {
+  return std::ranges::any_of(sharding.dims, [&](const hlo::Sharding::Dimension& dim) {
+    return std::ranges::find_first_of(dim.axes, wanted.axes, {}, &hlo::AxisRef::axis,
+                                      &hlo::AxisRef::axis) != dim.axes.end();
+  });
+}
+
+/// Cuts each dimension of a result as the first operand does that can: the cut must be even, and
+/// along axes of the one mesh that cut no other dimension.
+GuessedSharding inherited(const hlo::Computation& computation, const hlo::Instruction& in,
+                          const std::vector<Guess>& operands, const hlo::Shape& result) {
+  std::shared_ptr<hlo::Sharding> merged;
+  for (size_t i = 0; i < operands.size() && result.is_array(); ++i) {
+    const GuessedSharding& own = operands[i].sharding;
+    if (!own || (merged && merged->mesh != own->mesh)) continue;
+    const Ints tiles = own->tiles();
+    const Ints destinations =
+        destinations_of(in, i, computation[in.operands[i]].shape->dims, result.dims);
+    for (size_t d = 0; d < tiles.size(); ++d) {
+      const int64_t place = destinations[d];
+      if (tiles[d] == 1 || place == kLost || result.dims[place] % tiles[d] != 0) continue;
+      if (!merged) {
+        merged = std::make_shared<hlo::Sharding>(*own);
+        merged->dims.assign(result.rank(), {});
+      }
+      if (merged->dims[place].axes.empty() && !shares_an_axis(*merged, own->dims[d])) {
+        merged->dims[place] = own->dims[d];
+      }
+    }
+  }
+  return merged;
 }
 
 /// It recurses over calls, whose depth and inlined size the verifier has bounded.
@@ -99,18 +160,12 @@ Guess guess_through(const hlo::Module& module, const hlo::Computation& computati
     if (in.op == Op::call) {
       return guess_through(module, module.computations[in.calls[0]], operands, foreign);
     }
-    if (in.op == Op::reshape && operands[0].sharding) {
-      const Ints& from = computation[in.operands[0]].shape->dims;
-      if (auto kept = reshaped(*operands[0].sharding, from, in.shape->dims)) return {kept};
-    }
     if (in.op == Op::while_loop || in.op == Op::opt_barrier) return guess_at(operands, 0);
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const GuessedSharding& sharding = operands[i].sharding;
-      if (sharding && carries_over(*sharding, *computation[in.operands[i]].shape, *in.shape)) {
-        return operands[i];
-      }
+    Guess guess{inherited(computation, in, operands, *in.shape)};
+    for (const hlo::Shape* member : in.shape->members) {
+      guess.members.push_back({inherited(computation, in, operands, *member)});
     }
-    return {};
+    return guess;
   };
   for (const hlo::Instruction& in : computation.instructions) guesses.push_back(guess_for(in));
   return std::move(guesses[computation.root]);

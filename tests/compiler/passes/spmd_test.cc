@@ -107,9 +107,9 @@ TEST_CASE("a sharded program takes and gives each device's tiles") {
 TEST_CASE("an open result is cut as its operands are") {
   const auto [open, expected] = GENERATE(table<std::vector<bool>, std::string>({
       {std::vector<bool>(), "4,1 |  | "},
-      {std::vector{false, true, false}, "4,1 |  | "},
+      {std::vector{false, true, false}, "4,1 | 2,2 | "},
       {std::vector{false, false, true}, "4,1 |  | 2,2"},
-      {std::vector{true}, "4,1 |  | 2,2"},
+      {std::vector{true}, "4,1 | 2,2 | 2,2"},
   }));
   const auto results = signature_of(kShardedJit, on_partitions(4, open)).result_sharding();
   CHECK(fmt::format("{} | {} | {}", tiles_in(results.members(0)), tiles_in(results.members(1)),
