@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.ad_checkpoint import checkpoint_name
-from jax.experimental import serialize_executable
-from jax.experimental.compute_on import compute_on
+from jax.experimental import compute_on, serialize_executable
 from jax.experimental.layout import Format, Layout, with_layout_constraint
-from jax.sharding import Mesh, NamedSharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, make_single_device_sharding
 from jax.sharding import PartitionSpec as P
+from jaxlib.xla_client import get_topology_for_devices
 from numpy.testing import assert_array_equal
 from peer import assert_close, normal
 
 KINDS = "device", "pinned_host", "unpinned_host"
-ONE = SingleDeviceSharding(jax.devices()[0])
+ONE = make_single_device_sharding(jax.devices()[0])
 TILED = NamedSharding(Mesh(np.reshape(jax.devices(), (2, 2)), ("x", "y")), P("x", "y"))
 AUTO = Format(Layout.AUTO)
 X = np.arange(96, dtype=np.float32).reshape(4, 8, 3)
@@ -134,7 +134,9 @@ def test_offloading_changes_no_value():
 
     w = normal(4, 4)
     assert_close(jax.jit(jax.grad(jax.checkpoint(loss, policy=policy)))(w), jax.grad(loss)(w))
-    assert_close(jax.jit(compute_on("device_host")(jax.jit(loss)))(w), loss(w))
+    annotate = getattr(compute_on, "compute_on2", compute_on.compute_on)  # JAX 0.12 renamed it.
+    on_host = annotate(loss, compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
+    assert_close(jax.jit(on_host)(w), loss(w))
     offloaded = jax.jit(lambda w: jax.device_put(w * 2, jax.memory.Space.Host))(w)
     assert offloaded.sharding.memory_kind == "pinned_host"
 
@@ -159,8 +161,6 @@ def test_xlas_options_are_checked_and_ignored():
 
 
 def test_the_topology_describes_the_backend():
-    from jaxlib.xla_client import get_topology_for_devices
-
     client = jax.devices()[0].client
     topology = get_topology_for_devices(jax.devices())
     assert topology.platform_version == client.platform_version
