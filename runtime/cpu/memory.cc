@@ -129,12 +129,22 @@ class MemoryPool {
   std::chrono::steady_clock::time_point room_expires_;
 };
 
+/// glibc's aligned_alloc bypasses the thread's cache, which shows in a call of a small program. So
+/// this aligns a larger block itself, and notes in the byte before the result how far it moved.
 void* take_small(size_t bytes) {
-  const size_t rounded = (bytes / kAlignment + 1) * kAlignment;
-  if (void* block = std::aligned_alloc(kAlignment, rounded)) return block;
-  release_idle_memory();
-  return std::aligned_alloc(kAlignment, rounded);
+  const size_t padded = (bytes / kAlignment + 2) * kAlignment;
+  auto* block = static_cast<uint8_t*>(std::malloc(padded));
+  if (!block) {
+    release_idle_memory();
+    block = static_cast<uint8_t*>(std::malloc(padded));
+    if (!block) return nullptr;
+  }
+  const uint8_t shift = kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment;
+  block[shift - 1] = shift;
+  return block + shift;
 }
+
+void give_small(std::byte* memory) { std::free(memory - std::to_integer<size_t>(memory[-1])); }
 
 }  // namespace
 
@@ -142,7 +152,7 @@ void ReturnToPool::operator()(std::byte* memory) const {
   if (other_pool) {
     other_pool(memory, bytes);
   } else if (bytes < kSmallestPooled) {
-    std::free(memory);
+    give_small(memory);
   } else {
     MemoryPool::instance().give(memory, size_class(bytes));
   }
