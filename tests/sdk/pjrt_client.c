@@ -144,7 +144,7 @@ static void print_release(void* data, void* context) {
 /// Changes an array that a buffer views. The view shows that, and its copy does not.
 static void view_in_place(Word client, Word device) {
   const int64_t count = 1;
-  float value = 4;
+  _Alignas(64) float value = 4;
   const Word view = CALL(CREATE_VIEW, client, W(&value), W(&count), 1, F32, 0, device,
                          W(print_release), W("released"), 0, 0, 0)[10];
   const Word copy = CALL(COPY_TO_DEVICE, view, device, 0)[2];

@@ -50,8 +50,8 @@ ArrayType type_of(const auto& call) {
   return {element_of(call.element), {dims.begin(), dims.end()}};
 }
 
-bool is_aligned(const void* data, uintptr_t alignment) {
-  return reinterpret_cast<uintptr_t>(data) % alignment == 0;
+bool is_aligned(const void* data) {
+  return reinterpret_cast<uintptr_t>(data) % kBorrowedAlignment == 0;
 }
 
 /// Returns whether two lists of strides put every element in the same place.
@@ -84,8 +84,8 @@ void take_from_host(abi::BufferFromHost& call) {
   const Ints row_major = call.byte_strides.size > 0 ? Ints() : byte_strides(type, {});
   const IntSpan strides = call.byte_strides.size > 0 ? call.byte_strides.span() : row_major;
   const bool borrows = call.loan >= abi::Loan::buffer && residence() == Residence::host &&
-                       is_aligned(call.data, kBorrowedAlignment) && type.elements() > 0 &&
-                       !is_sub_byte(type.element) && are_alike(type, strides, dense);
+                       is_aligned(call.data) && type.elements() > 0 && !is_sub_byte(type.element) &&
+                       are_alike(type, strides, dense);
   const Done returned = borrows ? std::make_shared<Completion>() : nullptr;
   Storage storage = borrows
                         ? std::make_shared<Bytes>(call.data, returned)
@@ -104,8 +104,9 @@ Buffer* view(const abi::BufferView& call) {
     refuse("a view must be row-major and have whole bytes for elements, but this {} does not",
            to_string(type));
   }
-  if (const int alignment = byte_size(type.element); !is_aligned(call.data, alignment)) {
-    refuse("the {} at {} is not aligned to {} bytes", to_string(type), call.data, alignment);
+  if (!is_aligned(call.data)) {  // JAX looks for these words.
+    refuse("the {} at {} is not aligned to {} bytes", to_string(type), call.data,
+           kBorrowedAlignment);
   }
   const auto returned = std::make_shared<Completion>();
   auto* buffer = new Buffer(std::move(type), destination_of(call),
