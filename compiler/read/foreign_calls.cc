@@ -110,7 +110,13 @@ std::vector<ForeignAttribute> attributes_in_text(std::string_view text, int64_t&
   } catch (const Error& error) {
     refuse("in its backend_config, {}", error.what());
   }
-  return read_foreign_attributes(*dictionary, bytes_left);
+  const int64_t before = bytes_left;
+  std::vector<ForeignAttribute> attributes = read_foreign_attributes(*dictionary, bytes_left);
+  // Many calls can share one text that is mostly blanks. What hlod prints is never that sparse.
+  constexpr int64_t kSparsest = 32;
+  spend_attribute_bytes(std::max<int64_t>(std::ssize(text) / kSparsest - (before - bytes_left), 0),
+                        bytes_left);
+  return attributes;
 }
 
 bool holds_token(const Shape& shape) {

@@ -247,6 +247,7 @@ class EntryWrapper {
     const Id choice = out.add({Op::convert, module_.shapes.scalar(ElementType::s32), {self}});
     const Id own = out.add({Op::conditional, result_, {choice, all, none}, {}, {work, idle}});
     return out.map_leaves(own, [&](Id x) {
+      if (out.shape(x)->is_token()) return x;
       return out.add(
           {Op::collective_broadcast, out.shape(x), {x}, {{Attr::across_partitions, {1}}}});
     });
@@ -273,10 +274,8 @@ EntryTilings partition(hlo::Module& module, const std::vector<bool>& open_result
   refuse_unreduced(module);
   EntryTilings tilings = choose_tilings(module, open_results);
   cut_partitioned_callbacks(module);
-  const hlo::Computation& entry = module.entry();
-  const bool gives_tokens = leaves(entry[entry.root].shape).size() < tilings.results.size();
-  const bool runs_everywhere = find_per_device(module) || calls_host(module) || gives_tokens ||
-                               calls_beyond_first_partition(module);
+  const bool runs_everywhere =
+      find_per_device(module) || calls_host(module) || calls_beyond_first_partition(module);
   if (runs_everywhere) {
     share_replicated_rng(module);
     pin_foreign_calls(module);

@@ -181,6 +181,13 @@ TEST_CASE("a call for one device runs there alone, and other effects run everywh
   for (const Arrays& each : results) CHECK(difference(each, literals({"s32[] -1"})) == "");
 }
 
+TEST_CASE("the GPU target refuses a foreign call by its name and place") {
+  const std::string module = module_with_calls(
+      R"(ENTRY e { x = s32[] parameter(0)  r = s32[] custom-call(x), CALL="count" })");
+  CHECK_THROWS_WITH(compile(module, {Level::o2, CudaTarget{80}}),
+                    ContainsSubstring("not supported: custom call 'count', in instruction 'r'"));
+}
+
 TEST_CASE("a reducer cannot call a handler") {
   const std::string module = module_with_calls(R"(
     odd { a = s32[] parameter(0)  b = s32[] parameter(1)  r = s32[] custom-call(a), CALL="count" }

@@ -46,7 +46,7 @@ def test_numerics(box):
 
 
 def test_four_devices(box):
-    run_suite(box, "four_devices.py", JAX_NUM_CPU_DEVICES="4")
+    run_suite(box, "four_devices.py", "foreign_calls.py", JAX_NUM_CPU_DEVICES="4")
 
 
 def test_libraries(box):

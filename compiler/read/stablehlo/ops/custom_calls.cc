@@ -33,9 +33,10 @@ std::vector<Ints> import_layouts(const OpImport& in, std::string_view name) {
 }
 
 Ids import_foreign_call(OpImport& in, std::string_view target, std::string_view config) {
-  hlo::StatedCall call{.target = std::string(target),
+  // Many calls can share one long text, so none is copied whole for a call that is only listed as
+  // unsupported.
+  hlo::StatedCall call{.target = std::string(target.substr(0, 256)),
                        .api_version = in.integer("api_version", 1),
-                       .config = std::string(config),
                        .dictionary = dictionary_of(in),
                        .has_side_effect = in.flag("has_side_effect"),
                        .operand_layouts = import_layouts(in, "operand_layouts"),
@@ -44,6 +45,8 @@ Ids import_foreign_call(OpImport& in, std::string_view target, std::string_view 
   if (call.dictionary) call.api_version = hlo::ForeignCall::kTypedFfi;
   call.fixes_layouts = !call.operand_layouts.empty() || !call.result_layouts.empty();
   if (const auto what = why_not_foreign(call)) return in.unsupported(*what);
+  call.target = target;
+  if (!call.dictionary) call.config = config;
   if (in.find("output_operand_aliases")) {
     for (const mlir::Attribute* item :
          in.attribute("output_operand_aliases", mlir::Attribute::Kind::array).items) {
