@@ -1,6 +1,6 @@
 """Checks sdk/pjrt/abi.h against the header that XLA publishes: `make test-abi`.
 
-    pjrt_abi.py PATH     pjrt_c_api.h beside its extensions' headers, or a TensorFlow wheel
+    pjrt_abi.py PATH     XLA's folder of headers, `xla`, or a TensorFlow wheel, which has it
 
 It writes an assertion for every slot, field and constant, and has the C++ compiler check them.
 """
@@ -13,7 +13,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 OUR_HEADERS = sorted(ROOT.glob("sdk/pjrt/**/*abi.h"))
-THEIR_HEADERS = ["pjrt_c_api.h", "pjrt_c_api_ffi_extension.h", "pjrt_c_api_layouts_extension.h"]
+THEIR_HEADERS = [
+    "pjrt/c/pjrt_c_api.h",
+    "backends/profiler/plugin/profiler_c_api.h",
+    *(
+        f"pjrt/c/pjrt_c_api_{name}_extension.h"
+        for name in ("ffi", "layouts", "profiler", "shardings")
+    ),
+]
 
 # Our struct, theirs, and our fields as OURS=THEIRS. A list is OURS=POINTER,LENGTH. A call's
 # subject is their first field.
@@ -125,6 +132,7 @@ ExecutableResultCount Executable_NumOutputs answer=num_outputs
 ExecutableCodeBytes Executable_SizeOfGeneratedCodeInBytes answer=size_in_bytes
 ExecutableResultMemories Executable_OutputMemoryKinds answer.count=num_outputs
     answer.starts=memory_kinds answer.sizes=memory_kind_sizes
+ExecutableCosts Executable_GetCostAnalysis answer=properties,num_properties
 ExecutableProgram Executable_OptimizedProgram answer=program
 ExecutableSerialize Executable_Serialize answer=serialized_bytes,serialized_bytes_size
     owner=serialized_executable release=serialized_executable_deleter
@@ -196,6 +204,28 @@ FfiTypeRegister FFI_Type_Register_Args name=type_name,type_name_size type=type_i
 FfiUserDataAdd FFI_UserData_Add_Args context type=user_data.type_id data=user_data.data
 FfiHandlerRegister FFI_Register_Handler_Args name=target_name,target_name_size handler
     platform=platform_name,platform_name_size
+ShardingsExtension Shardings_Extension
+    of_parameters=PJRT_Shardings_PJRT_Executable_ParameterShardings
+    of_results=PJRT_Shardings_PJRT_Executable_OutputShardings
+Shardings Shardings_PJRT_Executable_ParameterShardings_Args subject=executable
+    answer.count=num_parameters answer.starts=shardings answer.sizes=sharding_sizes
+Shardings Shardings_PJRT_Executable_OutputShardings_Args subject=executable
+    answer.count=num_outputs answer.starts=shardings answer.sizes=sharding_sizes
+ProfilerExtension Profiler_Extension functions=profiler_api context=traceme_context_id
+"""
+
+# The profiler's own header gives its names another prefix.
+PROFILER_STRUCTS = """
+ProfilerFunctions Api destroy_status=error_destroy status_message=error_message
+    status_code=error_get_code create destroy start stop collect=collect_data
+StatusDestroy Error_Destroy_Args subject=error
+StatusMessage Error_Message_Args subject=error answer=message,message_size
+StatusCode Error_GetCode_Args subject=error answer=code
+ProfilerCreate Create_Args options=options,options_size answer=profiler
+ProfilerCommand Destroy_Args subject=profiler
+ProfilerCommand Start_Args subject=profiler
+ProfilerCommand Stop_Args subject=profiler
+ProfilerCollect CollectData_Args subject=profiler data=buffer bytes=buffer_size_in_bytes
 """
 
 CODES = "cancelled invalid_argument resource_exhausted unimplemented internal unavailable"
@@ -213,6 +243,8 @@ CONSTANTS = {
     "Loan::buffer_may_write": "PJRT_HostBufferSemantics_kMutableZeroCopy",
     "LayoutsExtension::kType": "PJRT_Extension_Type_Layouts",
     "FfiExtension::kType": "PJRT_Extension_Type_FFI",
+    "ProfilerExtension::kType": "PJRT_Extension_Type_Profiler",
+    "ShardingsExtension::kType": "PJRT_Extension_Type_Shardings",
     "sizeof(Table)": "sizeof(PJRT_Api)",
     **{f"Code::{code}": f"PJRT_Error_Code_{code.upper()}" for code in CODES.split()},
 }
@@ -248,6 +280,8 @@ def equalities(header):
         yield from same_fields(ours, f"{theirs}_Args", fields)
     for ours, name, *fields in rows(STRUCTS):
         yield from same_fields(ours, f"PJRT_{name}", fields)
+    for ours, name, *fields in rows(PROFILER_STRUCTS):
+        yield from same_fields(ours, f"PLUGIN_Profiler_{name}", fields)
     for ours, theirs in CONSTANTS.items():
         yield f"int({ours}), int({theirs})"
     buffers = (ROOT / "sdk/pjrt/buffers/buffer.cc").read_text()
@@ -259,8 +293,8 @@ def equalities(header):
 
 def main(path):
     if zipfile.is_zipfile(path):
-        path = zipfile.Path(path, "tensorflow/include/xla/pjrt/c/pjrt_c_api.h")
-    header = "\n".join((path.parent / name).read_text() for name in THEIR_HEADERS)
+        path = zipfile.Path(path, "tensorflow/include/xla/")
+    header = "\n".join((path / name).read_text() for name in THEIR_HEADERS)
     header = re.sub(r'//.*|#include ".*', "", header)
     checks = [f"SAME({pair});" for pair in equalities(header)]
     preamble = [
