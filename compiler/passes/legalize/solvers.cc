@@ -49,13 +49,16 @@ bool has_lapacks_signs(const Problem& p) {
          longer >= (is_complex(p.type) ? order * 17 / 9 : order * 11 / 6);
 }
 
-/// Returns the layouts that make the matrices among these arrays column-major.
+/// Returns the layouts that make the matrices among these arrays column-major. The readers call a
+/// single row or column row-major, and so does this.
 std::vector<Ints> by_columns(std::span<const ArrayType> arrays, int matrix_rank) {
   std::vector<Ints> layouts;
   for (const ArrayType& array : arrays) {
     Ints& layout = layouts.emplace_back(counting(array.rank()));
     std::ranges::reverse(layout);
-    if (array.rank() == matrix_rank) std::swap(layout[0], layout[1]);
+    if (array.rank() == matrix_rank && array.dims[layout[0]] > 1 && array.dims[layout[1]] > 1) {
+      std::swap(layout[0], layout[1]);
+    }
   }
   return layouts;
 }

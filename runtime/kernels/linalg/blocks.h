@@ -40,6 +40,22 @@ inline int64_t half_of(int64_t size) {
   return (size / 2 + grain - 1) / grain * grain;
 }
 
+/// Calls work(n) with `n` as a constant, so that the loops of a tiny problem unroll. Returns false,
+/// and calls nothing, if the problem is larger or is complex.
+template <class T, class Work>
+[[gnu::flatten]] bool if_tiny(int64_t n, const Work& work) {
+  if constexpr (std::is_floating_point_v<T>) {
+    switch (n) {
+      case 1: return work(std::integral_constant<int64_t, 1>()), true;
+      case 2: return work(std::integral_constant<int64_t, 2>()), true;
+      case 3: return work(std::integral_constant<int64_t, 3>()), true;
+      case 4: return work(std::integral_constant<int64_t, 4>()), true;
+      default: break;
+    }
+  }
+  return false;
+}
+
 /// A kernel for a batch of problems that can each use several threads. A unit of work is one
 /// problem, unless they are large and too few to keep the threads equally busy. Then it is all of
 /// them, which leaves the pool to their steps.

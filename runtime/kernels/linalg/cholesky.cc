@@ -25,10 +25,15 @@ class Cholesky final : public BatchKernel {
   static constexpr int64_t kLargestWhole = 14;
 
   void run_problems(void* const* buffers, int64_t begin, int64_t end) const override {
-    for (int64_t i = begin; i < end; ++i) {
-      static_cast<int32_t*>(buffers[1])[i] =
-          static_cast<int32_t>(factor(View<T>::dense(buffers[0], i, n_, n_)));
-    }
+    const auto each = [&](int64_t n, const auto& method) {
+      for (int64_t i = begin; i < end; ++i) {
+        static_cast<int32_t*>(buffers[1])[i] =
+            static_cast<int32_t>(method(View<T>::dense(buffers[0], i, n, n)));
+      }
+    };
+    if (if_tiny<T>(n_, [&](auto n) { each(n, [](View<T> a) { return factor_columns(a); }); }))
+      return;
+    each(n_, [&](View<T> a) { return factor(a); });
   }
 
   /// Returns the first row whose pivot is not positive, counted from 1, or else 0.

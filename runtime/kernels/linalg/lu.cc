@@ -143,14 +143,21 @@ class Lu final : public BatchKernel {
   static constexpr int64_t kMostEliminated = 64;  ///< In elements.
 
   void run_problems(void* const* buffers, int64_t begin, int64_t end) const override {
-    const int64_t count = std::min(rows_, columns_);
-    for (int64_t i = begin; i < end; ++i) {
-      const auto a = View<T>::dense(buffers[0], i, rows_, columns_);
-      factor(a, static_cast<int32_t*>(buffers[1]) + i * count);
-      int64_t zero = 0;
-      while (zero < count && a(zero, zero) != T{}) ++zero;
-      static_cast<int32_t*>(buffers[2])[i] = zero < count ? static_cast<int32_t>(zero + 1) : 0;
-    }
+    const auto each = [&](int64_t rows, int64_t columns, const auto& method) {
+      const int64_t count = std::min(rows, columns);
+      for (int64_t i = begin; i < end; ++i) {
+        const auto a = View<T>::dense(buffers[0], i, rows, columns);
+        method(a, static_cast<int32_t*>(buffers[1]) + i * count);
+        int64_t zero = 0;
+        while (zero < count && a(zero, zero) != T{}) ++zero;
+        static_cast<int32_t*>(buffers[2])[i] = zero < count ? static_cast<int32_t>(zero + 1) : 0;
+      }
+    };
+    const auto tiny = [&](auto n) {
+      each(n, n, [](View<T> a, int32_t* pivots) { eliminate(a, pivots); });
+    };
+    if (rows_ == columns_ && if_tiny<T>(rows_, tiny)) return;
+    each(rows_, columns_, [&](View<T> a, int32_t* pivots) { factor(a, pivots); });
   }
 
   void factor(View<T> a, int32_t* pivots) const {

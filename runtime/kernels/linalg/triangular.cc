@@ -172,13 +172,27 @@ class TriangularSolve final : public BatchKernel {
   void run_problems(void* const* buffers, int64_t begin, int64_t end) const override {
     const bool is_right = spec_.right_side();
     const Part part = spec_.upper() != is_right ? Part::upper : Part::lower;
-    for (int64_t i = begin; i < end; ++i) {
-      const auto a = View<T>::dense(buffers[0], i, order(spec_), order(spec_));
-      const auto x = View<T>::dense(buffers[1], i, spec_.rows(), spec_.columns());
-      solve<T>(isa_,
-               {spec_.transposed() != is_right ? a.transposed() : a, part, spec_.unit_diagonal()},
-               is_right ? x.transposed() : x);
-    }
+    const bool is_transposed = spec_.transposed() != is_right, unit = spec_.unit_diagonal();
+    const int64_t count = is_right ? spec_.rows() : spec_.columns();
+    const auto each = [&](int64_t n, const auto& method) {
+      for (int64_t i = begin; i < end; ++i) {
+        const auto a = View<T>::dense(buffers[0], i, n, n);
+        method(is_transposed ? a.transposed() : a,
+               is_right ? View<T>::dense(buffers[1], i, count, n).transposed()
+                        : View<T>::dense(buffers[1], i, n, count));
+      }
+    };
+    const auto tiny = [&](auto n) {
+      each(n, [&](View<T> a, View<T> x) {
+        const bool is_upper = part == Part::upper;
+        for (int64_t j = 0; j < count; ++j) {
+          substitute_elements(is_upper ? a.reversed() : a, unit,
+                              (is_upper ? x.upside_down() : x).column_range(j, j + 1));
+        }
+      });
+    };
+    if (count <= 4 && if_tiny<T>(order(spec_), tiny)) return;
+    each(order(spec_), [&](View<T> a, View<T> x) { solve<T>(isa_, {a, part, unit}, x); });
   }
 
   proto::Matrices spec_;

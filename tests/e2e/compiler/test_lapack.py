@@ -241,7 +241,8 @@ def routines_left(box, module, *flags):
 
 def test_lapack_gets_only_what_it_is_faster_at(box):
     def common(a):
-        return jnp.linalg.cholesky(a), jnp.linalg.inv(a), jnp.linalg.eigh(a), jnp.linalg.qr(a)
+        solved = jnp.linalg.solve(a, a[0]), jnp.linalg.inv(a)
+        return solved, jnp.linalg.cholesky(a), jnp.linalg.eigh(a), jnp.linalg.qr(a)
 
     assert not routines_left(box, text_of(common, noise(np.complex64, 4, 4)))
     large = text_of(common, noise(np.float32, 99, 99))

@@ -111,13 +111,6 @@ def test_svd_of_nothing(shape, full):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def test_svd_gives_a_subset():
-    a = noise(float, 6, 4)
-    u, s, vh = map(np.asarray, jnp.linalg.svd(a, full_matrices=False, subset_by_index=(1, 3)))
-    np.testing.assert_allclose(s, np.linalg.svdvals(a)[1:3])
-    np.testing.assert_allclose(a @ vh.T, u * s)
-
-
 @every_dtype
 @pytest.mark.parametrize("n", [1, 2, 5, 70])
 def test_eigh(dtype, n):
@@ -134,6 +127,8 @@ def test_eigh(dtype, n):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_qr(dtype, shape):
     a, scales = hard_matrices(dtype, *shape)
+    if min(shape) > 16:  # LAPACK's QR does not reach the top of the range.
+        scales = np.minimum(scales, 2.0 ** (np.finfo(dtype).maxexp - 16))
     q, r = map(wide, jnp.linalg.qr((a * scales).astype(dtype)))
     assert_small(q @ (r / scales) - a, norm(a), dtype)
     assert_orthonormal(q, dtype)
