@@ -27,6 +27,22 @@ void check_call(const abi::Execute& call, std::span<Device* const> devices) {
   }
 }
 
+/// Refuses a buffer that is passed twice and donated, as XLA does if a result could take its
+/// memory.
+void check_donors(const Loaded& loaded, Buffer* const* buffers, const auto& is_donated) {
+  std::vector<std::pair<Buffer*, size_t>> uses;
+  for (size_t i = 0; i < loaded.parameters.size(); ++i) uses.emplace_back(buffers[i], i);
+  std::ranges::sort(uses);
+  for (size_t i = 1; i < uses.size(); ++i) {
+    const auto [buffer, first] = uses[i - 1];
+    const size_t second = uses[i].second;
+    if (uses[i].first != buffer || !(is_donated(first) || is_donated(second))) continue;
+    if (std::ranges::count(loaded.code().results(), buffer->type.bytes(), &ArrayType::bytes) > 0) {
+      refuse("arguments {} and {} are the same buffer, so neither may be donated", first, second);
+    }
+  }
+}
+
 template <class Integer>
 int64_t scalar_at(const std::byte* data) {
   Integer value;
@@ -52,6 +68,12 @@ Run::Run(const abi::Execute& call)
 }
 
 void Run::add_device(Device* device, Buffer* const* buffers, IntSpan kept) {
+  const auto is_donated = [&](size_t i) {
+    const Format& parameter = loaded_->parameters[i];
+    // A buffer in another layout is copied, and so there is nothing to gain from its donation.
+    return parameter.is_donated && buffers[i]->minor_to_major == parameter.minor_to_major &&
+           std::ranges::find(kept, i) == kept.end();
+  };
   std::vector<Input> inputs;
   std::vector<Argument> arguments;
   inputs.reserve(loaded_->parameters.size());
@@ -69,12 +91,12 @@ void Run::add_device(Device* device, Buffer* const* buffers, IntSpan kept) {
       refuse("argument {} is {}, but the program takes {}", i, to_string(buffer->type),
              to_string(parameter.type));
     }
-    // A buffer in another layout is copied, and so there is nothing to gain from its donation.
-    const bool is_donated = parameter.is_donated && buffer->minor_to_major == order &&
-                            std::ranges::find(kept, i) == kept.end();
-    inputs.push_back({is_donated ? buffer : nullptr, buffer->share_as(order)});
+    inputs.push_back({is_donated(i) ? buffer : nullptr, buffer->share_as(order)});
     arguments.push_back({stored_type(buffer->type, order)});
   }
+  // A donor that is passed twice has more owners than its buffer and this run.
+  const auto is_shared = [](const Input& in) { return in.donor && in.storage.use_count() > 2; };
+  if (std::ranges::any_of(inputs, is_shared)) check_donors(*loaded_, buffers, is_donated);
   // The runtime takes no tokens, but the run waits for them.
   inputs.insert(inputs.end(), tokens.begin(), tokens.end());
   devices_.push_back({device, std::move(inputs)});
@@ -170,7 +192,7 @@ void Run::give_results(abi::Execute& call, const Done& done, const auto& storage
       if (result.is_token()) {
         auto token = std::make_shared<Bytes>(allocate(0));
         token->written = done;
-        out[i] = new Buffer({ElementType::pred, {0}}, memory, std::move(token));
+        out[i] = new Buffer(result.type, memory, std::move(token));
       } else {
         out[i] = new Buffer(result.type, memory, storage_of(d, array++), result.minor_to_major);
       }

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from gates import PATIENCE, SIZE, Gate
 from jax import lax
+from jax.experimental import io_callback
 from numpy.testing import assert_array_equal
 
 X = np.arange(SIZE, dtype=np.float32)
@@ -115,6 +116,14 @@ def test_a_queued_run_still_reads_what_is_then_donated_or_deleted(destroy):
     assert_array_equal(y, 2 * X)
 
 
+@pytest.mark.parametrize("donated", [0, 1, (0, 1)])
+def test_a_buffer_that_is_passed_twice_cannot_be_donated(donated):
+    x = fresh()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="0 and 1 are the same buffer"):
+        jax.jit(lambda a, b: (a + b, a - b), donate_argnums=donated)(x, x)
+    assert_array_equal(x, X)
+
+
 def test_a_queued_run_outlives_its_results_and_its_executable():
     ran = threading.Event()
     gate = Gate(ran.set)
@@ -182,6 +191,20 @@ def test_a_python_callback_has_run_when_its_call_returns(ordered):
     y = Gate().open()(fresh())
     jax.jit(lambda y: jax.debug.callback(lambda y: log.append(int(y[5])), y, ordered=ordered))(y)
     assert log == ["handler", 5]
+
+
+def test_a_token_orders_effects_as_it_moves_between_sets_of_devices():
+    log, devices = [], jax.devices()
+    both = jax.NamedSharding(jax.make_mesh((2,), "i"), jax.P())
+
+    @jax.jit
+    def note(x):
+        io_callback(lambda x: log.append(int(x)), None, x, ordered=True)
+
+    for number, place in enumerate([devices[0], both, devices[1], both]):
+        note(jax.device_put(number, place))
+    jax.effects_barrier()
+    assert log == [0, 1, 2, 3]
 
 
 def test_effects_barrier_raises_what_an_effect_raised():
