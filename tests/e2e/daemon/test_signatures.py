@@ -28,6 +28,11 @@ ENTRY main {
   ROOT y = f32[8] negate(x)
 }"""
 
+COLUMN_MAJOR = """
+func.func @main(%x: tensor<2x3xf32> {mhlo.layout_mode = "{0,1}"}) -> tensor<2x3xf32> {
+  return %x : tensor<2x3xf32>
+}"""
+
 
 def ask(box, module="", **options):
     request = compile_request(module, **{"with_signature": True} | options)
@@ -87,7 +92,7 @@ def test_a_remote_entry_gets_a_signature(sandbox, tmp_path):
         assert outcome(ask(sandbox, named("ours"))) == ("remote", "ours")
 
 
-def test_a_pool_compiles_for_partitions_but_not_what_auto_makes_eager(tmp_path):
+def test_a_pool_compiles_for_partitions_and_layouts_but_not_what_auto_makes_eager(tmp_path):
     with Fleet(tmp_path) as fleet:
         member = fleet.member()
         host = fleet.host(member.port)
@@ -96,6 +101,8 @@ def test_a_pool_compiles_for_partitions_but_not_what_auto_makes_eager(tmp_path):
         answer = ask(host, SHARDED, partitions=2, open_results=[True])
         assert (outcome(answer), answer["replicas"]) == (("miss", "sharded"), 2)
         assert member.count("compiles") == host.count("forwarded") == 1
+        keys = {ask(host, COLUMN_MAJOR, with_signature=asks)["key"] for asks in (True, False)}
+        assert (len(keys), member.count("compiles")) == (2, 3)
 
 
 def test_partitions_and_open_results_choose_the_executable(box):
