@@ -100,6 +100,31 @@ def test_a_result_is_sharded_as_its_operand():
     assert_close((doubled, total, x[1:3] @ W), (X * 2, X.sum(), X[1:3] @ W))
 
 
+def test_open_results_are_sharded_as_on_the_cpu():
+    def step(x, rows, columns):
+        return (
+            x.T,
+            x.sum(0),
+            rows @ columns,
+            x @ x.T,
+            rows + columns[0],
+            jnp.broadcast_to(x, (3, 8, 4)),
+            rows.reshape(2, 4, 4),
+            rows.reshape(32),
+            jnp.take(W, rows.astype(int), axis=0),
+            x.argmax(1),
+        )
+
+    def results(platform):
+        mesh = mesh_of(platform, [0, 1, 2, 3])
+        given = [(X, P("x", "y")), (X, P("x")), (W, P(None, "y"))]
+        return jax.jit(step)(*(jax.device_put(x, NamedSharding(mesh, spec)) for x, spec in given))
+
+    ours, theirs = results("hlod"), results("cpu")
+    assert [y.sharding.spec for y in ours] == [y.sharding.spec for y in theirs]
+    assert_close(ours, theirs)
+
+
 def test_explicit_axes_work():
     with jax.set_mesh(jax.make_mesh((2, 2), ("x", "y"))):
         y = jax.device_put(X, P("x", None)) @ jax.device_put(W, P(None, "y"))
