@@ -25,6 +25,16 @@ assert_close(jax.pmap(lambda x: lax.pmax(x, "i"), "i")(W[2 * own : 2 * own + 2])
 assert_close(multihost_utils.process_allgather(X[own]), X[:2])
 assert_close(jax.jit(lambda x: x + own)(X), X + np.float32(own))
 
+# The first call of a loop is queued. The short call after it must not overtake its collectives.
+means = jax.pmap(
+    lambda x, n: lax.fori_loop(0, n, lambda _, x: lax.pmean(x, "i"), x), "i", in_axes=(0, None)
+)
+sums = jax.pmap(lambda x: lax.psum(x, "i"), "i")
+rows = W[2 * own : 2 * own + 2]
+sums(rows)
+queued, short = means(rows, 20), sums(rows)
+assert_close((queued[0], short[0]), (W.mean(0), W.sum(0)))
+
 calls = []
 negated = jax.jit(lambda x: jax.pure_callback(lambda x: calls.append(own) or -x, x, x).sum(0))(x)
 assert_close(negated, -X.sum(0))
