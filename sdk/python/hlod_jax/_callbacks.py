@@ -26,7 +26,8 @@ class _Buffer(ctypes.Structure):
     )
 
     def _bytes(self, count: int) -> np.ndarray[Any, Any]:
-        return np.frombuffer((ctypes.c_char * count).from_address(self.data or 0), np.uint8)
+        memory = (ctypes.c_char * count).from_address(self.data or 0)
+        return np.frombuffer(memoryview(memory), np.uint8)
 
     def _shifts(self) -> np.ndarray[Any, Any]:
         return np.arange(0, 8, self.bits, dtype=np.uint8)
@@ -44,7 +45,7 @@ class _Buffer(ctypes.Structure):
             data = (packed[:, None] >> self._shifts()).ravel()[:count] & (2**self.bits - 1)
         else:
             data = self._bytes(count * dtype.itemsize).copy()
-        array = data.view(dtype).reshape(shape)
+        array: np.ndarray[Any, Any] = data.view(dtype).reshape(shape)
         array.flags.writeable = False
         return array
 

@@ -3,9 +3,7 @@
 import functools
 from typing import Any
 
-from jax.extend.backend import get_backend
-
-from hlod_jax._lowering import PLATFORM
+from hlod_jax._lowering import PLATFORM, get_backend
 from hlod_jax._private import private
 
 

@@ -8,17 +8,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.backend import get_backend
-from jax.extend.core import jaxpr_as_fun
 from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding
 
-from hlod_jax._lowering import PLATFORM
+from hlod_jax._lowering import PLATFORM, get_backend
 from hlod_jax._private import private
 
 
 def _custom_partitioning(ctx: Any, *operands: Any, call: Any, **_: Any) -> Any:
-    return mlir.lower_fun(jaxpr_as_fun(call), multiple_results=True)(ctx, *operands)
+    function = private("core", "jaxpr_as_fun")(call)
+    return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
 
 
 def _mesh_of(context: Any) -> Any:
@@ -52,10 +51,11 @@ def _on_hlod_else(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Calla
 
 
 def register() -> None:
-    for primitive, ours in [
-        (private("custom_partitioning", "custom_partitioning_p"), _custom_partitioning),
-        (private("debugging", "inspect_sharding_p"), _inspect_sharding),
-    ]:
+    rules: dict[Any, Callable[..., Any]] = {
+        private("custom_partitioning", "custom_partitioning_p"): _custom_partitioning,
+        private("debugging", "inspect_sharding_p"): _inspect_sharding,
+    }
+    for primitive, ours in rules.items():
         rule = _on_hlod_else(ours, private("interpreters.mlir", "_lowerings")[primitive].rule)
         for platform in ("cpu", PLATFORM):
             mlir.register_lowering(primitive, rule, platform=platform)
