@@ -1,5 +1,6 @@
 """hlod as a JAX backend. JAX finds this package through an entry point: see docs/jax.md."""
 
+import logging
 import os
 
 
@@ -16,8 +17,11 @@ def initialize() -> None:
         platforms = ["hlod"]
     if "hlod" not in platforms:
         return
-    if platforms[0] == "hlod" and jax.config.values["jax_platform_name"] == "cpu" and targets_cpu():
-        jax.config.update("jax_platform_name", "")
+    if platforms[0] == "hlod" and jax.config.values["jax_platform_name"] == "cpu":
+        # The call that loads the plugins has already read this setting, so it cannot be undone.
+        logging.getLogger(__name__).warning(
+            "hlod: jax_platform_name is 'cpu', so JAX runs on XLA. Unset it to run on hlod."
+        )
     # JAX gives a callback its arguments on XLA's CPU backend. The first platform stays the default.
     jax.config.update("jax_platforms", ",".join(dict.fromkeys([*platforms, "cpu"])))
 

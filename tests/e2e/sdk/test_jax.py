@@ -65,7 +65,6 @@ DEVICE_FLAG = "--xla_force_host_platform_device_count"
             f"os.environ['XLA_FLAGS'] = '{DEVICE_FLAG}=3'; update('jax_num_cpu_devices', 4)",
             "hlod 4",
         ),
-        ("update('jax_platform_name', 'cpu')", "hlod 2"),
         ("update('jax_platforms', 'cpu')", "hlod 2"),
         ("update('jax_platforms', 'cpu,hlod')", "cpu 1"),
     ],
@@ -76,6 +75,12 @@ def test_a_program_may_ask_for_the_cpu_and_for_a_number_of_devices(box, script, 
 print(jax.device_put(0).device.device_kind, jax.device_count(), jax.devices("cpu")[0].device_kind)
 """
     assert run_script(box, script, HLOD_DEVICES="2").stdout == f"{expected} cpu\n"
+
+
+def test_a_program_that_names_xlas_platform_is_told_where_it_runs(box):
+    done = run_script(box, "print(jax.device_put(0).device.device_kind)", JAX_PLATFORM_NAME="cpu")
+    assert done.stdout == "cpu\n"
+    assert "so JAX runs on XLA" in done.stderr
 
 
 def test_jaxs_persistent_cache_gives_an_executable_only_to_the_settings_that_made_it(sandbox):

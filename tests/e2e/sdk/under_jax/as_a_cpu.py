@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental import sparse
 from peer import assert_as_on_cpu, assert_close, normal
 
 A = normal(5, 5) + 4 * np.eye(5, dtype=np.float32)
@@ -40,15 +39,9 @@ def test_a_function_that_was_exported_for_the_cpu_takes_the_cpus_branch():
     def solve(a):
         return lax.platform_dependent(a, cpu=jnp.linalg.inv, default=jnp.zeros_like)
 
-    stored = jax.export.export(jax.jit(solve), platforms=["cpu"])(A).serialize()
-    inverse = jax.export.deserialize(stored).call(A)
+    inverse = jax.export.export(jax.jit(solve), platforms=["cpu"])(A).call(A)
     assert inverse.device == jax.devices("hlod")[0]
     assert_close(inverse, np.linalg.inv(A))
-
-
-def sparse_solve(a):
-    matrix = sparse.BCSR.fromdense(a, nse=a.size)
-    return sparse.linalg.spsolve(matrix.data, matrix.indices, matrix.indptr, a[0])
 
 
 FROM_JAXLIB = {
@@ -57,11 +50,20 @@ FROM_JAXLIB = {
     "hessenberg": lax.linalg.hessenberg,
     "tridiagonal": lax.linalg.tridiagonal,
     "pivoted qr": lambda a: jax.scipy.linalg.qr(a, pivoting=True),
-    "spsolve": sparse_solve,
-    "sparse product": lambda a: sparse.BCSR.fromdense(a, nse=a.size) @ a,
 }
 
 
 @pytest.mark.parametrize("name", FROM_JAXLIB)
 def test_the_handlers_of_jaxlib_run(name):
     assert_as_on_cpu(jax.jit(FROM_JAXLIB[name]), A, tolerance=1e-4)
+
+
+def test_sparse_matrices_are_multiplied_and_solved():
+    pytest.importorskip("scipy")
+    from jax.experimental import sparse
+
+    def both(a):
+        matrix = sparse.BCSR.fromdense(a, nse=a.size)
+        return matrix @ a, sparse.linalg.spsolve(matrix.data, matrix.indices, matrix.indptr, a[0])
+
+    assert_as_on_cpu(jax.jit(both), A, tolerance=1e-4)

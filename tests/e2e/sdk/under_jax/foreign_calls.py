@@ -31,7 +31,7 @@ def ordered_in_a_loop(mesh, note, x):
 
 
 def on_the_third_device(mesh, note, x):
-    third = jax.device_put(np.zeros(1), mesh.devices[2]).sharding
+    third = jax.sharding.SingleDeviceSharding(mesh.devices[2])
     return io_callback(note, x, x, sharding=third) + 1
 
 

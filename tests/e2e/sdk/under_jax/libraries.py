@@ -50,7 +50,10 @@ def test_diffrax_solves_a_stiff_equation_and_raises_its_errors():
     state = solve(1.0)
     assert_on_hlod(state)
     assert_close(state, np.exp(-rates), 2e-2)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="maximum number of solver steps"):
+    # As on XLA, a function that has run before may report its failure as a ValueError.
+    with pytest.raises(
+        (jax.errors.JaxRuntimeError, ValueError), match="maximum number of solver steps"
+    ):
         solve(np.inf).block_until_ready()
 
 
