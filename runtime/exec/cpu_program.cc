@@ -22,6 +22,21 @@ int64_t units_per_chunk(int64_t units, int64_t cycles) {
   return units / std::clamp<int64_t>(cycles / kCyclesPerChunk, 1, units);
 }
 
+bool is_short(const Kernel& kernel) { return kernel.cycles() < 2 * kCyclesPerChunk; }
+
+/// This is not inlined, so that a short call that nobody times pays nothing for it.
+[[gnu::noinline]] void run_in_shares(const Kernel& kernel, void* const* buffers, Profile* profile,
+                                     uint32_t source, uint32_t number) {
+  const auto run_share = [&](int64_t begin, int64_t end) {
+    Stopwatch watch(profile);
+    kernel.run(buffers, begin, end);
+    watch.lap(0, source, number);
+    watch.stop();
+  };
+  if (is_short(kernel)) return run_share(0, kernel.units());
+  parallel_for(kernel.units(), units_per_chunk(kernel.units(), kernel.cycles()), run_share);
+}
+
 size_t checked(size_t number, size_t count, std::string_view what) {
   if (number >= count) refuse("the executable is damaged: it has no {} {}", what, number);
   return number;
@@ -178,16 +193,8 @@ void Program::run_block(size_t block, void* const* pointers, Profile* profile) c
 void Program::run(const Call& call, void* const* pointers, Profile* profile) {
   const Kernel& kernel = *call.kernel;
   void* const* buffers = pointers + call.first_operand;
-  const bool is_short = kernel.cycles() < 2 * kCyclesPerChunk;
-  if (is_short && !profile) return kernel.run(buffers, 0, kernel.units());
-  const auto run_share = [&](int64_t begin, int64_t end) {
-    Stopwatch watch(profile);
-    kernel.run(buffers, begin, end);
-    watch.lap(0, call.source, call.kernel_number);
-    watch.stop();
-  };
-  if (is_short) return run_share(0, kernel.units());
-  parallel_for(kernel.units(), units_per_chunk(kernel.units(), kernel.cycles()), run_share);
+  if (is_short(kernel) && !profile) return kernel.run(buffers, 0, kernel.units());
+  run_in_shares(kernel, buffers, profile, call.source, call.kernel_number);
 }
 
 void Program::run(const Pipeline& pipeline, void* const* pointers, Profile* profile) const {
