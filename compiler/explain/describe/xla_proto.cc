@@ -141,6 +141,11 @@ class XlaWriter {
       out.set_opcode(kind_of_work(in));
       hlo::write_attributes(in, out);
     }
+    // XLA insists on these even where they are empty, as they are for scalars.
+    if (in.op == Op::convolution || in.op == Op::reduce_window || in.op == Op::select_and_scatter) {
+      out.mutable_window();
+    }
+    if (in.op == Op::pad) out.mutable_padding();
     if (in.op == Op::fusion) out.set_fusion_kind("kLoop");
     if (in.op == Op::constant) write_if_small(module_.literal(in), *in.shape, out);
     out.set_config(configs_[computation][id]);

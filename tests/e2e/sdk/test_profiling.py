@@ -49,7 +49,9 @@ for op in traced_ops(lambda: compiled(x)):
 
 
 def test_hlod_profile_prints_the_costliest_kernels(box):
-    module = box.write("iota.hlo", "HloModule m\nENTRY e { ROOT i = s32[9] iota(), iota_dimension=0 }")
+    module = box.write(
+        "iota.hlo", "HloModule m\nENTRY e { ROOT i = s32[9] iota(), iota_dimension=0 }"
+    )
     printed = box.run("hloc", "run", module, env=box.env | {"HLOD_PROFILE": "1"}).stderr
     assert re.fullmatch(r"hlod: kernel 0 +100\.0% +\d+\.\d{3} ms\n", printed)
 

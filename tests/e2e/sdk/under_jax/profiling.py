@@ -167,13 +167,14 @@ def with_effects(x):
     ("function", "shown"),
     [
         (lambda x: x, "parameter(0)"),
-        (lambda x: x + A, "constant({...})"),
+        (lambda x: x[0, :16] + np.arange(16, dtype=np.int8), "constant({...})"),
         (lambda x: lax.scan(lambda c, row: (c + row, c.max()), x[0], x), " while("),
         (lambda x: lax.cond(x[0, 0] > 0, jnp.sort, lambda y: y @ y, x), " conditional("),
         (lambda x: x.at[x[0].argsort()].add(1).argmax(0), " scatter("),
         (lambda x: jax.grad(lambda y: jax.checkpoint(jnp.sin)(y).sum())(x), "cosine("),
         (lambda x: (jnp.fft.fft(x), lax.top_k(x, 2), jnp.pad(x, 1).cumsum(0)), " fft("),
         (lambda x: jnp.linalg.eigh(x), "custom-call("),
+        (lambda x: lax.conv(x, x, (), "VALID"), " convolution("),
         (with_effects, "custom_call_has_side_effect=true"),
     ],
 )
