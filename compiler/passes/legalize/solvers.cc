@@ -21,7 +21,8 @@ using lapack::Routine;
 /// Up to this many rows, LAPACK's eigenproblem and SVD take the same steps as hlod's kernels.
 constexpr int64_t kLargestByQrSteps = 25;
 
-/// Whether hlod's kernel is the faster. docs/linear-algebra.md has the measurements.
+/// Whether hlod's kernel is the faster. docs/linear-algebra.md has the same limits, and
+/// measurements.
 bool suits_kernel(const Problem& p) {
   const int64_t order = std::min(p.m, p.n), longer = std::max(p.m, p.n);
   const bool is_real = !is_complex(p.type);
@@ -33,9 +34,10 @@ bool suits_kernel(const Problem& p) {
     case Routine::trsm: return is_real || (longer <= 16 && p.m * p.n <= 36);
     case Routine::geqrf:
     case Routine::orgqr: return order <= 16;
-    case Routine::syevd:
+    case Routine::syevd: return order <= kLargestByQrSteps;
+    // LAPACK has a faster method for the singular values alone.
     case Routine::gesdd:
-    case Routine::gesvd: return order <= kLargestByQrSteps;
+    case Routine::gesvd: return order <= (p.options[0] == 'N' ? 10 : kLargestByQrSteps);
     default: return false;
   }
 }
@@ -161,6 +163,7 @@ class LapackRewrite {
       : b_(b), in_(in), updated_(updated) {
     const Shape& a = b.shape(in.operands[updated]);
     problem_ = {routine, info(a.element).arithmetic, 1, a.dims[a.rank() - 2], a.dims.back()};
+    if (routine == Routine::gesdd && in.shape->is_array()) problem_.options[0] = 'N';
   }
 
   bool pays() const {

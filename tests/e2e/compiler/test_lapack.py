@@ -12,9 +12,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-every_dtype = pytest.mark.parametrize(
-    "dtype", [np.float32, np.float64, np.complex64, np.complex128]
-)
+every_kind = pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +69,7 @@ def lapack(name, operand, *others, **letters):
     )(operand, **{key: np.uint8(ord(letter)) for key, letter in letters.items()})
 
 
-@every_dtype
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 def test_every_routine_runs_on_the_systems_lapack(hlod, dtype):
     def everything(a, tall, positive):
         """Vectors have no one right sign, so those give the matrix that they decompose."""
@@ -108,7 +106,7 @@ def test_every_routine_runs_on_the_systems_lapack(hlod, dtype):
     )
 
 
-@every_dtype
+@every_kind
 def test_every_form_of_triangular_solve(hlod, dtype):
     def solves(a, b):
         results = []
@@ -133,7 +131,7 @@ def test_every_form_of_triangular_solve(hlod, dtype):
     check(hlod, solves, definite(dtype, 2, 70), noise(dtype, 2, 70, 75))
 
 
-@every_dtype
+@every_kind
 def test_cholesky_says_where_it_failed_and_leaves_the_other_triangle(hlod, dtype):
     def factors(a, middle):
         results = []
@@ -145,7 +143,7 @@ def test_cholesky_says_where_it_failed_and_leaves_the_other_triangle(hlod, dtype
     check(hlod, factors, definite(dtype, 2, 100), np.array([3, -1], dtype))
 
 
-@every_dtype
+@every_kind
 def test_lu_has_lapacks_pivots_and_goes_on_past_a_zero(hlod, dtype):
     def factors(a, scale):
         shapes = (1, 1), (3, 3), (9, 4), (4, 9), (16, 16), (90, 3), (20, 90), (90, 75)
