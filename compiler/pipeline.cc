@@ -19,10 +19,11 @@ std::vector<Phase> shared_phases() {
        [](CompileState& s) { passes::flatten(s.module); }},
       {"collectives", Level::eager, Output::module, 1,
        [](CompileState& s) { passes::expand_collectives(s.module, s.options.replicas); }},
-      // LAPACK's results vary from host to host, which those of "cpu:portable" must not.
       {"solvers", Level::eager, Output::module, 1,
        [](CompileState& s) {
-         passes::choose_solvers(s.module, s.options.target == Target(CpuTarget{Isa::portable}));
+         // A GPU's program makes no foreign calls, and LAPACK's bits are not portable.
+         const auto* cpu = std::get_if<CpuTarget>(&s.options.target);
+         passes::choose_solvers(s.module, /*avoids_lapack=*/!cpu || cpu->isa == Isa::portable);
        }},
       // This precedes "expand", which would hide the dots and scatters that some rules look for.
       {"simplify", Level::o1, Output::module, 3,

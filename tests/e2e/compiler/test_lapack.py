@@ -247,6 +247,7 @@ def test_lapack_gets_only_what_it_is_faster_at(box):
     assert routines_left(box, large) == {"syevd", "geqrf", "orgqr"}
     assert not routines_left(box, large, "--target", "cpu:portable")
     assert not routines_left(box, other_front_ends(4))
+    assert not routines_left(box, other_front_ends(99), "--target", "cuda:sm_80")
     assert len(routines_left(box, other_front_ends(99))) == 6
 
 
