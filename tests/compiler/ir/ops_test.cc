@@ -143,7 +143,7 @@ TEST_CASE("the table has one row for each op, in order") {
     const OpInfo& row = all_ops()[i];
     CAPTURE(row.name);
     CHECK(row.op == static_cast<Op>(i));
-    CHECK(op_named(row.name) == (has(row.op, internal) ? std::nullopt : std::optional(row.op)));
+    CHECK((op_named(row.name) == row.op) == !has(row.op, internal));
     if (row.scalar) CHECK((has(row.op, elementwise) && arity(*row.scalar) == row.arity));
     if (has(row.op, commutative)) CHECK(row.arity == 2);
   }
