@@ -18,7 +18,7 @@ int64_t code_bytes(const Loaded& loaded) {
 int64_t aliased_bytes(const Loaded& loaded) {
   std::multiset<int64_t> donated;
   for (const Format& parameter : loaded.parameters) {
-    if (parameter.is_donated && !parameter.is_token()) donated.insert(parameter.type.bytes());
+    if (parameter.is_donated) donated.insert(parameter.type.bytes());
   }
   int64_t total = 0;
   for (const ArrayType& result : loaded.code().results()) {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "sdk/pjrt/devices/device.h"
 
@@ -17,6 +18,21 @@ void add_formats(const hlo::Shape& shape, std::vector<Format>& formats) {
   const auto& given = shape.layout().minor_to_major();
   Ints order = checked_order(type, {given.data(), static_cast<size_t>(given.size())});
   formats.push_back({std::move(type), std::move(order)});
+}
+
+/// As on XLA, a donation that no result has the size to use leaves its argument alive.
+void mark_donated(const v1::Signature& signature, std::vector<Format>& parameters) {
+  if (signature.donated().empty()) return;
+  std::vector<Format> results;
+  add_formats(signature.shape().result(), results);
+  std::set<int64_t> sizes;
+  for (const Format& result : results) {
+    if (!result.is_token()) sizes.insert(result.type.bytes());
+  }
+  for (const int64_t position : signature.donated()) {
+    Format& parameter = parameters.at(position);
+    parameter.is_donated = !parameter.is_token() && sizes.contains(parameter.type.bytes());
+  }
 }
 
 int memory_kind_named(std::string_view name) {
@@ -34,7 +50,7 @@ int memory_kind_named(std::string_view name) {
 Formats Formats::of_parameters(const v1::Signature& signature) {
   std::vector<Format> formats;
   for (const hlo::Shape& shape : signature.shape().parameters()) add_formats(shape, formats);
-  for (const int64_t position : signature.donated()) formats.at(position).is_donated = true;
+  mark_donated(signature, formats);
   return {std::move(formats), signature.parameter_memories()};
 }
 

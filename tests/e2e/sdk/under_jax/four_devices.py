@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 
 import jax
@@ -123,6 +124,17 @@ def test_open_results_are_sharded_as_on_the_cpu():
     ours, theirs = results("hlod"), results("cpu")
     assert [y.sharding.spec for y in ours] == [y.sharding.spec for y in theirs]
     assert_close(ours, theirs)
+
+
+def test_a_donation_that_fits_no_result_deletes_its_argument_only_if_the_cpu_does():
+    def deleted(platform):
+        x, w = jax.device_put((X, W), NamedSharding(mesh_of(platform, [0, 1, 2, 3]), P("x")))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some donated buffers were not usable")
+            jax.jit(lambda x, w: w * x.sum(), donate_argnums=(0, 1))(x, w)
+        return x.is_deleted(), w.is_deleted()
+
+    assert deleted("hlod") == deleted("cpu")
 
 
 def test_explicit_axes_work():
