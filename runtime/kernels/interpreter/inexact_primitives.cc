@@ -186,6 +186,7 @@ Primitive libm_complex(ScalarOp op) {
     case ScalarOp::log1p: return computed_quickest<C, Quick::log1p, Wide::log1p>();
     case ScalarOp::logistic: return computed_quickest<C, Quick::logistic, Wide::logistic>();
     case ScalarOp::power: return computed_quickest<C, Quick::pow, Wide::pow>();
+    case ScalarOp::tan: return computed_quickest<C, Quick::tan, Wide::tan>();
     case ScalarOp::atan2: return computed_quickest<C, Quick::atan2, Wide::atan2>();
     case ScalarOp::divide:
       if constexpr (std::is_same_v<C, std::complex<float>>) return nullptr;

@@ -103,6 +103,7 @@ std::complex<W> ComplexMath<W, F>::exp(C z) {
 
 template <class W, class F>
 std::complex<W> ComplexMath<W, F>::expm1(C z) {
+  if (!std::isfinite(z.imag())) return {NAN, NAN};
   if (!is_finite(z) || z.real() > 1) return exp(z) - W{1};
   const auto [sine, cosine] = F::wave(z.imag());
   const W one_less_cosine = cosine > 0 ? sine * sine / (1 + cosine) : 1 - cosine;
@@ -157,6 +158,7 @@ std::complex<W> ComplexMath<W, F>::cos(C z) {
 
 template <class W, class F>
 std::complex<W> ComplexMath<W, F>::tan(C z) {
+  if (!std::isfinite(z.real()) && z.imag() == 0) return {NAN, NAN};
   return is_finite(z) ? over_i(tanh(times_i(z))) : std::tan(z);
 }
 

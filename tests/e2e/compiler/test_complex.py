@@ -77,7 +77,8 @@ def joined(real, imaginary):
 def expm1(z):
     x, y = z.real, z.imag
     near_one = np.expm1(x) * np.cos(y) - 2 * np.sin(y / 2) ** 2 + 0
-    return joined(np.where((x < 1) & np.isfinite(y), near_one, np.exp(z).real - 1), np.exp(z).imag)
+    usual = joined(np.where(x < 1, near_one, np.exp(z).real - 1), np.exp(z).imag)
+    return np.where(np.isfinite(y), usual, complex(NAN, NAN))
 
 
 def log1p(z):
@@ -97,7 +98,7 @@ ORACLES = {
     "log-plus-one": log1p,
     "sine": np.sin,
     "cosine": np.cos,
-    "tan": np.tan,
+    "tan": lambda z: np.where(~np.isfinite(z.real) & (z.imag == 0), complex(NAN, NAN), np.tan(z)),
     "asin": np.arcsin,
     "acos": np.arccos,
     "sinh": np.sinh,
@@ -114,7 +115,7 @@ ORACLES = {
 def test_a_function_follows_c(hlod, op, dtype):
     z = edges(dtype)
     # C leaves some signs open where the angle is unknown.
-    has_signs = np.isfinite(z.imag) | ~np.isin(op, ["exponential", "exponential-minus-one"])
+    has_signs = np.isfinite(z.imag) | (op != "exponential")
     assert_matches(hlod, op, [z], ORACLES[op](z.astype(np.clongdouble)), has_signs)
 
 
