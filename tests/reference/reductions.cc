@@ -18,14 +18,11 @@ Arrays reduce_terms(const Step& step,
     results.push_back(zeros(step.result(i)));
     initial.push_back(converted(step.operand(count + i).get(0), step.result(i).element));
   }
-  // Padding holds the initial value, which a plain sum, product or xor counts only once.
-  const std::optional<Op> op = step.callees[0].lone_op;
-  const bool skips_padding = op == Op::add || op == Op::multiply || op == Op::bit_xor;
   Accumulator total(step.callees[0]);
   const TermVisitor add_term = [&](std::optional<int64_t> position) {
-    if (!position && skips_padding) return;
+    if (!position) return;  // It is padding.
     for (int i = 0; i < count; ++i) {
-      terms[i] = position ? converted(step.operand(i).get(*position), initial[i].type) : initial[i];
+      terms[i] = converted(step.operand(i).get(*position), initial[i].type);
     }
     total.add(terms);
   };

@@ -7,6 +7,37 @@
 #include "compiler/plan/fusion/scalar_lowering.h"
 
 namespace hlod::passes {
+namespace {
+
+/// Gives a reduce-window one more array, of true with false as its initial value, and a reducer
+/// that skips the elements where that array is false.
+Instruction with_mask(Builder& b, Instruction in) {
+  const size_t arrays = in.operands.size() / 2;
+  const hlo::Computation reducer = b.module().computations[in.calls[0]];
+  Builder masked(b.module(), {});
+  Ids arguments, flags;
+  for (const Id parameter : reducer.parameters) {
+    arguments.push_back(masked.parameter(reducer[parameter].shape));
+    if (arguments.size() % arrays != 0) continue;
+    flags.push_back(masked.parameter(b.array(ElementType::pred, {})));
+  }
+  Ids next = apply_to_arrays(masked, in.calls[0], arguments);
+  for (size_t i = 0; i < arrays; ++i) {
+    next[i] = masked.elementwise(Op::select, {flags[1], next[i], arguments[i]});
+  }
+  next.push_back(flags[0]);
+  in.calls = {masked.finish(masked.tuple(std::move(next)))};
+
+  const Id everywhere = b.splat(ElementType::pred, b.shape(in.operands[0]).dims, 1);
+  in.operands.insert(in.operands.begin() + arrays, everywhere);
+  in.operands.push_back(b.splat(ElementType::pred, {}, 0));
+  auto results = in.shape->is_array() ? std::vector{in.shape} : in.shape->members;
+  results.push_back(b.array(ElementType::pred, results[0]->dims));
+  in.shape = b.module().shapes.tuple(std::move(results));
+  return in;
+}
+
+}  // namespace
 
 bool pads_or_dilates(const hlo::Attributes& window) {
   const auto all_are = [&](Attr attr, int64_t value) {
@@ -60,16 +91,21 @@ std::optional<Id> expand_window_start(Builder& b, const Instruction& in) {
   return b.elementwise(*op, {start, b.add(std::move(neutral))});
 }
 
+/// XLA skips padding. A plain reducer may see its initial value there instead, since that changes
+/// nothing after expand_window_start. Any other is told which elements are padding.
 std::optional<Id> expand_window_padding(Builder& b, const Instruction& in) {
   if (!pads_or_dilates(in.attributes)) return std::nullopt;
-  Instruction plain = in;
-  const size_t arrays = in.operands.size() / 2;
+  const bool is_plain = plan::as_plain_op(b.module().computations[in.calls[0]]).has_value();
+  Instruction whole = is_plain ? in : with_mask(b, in);
+  const size_t arrays = whole.operands.size() / 2;
   for (size_t i = 0; i < arrays; ++i) {
-    plain.operands[i] =
-        pad_for_window(b, in.operands[i], in.operands[arrays + i], in.attributes, 0);
+    whole.operands[i] =
+        pad_for_window(b, whole.operands[i], whole.operands[arrays + i], in.attributes, 0);
   }
-  drop_padding(plain.attributes);
-  return b.add(std::move(plain));
+  drop_padding(whole.attributes);
+  const Id all = b.add(std::move(whole));
+  if (is_plain) return all;
+  return for_each_result(b, *in.shape, [&](size_t i, const Shape&) { return b.element(all, i); });
 }
 
 /// A window that takes whole dimensions is a reduce, which fuses with its operand.
