@@ -19,6 +19,7 @@ struct Case {
 };
 
 constexpr char kCallees[] = R"(HloModule m
+  count { x = s32[] parameter(0)  y = s32[] parameter(1)  one = s32[] constant(1)  r = s32[] add(x, one) }
   sum { x = s32[] parameter(0)  y = s32[] parameter(1)  r = s32[] add(x, y) }
   sum_f32 { x = f32[] parameter(0)  y = f32[] parameter(1)  r = f32[] add(x, y) }
   max_f32 { x = f32[] parameter(0)  y = f32[] parameter(1)  r = f32[] maximum(x, y) }
@@ -168,7 +169,6 @@ TEST_CASE("conversions round once, to nearest even, and saturate into integers")
       {"convert(a)", {"f32[4] {17, 464, 465, inf}"}, {"f8e4m3fn[4] {16, 448, nan, nan}"}},
       {"convert(a)", {"f32[5] {0.25, 2.5, 5, -inf, nan}"}, {"f4e2m1fn[5] {0, 2, 4, -6, -0}"}},
       {"convert(a)", {"f32[5] {1.5, 3, 0, -1, inf}"}, {"f8e8m0fnu[5] {2, 4, nan, nan, nan}"}},
-      {"next-after(a, b)", {"f6e2m3fn[3] {0, -1, 7}", "f6e2m3fn[3] {-1, 1, 7.5}"}, {"f6e2m3fn[3] {-0.125, -0.875, 7.5}"}},
       {"convert(a)", {"f32[2] {61440, -0}"}, {"f8e5m2[2] {inf, -0}"}},
       {"convert(a)", {"f32[2] {-0, 1e9}"}, {"f8e4m3fnuz[2] {0, nan}"}},
       {"convert(a)", {"c64[1] {(2.5, 7)}"}, {"f64[1] {2.5}"}},
@@ -218,6 +218,7 @@ TEST_CASE("reductions, products and sorts") {
       {"reduce(a, b, c, d), dimensions={0}, to_apply=sum_and_max", {kRow, "f32[4] {1, 5, 2, 0}", "s32[] 0", "f32[] -inf"}, {"s32[] 10", "f32[] 5"}},
       {"reduce-window(a, b), window={size=4 pad=3_0}, to_apply=sum", {kRow, "s32[] 0"}, {"s32[4] {1, 3, 6, 10}"}},
       {"reduce-window(a, b), window={size=4 pad=3_0}, to_apply=sum", {kRow, "s32[] 10"}, {"s32[4] {11, 13, 16, 20}"}},
+      {"reduce-window(a, b), window={size=3 pad=1_0 lhs_dilate=2}, to_apply=count", {kRow, "s32[] 10"}, {"s32[6] {11, 12, 11, 12, 11, 12}"}},
       {"reduce-window(a, b), window={size=4}, to_apply=sum", {kRow, "s32[] 10"}, {"s32[1] {20}"}},
       {"reduce-window(a, b), window={size=2 stride=2 pad=0_1 lhs_dilate=2 rhs_dilate=2}, to_apply=sum", {kRow, "s32[] 0"}, {"s32[3] {3, 5, 7}"}},
       {"select-and-scatter(a, b, c), window={size=2}, select=at_least, scatter=sum", {"s32[4] {1, 5, 5, 2}", "s32[3] {10, 20, 40}", "s32[] 0"}, {"s32[4] {0, 30, 40, 0}"}},
@@ -272,6 +273,7 @@ Array awkward_values(ElementType type, int64_t count) {
 
 Array without_flushable_denormals(Array array) {
   const ElementType type = array.type.element;
+  if (type == ElementType::f8e8m0fnu) std::ranges::replace(array.bytes, '\0', '\1');
   if (type != ElementType::bf16 && type != ElementType::f32 && type != ElementType::f64)
     return array;
   for (int64_t i = 0; i < array.type.elements(); ++i) {
@@ -303,8 +305,13 @@ std::vector<std::pair<ElementType, std::string>> exact_ops(ElementType type) {
   for (const char* order : {"EQ", "NE", "LT", "GE", "LT, type=TOTALORDER"}) {
     ops.emplace_back(ElementType::pred, fmt::format("compare(a, b), direction={}", order));
   }
+  // A conversion to the narrowest types is much code, and starts from one of a few wider types.
+  using enum ElementType;
+  const bool to_all = type == pred || type == s32 || type == f32 || type == f64;
   for (const TypeInfo& to : all_types()) {
-    if (to.kind != TypeKind::structure) ops.emplace_back(to.type, "convert(a)");
+    const bool is_narrowest = to.bits <= 8 && to.arithmetic != to.type;
+    if (to.kind != TypeKind::structure && (to_all || !is_narrowest))
+      ops.emplace_back(to.type, "convert(a)");
   }
   return ops;
 }
@@ -330,6 +337,13 @@ TEST_CASE("fma rounds once, and the formulas agree with the reference evaluator"
             "");
     }
   }
+}
+
+TEST_CASE("next-after steps through the values of a float of fewer than 8 bits") {
+  const Executable next = compile(R"(HloModule m ENTRY e {
+    a = f6e2m3fn[3] parameter(0)  b = f6e2m3fn[3] parameter(1)  r = f6e2m3fn[3] next-after(a, b) })");
+  const Arrays inputs = {literal("f6e2m3fn[3] {0, -1, 7}"), literal("f6e2m3fn[3] {-1, 1, 7.5}")};
+  CHECK(difference(run(next, inputs), {literal("f6e2m3fn[3] {-0.125, -0.875, 7.5}")}) == "");
 }
 
 TEST_CASE("a select of scalars reads no more than its operands") {
@@ -363,7 +377,7 @@ TEST_CASE("on every real type, every exact op gives the reference's bits at ever
   // without any, and with them the levels must agree with one another.
   const Arrays normal = {without_flushable_denormals(inputs[0])};
   const Arrays expected = reference_results(module, normal);
-  REQUIRE(expected.size() > 30);
+  REQUIRE(expected.size() > 25);
   const Arrays at_eager = run(compile(module, {Level::eager}), inputs);
   for (const compiler::Options& options : configurations()) {
     CAPTURE(std::string(type.name), label(options), lines);

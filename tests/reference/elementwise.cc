@@ -248,7 +248,8 @@ Scalar element_of(const hlo::Instruction& instruction, std::span<const Scalar> o
     case Op::reduce_precision: return reduce_precision(instruction.attributes, x);
     case Op::is_finite: return predicate(std::isfinite(x.real()));
     case Op::real: return {result, x.bits};
-    case Op::imag: return {result, x.imaginary_bits};
+    case Op::imag:
+      return is_complex(x.type) ? Scalar{result, x.imaginary_bits} : rounded(result, Real{0});
     case Op::complex: return {result, x.bits, last.bits};
     default: return arithmetic(instruction.op, result, x, last);
   }

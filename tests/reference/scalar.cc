@@ -145,7 +145,9 @@ Scalar rounded(ElementType type, Complex value) {
 
 Scalar converted(const Scalar& x, ElementType to) {
   if (x.type == to) return x;
-  if (is_integer(x.type) && is_integer(to)) return wrapped(to, x.integer());
+  if ((is_integer(x.type) || x.type == ElementType::pred) && is_integer(to)) {
+    return wrapped(to, x.integer());
+  }
   return rounded(to, x.complex());
 }
 
