@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/ir/bounds.h"
+#include "compiler/ir/call_sites.h"
 #include "compiler/ir/custom_calls.h"
 #include "compiler/ir/order.h"
 #include "compiler/ir/replicas.h"

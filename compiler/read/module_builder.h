@@ -41,9 +41,6 @@ struct StackFrames {
 /// some.
 using FrontendAttributes = std::map<std::string, std::string, std::less<>>;
 
-/// Whether a source file is the user's own, and not in Python's site-packages or dist-packages.
-inline bool is_users_file(std::string_view path) { return path.find("-packages/") == path.npos; }
-
 /// Whether a layout keeps an array's elements in row-major order. An empty one does.
 bool is_row_major(IntSpan dims, IntSpan minor_to_major);
 

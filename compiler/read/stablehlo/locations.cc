@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "compiler/read/module_builder.h"
+#include "compiler/ir/call_sites.h"
 
 namespace hlod::stablehlo {
 namespace {
