@@ -22,8 +22,7 @@ void* find_function(const std::string& name) {
   if (!function) {
     fail(Fault::environment,
          "the executable calls LAPACK's {}, which needs OpenBLAS (the package libopenblas0 on "
-         "Debian "
-         "and Ubuntu): {}",
+         "Debian and Ubuntu): {}",
          name, dlerror());
   }
   return function;

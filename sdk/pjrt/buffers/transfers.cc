@@ -26,15 +26,19 @@ Ints order_of(const ArrayType& type, const abi::Layout* layout) {
   return checked_order(type, layout->numbers.span());
 }
 
+IntSpan checked_strides(const ArrayType& type, IntSpan strides) {
+  if (std::ssize(strides) != type.rank()) {
+    refuse("{} cannot have {} strides", to_string(type), strides.size());
+  }
+  return strides;
+}
+
 /// Reads the layout of an array in a client's own memory.
 Ints strides_of(const ArrayType& type, const abi::Layout* layout) {
   if (!layout || layout->kind != abi::Layout::strided) {
     return byte_strides(type, order_of(type, layout));
   }
-  const IntSpan strides = layout->numbers.span();
-  if (std::ssize(strides) != type.rank()) {
-    refuse("{} cannot have {} strides", to_string(type), strides.size());
-  }
+  const IntSpan strides = checked_strides(type, layout->numbers.span());
   return {strides.begin(), strides.end()};
 }
 
@@ -82,7 +86,8 @@ void take_from_host(abi::BufferFromHost& call) {
   Ints order = order_of(type, call.layout);
   const Ints dense = byte_strides(type, order);
   const Ints row_major = call.byte_strides.size > 0 ? Ints() : byte_strides(type, {});
-  const IntSpan strides = call.byte_strides.size > 0 ? call.byte_strides.span() : row_major;
+  const IntSpan strides =
+      call.byte_strides.size > 0 ? checked_strides(type, call.byte_strides.span()) : row_major;
   const bool borrows = call.loan >= abi::Loan::buffer && residence() == Residence::host &&
                        is_aligned(call.data) && type.elements() > 0 && !is_sub_byte(type.element) &&
                        are_alike(type, strides, dense);
