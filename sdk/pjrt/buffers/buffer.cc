@@ -35,11 +35,6 @@ std::chrono::nanoseconds patience_for_address(int64_t bytes) {
   return std::chrono::milliseconds(100) + bytes * std::chrono::nanoseconds(10);
 }
 
-Storage duplicate(const Storage& storage, int64_t size) {
-  return derive(storage, size,
-                [size](std::byte* to, const std::byte* from) { std::copy_n(from, size, to); });
-}
-
 Event* when_ready(const Buffer& buffer) {
   caller_is_back();
   if (residence() == Residence::gpu) cuda::synchronize();
@@ -101,7 +96,7 @@ Storage Buffer::share_as(const Ints& wanted_minor_to_major) const {
 
 std::unique_ptr<Buffer> Buffer::copy_to(MemorySpace* destination) {
   const std::lock_guard lock(mutex_);
-  const bool may_change = is_writable_ || storage()->returned;
+  const bool may_change = is_writable_ || storage()->is_borrowed();
   auto copy = std::make_unique<Buffer>(
       type, destination, may_change ? duplicate(storage(), size_) : storage(), minor_to_major);
   if (!may_change) copy->is_shared_with_copy_ = is_shared_with_copy_ = true;

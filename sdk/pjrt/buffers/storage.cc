@@ -1,5 +1,7 @@
 #include "sdk/pjrt/buffers/storage.h"
 
+#include <algorithm>
+
 namespace hlod::pjrt {
 
 Bytes::Bytes(const void* lent, Done returned)
@@ -22,6 +24,11 @@ Storage derive(const Storage& source, size_t size,
     fill(derived->data, from);
   });
   return derived;
+}
+
+Storage duplicate(const Storage& source, size_t size) {
+  return derive(source, size,
+                [size](std::byte* to, const std::byte* from) { std::copy_n(from, size, to); });
 }
 
 }  // namespace hlod::pjrt

@@ -22,6 +22,7 @@ struct Bytes {
 
   /// Until this is true, the run may be setting `data` and `memory`. If it fails, they stay null.
   bool has_address() const { return !is_placed_by_run || written->is_ready(); }
+  bool is_borrowed() const { return returned != nullptr; }
 
   std::byte* data = nullptr;
   Memory memory;  ///< It is null if the bytes are borrowed.
@@ -40,5 +41,7 @@ void when_written(const Storage& storage, std::function<void(const std::byte*)> 
 /// It never waits: the new bytes have their address at once, and are written when the old ones are.
 Storage derive(const Storage& source, size_t size,
                std::function<void(std::byte* to, const std::byte* from)> fill);
+/// Derives a plain copy.
+Storage duplicate(const Storage& source, size_t size);
 
 }  // namespace hlod::pjrt

@@ -1,6 +1,7 @@
 #include "sdk/pjrt/dispatch/pace.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace hlod::pjrt {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 
 constexpr double kSecondsPerCycle = 1 / 3e9;
+/// This is more than the estimate for a copy, a transpose or a concatenation, at any level.
+constexpr double kCyclesPerByteMoved = 2;
 constexpr Seconds kNotWorthTiming = std::chrono::microseconds(5);
 /// Waking a runner and then the caller takes 20 to 100 µs.
 constexpr Seconds kMedium = std::chrono::microseconds(200);
@@ -32,7 +35,13 @@ Pace::Pace(const hlod::Executable& code) {
   const double estimate = (workload.cycles + static_cast<double>(bytes)) * kSecondsPerCycle;
   has_loops_ = workload.has_loops;
   is_always_brief_ = !has_loops_ && estimate < kNotWorthTiming.count();
-  seconds_ = has_loops_ || has_handlers ? std::max(estimate, kLengthy.count()) : estimate;
+  const bool is_open_ended = has_loops_ || has_handlers;
+  cycles_ = is_open_ended ? std::numeric_limits<double>::infinity() : workload.cycles;
+  seconds_ = is_open_ended ? std::max(estimate, kLengthy.count()) : estimate;
+}
+
+bool Pace::is_like_copying(int64_t bytes) const {
+  return bytes > 0 && cycles_ <= kCyclesPerByteMoved * static_cast<double>(bytes);
 }
 
 Pace::Length Pace::expect(int64_t count) const {

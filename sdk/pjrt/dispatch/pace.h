@@ -28,6 +28,8 @@ class Pace {
   /// Whether the program is so small that no clock need be read for it.
   bool is_always_brief() const { return is_always_brief_; }
   bool has_loops() const { return has_loops_; }
+  /// Whether the program does little more than copy this many bytes. No clock affects the answer.
+  bool is_like_copying(int64_t bytes) const;
 
   /// `count` is the run's largest integer scalar argument. It may be the bound of a loop, so the
   /// time is expected to grow with it.
@@ -41,6 +43,7 @@ class Pace {
 
  private:
   bool is_always_brief_, has_loops_;
+  double cycles_;  ///< It is infinite if there are loops or handlers, whose work is unknown.
   mutable std::atomic<double> seconds_;  ///< An estimate at first, and then the last run's time.
   mutable std::atomic<int64_t> count_ = 1;
   const std::shared_ptr<std::atomic<bool>> was_caller_busy_ =

@@ -27,10 +27,11 @@ bool is_held_up(const Loaded& loaded, const Run& run) {
          (is_ordered(loaded) && !is_ready(loaded.owner.queue.last_ordered()));
 }
 
-bool is_worth_queueing(const Pace& pace, Pace::Length length) {
+bool is_worth_queueing(const Pace& pace, Pace::Length length, const Run& run) {
+  // jnp.array is such a run, and its caller may change the original as soon as it has returned.
+  if (length == Pace::Length::brief || pace.is_like_copying(run.borrowed_bytes())) return false;
   // A medium run beside a queued one would only compete with it for the pool.
-  return length == Pace::Length::lengthy ||
-         (length == Pace::Length::medium && (pace.was_caller_busy() || has_own_runs()));
+  return length == Pace::Length::lengthy || pace.was_caller_busy() || has_own_runs();
 }
 
 void enqueue(abi::Execute& call, Run&& run) {
@@ -61,7 +62,7 @@ void execute(abi::Execute& call) {
 
   const Pace::Length length = loaded.pace.expect(run.largest_count());
   const auto is_queued = [&] {
-    return is_worth_queueing(loaded.pace, length) || is_held_up(loaded, run);
+    return is_worth_queueing(loaded.pace, length, run) || is_held_up(loaded, run);
   };
   // While it waits for room, the reason to queue it may go away.
   if (is_queued() && (await_room(), is_queued())) {

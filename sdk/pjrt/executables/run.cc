@@ -11,6 +11,10 @@
 namespace hlod::pjrt {
 namespace {
 
+/// XLA's CPU backend runs a program inline if it has under a thousand operations, even in a loop.
+/// So programs that work there may change an argument of that many elements right after the call.
+constexpr int64_t kLargestCopiedLoan = 8 << 10;
+
 void check_call(const abi::Execute& call, std::span<Device* const> devices) {
   const Loaded& loaded = *call.subject->loaded;
   const Placement& placement = loaded.placement;
@@ -115,14 +119,22 @@ std::vector<Done> Run::missing_inputs() const {
   return missing;
 }
 
-int64_t Run::held_bytes() const {
+int64_t Run::bytes_where(const auto& counts) const {
   int64_t bytes = 0;
   for (size_t d = 0; d < devices_.size(); ++d) {
     for (size_t i = 0; i < arguments_[d].size(); ++i) {
-      if (is_ready(devices_[d].inputs[i].storage->written)) bytes += arguments_[d][i].type.bytes();
+      if (counts(*devices_[d].inputs[i].storage)) bytes += arguments_[d][i].type.bytes();
     }
   }
   return bytes;
+}
+
+int64_t Run::held_bytes() const {
+  return bytes_where([](const Bytes& bytes) { return is_ready(bytes.written); });
+}
+
+int64_t Run::borrowed_bytes() const {
+  return bytes_where([](const Bytes& bytes) { return bytes.is_borrowed(); });
 }
 
 int64_t Run::largest_count() const {
@@ -144,6 +156,16 @@ void Run::take_donors() {
   for (const OnDevice& own : devices_) {
     for (const Input& input : own.inputs) {
       if (input.donor) input.donor->erase();
+    }
+  }
+}
+
+void Run::copy_small_loans() {
+  for (size_t d = 0; d < devices_.size(); ++d) {
+    for (size_t i = 0; i < arguments_[d].size(); ++i) {
+      Storage& storage = devices_[d].inputs[i].storage;
+      const int64_t size = arguments_[d][i].type.bytes();
+      if (storage->is_borrowed() && size <= kLargestCopiedLoan) storage = duplicate(storage, size);
     }
   }
 }
@@ -226,6 +248,7 @@ void Run::promise_results(abi::Execute& call, const Done& done) {
   for (const std::vector<Argument>& arguments : arguments_) {
     loaded_->code().check(arguments, static_cast<int>(devices_.size()));
   }
+  copy_small_loans();
   take_donors();
   give_results(call, done, [&](size_t d, size_t) {
     return devices_[d].promised.emplace_back(std::make_shared<Bytes>(done));

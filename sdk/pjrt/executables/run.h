@@ -22,6 +22,8 @@ class Run {
   std::vector<Done> missing_inputs() const;
   /// Returns the size of the arguments that have been written.
   int64_t held_bytes() const;
+  /// Returns the size of the arguments that are in the client's own memory.
+  int64_t borrowed_bytes() const;
   /// Returns the largest of the integer scalar arguments that have been written: see Pace.
   int64_t largest_count() const;
 
@@ -49,6 +51,10 @@ class Run {
   void add_device(Device* device, Buffer* const* buffers, IntSpan kept);
   /// Deletes the donated buffers, so that no other call can start to use their bytes.
   void take_donors();
+  /// Replaces each small borrowed argument with a copy, so that the client may change it at once.
+  void copy_small_loans();
+  /// Returns the total size of the arguments whose bytes `counts` accepts.
+  int64_t bytes_where(const auto& counts) const;
   /// Returns the results of each device.
   std::vector<std::vector<Result>> work();
   /// Makes a buffer for each result, where `storage_of(device, array)` has the bytes of an array.

@@ -56,6 +56,29 @@ def test_a_borrowed_array_is_never_written_and_its_copies_are_its_own():
     assert_array_equal(copies, [X, X])
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize(
+    "copy", [jnp.array, jnp.copy, jnp.transpose, lambda x: jnp.concatenate([x, x])]
+)
+def test_a_large_array_may_be_changed_as_soon_as_it_has_been_copied(copy, dtype):
+    gate = Gate()
+    y = gate(X)  # A queued copy would wait behind this.
+    array = placed(np.ones((2048, 2048), dtype))
+    copied = copy(array)
+    array[:] = 0
+    gate.open()
+    assert np.asarray(copied).all()
+    y.block_until_ready()
+
+
+def test_a_small_array_may_be_changed_as_soon_as_its_call_has_returned():
+    gate, array = Gate(), placed(X[:1000])
+    y = jax.jit(lambda x, small: x[:1000] + small)(gate(X), array)
+    array[:] = 0
+    gate.open()
+    assert_array_equal(y, 2 * X[:1000])
+
+
 @pytest.mark.parametrize("borrow", [jax.device_put, jnp.from_dlpack])
 def test_a_borrowed_array_lives_until_the_last_run_has_read_it(borrow):
     def is_alive():
