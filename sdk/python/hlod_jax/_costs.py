@@ -3,7 +3,9 @@
 import functools
 from typing import Any
 
-from hlod_jax._lowering import PLATFORM, get_backend
+import jax
+
+from hlod_jax._lowering import is_hlod
 from hlod_jax._private import private
 
 
@@ -14,9 +16,9 @@ def register() -> None:
 
     @functools.wraps(original)
     def cost_analysis(self: Any) -> Any:
-        if self.compile_args["backend"] is not get_backend(PLATFORM):
+        if not is_hlod(self.compile_args["backend"]):
             return original(self)
         # A lowered function has not met a compiler yet, so jaxlib's own count holds for hlod too.
-        return analyze(get_backend("cpu"), self.hlo().as_hlo_module())
+        return analyze(jax.devices("cpu")[0].client, self.hlo().as_hlo_module())
 
     computation.cost_analysis = cost_analysis

@@ -11,12 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from hlod_jax._lowering import PLATFORM
+from hlod_jax._lowering import is_hlod
 from hlod_jax._private import private
 
 
 def _is_hlods(device: Any) -> bool:
-    return device is not None and device.client is jax.devices(PLATFORM)[0].client
+    return device is not None and is_hlod(device.client)
 
 
 def _is_xlas_cpu(device: Any) -> bool:

@@ -3,18 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 from jax.interpreters import mlir
 from jaxlib.mlir.dialects import stablehlo
 
 PLATFORM = "hlod"
 
 
-def get_backend(name: str) -> Any:
-    """jax.extend has this too. But importing it adds settings to the keys of JAX's caches, which
-    would make JAX compile again the function whose call is loading hlod.
-    """
-    return jax.devices(name)[0].client
+def is_hlod(backend: Any) -> bool:
+    """The platform's name does not tell, since hlod shares it with XLA's CPU backend."""
+    return backend is not None and PLATFORM in backend.platform_version
 
 
 def add_rule(primitive: Any, rule: Callable[..., Any]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding
 
-from hlod_jax._lowering import PLATFORM, get_backend
+from hlod_jax._lowering import PLATFORM, is_hlod
 from hlod_jax._private import private
 
 
@@ -44,7 +44,7 @@ def _on_hlod_else(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Calla
     def lower(ctx: Any, *operands: Any, **parameters: Any) -> Any:
         axes = ctx.module_context.axis_context
         devices = axes.num_devices if isinstance(axes, mlir.ShardingContext) else axes.mesh.size
-        is_ours = devices > 1 and ctx.module_context.backend is get_backend(PLATFORM)
+        is_ours = devices > 1 and is_hlod(ctx.module_context.backend)
         return (ours if is_ours else theirs)(ctx, *operands, **parameters)
 
     return lower

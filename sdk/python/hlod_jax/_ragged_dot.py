@@ -6,16 +6,14 @@ import jax.numpy as jnp
 from jax import lax
 from jax.interpreters import mlir
 
-from hlod_jax._lowering import PLATFORM
+from hlod_jax._lowering import is_hlod
 from hlod_jax._private import private
 
 
 def _is_for_hlod(context: Any) -> bool:
     """Rules for the CPU also serve XLA's own backend, and exports, which may run anywhere."""
-    if context.lowering_parameters.for_export:
-        return False
-    backend = context.get_backend(optional=True)
-    return backend is not None and PLATFORM in backend.platform_version
+    is_export = context.lowering_parameters.for_export
+    return not is_export and is_hlod(context.get_backend(optional=True))
 
 
 def _is_plain(ctx: Any, params: dict[str, Any]) -> bool:

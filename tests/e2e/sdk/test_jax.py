@@ -77,6 +77,18 @@ print(jax.device_put(0).device.device_kind, jax.device_count(), jax.devices("cpu
     assert run_script(box, script, HLOD_DEVICES="2").stdout == f"{expected} cpu\n"
 
 
+def test_a_program_may_go_back_to_xla_alone(box):
+    script = """import jax.extend
+jax.devices()
+jax.config.update("jax_platforms", "cpu")
+jax.extend.backend.clear_backends()
+x = jnp.from_dlpack(np.ones(2, np.float32))
+costs = jax.jit(jnp.add).lower(x, x).cost_analysis()
+print(x.device.device_kind, np.from_dlpack(x), costs["flops"])
+"""
+    assert run_script(box, script).stdout == "cpu [1. 1.] 2.0\n"
+
+
 def test_a_program_that_names_xlas_platform_is_told_where_it_runs(box):
     done = run_script(box, "print(jax.device_put(0).device.device_kind)", JAX_PLATFORM_NAME="cpu")
     assert done.stdout == "cpu\n"
