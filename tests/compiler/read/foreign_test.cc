@@ -153,6 +153,24 @@ TEST_CASE("layouts and aliases count the arrays within tuples, and skip tokens")
   check_survives_writing(module);
 }
 
+TEST_CASE("a handler updates a pinned buffer as it does a tensor") {
+  constexpr std::string_view kModule = R"(
+      func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {{
+        %a = stablehlo.custom_call @Pin(%x) : (tensor<3xf32>) -> {0}
+        %b = stablehlo.custom_call @f(%a) {{api_version = 4 : i32, output_operand_aliases = [
+            #stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = 0,
+                                            operand_tuple_indices = []>]}} : ({0}) -> {0}
+        %c = stablehlo.custom_call @Unpin(%b) : ({0}) -> tensor<3xf32>
+        return %c : tensor<3xf32>
+      }})";
+  const std::string type = GENERATE("memref<3xf32>", "memref<3xf32, 1 : i32>");
+  CHECK(
+      digest(fmt::format(kModule, type)) ==
+      digest(entry("x = f32[3] parameter(0)\n"
+                   "r = f32[3] custom-call(x), custom_call_target=\"f\", "
+                   "api_version=API_VERSION_TYPED_FFI, output_to_operand_aliasing={{}: (0, {})}")));
+}
+
 TEST_CASE("a bad foreign call is refused, with its place") {
   std::string deep = "1";
   for (int i = 0; i < 40; ++i) deep = "{a = " + deep + "}";

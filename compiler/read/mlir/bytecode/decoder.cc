@@ -258,6 +258,11 @@ const Type* Decoder::decode_type(const Entry& entry) {
     }
     case TypeForm::encoded_tensor: in.varint(); [[fallthrough]];
     case TypeForm::tensor: result = tensor(in); break;
+    case TypeForm::placed_memref: in.varint(); [[fallthrough]];
+    case TypeForm::memref:
+      result = tensor(in);
+      in.varint();
+      break;
     case TypeForm::tuple: result = {Kind::tuple, "tuple", {}, types(in)}; break;
     case TypeForm::future: result = {Kind::future, "!stablehlo.future", {}, types(in)}; break;
     case TypeForm::function: result = {Kind::function, "function", {}, types(in), types(in)}; break;

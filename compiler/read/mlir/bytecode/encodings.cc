@@ -155,7 +155,7 @@ constexpr TypeEncoding kBuiltin[] = {
     {0, integer},              {1, scalar, "index"},       {2, function},
     {3, scalar, "bf16"},       {4, scalar, "f16"},         {5, scalar, "f32"},
     {6, scalar, "f64"},        {7, scalar, "f80"},         {8, scalar, "f128"},
-    {9, complex},              {10, other, "memref"},      {11, other, "memref"},
+    {9, complex},              {10, memref},               {11, placed_memref},
     {12, other, "none"},       {13, tensor},               {14, encoded_tensor},
     {15, tuple},               {16, other, "memref"},      {17, other, "memref"},
     {18, other, "tensor<*>"},  {19, other, "vector"},      {20, other, "vector"},
@@ -179,7 +179,7 @@ constexpr TypeEncoding kVhlo[] = {
     {30, other, "!quant.uniform"}, {31, scalar, "i2"},     {32, scalar, "ui2"},
     {33, other, "none"},       {34, scalar, "tf32"},       {35, scalar, "f8E4M3"},
     {36, scalar, "f8E3M4"},    {37, scalar, "f4E2M1FN"},   {38, scalar, "f6E2M3FN"},
-    {39, scalar, "f6E3M2FN"},  {40, scalar, "f8E8M0FNU"},  {41, other, "memref"},
+    {39, scalar, "f6E3M2FN"},  {40, scalar, "f8E8M0FNU"},  {41, tensor},
     {42, future},              {43, scalar, "f8E5M3FNU"},
 };
 // clang-format on

@@ -59,6 +59,8 @@ enum class TypeForm : uint8_t {
   complex,         ///< The index of its parts' type.
   tensor,          ///< A list of dimensions, and the index of the element type.
   encoded_tensor,  ///< The index of an attribute, such as bounds, and then a tensor.
+  memref,          ///< A tensor, and then the index of a layout.
+  placed_memref,   ///< The index of a memory space, and then a memref.
   tuple,           ///< A list of types.
   future,          ///< A list of types.
   function,        ///< Two lists of types.

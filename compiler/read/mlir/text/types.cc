@@ -1,4 +1,4 @@
-// Parses types. Those that hlod cannot compute with, such as memrefs, are kept by name alone, so
+// Parses types. Those that hlod cannot compute with, such as vectors, are kept by name alone, so
 // that the importer can refuse them where they matter.
 
 #include <algorithm>
@@ -171,7 +171,9 @@ const Type* parse_type(Parser& parser, std::string_view what) {
     return make_type(parser, Type::Kind::scalar, fmt::format("complex<{}>", describe(*part)));
   }
   if (element_size(word) > 0) return make_type(parser, Type::Kind::scalar, word);
-  if ((word == "memref" || word == "vector") && scanner.peek() == '<') {
+  // A memref is a tensor that is pinned to one buffer, which changes none of its values.
+  if (word == "memref") return parse_tensor_type(parser);
+  if (word == "vector" && scanner.peek() == '<') {
     scanner.skip_brackets();
   } else if (word != "none") {
     start.expected(what);

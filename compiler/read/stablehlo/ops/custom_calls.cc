@@ -109,7 +109,7 @@ Ids import_shape_assertion(OpImport& in) {
   return {};
 }
 
-/// AllocateBuffer leaves its result's contents unspecified, so zeros will do.
+/// The result's contents are unspecified, so zeros will do.
 Ids import_allocation(OpImport& in) {
   const Shape& shape = *in.result_shape();
   if (!shape.is_array()) refuse("its result should be one tensor");
@@ -136,6 +136,9 @@ std::span<const Row> custom_call_rows() {
       {"@ApproxTopK",           import_approximate_top_k},
       {"@shape_assertion",      import_shape_assertion},
       {"@AllocateBuffer",       import_allocation},
+      {"@CreateBuffer",         import_allocation},
+      {"@Pin",                  import_identity},
+      {"@Unpin",                import_identity},
   };
   // clang-format on
   return rows;

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax._src.state.primitives import pin, unpin
 from jax.experimental import io_callback
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -65,6 +66,12 @@ def test_narrow_elements_cross_a_callback(dtype):
     x = np.array([[0, 1, 3], [2, 1, 0], [3, 3, 2]]).astype(dtype)
     y = jax.jit(lambda x: jax.pure_callback(lambda x: np.asarray(x)[::-1].copy(), x, x))(x)
     assert np.asarray(y).tolist() == x[::-1].tolist()
+
+
+@pytest.mark.parametrize("memory", [None, "vmem"])
+def test_pinning_a_buffer_changes_no_value(memory):
+    x = normal(2, 3)
+    assert_close(jax.jit(lambda x: unpin(pin(x + 1, to=memory)) * 2)(x), (x + 1) * 2)
 
 
 def test_an_export_for_several_platforms_needs_only_the_cpus_handlers():
