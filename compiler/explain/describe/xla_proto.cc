@@ -25,8 +25,9 @@ using hlo::Op;
 constexpr int64_t kMostPrintedElements = 10;
 constexpr size_t kLongestStem = 64;
 
+/// A planned ragged dot has its kernel's form, for which XLA has no dimension numbers.
 bool is_custom_call_to_xla(Op op) {
-  return op == Op::custom_call || op == Op::fma || has(op, hlo::internal);
+  return op == Op::custom_call || op == Op::fma || op == Op::ragged_dot || has(op, hlo::internal);
 }
 
 /// Names a fusion after its root, and after the costliest kind of op that feeds it.

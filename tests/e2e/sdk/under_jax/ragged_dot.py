@@ -49,6 +49,7 @@ def test_ragged_dot_makes_no_copy_for_each_group():
     x, y, sizes = normal(256, 32), normal(16, 32, 8), np.full(16, 16, np.int32)
     compiled = jax.jit(lax.ragged_dot).lower(x, y, sizes).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < x.nbytes
+    assert 'custom_call_target="ragged-dot"' in compiled.as_text()
 
 
 def test_xla_and_exports_keep_jaxs_own_ragged_dot():
