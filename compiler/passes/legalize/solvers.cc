@@ -21,6 +21,8 @@ using lapack::Routine;
 /// Up to this many rows, LAPACK's eigenproblem and SVD take the same steps as hlod's kernels.
 constexpr int64_t kLargestByQrSteps = 25;
 
+bool is_svd(Routine routine) { return routine == Routine::gesdd || routine == Routine::gesvd; }
+
 /// Whether hlod's kernel is the faster. docs/linear-algebra.md has the same limits, and
 /// measurements.
 bool suits_kernel(const Problem& p) {
@@ -45,7 +47,7 @@ bool suits_kernel(const Problem& p) {
 /// hlod's SVD of an oblong matrix starts with a QR factorisation. LAPACK's does so only from this
 /// proportion on, and otherwise its vectors have other signs.
 bool has_lapacks_signs(const Problem& p) {
-  if (p.routine != Routine::gesdd && p.routine != Routine::gesvd) return true;
+  if (!is_svd(p.routine)) return true;
   const int64_t order = std::min(p.m, p.n), longer = std::max(p.m, p.n);
   return p.options[0] == 'N' || longer == order ||
          longer >= (is_complex(p.type) ? order * 17 / 9 : order * 11 / 6);
@@ -155,6 +157,27 @@ std::optional<Id> use_kernel(Builder& b, const Instruction& in) {
   return for_each_result(b, *in.shape, [&](size_t i, const Shape&) { return results[i]; });
 }
 
+/// Some builds of LAPACK never return from the eigenproblem or SVD of a matrix that is not finite.
+/// So they get zeros instead, and the info says that the argument was invalid. Attr::index marks a
+/// call that is guarded so.
+std::optional<Id> guard_iteration(Builder& b, const Instruction& in) {
+  constexpr int kInvalidMatrix = -4;
+  if (!in.attributes.list(Attr::index).empty()) return std::nullopt;
+  const std::optional<Problem> p = problem_of(b, in);
+  if (!p || !(p->routine == Routine::syevd || is_svd(p->routine))) return std::nullopt;
+  Term a(b, in.operands[0]);
+  if (p->routine == Routine::syevd) a = triangle(b, a, p->options[1] == 'L');
+  const Term is_finite(b,
+                       b.reduce(Op::bit_and, (a - a == 0).id(), 1, {a.rank() - 2, a.rank() - 1}));
+  const Term is_kept(b, b.broadcast(is_finite.id(), a.dims(), counting(is_finite.rank())));
+  Instruction guarded = in;
+  guarded.operands = {where(is_kept, a, 0).id()};
+  guarded.attributes.set(Attr::index, {0});
+  Ids results = add_with_results(b, std::move(guarded), leaves(in.shape));
+  results.back() = where(is_finite, Term(b, results.back()), kInvalidMatrix).id();
+  return b.tuple(std::move(results));
+}
+
 /// One of HLO's ops or custom calls, as it is rewritten into a call of LAPACK.
 class LapackRewrite {
  public:
@@ -230,26 +253,17 @@ std::optional<Id> triangular_solve_by_lapack(Builder& b, const Instruction& in) 
                         choose(Attr::transpose, "?NTC"), choose(Attr::unit_diagonal, "NU")}));
 }
 
-/// Some builds of LAPACK never return from a matrix that is not finite, so they get zeros instead.
-/// Returns those matrices, and which of them are the given ones.
-std::pair<Term, Term> only_finite(Builder& b, const Term& a) {
-  const Term is_finite(b,
-                       b.reduce(Op::bit_and, (a - a == 0).id(), 1, {a.rank() - 2, a.rank() - 1}));
-  return {where({b, b.broadcast(is_finite.id(), a.dims(), counting(a.rank() - 2))}, a, 0),
-          is_finite};
-}
-
-Id eigh_by_lapack(Builder& b, const Instruction& in, LapackRewrite& rewrite) {
+Id eigh_by_lapack(Builder&, const Instruction& in, LapackRewrite& rewrite) {
   const bool lower = in.attributes.number(Attr::config) != 0;
-  const auto [a, is_finite] = only_finite(b, triangle(b, rewrite.operand(0), lower));
+  const Term a = rewrite.operand(0);
   const std::vector<Term> results = rewrite.call(
       {a.id()}, {{component_type(a.type()), each_matrix(a, {a.dims().back()})}, info_of(a)},
       Ints{'V', lower ? 'L' : 'U'});
-  return rewrite.finish(results, is_finite & (results[2] == 0));
+  return rewrite.finish(results, results[2] == 0);
 }
 
-Id svd_by_lapack(Builder& b, const Instruction& in, LapackRewrite& rewrite) {
-  const auto [a, is_finite] = only_finite(b, rewrite.operand(0));
+Id svd_by_lapack(Builder&, const Instruction& in, LapackRewrite& rewrite) {
+  const Term a = rewrite.operand(0);
   const int64_t m = a.dims()[a.rank() - 2], n = a.dims().back(), k = std::min(m, n);
   const bool has_vectors = in.shape->is_tuple();
   const bool is_full = has_vectors && in.shape->members[1]->dims.back() == m &&
@@ -262,7 +276,7 @@ Id svd_by_lapack(Builder& b, const Instruction& in, LapackRewrite& rewrite) {
                                                  Ints{is_full       ? 'A'
                                                       : has_vectors ? 'S'
                                                                     : 'N'});
-  return rewrite.finish({results[1], results[2], results[3]}, is_finite & (results[4] == 0));
+  return rewrite.finish({results[1], results[2], results[3]}, results[4] == 0);
 }
 
 Id qr_by_lapack(Builder&, const Instruction& in, LapackRewrite& rewrite) {
@@ -304,6 +318,7 @@ std::optional<Id> decomposition_by_lapack(Builder& b, const Instruction& in) {
 constexpr Rule kKernelsOnly[] = {{"use-kernel", Op::foreign_call, use_kernel<true>}};
 constexpr Rule kFasterSolvers[] = {
     {"use-kernel", Op::foreign_call, use_kernel<false>},
+    {"guard-iteration", Op::foreign_call, guard_iteration},
     {"cholesky-by-lapack", Op::cholesky, cholesky_by_lapack},
     {"triangular-solve-by-lapack", Op::triangular_solve, triangular_solve_by_lapack},
     {"decomposition-by-lapack", Op::custom_call, decomposition_by_lapack},

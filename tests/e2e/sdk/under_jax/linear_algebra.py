@@ -143,8 +143,9 @@ def test_the_error_of_qr_does_not_grow_with_height():
 
 @pytest.mark.parametrize("function", [jnp.linalg.eigh, jnp.linalg.svd])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_a_matrix_that_is_not_finite_spoils_only_itself(function, bad):
-    a = np.stack([np.eye(3), np.eye(3)])
+@pytest.mark.parametrize("n", [3, 30])
+def test_a_matrix_that_is_not_finite_spoils_only_itself(function, bad, n):
+    a = noise(np.float64, 2, n, n)
     a[0, 1, 1] = bad
     for result in map(np.asarray, function(a)):
         assert np.isnan(result[0]).all() and np.isfinite(result[1]).all()
