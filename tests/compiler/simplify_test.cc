@@ -39,6 +39,14 @@ std::string scatter_at(int start, const std::string& combine) {
       start, combine);
 }
 
+/// A call with a side effect, of a handler that takes m in this layout.
+std::string handler_call(const std::string& layout) {
+  return fmt::format(
+      "r = f32[4] custom-call(m), custom_call_target=\"f\", api_version=API_VERSION_TYPED_FFI, "
+      "custom_call_has_side_effect=true, operand_layout_constraints={{f32[4,4]{}}}",
+      layout);
+}
+
 std::string sorted_positions(int first) {
   return fmt::format(
       "w = f32[64] parameter(6)  i = s32[64] iota(), iota_dimension=0 "
@@ -157,6 +165,8 @@ const std::vector<Rewrite> kCases = {
     {"small-dot", true, "r = f32[4,4] dot(m, m), lhs_contracting_dims={0}, rhs_contracting_dims={1}"},
     {"small-dot", true, "a = f32[2,4,2] reshape(m)  r = f32[2,2,2] dot(a, a), lhs_batch_dims={2}, rhs_batch_dims={0}, lhs_contracting_dims={1}, rhs_contracting_dims={1}"},
     {"small-dot", false, "a = f32[9,4] broadcast(x), dimensions={1}  r = f32[9,4] dot(a, m), lhs_contracting_dims={1}, rhs_contracting_dims={0}"},
+    {"foreign-storage", true, handler_call("{0,1}")},
+    {"foreign-storage", false, handler_call("{1,0}")},
 };
 // clang-format on
 
@@ -164,7 +174,8 @@ TEST_CASE("a rule fires only where it holds, and changes no value") {
   const Rewrite test = GENERATE(from_range(kCases));
   CAPTURE(test.rule, test.lines);
   CHECK(fires(test.rule, module_around(test.lines)) == test.fires);
-  CHECK(disagreement(module_around(test.lines)) == "");
+  // The reference calls no handlers, so passes/foreign_calls_test.cc checks this rule's values.
+  if (test.rule != "foreign-storage") CHECK(disagreement(module_around(test.lines)) == "");
 }
 
 TEST_CASE("every rule has a case that it rewrites and one that it leaves") {
