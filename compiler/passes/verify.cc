@@ -64,7 +64,6 @@ void verify_shapes(const Check& c) {
     case Op::bitcast_convert:
     case Op::ragged_dot:
     case Op::fft:
-    case Op::cholesky:
     case Op::triangular_solve:
     case Op::custom_call:
       // Attr::index marks an op that is in the form that its kernel takes. plan::verify checks

@@ -201,7 +201,8 @@ class SvdSolver {
     // A shift converges much faster, but its rounding errors are relative to the largest element.
     const W shift =
         static_cast<W>(n_) * kTolerance * smallest > kRoundoff * largest ? shift_of(b) : 0;
-    shift* shift > kRoundoff* b.d(0) * b.d(0) ? shifted_step(b, shift) : unshifted_step(b);
+    const bool shift_matters = shift * shift > kRoundoff * b.d(0) * b.d(0);
+    shift_matters ? shifted_step(b, shift) : unshifted_step(b);
     return true;
   }
 
