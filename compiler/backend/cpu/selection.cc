@@ -27,15 +27,50 @@ double cycles_per_run(const plan::Plan& plan) {
   return total;
 }
 
+/// Adds up how often each kernel is called, if a loop of unknown length takes `guess` trips.
+void count_calls(const plan::Block& block, double times, int64_t guess,
+                 std::vector<double>& calls) {
+  for (const plan::Step& step : block) {
+    if (step.kind == plan::Step::Kind::call) calls[step.kernel] += times;
+    const int64_t trips = step.kind == plan::Step::Kind::loop ? step.trips.value_or(guess) : 1;
+    for (const plan::Block& inner : step.blocks)
+      count_calls(inner, times * static_cast<double>(trips), guess, calls);
+  }
+}
+
+/// Marks the nests that would slow the program too much if they were interpreted. Those that are
+/// left may each cost `share` of its time, and a fixed multiple of that in all.
+void mark_costly(const plan::Plan& plan, int64_t guess, double share, std::vector<bool>& costly) {
+  constexpr double kSharesInAll = 50;
+  std::vector<double> calls(plan.kernels.size());
+  count_calls(plan.entry, 1, guess, calls);
+  double total = 0;
+  std::vector<std::pair<double, size_t>> overheads;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const plan::Kernel& kernel = plan.kernels[i];
+    total += calls[i] * static_cast<double>(kernel.cycles);
+    if (kernel.nest)
+      overheads.emplace_back(calls[i] * interpreter_overhead(kernel, *kernel.nest), i);
+  }
+  std::ranges::sort(overheads);
+  double spent = 0;
+  for (const auto& [overhead, kernel] : overheads) {
+    spent += overhead;
+    if (overhead >= share * total || spent >= kSharesInAll * share * total) costly[kernel] = true;
+  }
+}
+
 }  // namespace
 
 void choose_generated(plan::Plan& plan, const CodeGenerator& generator, double negligible_share) {
-  const double total = cycles_per_run(plan);
-  for (plan::Kernel& kernel : plan.kernels) {
-    if (!kernel.nest ||
-        kernel.calls * interpreter_overhead(kernel, *kernel.nest) < negligible_share * total) {
-      continue;
-    }
+  // A solver's loop may end at once or run for long. The choice has to suit both.
+  constexpr int64_t kFewTrips = 2, kManyTrips = 100;
+  std::vector<bool> costly(plan.kernels.size());
+  for (const int64_t guess : {kFewTrips, kManyTrips})
+    mark_costly(plan, guess, negligible_share, costly);
+  for (size_t i = 0; i < costly.size(); ++i) {
+    if (!costly[i]) continue;
+    plan::Kernel& kernel = plan.kernels[i];
     if (!generator.can_generate(*kernel.nest)) {
       std::optional<Nest> real = plan::in_real_parts(*kernel.nest);
       if (!real || !generator.can_generate(*real)) continue;
