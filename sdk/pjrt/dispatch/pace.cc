@@ -14,7 +14,7 @@ constexpr double kCyclesPerByteMoved = 2;
 constexpr Seconds kNotWorthTiming = std::chrono::microseconds(5);
 /// Waking a runner and then the caller takes 20 to 100 µs.
 constexpr Seconds kMedium = std::chrono::microseconds(200);
-constexpr Seconds kLengthy = std::chrono::milliseconds(5);
+constexpr Seconds kLengthy = std::chrono::milliseconds(25);
 /// A framework spends less than this between a call and the next, or the wait for its result.
 constexpr Seconds kOwnWork = std::chrono::microseconds(250);
 

@@ -27,7 +27,7 @@ def _home_of(source: Any) -> Any:
     """A JAX array stays where it is, and any other goes to the default device."""
     if isinstance(source, jax.Array):
         return source.device
-    default = jax.config.values["jax_default_device"]
+    default = jax.default_device.value
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
 
 
@@ -35,6 +35,8 @@ def register() -> None:
     check_device = private("dlpack", "_check_device")
     place_array = private("dlpack", "_place_array")
     to_dlpack = private("dlpack", "_to_dlpack")
+    # jax.device_put would take longer than all the rest of from_dlpack.
+    put = private("interpreters.pxla", "batched_device_put")
 
     def check(device: Any, dlpack_device: Any, copy: bool | None) -> None:
         if not (_is_hlods(device) and _is_xlas_cpu(dlpack_device)):
@@ -48,7 +50,8 @@ def register() -> None:
             and _is_xlas_cpu(dlpack_device)
             and not isinstance(array, jax.core.Tracer)
         ):
-            array, dlpack_device = jax.device_put(np.asarray(array), home), home
+            sharding = jax.sharding.make_single_device_sharding(home)
+            array, dlpack_device = put(array.aval, sharding, [np.asarray(array)], [home]), home
         return place_array(array, device, dlpack_device, *rest)
 
     def export(x: Any, *, src_device: Any, device: Any, **rest: Any) -> Any:
