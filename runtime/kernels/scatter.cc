@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 #include "proto/executable.pb.h"
@@ -19,6 +20,7 @@ namespace hlod {
 namespace {
 
 constexpr int64_t kScatterLanes = 256;
+constexpr int64_t kBatch = 256;
 constexpr int64_t kNowhere = -1;
 
 struct Offsets {
@@ -142,21 +144,20 @@ void add_component(const Index* indices, int64_t step, Range range, std::span<in
   });
 }
 
-/// Whether all of `count` neighbouring indices lie on one side of the range.
+/// Whether the range holds none of a batch of neighbouring indices.
 template <class Index>
-bool misses(const Index* indices, int64_t count, Range range) {
-  Index least = indices[0], greatest = least;
+bool misses(const Index* indices, Range range) {
+  using Unsigned = std::make_unsigned_t<Index>;
+  const int64_t highest = std::min<int64_t>(range.highest, std::numeric_limits<Index>::max());
+  if (range.lowest > highest) return true;
+  bool is_missed = false;
   with_widest_vectors([&] {
-    Index low = least, high = least;
-#pragma omp simd reduction(min : low) reduction(max : high)
-    for (int64_t i = 0; i < count; ++i) {
-      low = indices[i] < low ? indices[i] : low;
-      high = indices[i] > high ? indices[i] : high;
-    }
-    least = low;
-    greatest = high;
+    const Unsigned lowest = range.lowest, width = highest - range.lowest;
+    Unsigned nearest = -1;
+    for (int64_t i = 0; i < kBatch; ++i) nearest = std::min<Unsigned>(nearest, indices[i] - lowest);
+    is_missed = nearest > width;
   });
-  return greatest < range.lowest || least > range.highest;
+  return is_missed;
 }
 
 /// Removes and returns the innermost axis, which is walked a batch at a time.
@@ -242,7 +243,6 @@ class Scatter final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kBatch = 256;
   static constexpr int64_t kShortestSharedRow = 16;
   static constexpr int64_t kShortestSharedList = 64 * kBatch;
   static constexpr int64_t kCyclesPerWindow = 2;
@@ -256,19 +256,18 @@ class Scatter final : public Kernel {
     for (int64_t i = 0; i < kSamples; ++i) {
       const int64_t first = (list_.extent() - kBatch) / kSamples * i;
       const int64_t middle = units_ / 2;
-      confined += is_outside(indices, first, kBatch, 0, middle) ||
-                  is_outside(indices, first, kBatch, middle, units_);
+      confined +=
+          is_outside(indices, first, 0, middle) || is_outside(indices, first, middle, units_);
     }
     return confined > kSamples / 2;
   }
 
-  /// Whether `count` indices of the one list, from `first`, all miss units [begin, end).
-  bool is_outside(const void* indices, int64_t first, int64_t count, int64_t begin,
-                  int64_t end) const {
+  /// Whether the batch of the one list that begins at `first` misses units [begin, end).
+  bool is_outside(const void* indices, int64_t first, int64_t begin, int64_t end) const {
     const Range range = range_of(components_[0], begin, end);
     first += components_[0].index_offset();
-    return has_narrow_indices_ ? misses(static_cast<const int32_t*>(indices) + first, count, range)
-                               : misses(static_cast<const int64_t*>(indices) + first, count, range);
+    return has_narrow_indices_ ? misses(static_cast<const int32_t*>(indices) + first, range)
+                               : misses(static_cast<const int64_t*>(indices) + first, range);
   }
 
   /// Whether to sum in doubles. That costs time for every element of the target, so it is done only
@@ -327,7 +326,7 @@ class Scatter final : public Kernel {
     do {
       for (int64_t first = 0; first < list_.extent(); first += kBatch) {
         const std::span starts(batch, std::min(kBatch, list_.extent() - first));
-        if (may_skip && is_outside(indices, first, std::ssize(starts), begin, end)) continue;
+        if (may_skip && starts.size() == kBatch && is_outside(indices, first, begin, end)) continue;
         count_from(position->target + first * list_.target_stride(), list_.target_stride(), starts);
         add_indices(indices, position->index + first * list_.index_stride(), begin, end, starts);
         const int64_t update = position->update + first * list_.update_stride();
@@ -346,8 +345,12 @@ class Scatter final : public Kernel {
   }
 
   static void count_from(int64_t first, int64_t step, std::span<int64_t> places) {
-    if (step == 0 && first == 0) return void(std::memset(places.data(), 0, places.size_bytes()));
-    for (int64_t& place : places) place = std::exchange(first, first + step);
+    with_widest_vectors([=] {
+      int64_t* const out = places.data();
+      const int64_t count = std::ssize(places), start = first, stride = step;
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) out[i] = start + i * stride;
+    });
   }
 
   /// Adds its index vector to each start. A start that is out of bounds, or that does not belong to

@@ -321,6 +321,36 @@ void fold_rows(void* totals, const void* values, int64_t rows, int64_t columns) 
   }
 }
 
+/// Folds single values whose places never fall, as with the rows of a sparse matrix. Otherwise it
+/// does nothing and returns false. Updates of one place must wait for each other, so the list is
+/// cut into stretches that share no place, and these take turns.
+template <class T, class Combine>
+bool fold_rising_places(T* totals, const T* values, const int64_t* places, int64_t count) {
+  constexpr int kStretches = 4, kShortestList = 64;
+  if (count < kShortestList) return false;
+  int64_t signs = places[0];
+#pragma omp simd reduction(| : signs)
+  for (int64_t i = 1; i < count; ++i) signs |= places[i] - places[i - 1];
+  if (signs < 0) return false;
+
+  int64_t starts[kStretches + 1] = {}, shortest = count;
+  for (int k = 1; k <= kStretches; ++k) {
+    int64_t& start = starts[k];
+    start = count * k / kStretches;
+    while (start < count && places[start] == places[start - 1]) ++start;
+    if (start - starts[k - 1] < shortest) shortest = start - starts[k - 1];
+  }
+  const auto fold = [&](int64_t i) { totals[places[i]] = Combine{}(totals[places[i]], values[i]); };
+  for (int64_t i = 0; i < shortest; ++i) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kStretches; ++k) fold(starts[k] + i);
+  }
+  for (int k = 0; k < kStretches; ++k) {
+    for (int64_t i = starts[k] + shortest; i < starts[k + 1]; ++i) fold(i);
+  }
+  return true;
+}
+
 template <class T, class Combine>
 void fold_places(void* totals, const void* values, const Placement& where) {
   constexpr int64_t kRunsAhead = 8, kMostFetchedBytes = 512;
@@ -328,6 +358,9 @@ void fold_places(void* totals, const void* values, const Placement& where) {
   T* const all = static_cast<T*>(totals);
   const T* value = static_cast<const T*>(values);
   if (run == 1) {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (step == 1 && fold_rising_places<T, Combine>(all, value, places, count)) return;
+    }
     for (int64_t i = 0; i < count; ++i, value += step) {
       if (const int64_t place = places[i]; place >= 0) all[place] = Combine{}(all[place], *value);
     }

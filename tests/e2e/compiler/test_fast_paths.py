@@ -88,7 +88,7 @@ def test_scatters_of_rows_and_of_elements(hlod):
 def test_long_scatters_of_short_rows_keep_their_order(hlod, order):
     def scatters(at, rows):
         last = jnp.zeros(1001, np.float32).at[at].set(rows[:, 0])
-        return last, jax.ops.segment_sum(rows, at, 1001)
+        return last, *(jax.ops.segment_sum(x, at, 1001) for x in (rows, rows[:, 1]))
 
     at = RANDOM.integers(-1100, 1100, 40_001, np.int32)
     if order != "shuffled":
