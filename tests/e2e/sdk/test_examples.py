@@ -27,8 +27,11 @@ def test_the_library_exports_its_header_and_the_plugin_alone(sandbox):
     declared = set(re.findall(r"(hlod_\w+)\(", (ROOT / "sdk" / "c" / "hlod.h").read_text()))
     assert exported == declared | {
         "GetPjrtApi",
+        "hlod_pjrt_await_all_runs",
+        "hlod_pjrt_await_own_runs",
         "hlod_pjrt_compile_begins",
         "hlod_pjrt_compile_ends",
+        "hlod_pjrt_serve_python_callbacks",
         "hlod_pjrt_set_callback_hook",
     }
 
