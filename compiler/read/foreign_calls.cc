@@ -126,7 +126,7 @@ bool holds_token(const Shape& shape) {
 }  // namespace
 
 std::optional<std::string> why_not_foreign(const StatedCall& call) {
-  const std::string what = "custom call " + in_quotes(call.target);
+  std::string what = "custom call " + in_quotes(call.target);
   for (const auto& [target, meaning] : kCallsOfXlasCompiler) {
     if (call.target == target) return fmt::format("{} ({})", what, meaning);
   }
