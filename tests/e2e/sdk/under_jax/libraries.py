@@ -12,7 +12,7 @@ def assert_on_hlod(array):
 
 
 def test_numpyro_samples_a_chain_on_each_device():
-    numpyro = pytest.importorskip("numpyro")
+    import numpyro
     from numpyro.distributions import Normal
 
     data = normal(100) + 3
@@ -31,7 +31,8 @@ def test_numpyro_samples_a_chain_on_each_device():
 
 
 def test_diffrax_solves_a_stiff_equation_and_raises_its_errors():
-    diffrax = pytest.importorskip("diffrax")
+    import diffrax
+
     rates = np.float32([1, 1000])
 
     @jax.jit
@@ -59,7 +60,8 @@ def test_diffrax_solves_a_stiff_equation_and_raises_its_errors():
 
 def test_finufft_runs_handlers_that_it_registers_after_the_backend_has_started():
     jax.devices()
-    finufft = pytest.importorskip("jax_finufft")
+    import jax_finufft as finufft
+
     points, values = np.sin(normal(50)) * 3, (normal(50, seed=1) + 1j).astype(np.complex64)
 
     def power(points):
@@ -69,7 +71,8 @@ def test_finufft_runs_handlers_that_it_registers_after_the_backend_has_started()
 
 
 def test_a_flax_model_trains_to_the_same_losses():
-    nn, optax = pytest.importorskip("flax.linen"), pytest.importorskip("optax")
+    import flax.linen as nn
+    import optax
 
     class Classifier(nn.Module):
         @nn.compact
