@@ -33,7 +33,7 @@ PROBLEMS = {
 def best_time(function, a, clock):
     function(a).block_until_ready()
     times = []
-    while len(times) < 4 or sum(times) < 0.03:
+    while len(times) < 4 or sum(times) < 0.25:
         start = clock()
         function(a).block_until_ready()
         times.append(clock() - start)
@@ -62,7 +62,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(PROBLEMS))
     parser.add_argument("--type", type=np.dtype, default="float32")
-    parser.add_argument("--sizes", default="3,8,24,1000x3,300x8,100,500")
+    parser.add_argument("--sizes", default="3,8,24,1000x3,300x8,100,500,1500")
     parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
     options = parser.parse_args()
     clock = time.process_time if options.cpu_time else time.perf_counter
