@@ -1,12 +1,14 @@
 #include "runtime/exec/executable.h"
 
 #include <algorithm>
-#include <numeric>
+#include <cstring>
 
 #include "proto/executable.pb.h"
 #include "proto/hlox.h"
 #include "runtime/abi/sizes.h"
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/exec/devices.h"
+#include "runtime/exec/overlap.h"
 #include "runtime/kernels/replicas/replicas.h"
 
 namespace hlod {
@@ -63,23 +65,29 @@ void check_arguments(std::span<const Argument> arguments, const std::vector<Arra
   }
 }
 
+std::vector<Extent> extents_of(std::span<const Argument> arguments, size_t spare_room = 0) {
+  std::vector<Extent> extents;
+  extents.reserve(arguments.size() + spare_room);
+  for (const Argument& argument : arguments) {
+    extents.emplace_back(static_cast<const std::byte*>(argument.data), argument.type.bytes());
+  }
+  return extents;
+}
+
 /// Tells for each argument whether it is donated and shares no memory with another argument.
 std::vector<char> reusable(std::span<const Argument> arguments) {
   std::vector<char> free(arguments.size());
   if (std::ranges::none_of(arguments, &Argument::donated)) return free;
-  const auto start = [&](size_t i) { return reinterpret_cast<uintptr_t>(arguments[i].data); };
-  std::vector<size_t> order(arguments.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, start);
-  uintptr_t reached = 0;
-  for (size_t rank = 0; rank < order.size(); ++rank) {
-    const size_t i = order[rank];
-    const uintptr_t end = start(i) + arguments[i].type.bytes();
-    free[i] = arguments[i].donated && reached <= start(i) &&
-              (rank + 1 == order.size() || end <= start(order[rank + 1]));
-    reached = std::max(reached, end);
-  }
+  const std::vector<int> overlaps = find_overlaps(extents_of(arguments));
+  for (size_t i = 0; i < free.size(); ++i) free[i] = arguments[i].donated && overlaps[i] == kAlone;
   return free;
+}
+
+void copy_in_parallel(void* to, const std::byte* from, int64_t bytes) {
+  constexpr int64_t kBytesPerChunk = 128 << 10;
+  parallel_for(bytes, kBytesPerChunk, [&](int64_t begin, int64_t end) {
+    std::memcpy(static_cast<std::byte*>(to) + begin, from + begin, end - begin);
+  });
 }
 
 }  // namespace
@@ -106,6 +114,25 @@ struct Executable::Loaded {
   int64_t scratch_bytes = 0;
   ffi::CallSites foreign_calls;
   std::unique_ptr<Program> program;
+
+  /// Returns the destinations that the program may write to as it runs, with null for the others.
+  std::vector<void*> safe_to_write(std::span<const Argument> arguments,
+                                   std::span<void* const> destinations) const {
+    std::vector<Extent> extents = extents_of(arguments, results.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      extents.emplace_back(static_cast<const std::byte*>(destinations[i]), results[i].bytes());
+    }
+    const std::vector<int> all_overlaps = find_overlaps(extents);
+    const std::span overlaps = std::span(all_overlaps).subspan(arguments.size());
+    std::vector<void*> safe(results.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (overlaps[i] == kAlone) safe[i] = destinations[i];
+    }
+    for (const auto [parameter, result] : donations) {
+      if (overlaps[result] == static_cast<int>(parameter)) safe[result] = destinations[result];
+    }
+    return safe;
+  }
 };
 
 Executable::Executable(std::string hlox, const Executable* earlier)
@@ -159,9 +186,10 @@ const std::vector<std::string>& Executable::ffi_targets() const {
 /// One replica's memory for one run. All of it is allocated before any argument is touched.
 class Executable::Run {
  public:
-  /// `free` says which arguments may be overwritten, and have not been taken.
+  /// `free` says which arguments may be overwritten, and have not been taken. `places` is empty, or
+  /// holds an address for each result that needs no memory of its own, and null for the others.
   Run(const Loaded& loaded, std::span<const Argument> arguments, std::span<char> free,
-      Residence arrays)
+      Residence arrays, std::span<void* const> places = {})
       : results(loaded.results.size()),
         loaded_(loaded),
         arguments_(arguments),
@@ -188,7 +216,9 @@ class Executable::Run {
     }
     outputs_.reserve(results.size());
     for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].donor < 0) {
+      if (!places.empty() && places[i] && !is_staged_) {
+        results[i].data = static_cast<std::byte*>(places[i]);
+      } else if (results[i].donor < 0) {
         results[i].memory = program.allocate(loaded.results[i].bytes());
         results[i].data = results[i].memory.get();
       }
@@ -230,6 +260,25 @@ std::vector<Result> Executable::run(std::span<const Argument> arguments, Seed se
   check_replicas(1, replicas());
   ReplicaSet alone(1);
   return run_replica(0, alone, arguments, seed, arrays, context);
+}
+
+int64_t Executable::run_into(std::span<const Argument> arguments,
+                             std::span<void* const> destinations, Seed seed,
+                             const ffi::Context& context) const {
+  check_replicas(1, replicas());
+  check(arguments, 1);
+  std::vector<char> free(arguments.size());
+  Run run(*loaded_, arguments, free, Residence::host,
+          loaded_->safe_to_write(arguments, destinations));
+  ReplicaSet alone(1);
+  run.execute({0, seed, &alone, 1, &context});
+  int64_t copied = 0;
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    if (!run.results[i].memory) continue;
+    copy_in_parallel(destinations[i], run.results[i].data, results()[i].bytes());
+    copied += results()[i].bytes();
+  }
+  return copied;
 }
 
 std::vector<Result> Executable::run_replica(int number, Peers& peers,

@@ -85,6 +85,12 @@ class Executable {
                           Residence arrays = Residence::host,
                           const ffi::Context& context = {}) const;
 
+  /// As `run`, but writes the results to the host's memory at `destinations`. The outcome is as if
+  /// all were computed first and then copied in order, however the arrays overlap. It returns how
+  /// many bytes did have to be copied. Donations are ignored.
+  int64_t run_into(std::span<const Argument> arguments, std::span<void* const> destinations,
+                   Seed seed = {}, const ffi::Context& context = {}) const;
+
   /// Runs one replica. Its peers run elsewhere, either this executable or one with the same
   /// collectives.
   std::vector<Result> run_replica(int number, Peers& peers, std::span<const Argument> arguments,

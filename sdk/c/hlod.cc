@@ -84,6 +84,13 @@ std::vector<hlod_array_type> views_of(const std::vector<ArrayType>& types) {
   return views;
 }
 
+void check_address(const void* data, const ArrayType& type, std::string_view what, size_t index) {
+  const int alignment = byte_size(component_type(type.element));
+  if ((data && reinterpret_cast<uintptr_t>(data) % alignment == 0) || type.elements() == 0) return;
+  if (!data) fail(Fault::usage, "{} {} is null", what, index);
+  fail(Fault::usage, "{} {} is not aligned to {} bytes", what, index, alignment);
+}
+
 Argument read_argument(const hlod_argument& given, size_t index) {
   const auto [number, rank, dims] = given.type;
   const TypeInfo* element = array_element(number);
@@ -92,13 +99,7 @@ Argument read_argument(const hlod_argument& given, size_t index) {
     fail(Fault::usage, "argument {} has rank {} and no dimensions", index, rank);
   }
   Argument argument{{element->type, Ints(dims, dims + rank)}, given.data, given.donated};
-  if (argument.type.elements() == 0) return argument;
-
-  if (!given.data) fail(Fault::usage, "the data of argument {} is null", index);
-  const int alignment = byte_size(component_type(element->type));
-  if (reinterpret_cast<uintptr_t>(given.data) % alignment != 0) {
-    fail(Fault::usage, "the data of argument {} is not aligned to {} bytes", index, alignment);
-  }
+  check_address(given.data, argument.type, "the data of argument", index);
   return argument;
 }
 
@@ -110,7 +111,7 @@ std::vector<Argument> read_arguments(const hlod_argument* given, size_t count) {
   return arguments;
 }
 
-void check_room(const Executable& executable, const hlod_result* results, size_t count) {
+void check_room(const Executable& executable, const void* results, size_t count) {
   require(results, "results", count > 0);
   if (count != executable.results().size()) {
     fail(Fault::usage, "result_count is {}, but must be {}", count, executable.results().size());
@@ -269,6 +270,27 @@ hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arg
       return tier.run(inputs, seed_of(known), residence(known), {user_data_of(known)});
     };
     hand_over(executable->tiers.run(run), loaded.results(), results);
+  });
+}
+
+hlod_error* hlod_run_into(const hlod_executable* executable, const hlod_argument* arguments,
+                          size_t argument_count, void* const* destinations, size_t result_count,
+                          const hlod_run_options* options) {
+  return guarded([&] {
+    require(executable, "executable");
+    require(destinations, "destinations", result_count > 0);
+    const Executable& loaded = executable->tiers.current();
+    check_room(loaded, destinations, result_count);
+    for (size_t i = 0; i < result_count; ++i) {
+      check_address(destinations[i], loaded.results()[i], "the destination of result", i);
+    }
+    const std::vector<Argument> inputs = read_arguments(arguments, argument_count);
+    const hlod_run_options known = known_part_of(options);
+    if (known.on_gpu) fail(Fault::usage, "hlod_run_into takes no arrays on the GPU");
+    executable->tiers.run([&](const Executable& tier) {
+      return tier.run_into(inputs, {destinations, result_count}, seed_of(known),
+                           {user_data_of(known)});
+    });
   });
 }
 

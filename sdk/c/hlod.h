@@ -198,6 +198,9 @@ typedef struct hlod_run_options {
   int64_t has_seed;  ///< Unless zero, `seed` counts even if it is zero.
   const hlod_user_datum* user_data;
   size_t user_data_count;
+  /// How many threads share the work, the caller included. By default there is one for each
+  /// processor. HLOD_THREADS is an upper limit. The number changes no bit of a result.
+  int64_t threads;
 } hlod_run_options;
 
 /// Runs an executable of one replica to the end, on this thread and the library's thread pool.
@@ -205,6 +208,15 @@ typedef struct hlod_run_options {
 hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arguments,
                      size_t argument_count, hlod_result* results, size_t result_count,
                      const hlod_run_options* options);
+
+/// As hlod_run, but writes each result to an address of the caller's, in the host's memory and
+/// aligned as an argument is. The destinations may overlap the arguments and each other in any way:
+/// the outcome is as if all the results were computed first, and then copied in order. One that is
+/// exactly an argument is updated in place if the executable can do that, so a run that fails once
+/// it has started may leave anything in the destinations. `donated` is ignored.
+hlod_error* hlod_run_into(const hlod_executable* executable, const hlod_argument* arguments,
+                          size_t argument_count, void* const* destinations, size_t result_count,
+                          const hlod_run_options* options);
 
 /// Runs all the replicas at once. If one fails, all stop. The counts are for one replica, and the
 /// arrays hold replica 0's entries, then replica 1's, and so on. A donor counts from its replica's

@@ -65,7 +65,7 @@ static PyObject* new_handle(hlod_executable* executable) {
   return handle;
 }
 
-static int from_handle(PyObject* handle, void** executable) {
+int from_handle(PyObject* handle, void** executable) {
   *executable = PyCapsule_GetPointer(handle, kHandle);
   return *executable != NULL;
 }
@@ -483,5 +483,6 @@ PyMODINIT_FUNC PyInit__native(void) {
   PyObject* module = PyModule_Create(&definition);
   if (module && PyModule_AddStringConstant(module, "version", hlod_version()) < 0) Py_CLEAR(module);
   if (module && PyModule_AddFunctions(module, ffi_methods) < 0) Py_CLEAR(module);
+  if (module && PyModule_AddFunctions(module, run_at_methods) < 0) Py_CLEAR(module);
   return module;
 }

@@ -10,4 +10,8 @@
 /// Raises `error` as an hlod.Error, and frees it.
 PyObject* raise_error(hlod_error* error);
 
+/// Converts an executable's handle, for the format "O&".
+int from_handle(PyObject* handle, void** executable);
+
 extern PyMethodDef ffi_methods[];
+extern PyMethodDef run_at_methods[];

@@ -165,6 +165,13 @@ class Executable:
             self._handle, arrays, self._mask(donate), _checked_seed(seed), self._adapt
         )
 
+    def _run_at(self, arguments: list[int], results: list[int], threads: int) -> None:
+        """Runs on the dense, row-major arrays at these addresses, as hlod_run_into does.
+
+        The caller answers for their types, and keeps them alive. They may overlap in any way.
+        """
+        _native.run_at(self._handle, arguments, results, threads)
+
     def _adapt(self, position: int, value: ArrayLike) -> NDArray[Any]:
         replica, index = divmod(position, len(self.parameters))
         whose = f"replica {replica}: " if self.replicas > 1 else ""
