@@ -16,4 +16,5 @@ endforeach()
 set(metadata ${site}/hlod-${PROJECT_VERSION}.dist-info)
 file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: hlod\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE ${metadata}/entry_points.txt
-  "[jax_plugins]\nhlod = hlod_jax\n\n[torch_xla.plugins]\nhlod = hlod_torch_xla:Plugin\n")
+  "[jax_plugins]\nhlod = hlod_jax\n\n[torch_xla.plugins]\nhlod = hlod_torch_xla:Plugin\n\n"
+  "[torch_dynamo_backends]\nhlod = hlod.torch:backend\n")

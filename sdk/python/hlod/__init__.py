@@ -4,6 +4,9 @@ executable = hlod.compile(Path("model.hlo"))
 outputs = executable.run(*arrays)
 """
 
+import importlib
+from types import ModuleType
+
 from hlod import _native
 from hlod._error import Error, RecompileWarning
 from hlod._executable import Executable, compile, load
@@ -29,3 +32,10 @@ __all__ = [
     "to_gpu",
 ]
 __version__: str = _native.version
+
+
+def __getattr__(name: str) -> ModuleType:
+    """hlod.torch is imported at its first use, since it imports PyTorch."""
+    if name == "torch":
+        return importlib.import_module("hlod.torch")
+    raise AttributeError(f"module 'hlod' has no attribute {name!r}")

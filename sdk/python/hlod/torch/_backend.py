@@ -1,0 +1,42 @@
+"""The function that torch.compile calls with each graph that Dynamo captures."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from hlod.torch._graph import Graph
+from hlod.torch._options import Options
+from hlod.torch._source import function_name
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+) -> Callable[..., Any]:
+    """AOTAutograd makes the graph functional, and derives its backward graph.
+
+    It is given no decompositions. Tracing them takes longer than all the rest of a compile, and
+    would hide from the table the ops that it lowers whole. So each node is decomposed only when
+    it turns out to have no rule.
+    """
+    chosen = Options.parse(options or {}, mode)
+    name = name or function_name(module.graph)
+
+    def compiler(name: str, traced: fx.GraphModule, _inputs: Sequence[Any]) -> Graph:
+        return Graph(traced, name, chosen)
+
+    compiled: Callable[..., Any] = aot_autograd(
+        fw_compiler=partial(compiler, name),
+        bw_compiler=partial(compiler, f"{name}_backward"),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(module, example_inputs)
+    return compiled

@@ -1,0 +1,36 @@
+"""A run of nodes that is compiled as one module, once for each signature that it is called with."""
+
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+
+from torch import fx
+
+from hlod.torch._nodes import Values
+from hlod.torch._options import Options
+from hlod.torch._signature import signature
+from hlod.torch._specialization import Specialization
+
+MOST_LOADED = 128
+"""A part keeps the specialisations that it used last. The others stay in the daemon's cache."""
+
+
+class Part:
+    def __init__(self, nodes: Sequence[fx.Node], name: str, options: Options) -> None:
+        inside = set(nodes)
+        used = (each for node in nodes for each in node.all_input_nodes if each not in inside)
+        self.nodes = nodes
+        self.inputs = list(dict.fromkeys(used))
+        outputs = [node for node in nodes if not inside.issuperset(node.users)]
+
+        # A specialisation sees only the signatures, so it is right for any inputs that have them.
+        @lru_cache(MOST_LOADED)
+        def specialization(signatures: tuple[Hashable, ...]) -> Specialization:
+            inputs = dict(zip(self.inputs, signatures, strict=True))
+            return Specialization(nodes, inputs, outputs, name, options)
+
+        self._specialization = specialization
+
+    def run(self, values: Values) -> None:
+        """Adds its outputs to `values`. If it raises NoLowering, it has had no effect."""
+        signatures = tuple([signature(values[node]) for node in self.inputs])
+        self._specialization(signatures).run(values)

@@ -1,0 +1,173 @@
+"""A part of a graph, compiled for one signature, and the work around each of its runs."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+
+import hlod
+from hlod.torch import _hlo as hlo
+from hlod.torch import _strides
+from hlod.torch._lowering import NoLowering, lower
+from hlod.torch._nodes import Values, call, example, is_update, is_view
+from hlod.torch._options import Options
+from hlod.torch._signature import Constant, TensorType
+
+
+class _Argument(NamedTuple):
+    node: fx.Node
+    is_copied: bool
+    """hlod cannot read it where it lies."""
+
+
+class _Result(NamedTuple):
+    node: fx.Node
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Specialization:
+    """The module's arguments are the part's input tensors, and then what rules had supplied.
+    Its results are new tensors, then new values for inputs, then the number of a failed check.
+
+    Views never cross the boundary. The module returns a view's base, and PyTorch takes the view of
+    that. So a view costs no copy, and has the strides and the aliases that it has in eager PyTorch.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[fx.Node],
+        inputs: Mapping[fx.Node, Hashable],
+        outputs: Sequence[fx.Node],
+        name: str,
+        options: Options,
+    ) -> None:
+        self._outputs = outputs
+        self._arguments: list[_Argument] = []
+        self._results: list[_Result] = []
+        self._updated_in_place: list[fx.Node] = []
+        self._updated_by_copy: list[fx.Node] = []
+        self._constants: Values = {}
+        self._views: list[fx.Node] = []
+
+        with hlo.Module(name) as module:
+            orders: dict[fx.Node, tuple[int, ...]] = {}
+            values = {node: self._take(node, each, orders) for node, each in inputs.items()}
+            updates: Values = {}
+            for node in nodes:
+                if is_update(node):
+                    values[node] = updates[node.args[0]] = _new_value(node, inputs, values)
+                    values[node.args[0]] = values[node]
+                else:
+                    values[node] = lower(node, values)
+            self._plan_outputs(nodes, values)
+            results, aliases = self._lay_out(values, updates, orders)
+            self._supplies, self._checks = module.supplies, module.checks
+            if self._checks:
+                results.append(hlo.failed_check())
+            text = module.text(results, aliases)
+        self._executable = _compile(text, name, options) if results else None
+
+    def run(self, values: Values) -> None:
+        arguments = [
+            values[node].clone(memory_format=torch.contiguous_format) if is_copied else values[node]
+            for node, is_copied in self._arguments
+        ]
+        arguments += [supply() for supply in self._supplies]
+        made = {
+            node: torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+            for node, dtype, shape, strides in self._results
+        }
+        results = [*made.values(), *[values[node] for node in self._updated_in_place]]
+        if self._checks:
+            results.append(torch.empty((), dtype=torch.int32, device="cpu"))
+        if self._executable:
+            self._executable._run_at(
+                [x.data_ptr() for x in arguments],
+                [x.data_ptr() for x in results],
+                torch.get_num_threads(),
+            )
+        if self._checks and (failed := results[-1].item()):
+            raise self._checks[failed - 1].error()
+        for node in self._updated_by_copy:
+            values[node].copy_(made.pop(node))
+
+        known = values | self._constants | made if self._views else self._constants | made
+        for node in self._views:
+            known[node] = known[node.args[0]] if is_update(node) else call(node, known)
+        for node in self._outputs:
+            values[node] = known[node]
+
+    def _take(self, node: fx.Node, signature: Hashable, orders: Values) -> Any:
+        """Gives an input's value in the module, and notes the order of one read in place."""
+        if not isinstance(signature, TensorType):
+            return signature.value if isinstance(signature, Constant) else signature
+        dtype, shape, strides, is_lazy = signature
+        order = None if is_lazy else _strides.stored_order(shape, strides)
+        self._arguments.append(_Argument(node, is_copied=order is None))
+        if order is None:
+            return hlo.parameter(dtype, shape)
+        orders[node] = order
+        return _strides.parameter(dtype, shape, order)
+
+    def _plan_outputs(self, nodes: Sequence[fx.Node], values: Values) -> None:
+        """Sorts what the outputs need into results, views and constants."""
+        needed = set(self._outputs)
+        for node in reversed(nodes):
+            value = values[node]
+            if node not in needed:
+                continue
+            if is_view(node) or is_update(node):
+                self._views.append(node)
+                needed.update([node.args[0]] if is_update(node) else node.all_input_nodes)
+            elif isinstance(value, hlo.Value):
+                strides = _strides.expected_strides(example(node), value.shape)
+                self._results.append(_Result(node, value.dtype, value.shape, strides))
+            elif isinstance(value, tuple | list):
+                raise NoLowering(node, "its results are used as a whole")
+            else:
+                self._constants[node] = value
+        self._views.reverse()
+        self._results.reverse()
+
+    def _lay_out(
+        self, values: Values, updates: Values, orders: Values
+    ) -> tuple[list[hlo.Value], dict[int, int]]:
+        """Gives the results as they lie in memory, and the parameter that some of them replace."""
+        for node, value in updates.items():
+            if node in orders and len(orders[node]) == value.rank:
+                self._updated_in_place.append(node)
+            else:
+                self._updated_by_copy.append(node)
+                strides = _strides.strides_in(tuple(range(value.rank)), value.shape)
+                self._results.append(_Result(node, value.dtype, value.shape, strides))
+        results = [
+            values[node].permute(_strides.stored_order(shape, strides))
+            for node, _, shape, strides in self._results
+        ]
+        numbers = {argument.node: number for number, argument in enumerate(self._arguments)}
+        aliases = {}
+        for node in self._updated_in_place:
+            aliases[len(results)] = numbers[node]
+            results.append(updates[node].permute(orders[node]))
+        return results, aliases
+
+
+def _new_value(update: fx.Node, inputs: Mapping[fx.Node, Hashable], values: Values) -> hlo.Value:
+    target, source = update.args[:2]
+    old, new = values[target], values.get(source)
+    if target not in inputs or not (isinstance(old, hlo.Value) and isinstance(new, hlo.Value)):
+        raise NoLowering(update, "it does not copy one dense CPU tensor into an input")
+    return new.to(old.dtype).expand(old.shape)
+
+
+def _compile(text: str, name: str, options: Options) -> hlod.Executable:
+    try:
+        return hlod.compile(text, options.level, label=name)
+    except hlod.Error as error:
+        # A daemon that is down and a miss in strict mode are the user's to hear of.
+        if error.fault != "internal":
+            raise
+        raise NoLowering(None, str(error)) from error
