@@ -1,0 +1,54 @@
+"""Softmax and its logarithm."""
+
+import math
+
+import torch
+
+from hlod.torch import _hlo as hlo
+from hlod.torch._hlo import Value
+from hlod.torch._ops.table import lowers
+
+
+def exp(x: Value) -> Value:
+    return hlo.apply("exponential", x)
+
+
+def masked_exponentials(x: Value, dims: list[int]) -> tuple[Value, Value, Value]:
+    """Gives exp(x - peak), their sum and the peak. A row that is all -inf gives 0, 1 and 0."""
+    peak = x.max(dims, keepdim=True)
+    is_masked = peak.eq(-math.inf)
+    peak = hlo.where(is_masked, 0, peak)
+    powers = exp(x - peak)
+    return powers, hlo.where(is_masked, 1, powers.sum(dims, keepdim=True)), peak
+
+
+@lowers("_softmax")
+def softmax(x: Value, dim: int) -> Value:
+    x, dims = x.widened(), x.axes(dim)
+    powers = exp(x - x.max(dims, keepdim=True))
+    return powers * (1 / powers.sum(dims, keepdim=True))
+
+
+@lowers("_safe_softmax")
+def safe_softmax(x: Value, dim: int, *, dtype: torch.dtype) -> Value:
+    powers, total, _ = masked_exponentials(x.to(dtype).widened(), x.axes(dim))
+    return powers * (1 / total)
+
+
+@lowers("_log_softmax")
+def log_softmax(x: Value, dim: int) -> Value:
+    x, dims = x.widened(), x.axes(dim)
+    shifted = x - x.max(dims, keepdim=True)
+    return shifted - hlo.apply("log", exp(shifted).sum(dims, keepdim=True))
+
+
+@lowers("_softmax_backward_data")
+def softmax_backward(grad: Value, y: Value, dim: int) -> Value:
+    grad, y = grad.widened(), y.widened()
+    return y * (grad - (grad * y).sum(y.axes(dim), keepdim=True))
+
+
+@lowers("_log_softmax_backward_data")
+def log_softmax_backward(grad: Value, y: Value, dim: int) -> Value:
+    grad, y = grad.widened(), y.widened()
+    return grad - exp(y) * grad.sum(y.axes(dim), keepdim=True)
