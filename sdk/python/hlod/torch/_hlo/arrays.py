@@ -173,6 +173,16 @@ def scatter(
     )
 
 
+def update_slice(x: Value, part: Value, starts: Dims) -> Value:
+    """Replaces the block of x that begins at `starts`."""
+    if part.size == 0:
+        return x
+    if part.shape == x.shape:
+        return part
+    corner = [full(start, torch.int64) for start in starts]
+    return make(x.dtype, x.shape, "dynamic-update-slice", [x, part, *corner])
+
+
 def _fold(
     op: str,
     shape: Dims,
