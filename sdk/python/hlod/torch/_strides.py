@@ -45,6 +45,12 @@ def expected_strides(example: torch.Tensor, shape: Ints) -> Ints:
     return strides_in(tuple(by_stride), shape)
 
 
+def is_contiguous(example: torch.Tensor) -> bool:
+    """As Tensor.is_contiguous, which would add a guard if the traced sizes are symbolic."""
+    order = stored_order(_typical(example.shape), _typical(example.stride()))
+    return order == tuple(range(example.dim()))
+
+
 def parameter(dtype: torch.dtype, shape: Ints, order: Ints) -> hlo.Value:
     """Adds a parameter for a tensor that is stored in `order`, and gives its logical value."""
     stored = hlo.parameter(dtype, [shape[d] for d in order])

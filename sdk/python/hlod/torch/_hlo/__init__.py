@@ -16,6 +16,7 @@ from hlod.torch._hlo.arrays import (
     sort,
 )
 from hlod.torch._hlo.elements import ELEMENT_TYPES, Number, highest, is_integer, lowest, opmath
+from hlod.torch._hlo.loops import dynamic_select, dynamic_update, loop
 from hlod.torch._hlo.module import Module, Unsupported, set_origin
 from hlod.torch._hlo.structure import (
     check,
@@ -51,6 +52,8 @@ __all__ = [
     "constant",
     "convolution",
     "dot",
+    "dynamic_select",
+    "dynamic_update",
     "failed_check",
     "full",
     "gather",
@@ -59,6 +62,7 @@ __all__ = [
     "instructions",
     "iota",
     "is_integer",
+    "loop",
     "lowest",
     "maximum",
     "minimum",
