@@ -82,6 +82,7 @@ Program::Program(const proto::Executable& spec, const HloxSections& sections, Is
     blocks_.push_back(std::move(steps));
   }
   checked(0, blocks_.size(), "block");
+  workload_ = estimate_workload();
 }
 
 Program::Step Program::load(const proto::Executable& spec, const proto::Step& step) {
@@ -127,17 +128,21 @@ size_t Program::add_operand(const proto::Executable& spec, size_t place) {
   return operands_.size() - 1;
 }
 
-Workload Program::workload() const {
+Workload Program::estimate_workload() const {
   std::vector<double> by_block;
-  bool has_loops = false;
+  bool has_loops = false, is_parallel = false;
   for (const std::vector<Step>& steps : blocks_) {
     double cycles = 0;
     for (const Step& step : steps) {
       if (const auto* call = std::get_if<Call>(&step)) {
         has_loops |= call->kernel->cycles() == kCyclesOfLoop;
+        is_parallel |= !is_short(*call->kernel);
         cycles += std::max<int64_t>(call->kernel->cycles(), 0);
       } else if (const auto* pipeline = std::get_if<Pipeline>(&step)) {
-        for (const Call& stage : pipeline->stages) cycles += stage.kernel->cycles();
+        double own = 0;
+        for (const Call& stage : pipeline->stages) own += stage.kernel->cycles();
+        is_parallel |= own >= 2 * kCyclesPerChunk;
+        cycles += own;
       } else if (const auto* loop = std::get_if<Loop>(&step)) {
         cycles += by_block[loop->condition] + by_block[loop->body];
         has_loops = true;
@@ -149,7 +154,7 @@ Workload Program::workload() const {
     }
     by_block.push_back(cycles);
   }
-  return {by_block.back(), has_loops};
+  return {by_block.back(), has_loops, is_parallel};
 }
 
 void Program::copy_from_host(void* to, const void* from, size_t bytes) const {

@@ -30,7 +30,7 @@ class Program final : public hlod::Program {
           ffi::CallSites& foreign_calls);
 
   Residence residence() const override { return Residence::host; }
-  Workload workload() const override;
+  Workload workload() const override { return workload_; }
   void prepare(int replicas) const override { footprint_.check(replicas); }
   Memory allocate(size_t bytes) const override { return hlod::allocate(bytes); }
   void copy_from_host(void* to, const void* from, size_t bytes) const override;
@@ -68,6 +68,7 @@ class Program final : public hlod::Program {
   Step load(const proto::Executable& spec, const proto::Step& step);
   Call load(const proto::Executable& spec, const proto::Call& call);
   size_t add_operand(const proto::Executable& spec, size_t place);
+  Workload estimate_workload() const;
 
   // `profile` is null unless the steps are to be timed.
   void run_block(size_t block, void* const* pointers, Profile* profile) const;
@@ -83,6 +84,7 @@ class Program final : public hlod::Program {
   std::unique_ptr<KernelTimes> kernel_times_;
   std::vector<Operand> operands_;
   std::vector<std::vector<Step>> blocks_;
+  Workload workload_;
 };
 
 }  // namespace hlod::cpu

@@ -5,9 +5,11 @@
 
 #include "client/tiered/load.h"
 #include "client/tiered/tiered.h"
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/cuda/device.h"
 #include "runtime/ffi/api.h"
 #include "runtime/ffi/failure.h"
+#include "runtime/ffi/lapack/openblas.h"
 #include "runtime/ffi/registry.h"
 #include "sdk/c/options.h"
 #include "sdk/c/settings.h"
@@ -133,6 +135,19 @@ ffi::UserData user_data_of(const hlod_run_options& options) {
     all.push_back({type, data});
   }
   return all;
+}
+
+/// Returns `run(tier)` for the current tier, on the threads that the options ask for.
+auto run_on_threads(const client::Tiered& tiers, const hlod_run_options& options, const auto& run) {
+  if (options.threads < 0) fail(Fault::usage, "options.threads is {}", options.threads);
+  const int count = static_cast<int>(std::min<int64_t>(options.threads, INT32_MAX));
+  const lapack::ThreadLimit limit(count);
+  return tiers.run([&](const Executable& tier) {
+    const bool borrows = tier.workload().is_parallel && tier.replicas() == 1;
+    decltype(run(tier)) results{};
+    with_threads({count, borrows ? options.lend_threads : nullptr}, [&] { results = run(tier); });
+    return results;
+  });
 }
 
 /// Passes the results to the caller. There is one for each of `types`, for each replica in turn.
@@ -269,7 +284,7 @@ hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arg
     const auto run = [&](const Executable& tier) {
       return tier.run(inputs, seed_of(known), residence(known), {user_data_of(known)});
     };
-    hand_over(executable->tiers.run(run), loaded.results(), results);
+    hand_over(run_on_threads(executable->tiers, known, run), loaded.results(), results);
   });
 }
 
@@ -287,7 +302,7 @@ hlod_error* hlod_run_into(const hlod_executable* executable, const hlod_argument
     const std::vector<Argument> inputs = read_arguments(arguments, argument_count);
     const hlod_run_options known = known_part_of(options);
     if (known.on_gpu) fail(Fault::usage, "hlod_run_into takes no arrays on the GPU");
-    executable->tiers.run([&](const Executable& tier) {
+    run_on_threads(executable->tiers, known, [&](const Executable& tier) {
       return tier.run_into(inputs, {destinations, result_count}, seed_of(known),
                            {user_data_of(known)});
     });
@@ -315,7 +330,7 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
       return tier.run_replicas(inputs, seed_of(known), residence(known), {user_data_of(known)});
     };
     std::vector<Result> all;
-    for (std::vector<Result>& own : executable->tiers.run(run)) {
+    for (std::vector<Result>& own : run_on_threads(executable->tiers, known, run)) {
       std::ranges::move(own, std::back_inserter(all));
     }
     hand_over(std::move(all), loaded.results(), results);

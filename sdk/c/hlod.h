@@ -186,6 +186,11 @@ typedef struct hlod_user_datum {
   void* data;
 } hlod_user_datum;
 
+/// Lends a run threads of the caller's. It must call `work(task, 0)` on the calling thread and, at
+/// the same time, `work(task, i)` on a thread of its own for as many i from 1 to `count` - 1 as it
+/// can. It returns when they all have.
+typedef void hlod_lender(void (*work)(void* task, int32_t thread), void* task, int32_t count);
+
 /// As with hlod_compile_options, set `size` and leave zero what should take its default.
 typedef struct hlod_run_options {
   size_t size;
@@ -199,8 +204,12 @@ typedef struct hlod_run_options {
   const hlod_user_datum* user_data;
   size_t user_data_count;
   /// How many threads share the work, the caller included. By default there is one for each
-  /// processor. HLOD_THREADS is an upper limit. The number changes no bit of a result.
+  /// processor. HLOD_THREADS is an upper limit. The number changes no result, apart from LAPACK's.
   int64_t threads;
+  /// Unless null, its threads take the place of the library's, so that two pools do not compete for
+  /// the processors. It is not called for a run that is too short to share, nor for several
+  /// replicas.
+  hlod_lender* lend_threads;
 } hlod_run_options;
 
 /// Runs an executable of one replica to the end, on this thread and the library's thread pool.

@@ -2,10 +2,10 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 set(site ${PROJECT_BINARY_DIR}/python)
 
-add_library(hlod_python MODULE ffi.c native.c run_at.c)
+add_library(hlod_python MODULE ffi.c native.c openmp.c run_at.c)
 set_target_properties(hlod_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
                                              LIBRARY_OUTPUT_DIRECTORY ${site}/hlod)
-target_link_libraries(hlod_python PRIVATE hlod_sdk Python3::Module)
+target_link_libraries(hlod_python PRIVATE hlod_sdk Python3::Module ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.py *.pyi *.typed)
 foreach(file ${sources})

@@ -13,5 +13,8 @@ PyObject* raise_error(hlod_error* error);
 /// Converts an executable's handle, for the format "O&".
 int from_handle(PyObject* handle, void** executable);
 
+/// Returns what lends a run the process's OpenMP threads, or null if it cannot. It needs the GIL.
+hlod_lender* openmp_lender(void);
+
 extern PyMethodDef ffi_methods[];
 extern PyMethodDef run_at_methods[];

@@ -35,7 +35,8 @@ static PyObject* run_at(PyObject* Py_UNUSED(self), PyObject* args) {
   for (size_t i = 0; i < outputs; ++i) destinations[i] = address_at(targets, i);
 
   if (!PyErr_Occurred()) {
-    const hlod_run_options options = {.size = sizeof options, .threads = threads};
+    const hlod_run_options options = {
+        .size = sizeof options, .threads = threads, .lend_threads = openmp_lender()};
     PyThreadState* thread = PyEval_SaveThread();
     hlod_error* error =
         hlod_run_into(executable, arguments, inputs, destinations, outputs, &options);

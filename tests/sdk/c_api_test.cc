@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <numeric>
+#include <thread>
 
 #include "proto/endpoint.h"
 #include "proto/hlox.h"
@@ -69,6 +71,7 @@ struct OwnDaemon {
     setenv("HLOD_ENDPOINT", ("@" + folder.filename().string()).c_str(), 1);
     setenv("HLOD_CACHE_DIR", (folder / "cache").c_str(), 1);
     unsetenv("HLOD_REMOTE_CACHE");
+    unsetenv("HLOD_THREADS");
   }
   ~OwnDaemon() {
     hloc("stop");
@@ -181,6 +184,86 @@ TEST_CASE_METHOD(OwnDaemon, "only a donated argument is overwritten") {
   CHECK(result.memory == nullptr);
   CHECK(result.data == total.data());
   CHECK(total == Values{11, 22, 33});
+}
+
+TEST_CASE_METHOD(OwnDaemon, "results go to the caller's memory, however the arrays overlap") {
+  const hlod_compile_options options = {.size = sizeof options, .level = GENERATE("eager", "2")};
+  const Handle executable = compile(&options, R"(HloModule three
+    ENTRY main {
+      a = s32[3] parameter(0)
+      b = s32[3] parameter(1)
+      sum = s32[3] add(a, b)
+      reversed = s32[3] reverse(a), dimensions={0}
+      ROOT all = (s32[3], s32[3], s32[3]) tuple(sum, reversed, b)
+    })");
+  constexpr int kPlaces[] = {0, 1, 4, 7, 10};
+  for (int choice = 0; choice < 5 * 5 * 5 * 5 * 5; ++choice) {
+    int at[5];
+    for (int rest = choice; int& place : at) place = kPlaces[std::exchange(rest, rest / 5) % 5];
+    Values memory(14);
+    std::iota(memory.begin(), memory.end(), 100);
+    Values expected = memory;
+    for (int i = 0; i < 3; ++i) expected[at[2] + i] = memory[at[0] + i] + memory[at[1] + i];
+    for (int i = 0; i < 3; ++i) expected[at[3] + i] = memory[at[0] + 2 - i];
+    for (int i = 0; i < 3; ++i) expected[at[4] + i] = memory[at[1] + i];
+
+    const hlod_argument arguments[] = {{kVector, &memory[at[0]]}, {kVector, &memory[at[1]]}};
+    void* const destinations[] = {&memory[at[2]], &memory[at[3]], &memory[at[4]]};
+    CAPTURE(options.level, at);
+    REQUIRE(outcome(hlod_run_into(executable.get(), arguments, 2, destinations, 3, nullptr)) == "");
+    REQUIRE(memory == expected);
+  }
+}
+
+TEST_CASE_METHOD(OwnDaemon, "a destination is checked, unless its array is empty") {
+  const Handle executable = compile(nullptr, R"(HloModule pair
+    ENTRY main {
+      none = s32[0] parameter(0)
+      some = s32[3] iota(), iota_dimension=0
+      ROOT both = (s32[0], s32[3]) tuple(none, some)
+    })");
+  Values memory(4);
+  const auto run_into = [&](void* second, size_t count = 2, hlod_run_options options = {}) {
+    options.size = sizeof options;
+    const hlod_argument none = {hlod_describe(executable.get())->parameters[0], nullptr};
+    void* const destinations[] = {nullptr, second};
+    return outcome(hlod_run_into(executable.get(), &none, 1, destinations, count, &options));
+  };
+  CHECK(run_into(nullptr) == "2: the destination of result 1 is null");
+  CHECK(run_into(reinterpret_cast<char*>(memory.data()) + 1) ==
+        "2: the destination of result 1 is not aligned to 4 bytes");
+  CHECK(run_into(memory.data(), 1) == "2: result_count is 1, but must be 2");
+  CHECK(run_into(memory.data(), 2, {.threads = -1}) == "2: options.threads is -1");
+  CHECK_THAT(run_into(memory.data(), 2, {.on_gpu = 1}), ContainsSubstring("no arrays on the GPU"));
+  CHECK(memory == Values{0, 0, 0, 0});
+  CHECK(run_into(memory.data()) == "");
+  CHECK(memory == Values{0, 1, 2, 0});
+}
+
+TEST_CASE_METHOD(OwnDaemon, "a run borrows threads only if it has work for them") {
+  static int32_t borrowed;
+  const auto lend = [](void (*work)(void*, int32_t), void* task, int32_t count) {
+    borrowed = count;
+    const std::jthread other(work, task, 1);
+    work(task, 0);
+  };
+  const auto threads_borrowed = [&](int size, int64_t threads) {
+    const std::string type = "s32[" + std::to_string(size) + "]";
+    const Handle executable =
+        compile(nullptr, "HloModule m ENTRY e { ROOT i = " + type + " iota(), iota_dimension=0 }");
+    Values counted(size), expected(size);
+    std::iota(expected.begin(), expected.end(), 0);
+    void* const destination = counted.data();
+    const hlod_run_options options = {
+        .size = sizeof options, .threads = threads, .lend_threads = lend};
+    borrowed = 0;
+    REQUIRE(outcome(hlod_run_into(executable.get(), nullptr, 0, &destination, 1, &options)) == "");
+    CHECK(std::ranges::equal(counted, expected));
+    return borrowed;
+  };
+  CHECK(threads_borrowed(1 << 22, 3) == 3);
+  CHECK(threads_borrowed(1 << 22, 1) == 0);
+  CHECK(threads_borrowed(8, 3) == 0);
 }
 
 TEST_CASE_METHOD(OwnDaemon, "each replica has its own arguments and results") {

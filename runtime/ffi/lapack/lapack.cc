@@ -1,12 +1,11 @@
 #include "runtime/ffi/lapack/lapack.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "proto/executable.pb.h"
 #include "runtime/abi/sizes.h"
+#include "runtime/ffi/lapack/openblas.h"
 #include "runtime/ffi/lapack/routines.h"
 #include "support/error.h"
 
@@ -14,19 +13,6 @@ namespace hlod::lapack {
 namespace {
 
 using Arguments = google::protobuf::RepeatedPtrField<proto::ForeignCall::Argument>;
-
-/// The library is never unloaded, since it starts threads.
-void* find_function(const std::string& name) {
-  void* library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-  void* function = library ? dlsym(library, (name + "_").c_str()) : nullptr;
-  if (!function) {
-    fail(Fault::environment,
-         "the executable calls LAPACK's {}, which needs OpenBLAS (the package libopenblas0 on "
-         "Debian and Ubuntu): {}",
-         name, dlerror());
-  }
-  return function;
-}
 
 std::vector<ArrayType> types_of(const Arguments& arguments) {
   std::vector<ArrayType> types;

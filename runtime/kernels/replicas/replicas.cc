@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "runtime/cpu/memory.h"
+#include "runtime/cpu/thread_pool.h"
 #include "support/error.h"
 
 namespace hlod {
@@ -32,7 +33,9 @@ void ReplicaSet::run(const std::function<void(int)>& work) {
     try {
       threads.reserve(count_ - 1);
       for (int number = 1; number < count_; ++number) {
-        threads.push_back(start_thread([&, number] { run_one(number, work); }));
+        threads.push_back(start_thread([&, number, sharing = thread_count()] {
+          with_threads({sharing}, [&] { run_one(number, work); });
+        }));
       }
     } catch (const std::exception& error) {
       stop(std::make_exception_ptr(Error(

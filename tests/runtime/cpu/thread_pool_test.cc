@@ -10,6 +10,8 @@
 #include <cstdlib>
 #include <latch>
 #include <limits>
+#include <mutex>
+#include <set>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -38,11 +40,39 @@ bool covers_once(int64_t count, int64_t grain) {
 /// Runs `body` once on each thread of the pool, with all of them inside the call at once.
 template <class F>
 void on_every_thread(const F& body) {
-  std::latch arrived(kThreads);
-  parallel_for(kThreads, 1, [&](int64_t, int64_t) {
+  std::latch arrived(thread_count());
+  parallel_for(thread_count(), 1, [&](int64_t, int64_t) {
     arrived.arrive_and_wait();
     body();
   });
+}
+
+std::set<std::thread::id> threads_that_work() {
+  std::mutex mutex;
+  std::set<std::thread::id> seen;
+  const auto note = [&] {
+    const std::lock_guard lock(mutex);
+    seen.insert(std::this_thread::get_id());
+  };
+  on_every_thread(note);
+  for (int repeat = 0; repeat < 200; ++repeat) {
+    parallel_for(1000, 1, [&](int64_t, int64_t) { note(); });
+  }
+  return seen;
+}
+
+using Work = void(void* task, int32_t thread);
+thread_local bool is_lent = false;
+
+void lend(Work* work, void* task, int32_t count) {
+  std::vector<std::jthread> others;
+  for (int32_t i = 1; i < count; ++i) {
+    others.emplace_back([=] {
+      is_lent = true;
+      work(task, i);
+    });
+  }
+  work(task, 0);
 }
 
 bool flushes_denormals() {
@@ -136,6 +166,47 @@ TEST_CASE("workers block signals, and the caller does not") {
     blocking += sigismember(&mask, SIGINT);
   });
   CHECK(blocking == kThreads - 1);
+}
+
+TEST_CASE("just as many threads work as are asked for, up to HLOD_THREADS") {
+  const bool borrows = GENERATE(false, true);
+  for (const int count : {1, 2, 4, 2, 3, 100, 1}) {
+    CAPTURE(borrows, count);
+    with_threads({count, borrows ? lend : nullptr},
+                 [&] { CHECK(std::ssize(threads_that_work()) == std::min(count, kThreads)); });
+  }
+  CHECK(thread_count() == kThreads);
+}
+
+TEST_CASE("borrowed threads work in the kernels' mode, and may nest calls") {
+  std::atomic<int> lent = 0, in_order = 0;
+  with_threads({kThreads, lend}, [&] {
+    on_every_thread([&] {
+      lent += is_lent;
+      in_order += flushes_denormals() && covers_once(1000, 1);
+    });
+  });
+  CHECK(lent == kThreads - 1);
+  CHECK(in_order == kThreads);
+}
+
+TEST_CASE("an exception on a borrowed thread reaches the caller") {
+  const auto fail_if_lent = [] {
+    if (is_lent) throw std::runtime_error("from a guest");
+  };
+  CHECK_THROWS_WITH(with_threads({kThreads, lend}, [&] { on_every_thread(fail_if_lent); }),
+                    "from a guest");
+  CHECK(covers_once(1000, 1));
+}
+
+TEST_CASE("a lender may have no thread to spare, but must use the caller's") {
+  const auto lend_late = [](Work* work, void* task, int32_t) {
+    work(task, 0);
+    work(task, 1);
+  };
+  with_threads({kThreads, lend_late}, [] { CHECK(covers_once(1000, 1)); });
+  CHECK_THROWS_WITH(with_threads({kThreads, [](Work*, void*, int32_t) {}}, [] {}),
+                    ContainsSubstring("did not call `work` as thread 0"));
 }
 
 TEST_CASE("a child forked in the middle of a call has workers of its own, and exits") {
