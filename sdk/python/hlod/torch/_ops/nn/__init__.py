@@ -1,5 +1,7 @@
 """The layers of neural networks, each with its backward op."""
 
-from hlod.torch._ops.nn import attention, convolution, normalization, pooling, softmax
+import importlib
+import pkgutil
 
-__all__ = ["attention", "convolution", "normalization", "pooling", "softmax"]
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

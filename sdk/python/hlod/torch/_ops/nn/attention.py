@@ -1,19 +1,30 @@
-"""Scaled dot-product attention, as product, softmax and product. The compiler makes those one
-pipeline over the heads, so the scores of only a few heads exist at a time.
+"""Scaled dot-product attention, as product, softmax and product.
 
-Query heads that share a key head become more rows of one product, which copies no key.
+The compiler makes those one pipeline over the heads, if the scores of one head fit in cache. So a
+long sequence takes its queries a block at a time, in a loop, which also keeps its memory linear.
+
+Arrays here have five dimensions: batch, key head, query head within that one's group, position,
+and feature or key.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 
 from hlod.torch import _hlo as hlo
-from hlod.torch._hlo import Value
-from hlod.torch._ops.nn.softmax import exp, masked_exponentials
+from hlod.torch._hlo import Operand, Value
+from hlod.torch._ops.nn.softmax import exp, masked_exponentials, safe_reciprocal
 from hlod.torch._ops.table import lowers
 
-_HEADS = ([0, 1], [0, 1])
+_MOST_SCORES = 2**16
+"""For one head and one block. This many f32 are the largest part that a pipeline takes."""
+_FEWEST_ROWS = 64
+"""With fewer rows than this, a product spends most of its time reading the keys."""
+
+_Results = tuple[list[Value], list[Value]]
+"""Arrays with a row for each query, and arrays that are sums over the queries."""
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
@@ -30,11 +41,18 @@ def attention(
     """The second result is the logarithm of each row's sum, from which the weights follow."""
     if dropout:
         raise hlo.Unsupported("this kernel has no dropout")
-    scores = _scores(query, key, is_causal, attn_mask, scale)
-    powers, total, peak = masked_exponentials(scores, [4])
-    y = hlo.dot(powers, value, ([4], [2]), _HEADS) * (1 / total)
+    score = partial(_scores, is_causal, _scale(query, scale))
+
+    def block(first: Operand, key: Value, value: Value, query: Value, *mask: Value) -> _Results:
+        powers, total, peak = masked_exponentials(score(first, query, key, *mask), [4])
+        # The sum is the first operand so that it is scheduled, and fused, with the exponentials.
+        y = safe_reciprocal(total) * _product(powers, value, 2)
+        return [y, hlo.where(total.eq(0), 0, peak + hlo.apply("log", total))], []
+
     rows = query.shape[:3]
-    return y.reshape([*rows, value.shape[3]]), (peak + hlo.apply("log", total)).reshape(rows)
+    by_query = _grouped(key, query, attn_mask)
+    (y, log_total), _ = _by_blocks(block, key, value, by_query, [value.shape[3], 1], [])
+    return y.reshape([*rows, value.shape[3]]), log_total.reshape(rows)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -50,36 +68,90 @@ def attention_backward(
     *,
     attn_mask: Value | None,
     scale: float | None,
-) -> tuple[Value, Value, Value]:
-    grad, y, log_total = (_grouped(x, key).widened() for x in (grad, y, log_total.unsqueeze(3)))
-    weights = exp(_scores(query, key, is_causal, attn_mask, scale) - log_total)
-    for_weights = hlo.dot(grad, value, ([4], [3]), _HEADS)
-    for_scores = weights * (for_weights - (grad * y).sum([4], keepdim=True)) * _scale(query, scale)
-    over_queries = ([2, 3], [2, 3])
-    return (
-        hlo.dot(for_scores, key, ([4], [2]), _HEADS).reshape(query.shape),
-        hlo.dot(for_scores, _grouped(query, key), over_queries, _HEADS),
-        hlo.dot(weights, grad, over_queries, _HEADS),
-    )
+) -> list[Value]:
+    factor = _scale(query, scale)
+
+    def block(first: Operand, key: Value, value: Value, *by_query: Value) -> _Results:
+        query, grad, along_y, log_total, *mask = by_query
+        weights = exp(_scores(is_causal, factor, first, query, key, *mask) - log_total)
+        for_scores = weights * (_product(grad, value, 3) - along_y) * factor
+        over_queries, heads = ([3], [3]), ([0, 1, 2], [0, 1, 2])
+        return [_product(for_scores, key, 2)], [
+            hlo.dot(for_scores, query, over_queries, heads).sum([2]),
+            hlo.dot(weights, grad, over_queries, heads).sum([2]),
+        ]
+
+    along_y = (grad.widened() * y.widened()).sum([3], keepdim=True)
+    by_query = _grouped(key, query, grad, along_y, log_total.unsqueeze(3), attn_mask)
+    (for_query,), sums = _by_blocks(block, key, value, by_query, [query.shape[3]], [key, value])
+    return [for_query.reshape(query.shape), *sums]
 
 
 def _scores(
-    query: Value, key: Value, is_causal: bool, mask: Value | None, scale: float | None
+    is_causal: bool, scale: float, first: Operand, query: Value, key: Value, *masks: Value
 ) -> Value:
-    """The dimensions are batch, key head, query head within its group, query and key."""
-    scores = hlo.dot(_grouped(query, key), key, ([4], [3]), _HEADS) * _scale(query, scale)
+    """`first` is the position of the first of these queries."""
+    scores = _product(query, key, 3) * scale
     if is_causal:
         row, column = (hlo.iota(scores.shape, dim, torch.int32) for dim in (3, 4))
-        scores = hlo.where(column <= row, scores, -math.inf)
-    if mask is not None:
-        has_heads = mask.rank > 2 and mask.shape[1] > 1
-        scores += (_grouped(mask, key) if has_heads else mask.unsqueeze(-3)).to(scores.dtype)
-    return scores
+        scores = hlo.where(column <= row + first, scores, -math.inf)
+    return sum((mask.to(scores.dtype) for mask in masks), start=scores)
 
 
-def _grouped(x: Value, key: Value) -> Value:
-    batch, heads, *rest = x.shape
-    return x.reshape([batch, key.shape[1], heads // key.shape[1], *rest])
+def _product(x: Value, shared: Value, dim: int) -> Value:
+    """Multiplies each query head by its group's keys or values, and never copies those."""
+    if x.shape[3] <= _FEWEST_ROWS // 2:
+        return hlo.dot(x, shared, ([4], [dim]), ([0, 1], [0, 1]))
+    # With a product for each query head, the pipeline has more and smaller parts.
+    repeated = shared.widened().unsqueeze(2).expand([*x.shape[:3], *shared.shape[2:]])
+    return hlo.dot(x, repeated, ([4], [dim + 1]), ([0, 1, 2], [0, 1, 2]))
+
+
+def _by_blocks(
+    block: Callable[..., _Results],
+    key: Value,
+    value: Value,
+    by_query: Sequence[Value],
+    widths: Sequence[int],
+    summed_like: Sequence[Value],
+) -> _Results:
+    """Applies `block` to all queries. The last two arguments give the shapes of its results."""
+    *heads, length, _ = by_query[0].shape
+    count = -(-length // max(_MOST_SCORES // key.shape[2], _FEWEST_ROWS))
+    if count <= 1:
+        return block(0, key, value, *by_query)
+    rows, dtype = -(-length // count), hlo.opmath(key.dtype)
+
+    def cut(x: Value) -> Value:
+        if x.shape[3] == 1:  # A mask may be the same for every query.
+            return x.unsqueeze(3)
+        padded = x.pad({3: (0, count * rows - length)})
+        return padded.reshape([*x.shape[:3], count, rows, x.shape[4]])
+
+    def step(index: Value, *arrays: Value) -> list[Value]:
+        wholes, rest = arrays[: len(widths)], arrays[len(widths) :]
+        totals, (key, value, *blocks) = rest[: len(summed_like)], rest[len(summed_like) :]
+        chosen = [hlo.dynamic_select(x, 3, index) for x in blocks]
+        parts, terms = block(index * rows, key, value, *chosen)
+        updated = [hlo.dynamic_update(x, 3, index, y) for x, y in zip(wholes, parts, strict=True)]
+        return [*updated, *map(Value.__add__, totals, terms)]
+
+    shapes = [[*heads, count, rows, width] for width in widths] + [x.shape for x in summed_like]
+    zeros = [hlo.full(0, dtype, shape) for shape in shapes]
+    results = hlo.loop(count, step, zeros, [key.widened(), value.widened(), *map(cut, by_query)])
+    joined = [x.reshape([*heads, count * rows, x.shape[5]]) for x in results[: len(widths)]]
+    return [x.slice(3, 0, length) for x in joined], results[len(widths) :]
+
+
+def _grouped(key: Value, *arrays: Value | None) -> list[Value]:
+    """Splits the heads of each array that is given. A mask may have one head, or no such axis."""
+
+    def grouped(x: Value) -> Value:
+        batch, heads, *rest = (1, 1, *x.shape)[-4:]
+        groups = min(heads, key.shape[1])
+        return x.reshape([batch, groups, heads // groups, *rest])
+
+    return [grouped(x) for x in arrays if x is not None]
 
 
 def _scale(query: Value, scale: float | None) -> float:

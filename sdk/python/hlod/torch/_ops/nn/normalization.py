@@ -1,11 +1,13 @@
-"""Layer, group and batch normalisation. PyTorch spells instance normalisation as the last.
+"""Layer, group, batch and weight normalisation. Instance normalisation arrives as batch
+normalisation, and RMS normalisation as arithmetic.
 
 A variance is the mean square of centred values, which a large mean cannot cancel. Images are never
 reshaped, so that the compiler can keep their channels last from one convolution to the next.
 """
 
 import math
-from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 
@@ -145,22 +147,32 @@ def batch_norm_backward(
     return grad * _by_channel(_affine(rstd, weight, None, [0]), x), for_weight, for_bias
 
 
-def _with_reserve(results: list[Value]) -> list[Value]:
-    """The newer spellings have a fourth result, which only cuDNN fills."""
-    return [*results[:3], hlo.full(0, torch.uint8, [0]), *results[3:]]
+def _without_statistics(x: Value, weight: Value, bias: Value, *rest: Any) -> list[Value]:
+    return batch_norm(x, weight, bias, None, None, *rest)
 
 
-# The arguments that these share are x, the weight, the bias and the two running statistics.
-_SPELLINGS: dict[str, Callable[..., list[Value]]] = {
-    "_native_batch_norm_legit.no_stats": lambda *a: batch_norm(*a[:3], None, None, *a[3:]),
-    "_native_batch_norm_legit_no_training": lambda *a: batch_norm(*a[:5], False, *a[5:])[:3],
-    "_batch_norm_no_update": lambda *a: _with_reserve(batch_norm(*a[:5], False, *a[5:])[:3]),
-    "_batch_norm_with_update_functional": lambda *a: _with_reserve(
-        batch_norm(*a[:5], True, *a[5:])
-    ),
-}
-for _name, _rule in _SPELLINGS.items():
-    lowers(_name)(_rule)
+def _in_mode(training: bool, has_reserve: bool, *arguments: Any) -> list[Value]:
+    """The spellings whose names give the mode. Only cuDNN puts anything in the reserve."""
+    arguments = (*arguments[:5], training, *arguments[5:])
+    y, mean, rstd, *running = batch_norm(*arguments)
+    reserve = [hlo.full(0, torch.uint8, [0])] if has_reserve else []
+    return [y, mean, rstd, *reserve, *(running if training else [])]
+
+
+lowers("_native_batch_norm_legit.no_stats")(_without_statistics)
+lowers("_native_batch_norm_legit_no_training")(partial(_in_mode, False, False))
+lowers("_batch_norm_no_update")(partial(_in_mode, False, True))
+lowers("_batch_norm_with_update_functional")(partial(_in_mode, True, True))
+
+
+@lowers("_weight_norm_interface_backward")
+def weight_norm_backward(
+    grad: Value, direction: Value, length: Value, norm: Value, dim: int
+) -> tuple[Value, Value]:
+    grad, direction, length, norm = (each.widened() for each in (grad, direction, length, norm))
+    unit = direction / norm
+    for_length = (grad * unit).sum([d for d in range(grad.rank) if d != dim], keepdim=True)
+    return (grad - unit * for_length) * (length / norm), for_length
 
 
 def _by_channel(statistic: Value, x: Value) -> Value:

@@ -20,15 +20,9 @@ def max_pool(
     along = windows(rank, size, stride, padding, dilation)
     x, lowest = x.widened(), hlo.lowest(x.dtype)
     (maxima,) = _pool([x], [lowest], hlo.maximum, along, ceil_mode)
-    where = positions(x.shape[-rank:]).expand(x.shape)
+    where = _positions(x.shape[-rank:]).expand(x.shape)
     _, indices = _pool([x, where], [lowest, hlo.highest(where.dtype)], larger, along, ceil_mode)
     return maxima, indices
-
-
-def positions(space: Ints) -> Value:
-    """Numbers the elements of one channel, as the indices of pooling do."""
-    area = math.prod(space)
-    return hlo.iota([area], 0, torch.int32 if area < 2**31 else torch.int64).reshape(space)
 
 
 def larger(x: Value, i: Value, y: Value, j: Value) -> tuple[Value, Value]:
@@ -37,17 +31,15 @@ def larger(x: Value, i: Value, y: Value, j: Value) -> tuple[Value, Value]:
     return hlo.where(takes_y, y, x), hlo.where(takes_y, j, i)
 
 
-def scatter_to(shape: Ints, rank: int, values: Value, indices: Value) -> Value:
-    """Adds each value to the position in its channel that its index gives."""
-    channels, area = math.prod(shape[:-rank]), math.prod(shape[-rank:])
-    flat = [channels, math.prod(values.shape[-rank:])]
-    where = [hlo.iota(flat, 0), indices.reshape(flat)]
-    zeros = hlo.full(0, values.dtype, [channels, area])
-    return hlo.scatter(zeros, where, [0, 1], values.reshape(flat), Value.__add__).reshape(shape)
-
-
 def max_pool_backward(rank: int, grad: Value, x: Value, *, indices: Value) -> Value:
-    return scatter_to(x.shape, rank, grad.widened(), indices)
+    return _scatter(grad.widened(), indices, x.shape[-rank:], Value.__add__)
+
+
+@lowers("max_unpool2d", "max_unpool3d")
+def max_unpool(x: Value, indices: Value, space: Ints) -> Value:
+    is_inside = (indices >= 0) & (indices < math.prod(space))
+    hlo.check(is_inside, RuntimeError, f"Found an invalid max index for an output of {list(space)}")
+    return _scatter(x, indices, space, lambda _old, new: new)
 
 
 def avg_pool(
@@ -90,6 +82,21 @@ for _rank in 2, 3:
     lowers(f"avg_pool{_rank}d_backward")(partial(avg_pool_backward, _rank))
 
 
+def _positions(space: Ints) -> Value:
+    """Numbers the elements of one channel, as the indices of pooling do."""
+    area = math.prod(space)
+    return hlo.iota([area], 0, torch.int32 if area < 2**31 else torch.int64).reshape(space)
+
+
+def _scatter(values: Value, indices: Value, space: Ints, combine: Callable[..., Value]) -> Value:
+    """Sends each value to the position that its index gives, in a channel that starts as zeros."""
+    channels = values.shape[: -len(space)]
+    starts = hlo.iota([math.prod(channels)], 0) * math.prod(space)
+    where = starts.reshape(channels).broadcast(indices.shape, range(len(channels))) + indices
+    zeros = hlo.full(0, values.dtype, [starts.size * math.prod(space)])
+    return hlo.scatter(zeros, [where], [0], values, combine).reshape([*channels, *space])
+
+
 def _pool(
     operands: Sequence[Value],
     identities: Sequence[Operand],
@@ -99,8 +106,11 @@ def _pool(
 ) -> list[Value]:
     shape = operands[0].shape
     along = [Window(1, 1, 0, 1)] * (len(shape) - len(along)) + list(along)
-    margins = {d: w.margins(shape[d], w.count(shape[d], ceil_mode)) for d, w in enumerate(along)}
-    margins = {d: (low, max(high, 0)) for d, (low, high) in margins.items()}
+    margins: dict[int, Ints] = {}
+    for dim, w in enumerate(along):
+        low, high = w.margins(shape[dim], w.count(shape[dim], ceil_mode))
+        margins[dim] = low, max(high, 0)
+    # The compiler would carry a mask for a window's own padding, which `larger` has no need of.
     return hlo.reduce_window(
         [x.pad(margins, fill) for x, fill in zip(operands, identities, strict=True)],
         identities,

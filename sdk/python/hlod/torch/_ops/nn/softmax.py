@@ -1,7 +1,5 @@
 """Softmax and its logarithm."""
 
-import math
-
 import torch
 
 from hlod.torch import _hlo as hlo
@@ -14,12 +12,16 @@ def exp(x: Value) -> Value:
 
 
 def masked_exponentials(x: Value, dims: list[int]) -> tuple[Value, Value, Value]:
-    """Gives exp(x - peak), their sum and the peak. A row that is all -inf gives 0, 1 and 0."""
-    peak = x.max(dims, keepdim=True)
-    is_masked = peak.eq(-math.inf)
-    peak = hlo.where(is_masked, 0, peak)
+    """Gives exp(x - peak), their sum and the peak. The peak is never -inf, so a row that is wholly
+    masked sums to zero, and no other does.
+    """
+    (peak,) = hlo.reduce([x], [torch.finfo(x.dtype).min], dims, hlo.maximum, keepdim=True)
     powers = exp(x - peak)
-    return powers, hlo.where(is_masked, 1, powers.sum(dims, keepdim=True)), peak
+    return powers, powers.sum(dims, keepdim=True), peak
+
+
+def safe_reciprocal(total: Value) -> Value:
+    return 1 / hlo.maximum(total, torch.finfo(total.dtype).tiny)
 
 
 @lowers("_softmax")
@@ -32,7 +34,7 @@ def softmax(x: Value, dim: int) -> Value:
 @lowers("_safe_softmax")
 def safe_softmax(x: Value, dim: int, *, dtype: torch.dtype) -> Value:
     powers, total, _ = masked_exponentials(x.to(dtype).widened(), x.axes(dim))
-    return powers * (1 / total)
+    return powers * safe_reciprocal(total)
 
 
 @lowers("_log_softmax")
