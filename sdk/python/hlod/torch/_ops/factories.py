@@ -1,12 +1,15 @@
 """Ops that make a tensor from numbers alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Operand, Value
+from hlod.torch._ops.pointwise.bessel import bessel_i
+from hlod.torch._ops.pointwise.functions import cos, sqrt
+from hlod.torch._ops.pointwise.promotion import overloads
 from hlod.torch._ops.table import lowers
 
 Dims = Sequence[int]
@@ -48,7 +51,9 @@ def progression(count: int, *, start: float, step: float, dtype: torch.dtype) ->
 
 @lowers("arange.start_step", "arange.start")
 def arange(start: float, stop: float, step: float = 1, *, dtype: torch.dtype) -> Value:
-    if dtype == torch.int64:
+    if hlo.is_integer(dtype):
+        if start % 1 or stop % 1 or step % 1:
+            raise hlo.Unsupported("PyTorch's releases round fractional bounds in different ways")
         count = len(range(int(start), int(stop), int(step)))
     else:
         count = math.ceil((stop - start) / step)
@@ -58,10 +63,66 @@ def arange(start: float, stop: float, step: float = 1, *, dtype: torch.dtype) ->
 lowers("arange")(lambda stop, *, dtype: arange(0, stop, dtype=dtype))
 
 
-def _diagonals(shape: Dims) -> Value:
-    """Numbers the diagonal that each element of a matrix is on, upwards from the main one."""
-    return hlo.iota(shape[-2:], 1) - hlo.iota(shape[-2:], 0)
+@lowers("eye", "eye.m")
+def eye(rows: int, columns: int | None = None) -> Value:
+    shape = [rows, rows if columns is None else columns]
+    return hlo.iota(shape, 0).eq(hlo.iota(shape, 1))
 
 
-lowers("eye")(lambda n: _diagonals([n, n]).eq(0))
-lowers("eye.m")(lambda n, m: _diagonals([n, m]).eq(0))
+@lowers(*overloads("linspace"))
+def linspace(start: Operand, end: Operand, count: int, *, dtype: torch.dtype) -> Value:
+    """Each half is measured from its own end, so that both ends are exact."""
+    wide = torch.float64 if hlo.is_integer(dtype) else hlo.opmath(dtype)
+    start, end = (hlo.full(x, dtype).to(wide) for x in (start, end))
+    return _evenly_spaced(start, end, count)
+
+
+@lowers(*overloads("logspace"))
+def logspace(start: Operand, end: Operand, count: int, base: float, *, dtype: torch.dtype) -> Value:
+    wide = torch.complex128 if dtype.is_complex else torch.float64
+    start, end = (hlo.full(x, dtype).to(wide) for x in (start, end))
+    return hlo.apply("power", base, _evenly_spaced(start, end, count))
+
+
+def _evenly_spaced(start: Value, end: Value, count: int) -> Value:
+    if count <= 1:
+        return start.expand([count])
+    index = hlo.iota([count], 0)
+    is_early = index < count // 2
+    steps = hlo.where(is_early, index, index - (count - 1)).to(start.dtype)
+    step, nearer = (end - start) / (count - 1), hlo.where(is_early, start, end)
+    return (
+        nearer + step * steps if start.dtype.is_complex else hlo.apply("fma", step, steps, nearer)
+    )
+
+
+def _window(shape: Callable[..., Value]) -> Callable[..., Value]:
+    """`shape` takes positions from -1 to 1, and then the window's own parameters."""
+
+    def rule(length: int, is_periodic: bool = True, *parameters: float) -> Value:
+        if length <= 1:
+            return hlo.full(1, torch.float64, [length])
+        index = hlo.iota([length], 0, torch.float64)
+        return shape(2 * index / (length if is_periodic else length - 1) - 1, *parameters)
+
+    return rule
+
+
+def _hamming(x: Value, alpha: float = 0.54, beta: float = 0.46) -> Value:
+    return alpha + beta * cos(math.pi * x)
+
+
+def _kaiser(x: Value, beta: float = 12) -> Value:
+    return bessel_i(0, beta * sqrt(1 - x * x)) / bessel_i(0, hlo.full(beta, x.dtype))
+
+
+_WINDOWS: dict[str, Callable[..., Value]] = {
+    "bartlett": lambda x: 1 - abs(x),
+    "blackman": lambda x: _hamming(x, 0.42, 0.5) + 0.08 * cos(2 * math.pi * x),
+    "hamming": _hamming,
+    "hann": lambda x: _hamming(x, 0.5, 0.5),
+    "kaiser": _kaiser,
+}
+for _name, _shape in _WINDOWS.items():
+    _forms = ("", ".periodic", ".periodic_alpha", ".periodic_alpha_beta", ".beta")
+    lowers(*(f"{_name}_window{form}" for form in _forms))(_window(_shape))

@@ -41,7 +41,10 @@ class Rule:
         traced = example(node)
         results = traced if isinstance(traced, tuple | list) else [traced]
         dtype = next((x.dtype for x in results if isinstance(x, torch.Tensor)), None)
-        named |= {"dtype": dtype, "node": node}
+        return self.call(positional, named | {"dtype": dtype, "node": node})
+
+    def call(self, positional: list[Any], named: dict[str, Any]) -> Any:
+        """Passes on only the arguments that the function takes."""
         count, names = self._wants
         return self.function(*positional[:count], **{n: named[n] for n in names if n in named})
 

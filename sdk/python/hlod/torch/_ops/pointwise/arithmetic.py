@@ -46,9 +46,6 @@ formulas(
         "hypot prims::hypot": lambda x, y: abs(f.make_complex(x, y)),
         "fmax prims::fmax": lambda x, y: where((x > y) | f.is_nan(y), x, y),
         "fmin prims::fmin": lambda x, y: where((x < y) | f.is_nan(y), x, y),
-        "clamp": f.clamp,
-        "clamp_min": hlo.maximum,
-        "clamp_max": hlo.minimum,
         "copysign": f.copysign,
         "floor prims::floor": _rounding(f.floor),
         "ceil prims::ceil": _rounding(f.ceil),
@@ -58,6 +55,16 @@ formulas(
     }
 )
 lowers("abs", "prims::abs")(lambda x: abs(x))
+
+
+def _bound(x: Operand, dtype: torch.dtype) -> Value:
+    """A bound beyond an integer type's range must not wrap around."""
+    if isinstance(x, int) and hlo.is_integer(dtype):
+        x = min(max(x, torch.iinfo(dtype).min), torch.iinfo(dtype).max)
+    return operand(x, dtype)
+
+
+formulas({"clamp hardtanh": f.clamp, "clamp_min": hlo.maximum, "clamp_max": hlo.minimum}, _bound)
 
 
 def _scaled(x: Operand, factor: Operand, dtype: torch.dtype) -> Value:
@@ -211,3 +218,15 @@ def divide(x: Operand, y: Operand, *, rounding_mode: str | None, dtype: torch.dt
     if rounding_mode is None:
         return quotient
     return f.trunc(quotient.to(dtype) if isinstance(y, Value) and y.size > 1 else quotient)
+
+
+@elementwise("gcd prims::gcd")
+def gcd(x: Value, y: Value) -> Value:
+    def step(_: Value, x: Value, y: Value) -> list[Value]:
+        return [where(y.eq(0), x, y), where(y.eq(0), y, x % y)]
+
+    # Euclid's algorithm takes longest on Fibonacci's numbers, at 1.44 steps for each bit.
+    either = abs(x) | abs(y)
+    zeros = hlo.apply("count-leading-zeros", either).min(range(either.rank)).to(torch.int32)
+    count = (8 * x.dtype.itemsize - zeros) * 3 / 2 + 2 if either.size else 0
+    return hlo.loop(count, step, [abs(each).expand(either.shape) for each in (x, y)])[0]

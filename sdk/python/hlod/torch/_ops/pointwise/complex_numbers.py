@@ -21,4 +21,4 @@ def angle(x: Value, *, dtype: torch.dtype) -> Value:
     if x.dtype.is_complex:
         return hlo.apply("atan2", x.imag(), x.real())
     x = x.to(dtype)
-    return hlo.where(f.is_nan(x), x, (x < 0).to(dtype) * math.pi)
+    return hlo.where(f.is_nan(x), x, f.signbit(x).to(dtype) * math.pi)

@@ -45,10 +45,10 @@ def _shift_right(x: Value, count: Value) -> Value:
 
 formulas(
     {
-        "bitwise_and logical_and prims::bitwise_and": Value.__and__,
-        "bitwise_or logical_or prims::bitwise_or": Value.__or__,
-        "bitwise_xor logical_xor prims::bitwise_xor": Value.__xor__,
-        "bitwise_not logical_not prims::bitwise_not": Value.__invert__,
+        "bitwise_and logical_and prims::bitwise_and": lambda x, y: x & y,
+        "bitwise_or logical_or prims::bitwise_or": lambda x, y: x | y,
+        "bitwise_xor logical_xor prims::bitwise_xor": lambda x, y: x ^ y,
+        "bitwise_not logical_not prims::bitwise_not": lambda x: ~x,
         "bitwise_left_shift __lshift__ prims::shift_left": partial(hlo.apply, "shift-left"),
         "bitwise_right_shift __rshift__ prims::shift_right_arithmetic": _shift_right,
     }

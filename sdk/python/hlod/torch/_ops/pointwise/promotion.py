@@ -40,6 +40,11 @@ def rounded(x: Operand, dtype: torch.dtype) -> Value:
     return operand(x, dtype).to(dtype).widened()
 
 
+def in_double(x: Operand, dtype: torch.dtype) -> Value:
+    """As `rounded`, for a formula that would lose too many of f32's digits."""
+    return rounded(x, dtype).to(torch.float64)
+
+
 def common_type(*operands: Operand) -> torch.dtype:
     """A number or a scalar tensor counts only if it is of a higher kind than the other operands."""
 

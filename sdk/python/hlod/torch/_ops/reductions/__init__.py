@@ -1,5 +1,5 @@
 """Ops that combine or order the elements along some dimensions."""
 
-from hlod.torch._ops.reductions import folds, scans, sorting
+from hlod.torch._ops.reductions import folds, scans, searching, sorting
 
-__all__ = ["folds", "scans", "sorting"]
+__all__ = ["folds", "scans", "searching", "sorting"]

@@ -80,8 +80,8 @@ def _with_index(extreme: Fold) -> Callable[..., list[Value]]:
 
 _max = lowers("max.dim")(_with_index(Value.max))
 _min = lowers("min.dim")(_with_index(Value.min))
-lowers("argmax")(lambda x, dim, keepdim: _max(x, dim, keepdim)[1])
-lowers("argmin")(lambda x, dim, keepdim: _min(x, dim, keepdim)[1])
+argmax = lowers("argmax")(lambda x, dim, keepdim: _max(x, dim, keepdim)[1])
+argmin = lowers("argmin")(lambda x, dim, keepdim: _min(x, dim, keepdim)[1])
 
 
 # Moments and norms
@@ -138,3 +138,11 @@ def norm(
         return (Value.max if order > 0 else Value.min)(abs(x), dims, keepdim)
     total = power_sum(x, order, dims, keepdim, dtype=dtype)
     return f.sqrt(total) if order == 2 else total if order == 1 else total ** (1 / order)
+
+
+@lowers("hash_tensor")
+def hash_tensor(x: Value, dims: Dims, *, keepdim: bool, mode: int) -> Value:
+    if mode or x.dtype.is_complex:
+        raise hlo.Unsupported("only the exclusive or of real numbers is known")
+    words = f.bits(x.to(torch.float64)) if x.dtype.is_floating_point else x.to(torch.int64)
+    return hlo.reduce([words], [0], x.axes(dims), Value.__xor__, keepdim)[0]

@@ -6,11 +6,15 @@ from torch import fx
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value
 from hlod.torch._ops.pointwise import functions as f
+from hlod.torch._ops.reductions.folds import argmax
+from hlod.torch._ops.reductions.scans import scan
 from hlod.torch._ops.table import lowers
 
 
 def ordinal(x: Value) -> Value:
     """Integers in PyTorch's order of x's elements: the zeros are equal, and any NaN is last."""
+    if x.dtype.is_complex:
+        raise hlo.Unsupported("complex numbers have no order")
     if not x.dtype.is_floating_point:
         return x
     bits = f.bits(x)
@@ -105,3 +109,16 @@ lowers("median.dim")(lambda x, dim, keepdim: _median(x, dim, keepdim, skips_nan=
 lowers("nanmedian.dim")(lambda x, dim, keepdim: _median(x, dim, keepdim, skips_nan=True))
 lowers("median")(lambda x: _median_of_all(x, skips_nan=False))
 lowers("nanmedian")(lambda x: _median_of_all(x, skips_nan=True))
+
+
+@lowers("mode")
+def mode(x: Value, dim: int, keepdim: bool, *, node: fx.Node) -> list[Value]:
+    """Gives the least of the commonest elements, and the last place where it occurs."""
+    rows = _sorted_rows(x, dim)
+    values = rows[0]
+    if values.shape[-1] > 16 and _uses_indices(node):
+        raise hlo.Unsupported("in a long row, PyTorch's choice of index is an accident of its sort")
+    places = hlo.iota(values.shape, -1)
+    is_first = values.ne(values.pad({-1: (1, -1)}))
+    run_starts = scan(hlo.where(is_first, places, 0), -1, hlo.maximum, hlo.lowest(places.dtype))
+    return _pick(rows, argmax(places - run_starts, -1, False), x, dim, keepdim)
