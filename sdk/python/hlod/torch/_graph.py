@@ -100,7 +100,8 @@ class Graph:
             touched = step.inputs if isinstance(step, Part) else _touched_by(step.nodes)
             paired.append((step, [node for node in touched if node not in needed]))
             needed.update(touched)
-        return paired[::-1]
+        # What is left after the last step goes when the call returns.
+        return [*paired[:0:-1], *[(step, []) for step in steps[-1:]]]
 
 
 def _is_item(node: fx.Node) -> bool:

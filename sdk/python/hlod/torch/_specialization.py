@@ -1,10 +1,11 @@
 """A part of a graph, compiled for one signature, and the work around each of its runs."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import fx
+from torch._C._dynamo.guards import _empty_strided_cpu
 
 import hlod
 from hlod.torch import _hlo as hlo
@@ -50,7 +51,7 @@ class Specialization:
         self._updated_in_place: list[fx.Node] = []
         self._updated_by_copy: list[fx.Node] = []
         self._constants: Values = {}
-        self._views: list[fx.Node] = []
+        self._views: list[tuple[fx.Node, Callable[[Values], Any]]] = []
 
         with hlo.Module(name) as module:
             orders: dict[fx.Node, tuple[int, ...]] = {}
@@ -77,12 +78,12 @@ class Specialization:
         ]
         arguments += [supply() for supply in self._supplies]
         made = {
-            node: torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+            node: _empty_strided_cpu(shape, strides, dtype)
             for node, dtype, shape, strides in self._results
         }
         results = [*made.values(), *[values[node] for node in self._updated_in_place]]
         if self._checks:
-            results.append(torch.empty((), dtype=torch.int32, device="cpu"))
+            results.append(_empty_strided_cpu((), (), torch.int32))
         if self._executable:
             self._executable._run_at(
                 [x.data_ptr() for x in arguments],
@@ -95,8 +96,8 @@ class Specialization:
             values[node].copy_(made.pop(node))
 
         known = values | self._constants | made if self._views else self._constants | made
-        for node in self._views:
-            known[node] = known[node.args[0]] if is_update(node) else call(node, known)
+        for node, replay in self._views:
+            known[node] = replay(known)
         for node in self._outputs:
             values[node] = known[node]
 
@@ -120,7 +121,7 @@ class Specialization:
             if node not in needed:
                 continue
             if is_view(node) or is_update(node):
-                self._views.append(node)
+                self._views.append((node, _replay_of(node, values)))
                 needed.update([node.args[0]] if is_update(node) else node.all_input_nodes)
             elif isinstance(value, hlo.Value):
                 strides = _strides.expected_strides(example(node), value.shape)
@@ -153,6 +154,17 @@ class Specialization:
             aliases[len(results)] = numbers[node]
             results.append(updates[node].permute(orders[node]))
         return results, aliases
+
+
+def _replay_of(view: fx.Node, values: Values) -> Callable[[Values], Any]:
+    """Makes the function that takes a view in PyTorch. Its sizes are worked out only once."""
+    op, base = view.target, view.args[0]
+    if is_update(view):
+        return lambda known: known[base]
+    if not all(isinstance(values[each], int) for each in view.all_input_nodes[1:]):
+        return lambda known: call(view, known)
+    args, kwargs = fx.node.map_arg((view.args[1:], view.kwargs), values.__getitem__)
+    return lambda known: op(known[base], *args, **kwargs)
 
 
 def _new_value(update: fx.Node, inputs: Mapping[fx.Node, Hashable], values: Values) -> hlo.Value:
