@@ -23,7 +23,7 @@ def check_info(info: Value, function: str) -> None:
 
 @lowers("higher_order::with_effects")
 def with_effects(_token: Any, op: Any, *args: Any) -> list[Value | None]:
-    """AOTAutograd threads a token, an empty tensor, through the ops that it must not drop or reorder."""
+    """AOTAutograd threads an empty tensor through the ops that it must not drop or reorder."""
     if op is not torch.ops.aten._linalg_check_errors.default:
         raise hlo.Unsupported("it has side effects")
     check_info(*args)
