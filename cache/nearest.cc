@@ -32,7 +32,8 @@ double distance(const Buckets& a, const Buckets& b) {
 /// Estimates the number of differences that a report would list.
 double distance(const Sketch& a, const Sketch& b) {
   const int options = (a.level() != b.level()) + (a.target() != b.target()) +
-                      (a.replicas() != b.replicas()) + (a.compiler() != b.compiler());
+                      (a.replicas() != b.replicas()) + (a.fixed() != b.fixed()) +
+                      (a.compiler() != b.compiler());
   return options + distance(a.arguments(), b.arguments()) + distance(a.details(), b.details());
 }
 

@@ -50,6 +50,7 @@ v1::CompileRequest request_for(const CompileOptions& options) {
   request.set_level(to_string(options.level == Level::tiered ? Level::eager : options.level));
   request.set_target(as_utf8(to_string(options.target)));
   request.set_replicas(options.replicas);
+  request.mutable_fixed()->Add(options.fixed.begin(), options.fixed.end());
   request.set_partitions(std::max(options.partitions, 0));
   request.mutable_open_results()->Add(options.open_results.begin(), options.open_results.end());
   request.set_with_signature(options.with_signature);

@@ -19,6 +19,7 @@ struct CompileOptions {
   Level level = kDefaultLevel;
   Target target;
   int replicas = 1;  ///< Zero for as many as the module's collectives imply.
+  std::vector<int> fixed;
   int partitions = 0;
   std::vector<bool> open_results;
   bool with_signature = false;

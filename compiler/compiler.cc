@@ -12,9 +12,12 @@
 #include "compiler/plan/planning.h"
 #include "compiler/read/read.h"
 #include "compiler/signature.h"
+#include "proto/fixed.h"
 #include "proto/hlox.h"
 #include "runtime/abi/kernel.h"
+#include "support/error.h"
 #include "support/sha256.h"
+#include "support/text.h"
 
 namespace hlod::compiler {
 
@@ -46,6 +49,62 @@ bool generates_code(Level level, Backend& backend) {
   return std::ranges::count(phases_at(level, backend), Output::code, &Phase::output) > 0;
 }
 
+void check_fixed(const hlo::Module& module, std::span<const int> fixed) {
+  if (fixed.empty()) return;
+  int64_t count = 0;
+  for (const hlo::Id id : module.entry().parameters) {
+    count += std::ssize(leaves(module.entry()[id].shape));
+  }
+  if (fixed.front() >= 0 && fixed.back() < count) return;
+  fail(Fault::usage, "cannot fix argument {}: the module takes {}",
+       fixed.front() < 0 ? fixed.front() : fixed.back(), count_of(count, "argument"));
+}
+
+/// Returns the program section for a compile that has been through all its phases.
+std::string write_program(const CompileState& compile, const Backend& backend,
+                          const std::string& key) {
+  google::protobuf::Arena arena;
+  auto& executable = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
+  executable.set_kernel_interface(kKernelInterface);
+  executable.set_level(to_string(compile.options.level));
+  executable.set_target(to_string(compile.options.target));
+  executable.set_replicas(compile.options.replicas);
+  executable.set_key(key);
+  plan::write_signature(compile.plan, executable);
+  backend.write_steps(compile.plan, executable);
+  return executable.SerializeAsString();
+}
+
+/// The compile of the preparation that was split off a module.
+class Preparation {
+ public:
+  Preparation(CompileState& whole, const DumpListener& on_dump)
+      : state_{options_for(whole.options), std::move(whole.preparation.value()), whole.kernels},
+        backend_(make_backend(state_.options)) {
+    const DumpListener renamed = [&](std::string_view name, std::string_view text) {
+      on_dump(fmt::format("preparation-{}", name), text);
+    };
+    plan_and_generate(state_, *backend_, on_dump ? renamed : DumpListener());
+  }
+
+  const CompileState& state() const { return state_; }
+
+  std::string hlox() const {
+    return write_hlox({write_program(state_, *backend_, ""), state_.code, state_.plan.constants});
+  }
+
+ private:
+  /// It runs once, for all the replicas, so the quickest code generator serves it best.
+  static Options options_for(Options options) {
+    options.level = std::min(options.level, Level::o1);
+    options.replicas = 1;
+    return options;
+  }
+
+  CompileState state_;
+  std::unique_ptr<Backend> backend_;
+};
+
 }  // namespace
 
 struct Compilation::State {
@@ -74,6 +133,9 @@ Compilation::Compilation(std::string_view module, const Options& options)
     state_->module.parameter_formats = state_->module.result_formats = {};
   }
   hlo::canonicalize(state_->module);
+  check_fixed(state_->module, options.fixed);
+  // A preparation would number the arguments in its own way, in what it says of a NaN.
+  if (options.check_nan) state_->options.fixed.clear();
   state_->options.replicas = hlo::replicas_for(state_->module, options.replicas);
   if (state_->options.level == Level::automatic) {
     // Where even `eager` generates code, it saves too little compile time to be worth choosing.
@@ -90,6 +152,7 @@ Compilation::Compilation(std::string_view module, const Options& options)
       .field("compiler", identity());
   state_->backend->add_to_key(key);
   if (options.check_nan) key.field("check-nan", module);
+  if (!options.fixed.empty()) key.field("fixed", fixed_to_string(options.fixed));
   if (options.verify) key.field("verify", 1);
   state_->key = key.hex();
 }
@@ -136,6 +199,16 @@ Inspection Compilation::inspect() {
   run_pipeline(compile, *state_->backend);
   describe_plan(compile.module, compile.plan, inspection);
   inspection.code_bytes = std::ssize(compile.code);
+  if (!compile.preparation) return inspection;
+
+  const Preparation preparation(compile, {});
+  Inspection own;
+  describe_plan(preparation.state().module, preparation.state().plan, own);
+  inspection.parameters.resize(inspection.parameters.size() - own.results.size());
+  inspection.argument_bytes -= own.result_bytes;
+  inspection.prepared = std::move(own.results);
+  inspection.prepared_bytes = own.result_bytes;
+  inspection.preparation_kernels = std::move(own.kernels);
   return inspection;
 }
 
@@ -148,24 +221,29 @@ Compiled Compilation::finish(const PhaseListener& on_phase, const DumpListener& 
   CompileState compile{options, std::move(state_->module), kernels};
   run_pipeline(compile, *state_->backend, on_phase, on_dump);
 
+  int64_t argument_bytes = total_bytes(compile.plan.parameters);
+  std::string preparation_file;
+  if (compile.preparation) {
+    if (on_phase) on_phase("preparation", 1);
+    const Preparation preparation(compile, on_dump);
+    preparation_file = preparation.hlox();
+    argument_bytes -= total_bytes(preparation.state().plan.results);
+  }
+
   if (on_phase) on_phase("write", 1);
-  google::protobuf::Arena arena;
-  auto& executable = *google::protobuf::Arena::CreateMessage<proto::Executable>(&arena);
-  executable.set_kernel_interface(kKernelInterface);
-  executable.set_level(to_string(options.level));
-  executable.set_target(to_string(options.target));
-  executable.set_replicas(options.replicas);
-  executable.set_key(state_->key);
-  plan::write_signature(compile.plan, executable);
-  state_->backend->write_steps(compile.plan, executable);
-  const std::string program = executable.SerializeAsString();
+  const std::string program = write_program(compile, *state_->backend, state_->key);
+  const std::string fixed = fixed_section(options.fixed);
 
   // The plan has a copy of each constant, and the file is about to be another.
   compile.module.literals.clear();
-  HloxSections sections{program, compile.code, compile.plan.constants};
+  HloxSections sections{.program = program,
+                        .code = compile.code,
+                        .constants = compile.plan.constants,
+                        .fixed = fixed,
+                        .preparation = preparation_file};
   state_->packed_module->add_to(sections, compile.plan);
-  return {write_hlox(sections), total_bytes(compile.plan.parameters),
-          total_bytes(compile.plan.results), compile.plan.scratch_bytes};
+  return {write_hlox(sections), argument_bytes, total_bytes(compile.plan.results),
+          compile.plan.scratch_bytes};
 }
 
 }  // namespace hlod::compiler

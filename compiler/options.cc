@@ -1,5 +1,7 @@
 #include "compiler/options.h"
 
+#include <algorithm>
+
 #include "compiler/backend/backend.h"
 #include "compiler/ir/replicas.h"
 #include "support/error.h"
@@ -20,6 +22,15 @@ Options resolve(Options options) {
          "{} partitions do not fit: the number of replicas counts every device, so it must be a "
          "multiple of that and at most {}",
          options.partitions, hlo::kMostReplicas);
+  }
+  // The order is that of the arrays to bind, so a caller who had another in mind must hear of it.
+  if (const auto before = std::ranges::adjacent_find(options.fixed, std::greater_equal{});
+      before != options.fixed.end()) {
+    fail(Fault::usage, "list the fixed arguments in rising order, each once: {} follows {}",
+         before[1], before[0]);
+  }
+  if (options.keeps_layouts && !options.fixed.empty()) {
+    fail(Fault::usage, "a request for a signature can have no fixed arguments");
   }
   return options;
 }

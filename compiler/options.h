@@ -15,6 +15,8 @@ struct Options {
   Level level = kDefaultLevel;
   Target target;
   int replicas = 1;  ///< Zero asks for as many as the module's collectives imply.
+  /// The positions of the arguments that are bound once for many runs, in rising order.
+  std::vector<int> fixed;
   /// With more than one, the executable takes and gives each device's tiles of the module's arrays.
   /// `replicas` counts the devices, so it is a multiple of this. See passes/spmd/partition.h.
   int partitions = 0;

@@ -5,11 +5,15 @@
 #include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/planning.h"
+#include "compiler/prepare/split.h"
 #include "compiler/read/hlo_text/printer.h"
 #include "support/error.h"
 
 namespace hlod::compiler {
 namespace {
+
+/// This phase is skipped unless there are fixed arguments.
+constexpr std::string_view kSplit = "split";
 
 /// The phases that take a module as far as a plan, for every target. Those that follow are listed
 /// in backend/cpu/cpu_backend.cc and backend/cuda/cuda_backend.cc.
@@ -33,6 +37,10 @@ std::vector<Phase> shared_phases() {
       // This drops what the passes left dead, and gives the depth-first order that planning needs.
       {"order", Level::eager, Output::module, 1,
        [](CompileState& s) { hlo::canonicalize(s.module); }},
+      // This follows "expand", so that the preparation gets the transposes and conversions that put
+      // the operands of library kernels into their canonical forms.
+      {kSplit, Level::eager, Output::module, 1,
+       [](CompileState& s) { s.preparation = prepare::split(s.module, s.options.fixed); }},
       {"plan", Level::eager, Output::plan, 12,
        [](CompileState& s) {
          s.plan = plan::lower(s.module, fusion_mode_at(s.options.level), s.options.check_nan);
@@ -67,23 +75,8 @@ void verify(const CompileState& state, const Backend& backend, const Phase& phas
   fail(Fault::internal, "verification failed after the phase '{}': {}", phase.name, error.what());
 }
 
-}  // namespace
-
-plan::FusionMode fusion_mode_at(Level level) {
-  return level == Level::eager ? plan::FusionMode::views : plan::FusionMode::everything;
-}
-
-std::vector<Phase> phases_at(Level level, Backend& backend) {
-  std::vector<Phase> phases = shared_phases();
-  std::ranges::move(backend.phases(), std::back_inserter(phases));
-  std::erase_if(phases, [&](const Phase& phase) { return level < phase.lowest_level; });
-  return phases;
-}
-
-void run_pipeline(CompileState& state, Backend& backend, const PhaseListener& on_phase,
-                  const DumpListener& on_dump) {
-  if (on_dump) dump(state, backend, Output::module, "00-read", on_dump);
-  const std::vector<Phase> phases = phases_at(state.options.level, backend);
+void run_phases(std::span<const Phase> phases, CompileState& state, const Backend& backend,
+                const PhaseListener& on_phase, const DumpListener& on_dump) {
   double total = 0;
   for (const Phase& phase : phases) total += phase.weight;
 
@@ -103,6 +96,36 @@ void run_pipeline(CompileState& state, Backend& backend, const PhaseListener& on
     }
     if (state.options.verify) verify(state, backend, phase);
   }
+}
+
+}  // namespace
+
+plan::FusionMode fusion_mode_at(Level level) {
+  return level == Level::eager ? plan::FusionMode::views : plan::FusionMode::everything;
+}
+
+std::vector<Phase> phases_at(Level level, Backend& backend) {
+  std::vector<Phase> phases = shared_phases();
+  std::ranges::move(backend.phases(), std::back_inserter(phases));
+  std::erase_if(phases, [&](const Phase& phase) { return level < phase.lowest_level; });
+  return phases;
+}
+
+void run_pipeline(CompileState& state, Backend& backend, const PhaseListener& on_phase,
+                  const DumpListener& on_dump) {
+  if (on_dump) dump(state, backend, Output::module, "00-read", on_dump);
+  std::vector<Phase> phases = phases_at(state.options.level, backend);
+  if (state.options.fixed.empty()) phases.erase(std::ranges::find(phases, kSplit, &Phase::name));
+  run_phases(phases, state, backend, on_phase, on_dump);
+}
+
+void plan_and_generate(CompileState& state, Backend& backend, const DumpListener& on_dump) {
+  std::vector<Phase> phases = phases_at(state.options.level, backend);
+  // The passes have no work left, but the last one gives the module its dump and its verification.
+  std::erase_if(phases, [](const Phase& phase) {
+    return phase.output == Output::module && phase.name != "order";
+  });
+  run_phases(phases, state, backend, {}, on_dump);
 }
 
 }  // namespace hlod::compiler

@@ -12,8 +12,12 @@ plan::FusionMode fusion_mode_at(Level level);
 /// The phases that run at `level`: first those that all targets share, and then the back end's.
 std::vector<Phase> phases_at(Level level, Backend& backend);
 
-/// Runs the phases of the state's level. Either listener may be empty.
+/// Runs the phases of the state's level. Either listener may be empty. A preparation is left as a
+/// module, which plan_and_generate takes further.
 void run_pipeline(CompileState& state, Backend& backend, const PhaseListener& on_phase = {},
                   const DumpListener& on_dump = {});
+
+/// Runs only the phases that follow the passes, for a module that has been through those.
+void plan_and_generate(CompileState& state, Backend& backend, const DumpListener& on_dump = {});
 
 }  // namespace hlod::compiler

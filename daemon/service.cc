@@ -94,11 +94,11 @@ Answer Service::compile(v1::CompileRequest&& request, const CallContext& context
   const Activity activity(*this);
   ++counters_.requests;
   try {
+    if (!request.stored_key().empty()) fill_from_entry(request, context.peer);
     const ResolvedOptions resolved(request, context.peer, targets_, workers_.compiler());
-    Answer found =
-        request.module().empty() && !request.alias().empty() && request.stored_key().empty()
-            ? find_alias(request, resolved)
-            : find_or_compile(request, resolved, context);
+    Answer found = request.module().empty() && !request.alias().empty()
+                       ? find_alias(request, resolved)
+                       : find_or_compile(request, resolved, context);
     if (!found.artifact && request.on_miss() == v1::CompileRequest::FAIL) {
       refuse_strictly(found.details);
     }
@@ -147,9 +147,7 @@ Answer Service::find_with_signature(const std::string& digest) {
 Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
                                 const CallContext& context) {
   const bool may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
-  std::string module = request.stored_key().empty()
-                           ? std::move(*request.mutable_module())
-                           : module_of_entry(request.stored_key(), context.peer);
+  std::string module = std::move(*request.mutable_module());
   const bool describes = !request.describe_with_signature().empty();
   if (request.no_cache() || describes) {
     if (!may_compile && !describes) return {Answer::absent};
@@ -178,7 +176,11 @@ Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptio
   return found;
 }
 
-std::string Service::module_of_entry(const std::string& key, const Peer& peer) {
+void Service::fill_from_entry(v1::CompileRequest& request, const Peer& peer) {
+  if (!request.module().empty()) {
+    fail(Fault::usage, "a request takes a module or a stored_key, not both");
+  }
+  const std::string key = std::exchange(*request.mutable_stored_key(), {});
   const cache::ShortcutQuery theirs{
       .owner = peer.uid, .by = cache::ShortcutQuery::key, .value = key};
   const auto entry = cache_.shortcuts(theirs).empty() ? nullptr : cache_.peek_key(key);
@@ -187,7 +189,10 @@ std::string Service::module_of_entry(const std::string& key, const Peer& peer) {
     refuse("entry {:.12} is for the external target {}, and holds no module", key,
            entry->summary.target);
   }
-  return carried_module(read_hlox(entry->hlox));
+  const HloxSections sections = read_hlox(entry->hlox);
+  request.set_module(carried_module(sections));
+  if (!request.fixed().empty()) return;
+  for (const int position : fixed_arguments(sections)) request.add_fixed(position);
 }
 
 Answer Service::await(std::shared_ptr<Job> job, const v1::CompileRequest& request,

@@ -52,7 +52,8 @@ class Service {
   Answer find_with_signature(const std::string& digest);
   Answer find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
                          const CallContext& context);
-  std::string module_of_entry(const std::string& key, const Peer& peer);
+  /// Replaces the request's stored key with what that entry was compiled from.
+  void fill_from_entry(v1::CompileRequest& request, const Peer& peer);
   Answer await(std::shared_ptr<Job> job, const v1::CompileRequest& request,
                const CallContext& context);
 

@@ -24,7 +24,7 @@ target_link_libraries(hlod_signature_proto PUBLIC hlod_description_proto)
 hlod_add_proto(hlod_worker_proto worker)
 hlod_add_proto(hlod_why_proto why)
 
-add_library(hlod_options STATIC options.cc)
+add_library(hlod_options STATIC fixed.cc options.cc)
 target_link_libraries(hlod_options PUBLIC fmt::fmt)
 
 add_library(hlod_hlox STATIC hlox.cc)

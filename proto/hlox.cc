@@ -20,7 +20,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x89HLOX\r\n\x1a";
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFirstVersion = 1, kVersionWithPreparation = 2;
 constexpr size_t kAlignment = 64;
 constexpr uint64_t kLargestModule = INT32_MAX;  // No protobuf message is larger.
 constexpr int kLargestWindowLog = 24;           // compress_module uses at most 19.
@@ -40,9 +40,12 @@ struct TableRow {
 };
 
 /// A section's kind is its position here, counted from 1.
-constexpr std::array kSections = {&HloxSections::program, &HloxSections::code,
-                                  &HloxSections::constants, &HloxSections::module,
-                                  &HloxSections::gapped_module};
+constexpr std::array kSections = {
+    &HloxSections::program,     &HloxSections::code,          &HloxSections::constants,
+    &HloxSections::module,      &HloxSections::gapped_module, &HloxSections::fixed,
+    &HloxSections::preparation, &HloxSections::manifest,      &HloxSections::tensors};
+/// The sections after this many are left out of a file if they are empty.
+constexpr size_t kUsualSections = 4;
 
 template <class T>
 T load(std::string_view file, size_t offset) {
@@ -68,9 +71,9 @@ Header read_header(std::string_view file) {
   if (!looks_like_hlox(file)) refuse("this is not a .hlox executable");
   if (file.size() < sizeof(Header)) refuse("the executable is cut off within its header");
   const auto header = load<Header>(file, 0);
-  if (header.version != kFormatVersion) {
-    refuse("the executable has format version {}, and this release of hlod reads version {}",
-           header.version, kFormatVersion);
+  if (header.version < kFirstVersion || header.version > kVersionWithPreparation) {
+    refuse("the executable has format version {}, and this release of hlod reads {} to {}",
+           header.version, kFirstVersion, kVersionWithPreparation);
   }
   if (header.file_size != file.size()) {
     refuse("the executable is {}: it has {} bytes and should have {}",
@@ -132,20 +135,26 @@ std::string fill_gaps(std::string_view rest, std::span<const ModuleGap> gaps,
 bool looks_like_hlox(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 std::string write_hlox(const HloxSections& sections) {
-  const uint32_t rows = kSections.size() - (sections.gapped_module.empty() ? 1 : 0);
+  std::vector<size_t> present;
+  for (size_t i = 0; i < kSections.size(); ++i) {
+    if (i < kUsualSections || !(sections.*kSections[i]).empty()) present.push_back(i);
+  }
+  const auto rows = static_cast<uint32_t>(present.size());
   std::string file(row_offset(rows), '\0');
   size_t at_most = file.size();
   for (const auto section : kSections) at_most += kAlignment + (sections.*section).size();
   file.reserve(at_most);
 
   for (size_t row = 0; row < rows; ++row) {
-    const std::string_view bytes = sections.*kSections[row];
+    const std::string_view bytes = sections.*kSections[present[row]];
     file.resize((file.size() + kAlignment - 1) / kAlignment * kAlignment);
-    store(file, row_offset(row), TableRow{row + 1, file.size(), bytes.size()});
+    store(file, row_offset(row), TableRow{present[row] + 1, file.size(), bytes.size()});
     file += bytes;
   }
 
-  Header header{.version = kFormatVersion, .sections = rows, .file_size = file.size()};
+  Header header{.version = sections.preparation.empty() ? kFirstVersion : kVersionWithPreparation,
+                .sections = rows,
+                .file_size = file.size()};
   kMagic.copy(header.magic.data(), header.magic.size());
   store(file, 0, header);
   store(file, offsetof(Header, checksum), checksum_of(file));
@@ -172,6 +181,24 @@ std::string carried_module(const HloxSections& sections) {
   std::string_view section = sections.gapped_module;
   const std::vector<ModuleGap> gaps = take_gaps(section);
   return fill_gaps(decompress_module(section), gaps, sections.constants);
+}
+
+std::string fixed_section(std::span<const int> positions) {
+  std::string section(positions.size_bytes(), '\0');
+  for (size_t i = 0; i < positions.size(); ++i) store(section, i * sizeof(int), positions[i]);
+  return section;
+}
+
+std::vector<int> fixed_arguments(const HloxSections& sections) {
+  std::vector<int> positions;
+  for (std::string_view rest = sections.fixed; !rest.empty(); rest.remove_prefix(sizeof(int))) {
+    const int position = rest.size() < sizeof(int) ? -1 : load<int>(rest, 0);
+    if (position <= (positions.empty() ? -1 : positions.back())) {
+      refuse("the executable is damaged: its fixed arguments cannot be read");
+    }
+    positions.push_back(position);
+  }
+  return positions;
 }
 
 std::string compress_gapped_module(std::string_view rest, std::span<const ModuleGap> gaps) {

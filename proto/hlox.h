@@ -2,15 +2,14 @@
 //
 //   offset  bytes
 //        0      8  magic: 89 'H' 'L' 'O' 'X' 0d 0a 1a
-//        8      4  format version: 1
+//        8      4  format version: 2 if there is a preparation, or else 1
 //       12      4  number of sections
 //       16      8  size of the file
 //       24      8  XXH3-64 of the bytes from 32 on, seeded with the XXH3-64 of the first 24
 //       32         for each section, three numbers of 8 bytes: kind, offset, size
 //
-// The kinds are 1 program, 2 code, 3 constants, 4 module and 5 gapped module. Each section starts
-// at a multiple of 64, with zeros between. A reader skips kinds that it does not know, and a
-// missing one is empty.
+// The kinds count from 1, in the order of HloxSections. Each section starts at a multiple of 64,
+// with zeros between. A reader skips kinds that it does not know, and a missing one is empty.
 //
 // A gapped module stands in for the module if that has large constants which section 3 holds too:
 //
@@ -22,6 +21,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "proto/hlo_packing.h"
 
@@ -34,6 +34,13 @@ struct HloxSections {
   std::string_view constants;  ///< Starts at a multiple of 64 bytes into the file.
   std::string_view module;     ///< The canonical module: an HloModuleProto, compressed with zstd.
   std::string_view gapped_module;  ///< In its place, if it refers to `constants`.
+  /// The positions of the fixed arguments, rising, in 4 bytes each.
+  std::string_view fixed;
+  /// A .hlox file without a module, which takes the fixed arguments. The program takes its results
+  /// as further parameters, after the module's own.
+  std::string_view preparation;
+  std::string_view manifest;  ///< JSON: see runtime/model/manifest.h.
+  std::string_view tensors;   ///< A safetensors file of the weights that no checkpoint has.
 };
 
 /// The elements of one constant, which a gapped module leaves out.
@@ -53,6 +60,10 @@ HloxSections read_hlox(std::string_view file);
 
 /// The serialized HloModuleProto that an executable carries.
 std::string carried_module(const HloxSections& sections);
+
+/// The `fixed` section, to and from the positions.
+std::string fixed_section(std::span<const int> positions);
+std::vector<int> fixed_arguments(const HloxSections& sections);
 
 /// The `module` section, to and from the serialized HloModuleProto.
 std::string compress_module(std::string_view module);

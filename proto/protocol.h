@@ -11,11 +11,12 @@ namespace hlod::protocol {
 
 /// The revision of service.proto. Raise it when a request gains a field that a daemon must not
 /// ignore.
-inline constexpr uint32_t kRevision = 4;
+inline constexpr uint32_t kRevision = 5;
 
 /// The oldest revision that knows all that `request` asks for, so that an older daemon still serves
 /// the requests that it can.
 inline uint32_t revision_needed_by(const v1::CompileRequest& request) {
+  if (!request.fixed().empty()) return 5;
   if (!request.describe_with_signature().empty()) return 4;
   if (request.partitions() > 1 || request.with_signature() || request.level() == "auto") return 3;
   return request.verify() ? 2 : 1;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "compiler/read/read.h"
+#include "proto/fixed.h"
 #include "runtime/abi/isa.h"
 #include "support/environment.h"
 #include "tests/reference/evaluator.h"
@@ -70,6 +71,19 @@ void spoil_pool(const Executable& executable) {
 /// With `Buffers::shared`, equal inputs of a replica are one array that is passed twice.
 enum class Buffers { separate, shared };
 
+/// Binds the fixed arguments, and runs on the others.
+std::vector<Result> run_bound(const Executable& executable, std::span<const Argument> arguments) {
+  std::vector<Argument> fixed, others;
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    (std::ranges::count(executable.fixed(), i) > 0 ? fixed : others).push_back(arguments[i]);
+  }
+  const Executable bound = executable.bind(fixed);
+  spoil_pool(bound);
+  return bound.run(others, /*seed=*/0);
+}
+
+/// A run of one replica that donates something also binds its fixed arguments, so that both ways to
+/// pass those are tried.
 std::vector<Arrays> run_replicas(const Executable& executable, const std::vector<Arrays>& inputs,
                                  uint64_t donated, Buffers buffers) {
   std::list<Guarded> copies;
@@ -85,14 +99,17 @@ std::vector<Arrays> run_replicas(const Executable& executable, const std::vector
                                }) -
           own.begin();
       const bool repeats = buffers == Buffers::shared && first < passed.size();
+      const bool writable = gives && std::ranges::count(executable.fixed(), passed.size()) == 0;
       const void* data =
-          repeats ? passed[first].data : copies.emplace_back(input.bytes, gives).data();
+          repeats ? passed[first].data : copies.emplace_back(input.bytes, writable).data();
       passed.push_back({input.type, data, gives});
     }
   }
   spoil_pool(executable);
   std::vector<std::vector<Result>> results;
-  if (inputs.size() == 1) {
+  if (inputs.size() == 1 && donated != 0 && !executable.fixed().empty()) {
+    results.push_back(run_bound(executable, arguments[0]));
+  } else if (inputs.size() == 1) {
     results.push_back(executable.run(arguments[0], /*seed=*/0));
   } else {
     results = executable.run_replicas(arguments, /*seed=*/0);
@@ -185,7 +202,8 @@ std::vector<compiler::Options> configurations() {
 }
 
 std::string label(const compiler::Options& options) {
-  return fmt::format("level {} on {}", name(options.level), to_string(options.target));
+  return fmt::format("level {} on {}{}", name(options.level), to_string(options.target),
+                     options.fixed.empty() ? "" : ", fixing " + fixed_to_string(options.fixed));
 }
 
 Array literal(std::string_view text) {

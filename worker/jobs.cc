@@ -37,6 +37,7 @@ compiler::Options options_from(const v1::CompileRequest& request, Frame::Kind ki
   options.level = parse_level(request.level());
   options.target = parse_target(request.target());
   options.replicas = static_cast<int>(std::min<uint32_t>(request.replicas(), INT32_MAX));
+  options.fixed.assign(request.fixed().begin(), request.fixed().end());
   options.partitions = static_cast<int>(std::min<uint32_t>(request.partitions(), INT32_MAX));
   options.open_results.assign(request.open_results().begin(), request.open_results().end());
   options.keeps_layouts = request.with_signature();

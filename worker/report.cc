@@ -14,9 +14,18 @@ std::string inspect_as_json(compiler::Compilation& compilation) {
     buffers.push_back(
         {{"type", type}, {"bytes", bytes}, {"kind", kind}, {"made_by", as_utf8(made_by)}});
   }
-  Json kernels = Json::array();
-  for (const auto& [kind, work, steps] : found.kernels) {
-    kernels.push_back({{"kind", kind}, {"work", work}, {"steps", steps}});
+  const auto list = [](const std::vector<compiler::Inspection::Kernel>& all) {
+    Json kernels = Json::array();
+    for (const auto& [kind, work, steps] : all) {
+      kernels.push_back({{"kind", kind}, {"work", work}, {"steps", steps}});
+    }
+    return kernels;
+  };
+  Json preparation;
+  if (!found.prepared.empty()) {
+    preparation = {{"results", found.prepared},
+                   {"bytes", found.prepared_bytes},
+                   {"kernels", list(found.preparation_kernels)}};
   }
   const compiler::Options& options = compilation.options();
   return Json{{"kind", "module"},
@@ -24,6 +33,7 @@ std::string inspect_as_json(compiler::Compilation& compilation) {
               {"level", name(options.level)},
               {"target", to_string(options.target)},
               {"replicas", options.replicas},
+              {"fixed", options.fixed},
               {"parameters", found.parameters},
               {"results", found.results},
               {"ops", found.ops},
@@ -34,7 +44,8 @@ std::string inspect_as_json(compiler::Compilation& compilation) {
                 {"constants", found.constant_bytes},
                 {"code", found.code_bytes}}},
               {"largest_buffers", buffers},
-              {"kernels", kernels}}
+              {"kernels", list(found.kernels)},
+              {"preparation", preparation}}
       .dump();
 }
 

@@ -26,6 +26,7 @@ struct Arguments {
   std::string executable;
   std::string target;
   std::optional<uint32_t> replicas;
+  std::string fixed;
 
   Format format() const { return json ? Format::json : Format::table; }
 };

@@ -59,6 +59,7 @@ void add_commands(CLI::App& app, Arguments& arguments, Command& chosen) {
   why->add_option("--target", arguments.target, "What a module would be compiled for");
   why->add_option("--replicas", arguments.replicas, "How many of a module would run")
       ->check(CLI::PositiveNumber);
+  why->add_option("--fixed", arguments.fixed, "Which of a module's arguments would be fixed");
 
   CLI::App* files = one_key(command("extract", extract, "Write an entry's executable or module"));
   files->add_option("-o,--executable", arguments.executable, "Where to")->type_name("FILE");

@@ -7,6 +7,7 @@
 
 #include "cache/hlocache/commands.h"
 #include "cache/nearest.h"
+#include "proto/fixed.h"
 #include "proto/hlox.h"
 #include "proto/options.h"
 #include "proto/protocol.h"
@@ -28,6 +29,7 @@ struct ModuleOptions {
   std::string level;
   std::string target;
   uint32_t replicas = 1;
+  std::vector<int> fixed;
 };
 
 template <class Answer>
@@ -43,24 +45,26 @@ why::Subject identify(std::string_view module, const ModuleOptions& options) {
   question.set_level(options.level);
   question.set_target(options.target);
   question.set_replicas(options.replicas);
+  question.mutable_fixed()->Add(options.fixed.begin(), options.fixed.end());
   question.set_verify(switch_from_environment("HLOD_VERIFY", false));
   return ask_worker<why::Subject>(question, module);
 }
 
-std::string module_of(Store& store, const std::string& key) {
-  const SharedArtifact artifact = store.find_key(key);
+SharedArtifact executable_of(Store& store, const std::string& key) {
+  SharedArtifact artifact = store.find_key(key);
   if (!artifact) refuse("the entry {:.12} is gone", key);
   if (!looks_like_hlox(artifact->hlox)) {
     refuse("the entry {:.12} is for the external target {}, and holds no module to compare", key,
            artifact->summary.target);
   }
-  return carried_module(read_hlox(artifact->hlox));
+  return artifact;
 }
 
 /// Returns "" if the module is too large, or cannot be read.
 std::string module_if_at_hand(Store& store, const std::string& key) try {
   const std::optional<Entry> entry = store.entry(key);
-  return entry && entry->size <= kLargestModuleSent ? module_of(store, key) : "";
+  if (!entry || entry->size > kLargestModuleSent) return "";
+  return carried_module(read_hlox(executable_of(store, key)->hlox));
 } catch (const Error&) {
   return "";
 }
@@ -171,9 +175,11 @@ why::Subject subject_of(Store& store, const Summary& entry) {
     std::optional<Shortcut> shortcut = store.find_shortcut(request.request);
     if (shortcut && why::read_note(shortcut->note)) return why::subject_from(std::move(*shortcut));
   }
-  why::Subject subject =
-      identify(module_of(store, entry.key),
-               {entry.level, entry.target, static_cast<uint32_t>(entry.replicas)});
+  const SharedArtifact artifact = executable_of(store, entry.key);
+  const HloxSections sections = read_hlox(artifact->hlox);
+  why::Subject subject = identify(carried_module(sections),
+                                  {entry.level, entry.target, static_cast<uint32_t>(entry.replicas),
+                                   fixed_arguments(sections)});
   subject.set_key(entry.key);
   return subject;
 }
@@ -191,8 +197,9 @@ std::string explain_module(std::optional<Store>& store, const Arguments& argumen
   const std::string module = read_file(arguments.key);
   Level level = parse_client_level(arguments.query.level);
   if (level == Level::tiered) level = Level::o2;
-  const why::Subject subject =
-      identify(module, {to_string(level), arguments.target, arguments.replicas.value_or(1)});
+  ModuleOptions options{to_string(level), arguments.target, arguments.replicas.value_or(1)};
+  if (!arguments.fixed.empty()) options.fixed = parse_fixed(arguments.fixed);
+  const why::Subject subject = identify(module, options);
   if (!store) return format_explanation({}, subject, false, true, arguments.json);
   return format_explanation(compare_with_nearest(*store, subject, module), subject,
                             store->entry(subject.key()).has_value(), true, arguments.json);
@@ -214,8 +221,10 @@ Outcome explain(const Arguments& arguments) {
     refuse("'{}' is no file, no key, and no program that you have compiled into {}", word,
            arguments.directory);
   }
-  if (!arguments.query.level.empty() || !arguments.target.empty() || arguments.replicas) {
-    fail(Fault::usage, "--level, --target and --replicas are for a module: an entry has its own");
+  if (!arguments.query.level.empty() || !arguments.target.empty() || arguments.replicas ||
+      !arguments.fixed.empty()) {
+    fail(Fault::usage,
+         "--level, --target, --replicas and --fixed are for a module: an entry has its own");
   }
   if (!entry) entry = entry_named(store, word, arguments);
   const why::Subject subject = subject_of(*store, entry->summary);

@@ -8,6 +8,7 @@
 #include "client/hloc/report.h"
 #include "client/progress/display.h"
 #include "proto/executable.pb.h"
+#include "proto/fixed.h"
 #include "proto/hlox.h"
 #include "runtime/abi/array_type.h"
 #include "runtime/abi/kernel.h"
@@ -40,7 +41,8 @@ Json inspect_executable(std::string_view file) {
   const std::string module = carried_module(sections);
   client::CompileOptions options{.level = parse_level(spec.level()),
                                  .target = parse_target(spec.target()),
-                                 .replicas = static_cast<int>(spec.replicas())};
+                                 .replicas = static_cast<int>(spec.replicas()),
+                                 .fixed = fixed_arguments(sections)};
   Json report = Json::parse(inspect_one_shot(module, options));
   if (report["key"] != spec.key() && !stale) {
     // The key is the only sign of whether the executable was compiled with --verify.
@@ -54,7 +56,8 @@ Json inspect_executable(std::string_view file) {
   for (Json& buffer : report["largest_buffers"]) buffer["made_by"] = nullptr;
   Json& memory = report["memory_bytes"];
   if (!stale) {
-    report["parameters"] = types_of(spec.parameters());
+    // A preparation's results would be among them.
+    if (sections.preparation.empty()) report["parameters"] = types_of(spec.parameters());
     report["results"] = types_of(spec.results());
     memory["scratch"] = spec.scratch_bytes();
     memory["constants"] = sections.constants.size();
@@ -96,6 +99,9 @@ void print_heading(const Json& report) {
     fmt::print("{:<9}{}\n", field, report[field].get<std::string>());
   }
   fmt::print("replicas {}\n", report["replicas"].get<int>());
+  if (const std::vector<int> fixed = report["fixed"]; !fixed.empty()) {
+    fmt::print("fixed    {}\n", fixed_to_string(fixed));
+  }
   if (report.value("stale", false)) {
     fmt::print(
         "note     It is for another release's runtime, and is compiled again when loaded.\n"
@@ -105,14 +111,12 @@ void print_heading(const Json& report) {
   }
 }
 
-void print_signature(const Json& report, bool all) {
-  for (const char* side : {"parameters", "results"}) {
-    std::vector<Row> rows;
-    for (const Json& type : report[side]) {
-      rows.push_back({std::to_string(rows.size()), type.get<std::string>()});
-    }
-    print_table(side, "><", std::move(rows), all);
+void print_arrays(std::string_view title, const Json& types, size_t first_number, bool all) {
+  std::vector<Row> rows;
+  for (const Json& type : types) {
+    rows.push_back({std::to_string(first_number + rows.size()), type.get<std::string>()});
   }
+  print_table(title, "><", std::move(rows), all);
 }
 
 void print_ops(const Json& ops, bool all) {
@@ -144,14 +148,14 @@ void print_memory(const Json& report) {
               "><<<", buffers, true);
 }
 
-void print_kernels(const Json& kernels, bool all) {
+void print_kernels(std::string_view title, const Json& kernels, bool all) {
   std::vector<Row> rows;
   for (const Json& kernel : kernels) {
     rows.push_back(
         {count_of(kernel["steps"], "step"), kernel.value("kind", ""), kernel.value("work", "")});
   }
-  const std::string title = fmt::format("kernels ({}, the costliest first)", rows.size());
-  print_table(title, "<<<", std::move(rows), all);
+  print_table(fmt::format("{} ({}, the costliest first)", title, kernels.size()), "<<<",
+              std::move(rows), all);
 }
 
 }  // namespace
@@ -162,16 +166,23 @@ void inspect(const Flags& flags) {
     return looks_like_hlox(file) ? inspect_executable(file)
                                  : Json::parse(inspect_one_shot(file, flags.options));
   });
-  if (report["kind"] == "executable" && (flags.has_compile_options || flags.has_replicas)) {
-    warn(fmt::format("-O, --target and --replicas have no effect: {} is already compiled",
+  if (report["kind"] == "executable" &&
+      (flags.has_compile_options || flags.has_replicas || !flags.options.fixed.empty())) {
+    warn(fmt::format("-O, --target, --replicas and --fixed have no effect: {} is already compiled",
                      flags.file));
   }
   if (flags.json) return print_json(report);
   print_heading(report);
-  print_signature(report, flags.all);
+  for (const char* side : {"parameters", "results"}) print_arrays(side, report[side], 0, flags.all);
   print_ops(report["ops"], flags.all);
   print_memory(report);
-  print_kernels(report["kernels"], flags.all);
+  print_kernels("kernels", report["kernels"], flags.all);
+  if (const Json& preparation = report["preparation"]; !preparation.is_null()) {
+    print_arrays(
+        fmt::format("prepared from the fixed arguments ({})", size_text(preparation["bytes"])),
+        preparation["results"], report["parameters"].size(), flags.all);
+    print_kernels("kernels of the preparation", preparation["kernels"], flags.all);
+  }
 }
 
 }  // namespace hlod::hloc

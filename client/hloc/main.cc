@@ -12,6 +12,7 @@
 #include "client/hloc/precompile/precompile.h"
 #include "client/progress/display.h"
 #include "client/tiered/load.h"
+#include "proto/fixed.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/numbers.h"
@@ -95,6 +96,8 @@ void add_compile_options(CLI::App* command, Flags& flags) {
                flags.options.replicas = parse_whole("--replicas", text, 1, kMostReplicas);
                flags.has_replicas = true;
              });
+  add_parsed(command, "--fixed", "LIST", "The arguments that are bound once, such as 0,2-5",
+             [&flags](const std::string& text) { flags.options.fixed = parse_fixed(text); });
   command->add_flag("--verify", flags.options.verify, "Check the compiler's work after each phase");
 }
 

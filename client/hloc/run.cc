@@ -9,6 +9,7 @@
 #include "client/hloc/outputs.h"
 #include "client/hloc/report.h"
 #include "client/tiered/load.h"
+#include "proto/fixed.h"
 #include "proto/hlox.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -49,6 +50,10 @@ Executable load_executable(const Flags& flags, std::string hlox) {
   if (flags.has_replicas && flags.options.replicas != executable.replicas()) {
     fail(Fault::usage, "{} is compiled for {}, not {}", flags.file,
          count_of(executable.replicas(), "replica"), flags.options.replicas);
+  }
+  if (!flags.options.fixed.empty() && flags.options.fixed != executable.fixed()) {
+    fail(Fault::usage, "the fixed arguments of {} are {}, not {}", flags.file,
+         fixed_to_string(executable.fixed()), fixed_to_string(flags.options.fixed));
   }
   check_file_counts(flags, executable.replicas());
   if (flags.has_compile_options) {

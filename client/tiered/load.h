@@ -38,8 +38,10 @@ inline Executable load_compiled(v1::CompileResponse& compiled,
 /// Compiles the module that a stale executable carries. The user asked only to load a file, so a
 /// failure says why anything was being compiled.
 inline Executable compile_again(const StaleExecutable& stale, const Settings& settings) try {
-  const CompileOptions options{
-      .level = stale.level, .target = stale.target, .replicas = stale.replicas};
+  const CompileOptions options{.level = stale.level,
+                               .target = stale.target,
+                               .replicas = stale.replicas,
+                               .fixed = stale.fixed};
   v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
   return load_compiled(fresh);
 } catch (const ffi::Failure&) {

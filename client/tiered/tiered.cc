@@ -16,6 +16,12 @@ constexpr std::chrono::nanoseconds kHot = std::chrono::milliseconds(8);
 constexpr std::chrono::nanoseconds kLeastRun = kHot / 8;
 constexpr int kMostAttempts = 3;
 
+/// Of the threads that race to fill `slot`, the first wins. No lock is held, so a fork is safe.
+void set_once(std::atomic<const Executable*>& slot, Executable executable) {
+  const auto* own = new Executable(std::move(executable));
+  if (const Executable* none = nullptr; !slot.compare_exchange_strong(none, own)) delete own;
+}
+
 }  // namespace
 
 struct Tiered::Tiers {
@@ -30,10 +36,7 @@ struct Tiered::Tiers {
     all.interrupted = call.interrupted;
     const std::string module = carried_module(read_hlox(first.hlox()));
     v1::CompileResponse compiled = Client(*settings).compile(module, all);
-    const auto* loaded = new Executable(load_compiled(compiled, &first));
-    if (const Executable* none = nullptr; !second.compare_exchange_strong(none, loaded)) {
-      delete loaded;
-    }
+    set_once(second, load_compiled(compiled, &first));
     attempts_left = 0;
   }
 
@@ -60,7 +63,21 @@ struct Tiered::Tiers {
   std::atomic<bool> is_abandoned = false;
 };
 
-Tiered::Tiered(Executable fixed) : tiers_(std::make_shared<Tiers>(std::move(fixed))) {}
+/// The tiers with their fixed arguments bound. The background thread never sees this, since it may
+/// outlive the caller's arrays.
+struct Tiered::Bound {
+  ~Bound() { delete second.load(); }
+
+  const std::vector<Argument> fixed;
+  const Residence arrays;
+  const bool began_at_second;
+  const Executable first;  ///< It keeps the arrays' owner.
+  std::atomic<const Executable*> second = nullptr;
+};
+
+Tiered::Tiered(Executable only)
+    : tiers_(std::make_shared<Tiers>(std::move(only))),
+      interest_(nullptr, [tiers = tiers_](const void*) { tiers->is_abandoned = true; }) {}
 
 Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options)
     : Tiered(load_compiled(compiled), client, options) {}
@@ -73,6 +90,7 @@ Tiered::Tiered(Executable first, const Client& client, const CompileOptions& opt
   tiers_->settings->on_warning = {};
   tiers_->options = {.target = current().target(),
                      .replicas = current().replicas(),
+                     .fixed = current().fixed(),
                      .use_cache = options.use_cache,
                      .verify = options.verify,
                      .on_miss = options.on_miss == v1::CompileRequest::FAIL
@@ -82,17 +100,32 @@ Tiered::Tiered(Executable first, const Client& client, const CompileOptions& opt
   tiers_->attempts_left = kMostAttempts;
 }
 
-Tiered::~Tiered() {
-  if (tiers_) tiers_->is_abandoned = true;
+Tiered Tiered::bind(std::span<const Argument> fixed, Residence arrays,
+                    std::shared_ptr<const void> owner) const {
+  const Executable& tier = current();
+  Tiered bound = *this;
+  bound.bound_.reset(new Bound{{fixed.begin(), fixed.end()},
+                               arrays,
+                               &tier != &tiers_->first,
+                               tier.bind(fixed, arrays, std::move(owner))});
+  return bound;
+}
+
+void Tiered::bind_second_tier() const {
+  if (!bound_ || bound_->began_at_second || bound_->second) return;
+  if (const Executable* second = tiers_->second) {
+    set_once(bound_->second, second->bind(bound_->fixed, bound_->arrays));
+  }
 }
 
 const Executable& Tiered::current() const {
-  const Executable* second = tiers_->second;
-  return second ? *second : tiers_->first;
+  const Executable* second = bound_ ? bound_->second : tiers_->second;
+  return second ? *second : bound_ ? bound_->first : tiers_->first;
 }
 
 void Tiered::promote(const CompileOptions& options) const {
   if (tiers_->settings && !tiers_->second) tiers_->promote(options);
+  bind_second_tier();
 }
 
 bool Tiered::is_settled() const { return tiers_->attempts_left <= 0; }

@@ -21,16 +21,20 @@ class Tiered {
   Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options);
   /// Starts from an executable that was loaded. If it is eager, `options` may make it tiered.
   Tiered(Executable first, const Client& client, const CompileOptions& options);
-  explicit Tiered(Executable fixed);
+  explicit Tiered(Executable only);
   Tiered(Tiered&&) noexcept = default;
-  /// Cancels any background compile, without waiting for it.
-  ~Tiered();
+
+  /// As Executable::bind. The result moves to level 2 together with this, and binds the arguments
+  /// again in its first run after that.
+  Tiered bind(std::span<const Argument> fixed, Residence arrays = Residence::host,
+              std::shared_ptr<const void> owner = {}) const;
 
   /// Both tiers have the same parameters and results, and last as long as this does.
   const Executable& current() const;
 
   /// Returns `use(current())`, which counts as a run.
   auto run(const auto& use) const {
+    bind_second_tier();
     if (is_settled()) return use(current());
     const auto start = std::chrono::steady_clock::now();
     auto results = use(current());
@@ -44,11 +48,18 @@ class Tiered {
 
  private:
   struct Tiers;
+  struct Bound;
 
+  Tiered(const Tiered&) = default;
+
+  void bind_second_tier() const;
   bool is_settled() const;
   void count_run(std::chrono::nanoseconds time) const;
 
   std::shared_ptr<Tiers> tiers_;
+  /// When the last of these goes, any background compile is cancelled, without a wait for it.
+  std::shared_ptr<const void> interest_;
+  std::shared_ptr<Bound> bound_;
 };
 
 }  // namespace hlod::client

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,8 @@ struct CompileState {
   Options options;                 ///< They have been resolved.
   hlo::Module module;              ///< It starts in canonical form.
   KernelStore* kernels = nullptr;  ///< If it is null, every kernel is compiled afresh.
+  /// The work on the fixed arguments alone, once that has been split off the module.
+  std::optional<hlo::Module> preparation;
   plan::Plan plan;
   std::string code;              ///< The code section of the executable.
   ProgressListener on_progress;  ///< Takes the progress of the phase that is running.

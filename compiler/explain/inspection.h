@@ -35,6 +35,11 @@ struct Inspection {
   int64_t code_bytes = 0;
   std::vector<Buffer> largest_buffers;
   std::vector<Kernel> kernels;  ///< The costliest first.
+
+  // These describe the preparation, if the module has fixed arguments and there is one.
+  std::vector<std::string> prepared;
+  int64_t prepared_bytes = 0;
+  std::vector<Kernel> preparation_kernels;
 };
 
 std::map<std::string, int64_t> count_ops(const hlo::Module& module);

@@ -8,6 +8,7 @@
 
 #include "compiler/explain/diff/compare.h"
 #include "compiler/read/read.h"
+#include "proto/fixed.h"
 #include "proto/why_note.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -52,6 +53,7 @@ Subject identify(const Question& question, std::string_view module, cuda::Assemb
       .level = parse_level(question.level()),
       .target = parse_target(question.target()),
       .replicas = static_cast<int>(std::min<uint32_t>(question.replicas(), INT32_MAX)),
+      .fixed = {question.fixed().begin(), question.fixed().end()},
       .verify = question.verify(),
       .assembler = assembler};
   const compiler::Compilation compilation(module, options);
@@ -108,6 +110,9 @@ Fingerprint fingerprint_of(const compiler::Compilation& compilation) {
   sketch.set_level(to_string(compilation.options().level));
   sketch.set_target(to_string(compilation.options().target));
   sketch.set_replicas(compilation.options().replicas);
+  if (const auto& fixed = compilation.options().fixed; !fixed.empty()) {
+    sketch.set_fixed(fixed_to_string(fixed));
+  }
   sketch.set_compiler(compilation.options().verify ? release + " with verification" : release);
   return {hlo::printable(without_serial(compilation.module().name)), std::move(outlined.family),
           outlined.note.SerializeAsString()};

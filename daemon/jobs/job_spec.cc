@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "proto/fixed.h"
 #include "proto/protocol.h"
 
 namespace hlod::daemon {
@@ -31,9 +32,6 @@ void check(const v1::CompileRequest& request) {
   }
   if (request.no_cache() && request.on_miss() == v1::CompileRequest::FAIL) {
     fail(Fault::usage, "strict mode answers only from the cache, and this request may not use it");
-  }
-  if (!request.stored_key().empty() && !request.module().empty()) {
-    fail(Fault::usage, "a request takes a module or a stored_key, not both");
   }
   if (request.with_signature() && request.module().empty() && !request.alias().empty()) {
     fail(Fault::usage, "a signature describes a module's bytes, so an alias alone cannot give one");
@@ -69,6 +67,7 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
     if (const auto* other = std::get_if<OtherTarget>(&target))
       reject_target(*other, targets.names());
     options.set_verify(request.verify());
+    *options.mutable_fixed() = request.fixed();
     options.set_with_signature(request.with_signature());
     options.set_describe_with_signature(request.describe_with_signature());
     if (request.partitions() > 1) {
@@ -85,6 +84,9 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
          "hlod does not read modules for the external target {}, so it can give "
          "neither partitions nor a signature nor a description",
          common_.external->name);
+  }
+  if (!request.fixed().empty()) {
+    fail(Fault::usage, "the external target {} takes no fixed arguments", common_.external->name);
   }
   if (common_.level == Level::automatic) {
     common_.level = kDefaultLevel;
@@ -148,6 +150,9 @@ std::string ResolvedOptions::digest(std::string_view module, int64_t user) const
 Sha256& ResolvedOptions::add_compiler(Sha256& digest, int64_t user) const {
   digest.field("request to", compiler_).field("from", user).field("for", common_.options.target());
   digest.field("verify", int64_t{common_.options.verify()});
+  if (const auto& fixed = common_.options.fixed(); !fixed.empty()) {
+    digest.field("fixed", fixed_to_string({fixed.data(), static_cast<size_t>(fixed.size())}));
+  }
   for (const std::string& flag : common_.options.flags()) digest.field("flag", flag);
   return digest;
 }

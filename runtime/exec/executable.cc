@@ -7,6 +7,7 @@
 #include "proto/hlox.h"
 #include "runtime/abi/sizes.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/exec/binding.h"
 #include "runtime/exec/devices.h"
 #include "runtime/exec/overlap.h"
 #include "runtime/kernels/replicas/replicas.h"
@@ -28,7 +29,7 @@ const proto::Executable& read_program(const HloxSections& sections,
   // parse.
   if (is_stale(spec.kernel_interface())) {
     throw StaleExecutable(carried_module(sections), level_of(spec), parse_target(spec.target()),
-                          static_cast<int>(spec.replicas()));
+                          static_cast<int>(spec.replicas()), fixed_arguments(sections));
   }
   if (!whole) refuse("the executable is damaged: its program cannot be read");
   return spec;
@@ -52,16 +53,28 @@ void check_replicas(size_t given, size_t compiled) {
          compiled == 1 ? "" : "s", given);
 }
 
+void check_type(const Argument& argument, size_t position, const ArrayType& expected) {
+  if (argument.type == expected) return;
+  refuse("argument {} is {}, but the module takes {}", position, to_string(argument.type),
+         to_string(expected));
+}
+
 void check_arguments(std::span<const Argument> arguments, const std::vector<ArrayType>& expected) {
   if (arguments.size() != expected.size()) {
     refuse("the module takes {} argument{}, but was given {}", expected.size(),
            expected.size() == 1 ? "" : "s", arguments.size());
   }
-  for (size_t i = 0; i < expected.size(); ++i) {
-    if (arguments[i].type != expected[i]) {
-      refuse("argument {} is {}, but the module takes {}", i, to_string(arguments[i].type),
-             to_string(expected[i]));
-    }
+  for (size_t i = 0; i < expected.size(); ++i) check_type(arguments[i], i, expected[i]);
+}
+
+void check_fixed_arguments(std::span<const Argument> arguments, std::span<const int> positions,
+                           const std::vector<ArrayType>& parameters) {
+  if (arguments.size() != positions.size()) {
+    refuse("the module has {} fixed argument{}, but was given {} to bind", positions.size(),
+           positions.size() == 1 ? "" : "s", arguments.size());
+  }
+  for (size_t i = 0; i < positions.size(); ++i) {
+    check_type(arguments[i], positions[i], parameters[positions[i]]);
   }
 }
 
@@ -74,15 +87,6 @@ std::vector<Extent> extents_of(std::span<const Argument> arguments, size_t spare
   return extents;
 }
 
-/// Tells for each argument whether it is donated and shares no memory with another argument.
-std::vector<char> reusable(std::span<const Argument> arguments) {
-  std::vector<char> free(arguments.size());
-  if (std::ranges::none_of(arguments, &Argument::donated)) return free;
-  const std::vector<int> overlaps = find_overlaps(extents_of(arguments));
-  for (size_t i = 0; i < free.size(); ++i) free[i] = arguments[i].donated && overlaps[i] == kAlone;
-  return free;
-}
-
 void copy_in_parallel(void* to, const std::byte* from, int64_t bytes) {
   constexpr int64_t kBytesPerChunk = 128 << 10;
   parallel_for(bytes, kBytesPerChunk, [&](int64_t begin, int64_t end) {
@@ -92,32 +96,80 @@ void copy_in_parallel(void* to, const std::byte* from, int64_t bytes) {
 
 }  // namespace
 
-StaleExecutable::StaleExecutable(std::string module, Level level, Target target, int replicas)
+StaleExecutable::StaleExecutable(std::string module, Level level, Target target, int replicas,
+                                 std::vector<int> fixed)
     : Error(Fault::refused, "the executable is from another release of hlod; compile it again"),
       module(std::move(module)),
       level(level),
       target(std::move(target)),
-      replicas(replicas) {}
+      replicas(replicas),
+      fixed(std::move(fixed)) {}
 
+/// The file, and the programs in it.
 struct Executable::Loaded {
-  struct Donation {
-    size_t parameter, result;
-  };
-
   std::string hlox;
+  HloxSections sections;
   std::string key;
   Level level = kDefaultLevel;
   Target target;
   int replicas = 1;
-  std::vector<ArrayType> parameters, results;
-  std::vector<Donation> donations;
+  std::vector<ArrayType> results;
   int64_t scratch_bytes = 0;
   ffi::CallSites foreign_calls;
   std::unique_ptr<Program> program;
+  std::optional<Executable> preparation;
+
+  void check_residence(Residence arrays) const {
+    if (arrays == Residence::host || arrays == program->residence()) return;
+    refuse("the arguments are on the GPU, but the executable is for {}", to_string(target));
+  }
+};
+
+/// What a caller passes, which is what binding changes.
+struct Executable::Interface {
+  struct Donation {
+    size_t parameter, result;
+  };
+
+  std::vector<ArrayType> parameters;
+  std::vector<int> fixed;
+  std::vector<Donation> donations;
+  std::optional<Binding> binding;
+
+  bool is_fixed(size_t parameter) const {
+    return std::ranges::binary_search(fixed, static_cast<int>(parameter));
+  }
+
+  /// Takes the preparation's results off the end of a program's parameters.
+  void hide_prepared(const Executable& preparation) {
+    const std::vector<ArrayType>& prepared = preparation.results();
+    const auto first = parameters.end() - std::min(std::ssize(parameters), std::ssize(prepared));
+    bool fits = std::equal(first, parameters.end(), prepared.begin(), prepared.end());
+    parameters.erase(first, parameters.end());
+    const auto has_type = [&](int position, const ArrayType& type) {
+      return position < std::ssize(parameters) && parameters[position] == type;
+    };
+    fits = fits && std::ranges::equal(fixed, preparation.parameters(), has_type);
+    if (!fits) refuse("the executable is damaged: its preparation does not fit its program");
+  }
+
+  /// Tells for each argument whether it is donated and shares no memory with another argument.
+  std::vector<char> reusable(std::span<const Argument> arguments) const {
+    std::vector<char> free(arguments.size());
+    if (std::ranges::none_of(arguments, &Argument::donated)) return free;
+    const std::vector<Extent> extents = extents_of(arguments);
+    const std::vector<int> overlaps = find_overlaps(extents);
+    for (size_t i = 0; i < free.size(); ++i) {
+      free[i] = arguments[i].donated && overlaps[i] == kAlone &&
+                !(binding && binding->overlaps(extents[i]));
+    }
+    return free;
+  }
 
   /// Returns the destinations that the program may write to as it runs, with null for the others.
   std::vector<void*> safe_to_write(std::span<const Argument> arguments,
-                                   std::span<void* const> destinations) const {
+                                   std::span<void* const> destinations,
+                                   std::span<const ArrayType> results) const {
     std::vector<Extent> extents = extents_of(arguments, results.size());
     for (size_t i = 0; i < results.size(); ++i) {
       extents.emplace_back(static_cast<const std::byte*>(destinations[i]), results[i].bytes());
@@ -131,15 +183,19 @@ struct Executable::Loaded {
     for (const auto [parameter, result] : donations) {
       if (overlaps[result] == static_cast<int>(parameter)) safe[result] = destinations[result];
     }
+    for (size_t i = 0; binding && i < results.size(); ++i) {
+      if (binding->overlaps(extents[arguments.size() + i])) safe[i] = nullptr;
+    }
     return safe;
   }
 };
 
-Executable::Executable(std::string hlox, const Executable* earlier)
-    : loaded_(std::make_unique<Loaded>()) {
-  Loaded& self = *loaded_;
+Executable::Executable(std::string hlox, const Executable* earlier) : Executable() {
+  const auto loaded = std::make_shared<Loaded>();
+  loaded_ = loaded;
+  Loaded& self = *loaded;
   self.hlox = std::move(hlox);
-  const HloxSections sections = read_hlox(self.hlox);
+  const HloxSections& sections = self.sections = read_hlox(self.hlox);
   google::protobuf::Arena arena;
   const proto::Executable& spec = read_program(sections, arena);
 
@@ -148,14 +204,27 @@ Executable::Executable(std::string hlox, const Executable* earlier)
   self.target = parse_target(spec.target());
   self.replicas = static_cast<int>(spec.replicas());
   if (self.replicas < 1) refuse("the executable is damaged: it is for {} replicas", self.replicas);
-  self.parameters = array_types(spec.parameters());
   self.results = array_types(spec.results());
+  Interface& takes = *interface_;
+  takes.parameters = array_types(spec.parameters());
+  takes.fixed = fixed_arguments(sections);
+  if (!sections.preparation.empty()) {
+    if (!read_hlox(sections.preparation).preparation.empty()) {
+      refuse("the executable is damaged: its preparation has one of its own");
+    }
+    takes.hide_prepared(self.preparation.emplace(std::string(sections.preparation)));
+  }
+  if (!takes.fixed.empty() && takes.fixed.back() >= std::ssize(takes.parameters)) {
+    refuse("the executable is damaged: a fixed argument names no array");
+  }
   for (const proto::Donation& donation : spec.donations()) {
-    if (donation.parameter() >= self.parameters.size() ||
+    if (donation.parameter() >= static_cast<size_t>(spec.parameters_size()) ||
         donation.result() >= self.results.size()) {
       refuse("the executable is damaged: a donation names no array");
     }
-    self.donations.push_back({donation.parameter(), donation.result()});
+    if (donation.parameter() < takes.parameters.size() && !takes.is_fixed(donation.parameter())) {
+      takes.donations.push_back({donation.parameter(), donation.result()});
+    }
   }
   self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
   Footprint footprint(self.results, self.scratch_bytes, array_types(spec.large_scratch()));
@@ -164,20 +233,52 @@ Executable::Executable(std::string hlox, const Executable* earlier)
       load_program(self.target, spec, sections, std::move(footprint), self.foreign_calls);
 }
 
+Executable::Executable() : interface_(std::make_unique<Interface>()) {}
 Executable::Executable(Executable&&) noexcept = default;
 Executable& Executable::operator=(Executable&&) noexcept = default;
 Executable::~Executable() = default;
 
+Executable Executable::bind(std::span<const Argument> arguments, Residence arrays,
+                            std::shared_ptr<const void> owner) const {
+  if (interface_->binding) fail(Fault::usage, "the executable is bound already");
+  check_fixed_arguments(arguments, fixed(), parameters());
+  loaded_->check_residence(arrays);
+  loaded_->program->prepare(1);
+
+  Executable bound;
+  bound.loaded_ = loaded_;
+  Interface& takes = *bound.interface_;
+  std::vector<size_t> numbers;
+  for (const ArrayType& type : parameters()) {
+    const bool is_fixed = interface_->is_fixed(numbers.size());
+    numbers.push_back(takes.parameters.size());
+    if (!is_fixed) takes.parameters.push_back(type);
+  }
+  for (const auto [parameter, result] : interface_->donations) {
+    takes.donations.push_back({numbers[parameter], result});
+  }
+  const std::optional<Executable>& preparation = loaded_->preparation;
+  takes.binding.emplace(*loaded_->program, preparation ? &*preparation : nullptr, fixed(),
+                        arguments, arrays, std::move(owner));
+  return bound;
+}
+
 uint64_t Executable::id() const { return loaded_->program->id(); }
 const std::string& Executable::hlox() const { return loaded_->hlox; }
+const HloxSections& Executable::sections() const { return loaded_->sections; }
 const std::string& Executable::key() const { return loaded_->key; }
 Level Executable::level() const { return loaded_->level; }
 const Target& Executable::target() const { return loaded_->target; }
 int Executable::replicas() const { return loaded_->replicas; }
-const std::vector<ArrayType>& Executable::parameters() const { return loaded_->parameters; }
+const std::vector<ArrayType>& Executable::parameters() const { return interface_->parameters; }
 const std::vector<ArrayType>& Executable::results() const { return loaded_->results; }
+const std::vector<int>& Executable::fixed() const { return interface_->fixed; }
 int64_t Executable::scratch_bytes() const { return loaded_->scratch_bytes; }
 Workload Executable::workload() const { return loaded_->program->workload(); }
+
+int64_t Executable::prepared_bytes() const {
+  return loaded_->preparation ? total_bytes(loaded_->preparation->results()) : 0;
+}
 
 const std::vector<std::string>& Executable::ffi_targets() const {
   return loaded_->foreign_calls.targets();
@@ -188,38 +289,36 @@ class Executable::Run {
  public:
   /// `free` says which arguments may be overwritten, and have not been taken. `places` is empty, or
   /// holds an address for each result that needs no memory of its own, and null for the others.
-  Run(const Loaded& loaded, std::span<const Argument> arguments, std::span<char> free,
+  Run(const Executable& executable, std::span<const Argument> arguments, std::span<char> free,
       Residence arrays, std::span<void* const> places = {})
-      : results(loaded.results.size()),
-        loaded_(loaded),
+      : results(executable.results().size()),
+        loaded_(*executable.loaded_),
         arguments_(arguments),
-        is_staged_(arrays != loaded.program->residence()) {
-    if (is_staged_ && arrays != Residence::host) {
-      refuse("the arguments are on the GPU, but the executable is for {}",
-             to_string(loaded.target));
-    }
-    const Program& program = *loaded.program;
-    scratch_ = program.allocate(loaded.scratch_bytes);
+        is_staged_(arrays != loaded_.program->residence()) {
+    loaded_.check_residence(arrays);
+    const Program& program = *loaded_.program;
+    scratch_ = program.allocate(loaded_.scratch_bytes);
     inputs_.reserve(arguments.size());
     for (const Argument& argument : arguments) inputs_.push_back(const_cast<void*>(argument.data));
     for (size_t i = 0; is_staged_ && i < arguments.size(); ++i) {
       const size_t bytes = arguments[i].type.bytes();
-      inputs_[i] = copies_.emplace_back(program.allocate(bytes)).get();
+      inputs_[i] = temporaries_.emplace_back(program.allocate(bytes)).get();
       program.copy_from_host(inputs_[i], arguments[i].data, bytes);
       free[i] = true;
     }
-    for (const auto [parameter, result] : loaded.donations) {
+    for (const auto [parameter, result] : executable.interface_->donations) {
       if (!free[parameter] || results[result].donor >= 0) continue;
       free[parameter] = false;
       results[result].data = static_cast<std::byte*>(inputs_[parameter]);
       results[result].donor = static_cast<int>(parameter);
     }
+    add_prepared(*executable.interface_);
     outputs_.reserve(results.size());
     for (size_t i = 0; i < results.size(); ++i) {
       if (!places.empty() && places[i] && !is_staged_) {
         results[i].data = static_cast<std::byte*>(places[i]);
       } else if (results[i].donor < 0) {
-        results[i].memory = program.allocate(loaded.results[i].bytes());
+        results[i].memory = program.allocate(loaded_.results[i].bytes());
         results[i].data = results[i].memory.get();
       }
       outputs_.push_back(results[i].data);
@@ -242,11 +341,24 @@ class Executable::Run {
   std::vector<Result> results;
 
  private:
+  /// Makes `inputs_` hold all that the program takes.
+  void add_prepared(const Interface& takes) {
+    if (takes.binding) {
+      inputs_ = takes.binding->complete(inputs_);
+    } else if (loaded_.preparation) {
+      std::vector<void*> fixed;
+      for (const int position : takes.fixed) fixed.push_back(inputs_[position]);
+      for (Result& result : prepare(*loaded_.preparation, fixed, loaded_.program->residence())) {
+        inputs_.push_back(temporaries_.emplace_back(std::move(result.memory)).get());
+      }
+    }
+  }
+
   const Loaded& loaded_;
   std::span<const Argument> arguments_;
   bool is_staged_;  ///< The caller's arrays are on the host, so the device works on copies.
   Memory scratch_;
-  std::vector<Memory> copies_;
+  std::vector<Memory> temporaries_;
   std::vector<void*> inputs_, outputs_;
 };
 
@@ -268,8 +380,8 @@ int64_t Executable::run_into(std::span<const Argument> arguments,
   check_replicas(1, replicas());
   check(arguments, 1);
   std::vector<char> free(arguments.size());
-  Run run(*loaded_, arguments, free, Residence::host,
-          loaded_->safe_to_write(arguments, destinations));
+  Run run(*this, arguments, free, Residence::host,
+          interface_->safe_to_write(arguments, destinations, results()));
   ReplicaSet alone(1);
   run.execute({0, seed, &alone, 1, &context});
   int64_t copied = 0;
@@ -288,8 +400,8 @@ std::vector<Result> Executable::run_replica(int number, Peers& peers,
     refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
   }
   check(arguments, 1);
-  std::vector<char> free = reusable(arguments);
-  Run run(*loaded_, arguments, free, arrays);
+  std::vector<char> free = interface_->reusable(arguments);
+  Run run(*this, arguments, free, arrays);
   run.execute({number, seed, &peers, replicas(), &context});
   return std::move(run.results);
 }
@@ -308,10 +420,10 @@ std::vector<std::vector<Result>> Executable::run_replicas(
     all.insert(all.end(), arguments[number].begin(), arguments[number].end());
   }
   loaded_->program->prepare(replicas());
-  std::vector<char> free = reusable(all);
+  std::vector<char> free = interface_->reusable(all);
   std::vector<Run> runs;
   for (const std::vector<Argument>& own : arguments) {
-    runs.emplace_back(*loaded_, own, std::span(free).subspan(runs.size() * own.size()), arrays);
+    runs.emplace_back(*this, own, std::span(free).subspan(runs.size() * own.size()), arrays);
   }
   ReplicaSet peers(replicas());
   peers.run(

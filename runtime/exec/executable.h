@@ -17,6 +17,7 @@
 namespace hlod {
 
 class Peers;
+struct HloxSections;
 
 /// A caller's array. It is dense and row-major, and aligned to the size of its element, or to half
 /// of that if it is complex.
@@ -39,12 +40,14 @@ struct Result {
 /// by compiling `module` again.
 class StaleExecutable : public Error {
  public:
-  StaleExecutable(std::string module, Level level, Target target, int replicas);
+  StaleExecutable(std::string module, Level level, Target target, int replicas,
+                  std::vector<int> fixed);
 
   std::string module;
   Level level;
   Target target;
   int replicas;
+  std::vector<int> fixed;
 };
 
 /// A loaded .hlox file. It may be run from many threads at once, and on both sides of a fork.
@@ -58,9 +61,17 @@ class Executable {
   Executable& operator=(Executable&&) noexcept;
   ~Executable();
 
-  /// No other executable in this process has, or ever had, the same number.
+  /// Returns an executable that takes only the other arguments, and has prepared all that it can
+  /// from these, which are one for each of fixed(). All its replicas share them. It goes on reading
+  /// them, so they must stay as they are for as long as it lasts, and it holds `owner` that long.
+  /// It shares this one's file, and may outlive it.
+  Executable bind(std::span<const Argument> fixed, Residence arrays = Residence::host,
+                  std::shared_ptr<const void> owner = {}) const;
+
+  /// No executable that was loaded apart from this has, or ever had, the same number.
   uint64_t id() const;
   const std::string& hlox() const;
+  const HloxSections& sections() const;
   const std::string& key() const;
   Level level() const;
   const Target& target() const;
@@ -69,6 +80,10 @@ class Executable {
   /// Tuples are flattened depth first, and tokens are left out.
   const std::vector<ArrayType>& parameters() const;
   const std::vector<ArrayType>& results() const;
+  /// The positions in parameters() of the fixed arguments that have yet to be bound. A run that is
+  /// given them prepares them anew. It never overwrites them, even if they are donated.
+  const std::vector<int>& fixed() const;
+  int64_t prepared_bytes() const;
   int64_t scratch_bytes() const;
   Workload workload() const;
   /// The names that its foreign calls are bound to, each once.
@@ -104,8 +119,13 @@ class Executable {
 
  private:
   struct Loaded;
+  struct Interface;
   class Run;
-  std::unique_ptr<Loaded> loaded_;
+
+  Executable();
+
+  std::shared_ptr<const Loaded> loaded_;
+  std::unique_ptr<Interface> interface_;
 };
 
 }  // namespace hlod

@@ -137,10 +137,14 @@ ffi::UserData user_data_of(const hlod_run_options& options) {
   return all;
 }
 
+int thread_count(const hlod_run_options& options) {
+  if (options.threads < 0) fail(Fault::usage, "options.threads is {}", options.threads);
+  return static_cast<int>(std::min<int64_t>(options.threads, INT32_MAX));
+}
+
 /// Returns `run(tier)` for the current tier, on the threads that the options ask for.
 auto run_on_threads(const client::Tiered& tiers, const hlod_run_options& options, const auto& run) {
-  if (options.threads < 0) fail(Fault::usage, "options.threads is {}", options.threads);
-  const int count = static_cast<int>(std::min<int64_t>(options.threads, INT32_MAX));
+  const int count = thread_count(options);
   const lapack::ThreadLimit limit(count);
   return tiers.run([&](const Executable& tier) {
     const bool borrows = tier.workload().is_parallel && tier.replicas() == 1;
@@ -187,7 +191,10 @@ hlod_description hlod_executable::describe(const Executable& tier) const {
           .parameters = parameters.data(),
           .parameter_count = parameters.size(),
           .results = results.data(),
-          .result_count = results.size()};
+          .result_count = results.size(),
+          .fixed = tier.fixed().data(),
+          .fixed_count = tier.fixed().size(),
+          .prepared_bytes = tier.prepared_bytes()};
 }
 
 const char* hlod_version() { return HLOD_VERSION; }
@@ -334,6 +341,23 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
       std::ranges::move(own, std::back_inserter(all));
     }
     hand_over(std::move(all), loaded.results(), results);
+  });
+}
+
+hlod_error* hlod_bind(const hlod_executable* executable, const hlod_argument* arguments,
+                      size_t argument_count, const hlod_run_options* options,
+                      hlod_executable** bound) {
+  return guarded([&] {
+    require(executable, "executable");
+    require(bound, "bound");
+    const std::vector<Argument> fixed = read_arguments(arguments, argument_count);
+    const hlod_run_options known = known_part_of(options);
+    const int count = thread_count(known);
+    const lapack::ThreadLimit limit(count);
+    with_threads({count, known.lend_threads}, [&] {
+      *bound = new hlod_executable(executable->tiers.bind(fixed, residence(known)),
+                                   executable->cache_outcome);
+    });
   });
 }
 

@@ -117,6 +117,10 @@ typedef struct hlod_compile_options {
   bool (*interrupted)(void* context);
   /// Takes the warnings that would go to standard error.
   void (*on_warning)(const char* message, void* context);
+
+  /// The positions of the arguments that hlod_bind will take, in rising order.
+  const int32_t* fixed;
+  size_t fixed_count;
 } hlod_compile_options;
 
 /// Compiles a module: HLO as a serialized HloModuleProto or as text, or StableHLO as bytecode or as
@@ -155,6 +159,9 @@ typedef struct hlod_description {
   size_t parameter_count;
   const hlod_array_type* results;
   size_t result_count;
+  const int32_t* fixed;  ///< The positions in `parameters` of those that hlod_bind takes.
+  size_t fixed_count;
+  int64_t prepared_bytes;  ///< What hlod_bind makes from them, and keeps.
 } hlod_description;
 
 /// The result is valid until the executable is freed. Call again to see whether a tiered executable
@@ -234,6 +241,15 @@ hlod_error* hlod_run_replicas(const hlod_executable* executable, size_t replica_
                               const hlod_argument* arguments, size_t argument_count,
                               hlod_result* results, size_t result_count,
                               const hlod_run_options* options);
+
+/// Makes an executable that takes only the arguments that are not fixed. It is given the fixed ones
+/// here, in order and once for all the replicas, and does at once the work that depends on them
+/// alone. It goes on reading them, so they must stay as they are until it is freed; the two
+/// executables may be freed in either order. From `options`, which may be null, it uses `on_gpu`
+/// and the fields for threads. hlod_save writes a bound executable without its arguments.
+hlod_error* hlod_bind(const hlod_executable* executable, const hlod_argument* arguments,
+                      size_t argument_count, const hlod_run_options* options,
+                      hlod_executable** bound);
 
 /// Returns a result's memory to the pool that later runs draw on. Accepts null.
 void hlod_memory_free(hlod_memory* memory);

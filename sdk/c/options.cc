@@ -7,6 +7,7 @@ namespace hlod::sdk {
 
 Call::Call(const hlod_compile_options* given) : known_(known_part_of(given)) {
   if (known_.replicas < 0) fail(Fault::usage, "options.replicas is {}", known_.replicas);
+  if (known_.fixed_count > 0 && !known_.fixed) fail(Fault::usage, "options.fixed is null");
   if (!(known_.deadline_seconds >= 0)) {
     fail(Fault::usage, "options.deadline_seconds is {}", known_.deadline_seconds);
   }
@@ -33,6 +34,7 @@ client::CompileOptions Call::options() {
   if (known_.level) all.level = parse_client_level(known_.level);
   if (known_.target) all.target = parse_target(known_.target);
   if (known_.replicas != 0) all.replicas = known_.replicas;
+  all.fixed.assign(known_.fixed, known_.fixed + known_.fixed_count);
   if (known_.label) all.label = known_.label;
   all.use_cache = known_.no_cache == 0;
   all.deadline_seconds = known_.deadline_seconds;

@@ -59,7 +59,7 @@ static void handle_free(PyObject* handle) {
   hlod_executable_free(PyCapsule_GetPointer(handle, kHandle));
 }
 
-static PyObject* new_handle(hlod_executable* executable) {
+PyObject* new_handle(hlod_executable* executable) {
   PyObject* handle = PyCapsule_New(executable, kHandle, handle_free);
   if (!handle) hlod_executable_free(executable);
   return handle;
@@ -125,21 +125,25 @@ static bool end_call(Call* call, hlod_error* error) {
 }
 
 static PyObject* compile(PyObject* Py_UNUSED(self), PyObject* args) {
-  Py_buffer module;
+  Py_buffer module, fixed;
   PyObject* progress;
   hlod_compile_options options = {.size = sizeof options};
-  if (!PyArg_ParseTuple(args, "y*ssipyi(idd)dO", &module, &options.level, &options.target,
+  if (!PyArg_ParseTuple(args, "y*ssipyi(idd)dOy*", &module, &options.level, &options.target,
                         &options.replicas, &options.no_cache, &options.label, &options.strict,
                         &options.tries, &options.first_pause_seconds,
-                        &options.longest_pause_seconds, &options.deadline_seconds, &progress)) {
+                        &options.longest_pause_seconds, &options.deadline_seconds, &progress,
+                        &fixed)) {
     return NULL;
   }
+  options.fixed = fixed.buf;
+  options.fixed_count = (size_t)fixed.len / sizeof *options.fixed;
   Call call;
   hlod_executable* executable = NULL;
   begin_call(&call, progress, &options);
   const bool compiled =
       end_call(&call, hlod_compile(module.buf, (size_t)module.len, &options, &executable));
   PyBuffer_Release(&module);
+  PyBuffer_Release(&fixed);
   if (compiled) return new_handle(executable);
   hlod_executable_free(executable);
   return NULL;
@@ -197,15 +201,25 @@ static PyObject* describe_arrays(const hlod_array_type* types, size_t count) {
   return list;
 }
 
+static PyObject* fixed_of(const hlod_description* it) {
+  PyObject* positions = PyTuple_New((Py_ssize_t)it->fixed_count);
+  for (size_t i = 0; positions && i < it->fixed_count; ++i) {
+    PyObject* position = PyLong_FromLong(it->fixed[i]);
+    if (!position || PyTuple_SetItem(positions, (Py_ssize_t)i, position) < 0) Py_CLEAR(positions);
+  }
+  return positions;
+}
+
 static PyObject* describe(PyObject* Py_UNUSED(self), PyObject* handle) {
   void* executable;
   if (!from_handle(handle, &executable)) return NULL;
   const hlod_description* it = hlod_describe(executable);
-  return Py_BuildValue("{ss sz ss ss si sL sN sN}", "key", it->key, "cache", it->cache, "level",
-                       it->level, "target", it->target, "replicas", it->replicas, "scratch_bytes",
-                       (long long)it->scratch_bytes, "parameters",
+  return Py_BuildValue("{ss sz ss ss si sL sN sN sN sL}", "key", it->key, "cache", it->cache,
+                       "level", it->level, "target", it->target, "replicas", it->replicas,
+                       "scratch_bytes", (long long)it->scratch_bytes, "parameters",
                        describe_arrays(it->parameters, it->parameter_count), "results",
-                       describe_arrays(it->results, it->result_count));
+                       describe_arrays(it->results, it->result_count), "fixed", fixed_of(it),
+                       "prepared_bytes", (long long)it->prepared_bytes);
 }
 
 static PyObject* arity(PyObject* Py_UNUSED(self), PyObject* handle) {

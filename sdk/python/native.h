@@ -10,6 +10,9 @@
 /// Raises `error` as an hlod.Error, and frees it.
 PyObject* raise_error(hlod_error* error);
 
+/// Takes ownership of the executable, even if it fails.
+PyObject* new_handle(hlod_executable* executable);
+
 /// Converts an executable's handle, for the format "O&".
 int from_handle(PyObject* handle, void** executable);
 

@@ -1,5 +1,5 @@
-// The function of hlod._native that runs an executable on memory that a framework owns. It takes
-// addresses as integers, and trusts that arrays of the signature's types lie there.
+// The functions of hlod._native that run and bind an executable on memory that others own. They
+// take addresses as integers, and trust that arrays of the signature's types lie there.
 #include "sdk/python/native.h"
 
 static bool has_length(PyObject* list, size_t length, const char* what) {
@@ -47,7 +47,41 @@ static PyObject* run_at(PyObject* Py_UNUSED(self), PyObject* args) {
   return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject* bind_at(PyObject* Py_UNUSED(self), PyObject* args) {
+  void* executable;
+  PyObject* sources;
+  int threads;
+  if (!PyArg_ParseTuple(args, "O&O!i", from_handle, &executable, &PyList_Type, &sources,
+                        &threads)) {
+    return NULL;
+  }
+  const hlod_description* signature = hlod_describe(executable);
+  const size_t count = signature->fixed_count;
+  if (!has_length(sources, count, "fixed arguments")) return NULL;
+
+  hlod_argument* arguments = PyMem_New(hlod_argument, count);
+  if (!arguments) return PyErr_NoMemory();
+  for (size_t i = 0; i < count; ++i) {
+    arguments[i] = (hlod_argument){.type = signature->parameters[signature->fixed[i]],
+                                   .data = address_at(sources, i)};
+  }
+
+  hlod_executable* bound = NULL;
+  if (!PyErr_Occurred()) {
+    const hlod_run_options options = {.size = sizeof options,
+                                      .threads = threads,
+                                      .lend_threads = threads ? openmp_lender() : NULL};
+    PyThreadState* thread = PyEval_SaveThread();
+    hlod_error* error = hlod_bind(executable, arguments, count, &options, &bound);
+    PyEval_RestoreThread(thread);
+    if (error) raise_error(error);
+  }
+  PyMem_Free(arguments);
+  return bound ? new_handle(bound) : NULL;
+}
+
 PyMethodDef run_at_methods[] = {
+    {"bind_at", bind_at, METH_VARARGS, NULL},
     {"run_at", run_at, METH_VARARGS, NULL},
     {0},
 };

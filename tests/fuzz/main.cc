@@ -8,9 +8,11 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <random>
 #include <unordered_map>
 
 #include "compiler/backend/kernel_store.h"
+#include "compiler/read/read.h"
 #include "runtime/abi/isa.h"
 #include "support/environment.h"
 #include "support/files.h"
@@ -55,13 +57,35 @@ using Configurations = std::vector<compiler::Options>;
 
 /// Returns the four levels, on an instruction set that the seed picks. If HLOD_TEST_TARGET names a
 /// GPU target, it returns that target's configurations instead.
-Configurations configurations_for(uint64_t seed, uint64_t seeds_per_level_3 = 1) {
+Configurations levels_for(uint64_t seed, uint64_t seeds_per_level_3 = 1) {
   if (!environment_variable("HLOD_TEST_TARGET").empty()) return testing::configurations();
   const uint64_t isas = static_cast<int>(host_isa()) + 1;
   const CpuTarget target{static_cast<Isa>(seed % isas)};
   Configurations all = {{Level::eager, target}, {Level::o1, target}, {Level::o2, target}};
   if (seed / isas % seeds_per_level_3 == 0) all.push_back({Level::o3, target});
   return all;
+}
+
+/// Adds one of the first three configurations again, with most of the arguments fixed. judge()
+/// drops the positions that the module does not have.
+Configurations configurations_for(uint64_t seed, uint64_t seeds_per_level_3 = 1) {
+  constexpr int kMostFixed = 32;
+  Configurations all = levels_for(seed, seeds_per_level_3);
+  std::mt19937_64 random(seed);
+  compiler::Options split = all[random() % 3];
+  for (int position = 0; position < kMostFixed; ++position) {
+    if (random() % 4 != 0) split.fixed.push_back(position);
+  }
+  all.push_back(std::move(split));
+  return all;
+}
+
+int argument_count(std::string_view text) {
+  const hlo::Module module = hlo::read_module(text);
+  size_t count = 0;
+  for (const hlo::Id id : module.entry().parameters)
+    count += leaves(module.entry()[id].shape).size();
+  return static_cast<int>(count);
 }
 
 int replica_count(std::string_view module) {
@@ -81,6 +105,8 @@ int judge(const std::string& module, Configurations all, KeptKernels& kernels, b
   std::string finding;
   int kind = 1;
   try {
+    const int arguments = argument_count(module);
+    std::erase_if(all.back().fixed, [&](int position) { return position >= arguments; });
     finding = testing::disagreement(module, all, &kernels);
   } catch (const Error& error) {
     finding = error.what();
@@ -164,7 +190,7 @@ int check_seeds(uint64_t count, uint64_t first, uint64_t seeds_per_level_3) {
 int check_files(std::span<const std::string_view> paths) {
   Configurations all = testing::configurations();
   for (int isa = 0; isa <= static_cast<int>(host_isa()); ++isa) {
-    all.push_back(configurations_for(isa).back());
+    all.push_back(levels_for(isa).back());
   }
   int failures = 0;
   for (const std::string_view path : paths) {

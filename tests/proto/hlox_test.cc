@@ -72,8 +72,8 @@ TEST_CASE("every cut, every flipped bit and an added byte are refused") {
 
 TEST_CASE("a later format is named") {
   std::string file = sample();
-  file[8] = 2;
-  CHECK_THROWS_WITH(read_hlox(file), ContainsSubstring("format version 2"));
+  file[8] = 3;
+  CHECK_THROWS_WITH(read_hlox(file), ContainsSubstring("format version 3"));
 }
 
 TEST_CASE("a module survives compression, and a damaged one is refused") {

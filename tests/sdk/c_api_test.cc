@@ -84,6 +84,32 @@ struct OwnDaemon {
   std::filesystem::path folder;
 };
 
+TEST_CASE_METHOD(OwnDaemon, "a bound executable takes the other arguments") {
+  const int32_t fixed[] = {1};
+  const hlod_compile_options options = {.size = sizeof options, .fixed = fixed, .fixed_count = 1};
+  Handle executable = compile(&options);
+  const hlod_description& description = *hlod_describe(executable.get());
+  CHECK(Values(description.fixed, description.fixed + description.fixed_count) == Values{1});
+
+  const Values total = {1, 2, 3}, step = {10, 20, 30};
+  hlod_argument argument = {{HLOD_F32, 1, kThree}, step.data()};
+  hlod_executable* made = nullptr;
+  CHECK(outcome(hlod_bind(executable.get(), &argument, 1, nullptr, &made)) ==
+        "1: argument 1 is f32[3], but the module takes s32[3]");
+  CHECK(outcome(hlod_bind(executable.get(), nullptr, 0, nullptr, &made)) ==
+        "1: the module has 1 fixed argument, but was given 0 to bind");
+  argument.type = kVector;
+  REQUIRE(outcome(hlod_bind(executable.get(), &argument, 1, nullptr, &made)) == "");
+  const Handle bound(made, hlod_executable_free);
+  executable.reset();
+
+  Values sum(3);
+  void* const destination = sum.data();
+  argument.data = total.data();
+  CHECK(outcome(hlod_run_into(bound.get(), &argument, 1, &destination, 1, nullptr)) == "");
+  CHECK(sum == Values{11, 22, 33});
+}
+
 TEST_CASE("the header numbers elements as the runtime does") {
   const std::vector<hlod_element> declared = {HLOD_PRED,
                                               HLOD_S1,

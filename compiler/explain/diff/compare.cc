@@ -33,6 +33,10 @@ void report_options(const Sketch& was, const Sketch& now, Report& report) {
   check(Kind::level, "level", was.level(), now.level());
   check(Kind::target, "target", was.target(), now.target());
   check(Kind::replicas, "replicas", std::to_string(was.replicas()), std::to_string(now.replicas()));
+  const auto fixed = [](const Sketch& each) {
+    return each.fixed().empty() ? "none" : each.fixed();
+  };
+  check(Kind::fixed, "the list of fixed arguments", fixed(was), fixed(now));
   check(Kind::compiler, "compiler", was.compiler(), now.compiler());
 }
 

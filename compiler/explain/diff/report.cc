@@ -18,6 +18,7 @@ constexpr KindInfo kKinds[] = {
     {"target",
      "Name one target on all machines that share the cache, such as cpu:avx2 or cuda:sm_80"},
     {"replicas", "Each number of replicas is compiled apart: run `hloc precompile` for this one"},
+    {"fixed", "Each choice of fixed arguments is compiled apart: fix the same ones every time"},
     {"compiler", "Each release compiles afresh: run `hloc precompile` after an upgrade"},
     {"shape", "Pad to a fixed size, or bucket the sizes into a few"},
     {"type", "Convert to one element type before the call"},

@@ -12,6 +12,7 @@ enum class Kind : uint8_t {
   level,
   target,
   replicas,
+  fixed,
   compiler,
   shape,
   type,

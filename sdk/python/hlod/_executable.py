@@ -22,7 +22,7 @@ _SUFFIXES = (".hlo", ".pb", ".mlir", ".mlirbc")
 
 
 class Executable:
-    """A compiled module, from `compile` or `load`.
+    """A compiled module, from `compile`, `load` or `bind`.
 
     It may be run from many threads at once and on both sides of a fork, and needs no daemon.
     """
@@ -32,6 +32,7 @@ class Executable:
     def __init__(self, handle: "_native.Handle") -> None:
         self._handle = handle
         self._replicas, self._arity = _native.arity(handle)
+        self._bound_arrays: list[NDArray[Any]] = []  # The library reads these, and owns none.
 
     @property
     def key(self) -> str:
@@ -62,6 +63,16 @@ class Executable:
         """The memory that a run needs besides its arguments and results."""
         return _native.describe(self._handle)["scratch_bytes"]
 
+    @property
+    def fixed(self) -> tuple[int, ...]:
+        """The positions in `parameters` of those that `bind` takes."""
+        return self._description["fixed"]
+
+    @property
+    def prepared_bytes(self) -> int:
+        """The memory for what `bind` makes from the fixed arguments."""
+        return _native.describe(self._handle)["prepared_bytes"]
+
     # These are lazy, so that compiling and saving need no ml_dtypes.
     @cached_property
     def parameters(self) -> tuple[ArrayType, ...]:
@@ -72,6 +83,23 @@ class Executable:
     def results(self) -> tuple[ArrayType, ...]:
         """What `run` returns, flattened likewise."""
         return _array_types(self._description["results"])
+
+    def bind(self, *arrays: ArrayLike) -> "Executable":
+        """Takes the fixed arguments in order, and returns an executable that takes the others.
+
+        The work that depends on these arrays alone is done now, once. The result holds them, with
+        no copy where `run` would make none, so they must not change for as long as it is used.
+        """
+        if len(arrays) != len(self.fixed):
+            has = _count(len(self.fixed), "fixed argument")
+            raise Error(f"the executable has {has}, but was given {len(arrays)} to bind")
+        held = [
+            adapt(f"argument {position}", array, self.parameters[position])
+            for position, array in zip(self.fixed, arrays, strict=True)
+        ]
+        bound = self._bind_at([array.ctypes.data for array in held], 0)
+        bound._bound_arrays = held
+        return bound
 
     def run(
         self, *arrays: ArrayLike, donate: Positions = (), seed: int | None = None
@@ -147,7 +175,7 @@ class Executable:
         _native.promote(self._handle, seconds, _options.listener(progress))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a self-contained .hlox file, all or nothing."""
+        """Writes a self-contained .hlox file, all or nothing. It holds no bound arguments."""
         _native.save(self._handle, os.fsencode(path))
 
     def __repr__(self) -> str:
@@ -171,6 +199,10 @@ class Executable:
         The caller answers for their types, and keeps them alive. They may overlap in any way.
         """
         _native.run_at(self._handle, arguments, results, threads)
+
+    def _bind_at(self, arguments: list[int], threads: int) -> "Executable":
+        """Binds the arrays at these addresses. The caller keeps them alive for every run."""
+        return Executable(_native.bind_at(self._handle, arguments, threads))
 
     def _adapt(self, position: int, value: ArrayLike) -> NDArray[Any]:
         replica, index = divmod(position, len(self.parameters))
@@ -207,6 +239,7 @@ def compile(
     replicas: int = 1,
     cache: bool = True,
     *,
+    fixed: Positions = (),
     strict: bool | None = None,
     deadline: float | None = None,
     retry: Retry | None = None,
@@ -218,6 +251,7 @@ def compile(
     It may be HLO (a serialized HloModuleProto, or text) or StableHLO (bytecode, or text).
     HLOD_ENDPOINT and HLOD_CACHE_DIR choose the daemon, which is started if none answers.
     `level` is "eager" (also "0"), "1" to "3", "auto" or "tiered", and `replicas` is from 1 to 256.
+    `fixed` has the positions, in rising order, of the arguments that Executable.bind will take.
     With `cache=False`, no stored result is used. With `strict=True`, a miss is refused.
     `deadline` is in seconds, for the whole call. `label` is for `hloc jobs`, and is the path by
     default. `progress` is called a few times a second on this thread; True shows it as hloc does.
@@ -239,6 +273,7 @@ def compile(
         _options.policy(retry),
         _options.seconds("deadline", deadline),
         _options.listener(progress),
+        _options.positions("fixed", fixed),
     )
     return Executable(handle)
 

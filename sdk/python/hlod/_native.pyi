@@ -1,3 +1,4 @@
+from array import array
 from collections.abc import Callable
 from typing import Any, NewType, TypeAlias, TypedDict
 
@@ -18,6 +19,8 @@ class Description(TypedDict):
     scratch_bytes: int
     parameters: list[Described]
     results: list[Described]
+    fixed: tuple[int, ...]
+    prepared_bytes: int
 
 version: str
 
@@ -32,6 +35,7 @@ def compile(
     retry: tuple[int, float, float],
     deadline: float,
     progress: Listener,
+    fixed: array[int],
     /,
 ) -> Handle: ...
 def promote(handle: Handle, deadline: float, progress: Listener, /) -> None: ...
@@ -62,6 +66,7 @@ def run(
     """
 
 def run_at(handle: Handle, arguments: list[int], results: list[int], threads: int, /) -> None: ...
+def bind_at(handle: Handle, arguments: list[int], threads: int, /) -> Handle: ...
 def capsule_address(capsule: object, /) -> int | None: ...
 def register_ffi_target(name: bytes, /, *stages: int) -> None: ...
 def register_untyped_target(name: bytes, function: int, /) -> None: ...

@@ -1,8 +1,11 @@
 """The options of a compile, and their form in the C API, where zero asks for the default."""
 
 import operator
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+import numpy as np
 
 from hlod import _native
 from hlod._error import Error
@@ -37,6 +40,18 @@ def count(name: str, value: int) -> int:
     if not 1 <= operator.index(value) < 2**31:
         raise Error(f"{name} is {value}, but must be a positive count", "usage")
     return value
+
+
+def positions(name: str, values: Iterable[int] | int) -> "array[int]":
+    checked = array("i")
+    for value in values if isinstance(values, Iterable) else [values]:
+        # Taken as positions, [False, True] would also name the argument that it means to leave out.
+        if isinstance(value, bool) or not isinstance(value, int | np.integer):
+            raise Error(f"{name} takes positions, such as [0, 2], and not {value!r}", "usage")
+        if not 0 <= value < 2**31:
+            raise Error(f"{name} has {value}, which is no argument's position", "usage")
+        checked.append(value)
+    return checked
 
 
 def seconds(name: str, value: float | None) -> float:

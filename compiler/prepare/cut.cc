@@ -1,0 +1,147 @@
+// A prepared value costs memory for as long as it is bound, and every run has to read it. So the
+// cut is as late as it can be, except that it leaves to the runs whatever they do as cheaply
+// themselves, and whatever would take much more memory than the arrays that it is made from.
+
+#include "compiler/prepare/cut.h"
+
+#include <algorithm>
+
+#include "compiler/ir/custom_calls.h"
+#include "compiler/ir/foreign_call.h"
+#include "compiler/plan/fusion/indexer.h"
+#include "compiler/plan/op_class.h"
+#include "runtime/abi/lapack.h"
+
+namespace hlod::prepare {
+namespace {
+
+using hlo::Id;
+using hlo::Instruction;
+using hlo::Op;
+using plan::OpClass;
+
+/// A prepared value has at most this many times the bytes that it is made from. That admits a
+/// 16-bit kernel in the form that a convolution takes, and keeps quantised weights small.
+constexpr int64_t kMostGrowth = 2;
+
+/// Whether the op gives the same results in every run and on every replica, and does nothing else.
+bool is_pure(const Instruction& in) {
+  switch (in.op) {
+    case Op::exchange:
+    case Op::replica_id:
+    case Op::partition_id:
+    case Op::rng_state: return false;
+    // Any other handler may keep state, or read the user data of a run.
+    case Op::foreign_call: return !is_foreign_effect(in) && lapack::is_target(foreign_target(in));
+    default: return !is_host_call(in);
+  }
+}
+
+std::vector<bool> find_known(const hlo::Module& module, std::span<const int> fixed) {
+  std::vector<bool> pure_computations;
+  const auto is_wholly_pure = [&](const Instruction& in) {
+    return is_pure(in) && std::ranges::all_of(in.calls, [&](hlo::ComputationId callee) {
+             return pure_computations[callee];
+           });
+  };
+  for (const hlo::Computation& computation : module.computations) {
+    pure_computations.push_back(std::ranges::all_of(computation.instructions, is_wholly_pure));
+  }
+
+  const hlo::Computation& entry = module.entry();
+  std::vector<bool> known(entry.size());
+  for (const int position : fixed) known[entry.parameters[position]] = true;
+  for (Id id = 0; id < entry.root; ++id) {
+    const Instruction& in = entry[id];
+    // A barrier is the module's way to say that what follows it is to be computed afresh.
+    if (in.op == Op::parameter || in.op == Op::opt_barrier) continue;
+    known[id] =
+        is_wholly_pure(in) && std::ranges::all_of(in.operands, [&](Id x) { return known[x]; });
+  }
+  return known;
+}
+
+/// For each value, roughly the fewest bytes from which it could be computed again. That is next to
+/// nothing for a mask, and the size of the operand for a broadcast.
+Ints find_source_bytes(const hlo::Computation& code) {
+  constexpr int64_t kBeyondAnyArray = int64_t{1} << 60;
+  Ints sources(code.size());
+  for (Id id = 0; id < code.size(); ++id) {
+    const Instruction& in = code[id];
+    int64_t& bytes = sources[id];
+    if (in.op == Op::parameter || in.op == Op::constant) bytes = in.shape->bytes();
+    // Operands often share their sources, so a sum would count those many times over.
+    for (const Id x : in.operands) {
+      bytes = in.op == Op::concatenate ? bytes + sources[x] : std::max(bytes, sources[x]);
+      bytes = std::min(bytes, in.shape->is_array() ? in.shape->bytes() : kBeyondAnyArray);
+    }
+  }
+  return sources;
+}
+
+/// Sweeps backwards from the results, and stops at each known value that is worth keeping.
+class Cutter {
+ public:
+  Cutter(const hlo::Module& module, std::span<const int> fixed)
+      : code_(module.entry()),
+        cut_{find_known(module, fixed)},
+        source_bytes_(find_source_bytes(code_)),
+        is_used_(code_.size()),
+        is_wanted_in_memory_(code_.size()) {}
+
+  Cut run() && {
+    for (Id id = code_.root; id >= 0; --id) {
+      if (!cut_.is_known[id]) {
+        leave_to_runs(id);
+      } else if (is_used_[id]) {
+        is_worth_keeping(id) ? cut_.prepared.push_back(id) : leave_to_runs(id);
+      }
+    }
+    std::ranges::reverse(cut_.prepared);
+    return std::move(cut_);
+  }
+
+ private:
+  bool is_worth_keeping(Id id) const {
+    const Instruction& in = code_[id];
+    if (!in.shape->is_array() || in.shape->bytes() == 0) return false;
+    if (in.shape->bytes() / kMostGrowth > source_bytes_[id]) return false;
+    switch (in.op) {
+      case Op::parameter:
+      case Op::constant:
+      case Op::iota:
+      case Op::reshape: return false;
+      // A product of a matrix and a vector is bound by memory, so it is faster on the narrow
+      // weights. A larger product hardly notices the time that widening them takes.
+      case Op::convert: return in.shape->bytes() < code_[in.operands[0]].shape->bytes();
+      default: return !plan::is_static_view(in.op) || is_wanted_in_memory_[id];
+    }
+  }
+
+  void leave_to_runs(Id id) {
+    const Instruction& in = code_[id];
+    for (const Id operand : in.operands) is_used_[operand] = true;
+    const OpClass op_class = plan::class_of(code_, id);
+    // A result is copied in any case, and that copy reads through a view.
+    if (id == code_.root || (op_class != OpClass::library && op_class != OpClass::control)) return;
+    const bool is_product = in.op == Op::dot || in.op == Op::ragged_dot;
+    for (int i = 0; const Id operand : in.operands) {
+      const Id read = is_product && i++ < 2 ? plan::as_strided(code_, operand).source : operand;
+      is_wanted_in_memory_[plan::without_reshapes(code_, read)] = true;
+    }
+  }
+
+  const hlo::Computation& code_;
+  Cut cut_;
+  const Ints source_bytes_;
+  std::vector<bool> is_used_;              ///< By an instruction that the runs compute.
+  std::vector<bool> is_wanted_in_memory_;  ///< By one of those that cannot read through a view.
+};
+
+}  // namespace
+
+Cut find_cut(const hlo::Module& module, std::span<const int> fixed) {
+  return Cutter(module, fixed).run();
+}
+
+}  // namespace hlod::prepare
