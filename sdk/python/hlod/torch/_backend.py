@@ -6,11 +6,13 @@ from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import config as inductor_config
 
+from hlod.torch._floats import keep_floats_variable
 from hlod.torch._graph import Graph
 from hlod.torch._options import Options
-from hlod.torch._source import function_name
+from hlod.torch._partition import partition
+from hlod.torch._source import program_name
 
 
 def backend(
@@ -28,15 +30,19 @@ def backend(
     it turns out to have no rule.
     """
     chosen = Options.parse(options or {}, mode)
-    name = name or function_name(module.graph)
+    name = name or program_name(module.graph)
+    keep_floats_variable(module)
 
     def compiler(name: str, traced: fx.GraphModule, _inputs: Sequence[Any]) -> Graph:
         return Graph(traced, name, chosen)
 
-    compiled: Callable[..., Any] = aot_autograd(
+    compile_ = aot_autograd(
         fw_compiler=partial(compiler, name),
         bw_compiler=partial(compiler, f"{name}_backward"),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         keep_inference_input_mutations=True,
-    )(module, example_inputs)
+    )
+    # Despite its name, this setting is what has FX keep a draw whose result is not used.
+    with inductor_config.patch(fallback_random=True):
+        compiled: Callable[..., Any] = compile_(module, example_inputs)
     return compiled

@@ -1,5 +1,6 @@
 """Runs one of AOTAutograd's graphs, as compiled parts with PyTorch's own ops between them."""
 
+import itertools
 import logging
 import operator
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,14 @@ from torch import fx
 
 from hlod._error import Error
 from hlod.torch._lowering import NoLowering
-from hlod.torch._nodes import Values, call, is_view
+from hlod.torch._nodes import Values, call, is_reading, is_view, numbers_drawn
 from hlod.torch._options import Options
 from hlod.torch._part import Part
+
+MOST_DRAWN = 2**25
+"""A part holds all its random numbers at once, so a graph is cut where it would draw more."""
+
+_MANY_STEPS, _MANY_NODES = 32, 128
 
 _log = logging.getLogger("hlod")
 _logged: set[str] = set()
@@ -53,7 +59,11 @@ class Graph:
             if node.op == "call_function" and not _is_item(node)
             for each in _with_items(node)
         ]
-        self._steps = self._with_lifetimes([Part(self._nodes, name, options)])
+        self._last_users = {
+            each: node for node in [*self._nodes, self._output] for each in node.all_input_nodes
+        }
+        self._part_numbers = itertools.count(2)
+        self._steps = self._with_lifetimes([*map(self._part, _by_draws(self._nodes))])
 
     def __call__(self, inputs: list[Any]) -> Any:
         values = self._constants | dict(zip(self._inputs, inputs, strict=True))
@@ -65,9 +75,8 @@ class Graph:
             try:
                 step.run(values)
             except NoLowering as failure:
-                each = [step for step, _ in steps]
-                each[done : done + 1] = self._split(step, failure)
-                self._steps = steps = self._with_lifetimes(each)
+                pieces = self._with_lifetimes(self._split(step, failure))
+                self._steps = steps = [*steps[:done], *pieces, *steps[done + 1 :]]
                 continue
             for node in dying:
                 values.pop(node, None)
@@ -75,8 +84,8 @@ class Graph:
         return fx.node.map_arg(self._output.args[0], values.__getitem__)
 
     def _split(self, part: Step, failure: NoLowering) -> list[Step]:
-        # A view computes nothing, so leaving one to PyTorch is not a fallback.
-        if not (failure.node and is_view(failure.node)):
+        # A view or a reading computes nothing, so leaving one to PyTorch is not a fallback.
+        if not (failure.node and (is_view(failure.node) or is_reading(failure.node))):
             if not self._options.fallback:
                 raise Error(str(failure)) from failure.__cause__
             _log_once(failure)
@@ -85,23 +94,46 @@ class Graph:
         left_out = list(_with_items(failure.node))
         start = part.nodes.index(failure.node)
         before, after = part.nodes[:start], part.nodes[start + len(left_out) :]
-        steps: list[Step] = [
-            Part(before, self._name, self._options),
-            InPyTorch(left_out),
-            Part(after, self._name, self._options),
-        ]
-        return [step for step in steps if step.nodes]
+        # Each split goes through all that follows it. Halving that keeps the total from growing
+        # with the square of the graph's size, and one more cut is little among so many.
+        is_halved = len(self._steps) > _MANY_STEPS and len(after) > _MANY_NODES
+        rest = _halves(after) if is_halved else [after]
+        return [self._part(before), InPyTorch(left_out), *map(self._part, rest)]
+
+    def _part(self, nodes: Sequence[fx.Node]) -> Part:
+        """Each has a name of its own, or the daemon would take it for a recompile of another."""
+        if not nodes or nodes[0] is self._nodes[0]:
+            return Part(nodes, self._name, self._options)
+        return Part(nodes, f"{self._name}_part{next(self._part_numbers)}", self._options)
 
     def _with_lifetimes(self, steps: list[Step]) -> list[tuple[Step, list[fx.Node]]]:
         """Pairs each step with the values that nothing needs after it."""
-        needed = set(self._output.all_input_nodes)
-        paired = []
-        for step in reversed(steps):
-            touched = step.inputs if isinstance(step, Part) else _touched_by(step.nodes)
-            paired.append((step, [node for node in touched if node not in needed]))
-            needed.update(touched)
-        # What is left after the last step goes when the call returns.
-        return [*paired[:0:-1], *[(step, []) for step in steps[-1:]]]
+        return [(step, self._dying_in(step)) for step in steps if step.nodes]
+
+    def _dying_in(self, step: Step) -> list[fx.Node]:
+        if step.nodes[-1] is self._nodes[-1]:
+            return []  # What is left goes when the call returns.
+        inside = set(step.nodes)
+        touched = step.inputs if isinstance(step, Part) else _touched_by(step.nodes)
+        return [node for node in touched if self._last_users.get(node, node) in inside]
+
+
+def _by_draws(nodes: Sequence[fx.Node]) -> Iterator[Sequence[fx.Node]]:
+    start = drawn = 0
+    for index, node in enumerate(nodes):
+        count = numbers_drawn(node)
+        if count and drawn and drawn + count > MOST_DRAWN:
+            yield nodes[start:index]
+            start, drawn = index, 0
+        drawn += count
+    yield nodes[start:]
+
+
+def _halves(nodes: Sequence[fx.Node]) -> list[Sequence[fx.Node]]:
+    middle = len(nodes) // 2
+    while _is_item(nodes[middle]):
+        middle -= 1
+    return [nodes[:middle], nodes[middle:]]
 
 
 def _is_item(node: fx.Node) -> bool:

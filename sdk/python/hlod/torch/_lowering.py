@@ -11,6 +11,7 @@ from hlod.torch._decomposition import decomposition
 from hlod.torch._nodes import Values, arguments, example
 from hlod.torch._ops import rule_for
 from hlod.torch._source import source_of
+from hlod.torch._variables import Variable, as_elements, lower_positions
 
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 
@@ -19,7 +20,7 @@ class NoLowering(Exception):
     """hlod cannot compile this node, or the whole part if the node is None."""
 
     def __init__(self, node: fx.Node | None, reason: str) -> None:
-        self.node = node
+        self.node, self.reason = node, reason
         self.what = _op_name(node) if node else "a part of the graph"
         source = source_of(node) if node else None
         place = f" at {source}" if source else ""
@@ -55,6 +56,14 @@ def lower(node: fx.Node, values: Values) -> Any:
         raise NoLowering(node, f"{type(error).__name__}: {summary}") from error
 
 
+def lower_nested(node: fx.Node, values: Values) -> Any:
+    """As `lower`, for a node within a higher-order op. If it has no lowering, nor has that op."""
+    try:
+        return lower(node, values)
+    except NoLowering as failure:
+        raise hlo.Unsupported(f"it holds {failure.what}: {failure.reason}") from None
+
+
 def _lower(node: fx.Node, values: Values, within: tuple[Any, ...]) -> Any:
     """`within` lists the ops whose decompositions led to this node."""
     op, traced = node.target, example(node)
@@ -70,6 +79,10 @@ def _lower(node: fx.Node, values: Values, within: tuple[Any, ...]) -> Any:
         if isinstance(tensor, torch.Tensor) and (reason := why_foreign(tensor)):
             raise hlo.Unsupported(reason)
 
+    if any(isinstance(each, Variable) for each in args):
+        if (result := lower_positions(node, args)) is not NotImplemented:
+            return _conform(result, traced)
+        args = as_elements(node, args)
     rule = rule_for(op)
     result = rule.apply(node, args, kwargs) if rule else NotImplemented
     if result is NotImplemented:
@@ -104,8 +117,9 @@ def _conform(result: Any, traced: Any) -> Any:
 
 def _op_name(node: fx.Node) -> str:
     op = node.target
-    if op is torch.ops.higher_order.with_effects:
+    name = getattr(op, "__name__", "")
+    if name in ("with_effects", "run_with_rng_state"):
         op = node.args[1]
-    elif getattr(op, "__name__", "").startswith("auto_functionalized"):
+    elif name.startswith(("auto_functionalized", "run_and_save_rng_state")):
         op = node.args[0]
     return str(op) if isinstance(op, torch._ops.OpOverload) else getattr(op, "__name__", str(op))

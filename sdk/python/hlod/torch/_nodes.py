@@ -1,12 +1,16 @@
 """Questions about the nodes of an FX graph."""
 
+import math
 import operator
 from typing import Any
 
 import torch
 from torch import fx
+from torch.utils import _pytree as pytree
 
 Values = dict[fx.Node, Any]
+
+_READINGS = {"aten::_local_scalar_dense", "aten::sym_stride", "aten::sym_storage_offset"}
 
 
 def call(node: fx.Node, values: Values) -> Any:
@@ -37,3 +41,20 @@ def is_view(node: fx.Node) -> bool:
 def is_update(node: fx.Node) -> bool:
     """Whether the node writes an input's new value. A functional graph ends with these."""
     return node.target is torch.ops.aten.copy_.default
+
+
+def is_reading(node: fx.Node) -> bool:
+    """Whether the node only reads a number from a tensor: its one element, or where it lies."""
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return is_op and node.target._schema.name in _READINGS
+
+
+def numbers_drawn(node: fx.Node) -> int:
+    """About how many random numbers the node draws, at the sizes that it was traced with."""
+    ops = [x for x in (node.target, *node.args[:2]) if isinstance(x, torch._ops.OpOverload)]
+    if not ops or torch.Tag.nondeterministic_seeded not in ops[0].tags:
+        return 0
+    if "attention" in ops[0].name():  # It has the tag, but no dropout on the CPU.
+        return 0
+    sizes = getattr(pytree.tree_leaves(example(node))[-1], "shape", ())
+    return math.prod(size if isinstance(size, int) else size.node.hint or 1 for size in sizes)

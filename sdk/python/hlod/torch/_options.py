@@ -1,8 +1,11 @@
 """What `options` and `mode` of torch.compile may say."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
+
+from torch import distributed
 
 from hlod._error import Error
 
@@ -29,4 +32,12 @@ class Options:
         level = str(options.get("level", _LEVEL_OF_MODE.get(mode or "", cls.level)))
         if level not in _LEVELS:
             raise Error(f"the level is {level!r}, but must be one of {', '.join(_LEVELS)}", "usage")
-        return cls(**{**options, "level": level})
+        # The moment at which `tiered` changes level is a matter of timing, and levels round
+        # differently. The ranks of a job must round alike.
+        return cls(**{**options, "level": "2" if level == "tiered" and _is_rank() else level})
+
+
+def _is_rank() -> bool:
+    if distributed.is_available() and distributed.is_initialized():
+        return bool(distributed.get_world_size() > 1)
+    return os.environ.get("WORLD_SIZE", "1") != "1"

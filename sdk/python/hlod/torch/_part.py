@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from torch import fx
 
-from hlod.torch._nodes import Values
+from hlod.torch._nodes import Values, call
 from hlod.torch._options import Options
 from hlod.torch._signature import Signatures, SteadySignatures, is_steady, signature
 from hlod.torch._specialization import Specialization
+from hlod.torch._variables import Variables
 
 MOST_LOADED = 128
 """A part keeps the specialisations that it used last. The others stay in the daemon's cache."""
@@ -16,24 +17,35 @@ MOST_LOADED = 128
 
 class Part:
     def __init__(self, nodes: Sequence[fx.Node], name: str, options: Options) -> None:
-        inside = set(nodes)
-        used = (each for node in nodes for each in node.all_input_nodes if each not in inside)
         self.nodes = nodes
-        self.inputs = list(dict.fromkeys(used))
+        self.inputs = _inputs_of(nodes)
+        self._variables = variables = Variables(nodes, self.inputs)
+        nodes = variables.compiled
+        inside, taken = set(nodes), _inputs_of(nodes) if variables.prologue else self.inputs
         outputs = [node for node in nodes if not inside.issuperset(node.users)]
-        self._steady = SteadySignatures([node for node in self.inputs if is_steady(node)])
-        self._others = [node for node in self.inputs if not is_steady(node)]
+        self._steady = SteadySignatures([node for node in taken if is_steady(node)])
+        self._others = [x for x in taken if not is_steady(x) and x not in variables.nodes]
+        self._varying = [node for node in taken if node in variables.nodes]
 
         # A specialisation sees only the signatures, so it is right for any inputs that have them.
         @lru_cache(MOST_LOADED)
         def specialization(steady: Signatures, others: tuple[Hashable, ...]) -> Specialization:
-            known = dict(steady) | dict(zip(self._others, others, strict=True))
-            inputs = {node: known[node] for node in self.inputs}
+            known = dict(steady) | dict(zip(self._others + self._varying, others, strict=True))
+            inputs = {node: known[node] for node in taken}
             return Specialization(nodes, inputs, outputs, name, options)
 
         self._specialization = specialization
 
     def run(self, values: Values) -> None:
         """Adds its outputs to `values`. If it raises NoLowering, it has had no effect."""
-        others = tuple([signature(values[node]) for node in self._others])
-        self._specialization(self._steady.of(values), others).run(values)
+        for node in self._variables.prologue:
+            values[node] = call(node, values)
+        others = [signature(values[node]) for node in self._others]
+        others += [self._variables.signature(node, values) for node in self._varying]
+        self._specialization(self._steady.of(values), tuple(others)).run(values)
+
+
+def _inputs_of(nodes: Sequence[fx.Node]) -> list[fx.Node]:
+    inside = set(nodes)
+    used = (each for node in nodes for each in node.all_input_nodes if each not in inside)
+    return list(dict.fromkeys(used))

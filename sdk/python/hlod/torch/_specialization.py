@@ -76,7 +76,7 @@ class Specialization:
             values[node].clone(memory_format=torch.contiguous_format) if is_copied else values[node]
             for node, is_copied in self._arguments
         ]
-        arguments += [supply() for supply in self._supplies]
+        arguments += [supply(values) for supply in self._supplies]
         made = {
             node: _empty_strided_cpu(shape, strides, dtype)
             for node, dtype, shape, strides in self._results

@@ -15,9 +15,10 @@ from hlod.torch._hlo.arrays import (
     scatter,
     sort,
 )
+from hlod.torch._hlo.control import conditional, result_types, while_loop
 from hlod.torch._hlo.elements import ELEMENT_TYPES, Number, highest, is_integer, lowest, opmath
 from hlod.torch._hlo.loops import dynamic_select, dynamic_update, loop
-from hlod.torch._hlo.module import Module, Unsupported, set_origin
+from hlod.torch._hlo.module import Module, Supply, Unsupported, current, set_origin
 from hlod.torch._hlo.structure import (
     check,
     computation,
@@ -43,14 +44,17 @@ __all__ = [
     "Module",
     "Number",
     "Operand",
+    "Supply",
     "Unsupported",
     "Value",
     "apply",
     "check",
     "computation",
     "concat",
+    "conditional",
     "constant",
     "convolution",
+    "current",
     "dot",
     "dynamic_select",
     "dynamic_update",
@@ -70,9 +74,11 @@ __all__ = [
     "parameter",
     "reduce",
     "reduce_window",
+    "result_types",
     "scatter",
     "set_origin",
     "sort",
     "supplied",
     "where",
+    "while_loop",
 ]

@@ -13,6 +13,9 @@ from hlod.torch._source import Frame
 if TYPE_CHECKING:
     from hlod.torch._hlo.value import Value
 
+Supply = Callable[[Mapping[Any, Any]], torch.Tensor]
+"""It makes an argument for one run, and may read the values of the graph's nodes in that call."""
+
 _current: ContextVar["Module"] = ContextVar("module")
 
 
@@ -34,6 +37,8 @@ class Check(NamedTuple):
 class Computation:
     def __init__(self) -> None:
         self.parameters = 0
+        self.checks: list[Check] | None = None
+        """This is None if the computation has no way to report a failure."""
         self._lines: list[str] = []
         self._names: dict[str, str] = {}
 
@@ -51,10 +56,11 @@ class Computation:
 
 class Module:
     def __init__(self, name: str) -> None:
-        self.supplies: list[Callable[[], torch.Tensor]] = []
+        self.supplies: list[Supply] = []
         """These make the last arguments, before each run and in this order."""
         self.checks: list[Check] = []
         self.entry = self.computation = Computation()
+        self.entry.checks = self.checks
         self.source: Frame | None = None
         self.metadata = ""
         self._name = re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hlod.torch._hlo.module import Check, Unsupported, current, emit, tuple_of
+from hlod.torch._hlo.module import Check, Supply, Unsupported, current, emit, tuple_of
 from hlod.torch._hlo.value import Dims, Value, array_type, full, make, where
 
 ArrayType = tuple[torch.dtype, Dims]
@@ -17,9 +17,10 @@ def parameter(dtype: torch.dtype, shape: Dims) -> Value:
     return make(dtype, shape, "parameter", [owner.parameters - 1])
 
 
-def supplied(supply: Callable[[], torch.Tensor], dtype: torch.dtype, shape: Dims) -> Value:
-    """A parameter whose argument `supply` makes before each run, as a contiguous tensor."""
-    _require_entry("an argument that is made for each run")
+def supplied(supply: Supply, dtype: torch.dtype, shape: Dims) -> Value:
+    """A parameter whose argument `supply` makes before each run, as a tensor without gaps."""
+    if current().computation is not current().entry:
+        raise Unsupported("a loop or a branch cannot draw random numbers")
     current().supplies.append(supply)
     return parameter(dtype, shape)
 
@@ -29,16 +30,22 @@ def check(holds: Value, kind: type[Exception], message: str) -> None:
 
     HLO cannot fail, and would clamp an index that PyTorch refuses.
     """
-    _require_entry("a check of the data")
     module = current()
     place = f" (at {module.source})" if module.source else ""
-    module.checks.append(Check(holds.prod(range(holds.rank)), kind, message + place))
+    add_check(Check(holds.prod(range(holds.rank)), kind, message + place))
+
+
+def add_check(new: Check) -> None:
+    checks = current().computation.checks
+    if checks is None:
+        raise Unsupported("this loop cannot hold a check of the data")
+    checks.append(new)
 
 
 def failed_check() -> Value:
     """The number of the first check that fails, counted from 1, or else 0."""
     number = full(0, torch.int32)
-    for index, each in reversed(list(enumerate(current().checks, 1))):
+    for index, each in reversed(list(enumerate(current().computation.checks or [], 1))):
         number = where(each.holds, number, index)
     return number
 
@@ -62,8 +69,3 @@ def instructions(
     """An instruction whose result is a tuple, taken apart."""
     whole = emit(f"({', '.join(array_type(*each) for each in types)})", op, operands, attributes)
     return [make(*each, "get-tuple-element", [whole], index=i) for i, each in enumerate(types)]
-
-
-def _require_entry(what: str) -> None:
-    if current().computation is not current().entry:
-        raise Unsupported(f"a loop or a branch cannot hold {what}")
