@@ -1,0 +1,204 @@
+"""Checkpoints, optimizers, autocast, and the rest of a training loop."""
+
+import copy
+
+import pytest
+import torch
+from against_eager import check, compiled
+from torch import nn, optim
+from torch.utils.checkpoint import checkpoint
+
+import hlod
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(6, 8), nn.Tanh(), nn.Linear(8, 2))
+
+
+class Checkpointed(nn.Module):
+    def __init__(self, layers, is_on=True):
+        super().__init__()
+        self.layers, self.is_on = nn.ModuleList(layers), is_on
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = checkpoint(layer, x, use_reentrant=False) if self.is_on else layer(x)
+        return x
+
+
+def block(width, inner):
+    parts = nn.Linear(width, inner), nn.GELU(), nn.Dropout(0.2), nn.Linear(inner, width)
+    return nn.Sequential(*parts)
+
+
+def test_a_checkpoint_draws_its_dropout_again():
+    model = Checkpointed([block(4, 8), block(4, 8)])
+    check(model, torch.randn(3, 4, requires_grad=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dropout", [0.0, 0.2])
+def test_a_checkpointed_transformer_leaves_the_generator_as_eager_does(dropout):
+    model = Checkpointed([nn.TransformerEncoderLayer(8, 2, 16, dropout, batch_first=True)])
+    outcomes = []
+    for function in model, compiled(model, dynamic=True):
+        torch.manual_seed(3)
+        for length in 3, 5:
+            model.zero_grad()
+            function(torch.randn(4, length, 8)).cos().sum().backward()
+        outcomes.append(([each.grad for each in model.parameters()], torch.rand(3)))
+    torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_checkpoints_save_memory(monkeypatch):
+    def held(is_on):
+        """The bytes that are saved for the backward graph, and that graph's scratch memory."""
+        model = Checkpointed([block(16, 512) for _ in range(8)], is_on)
+        saved = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+            loss = compiled(model)(torch.randn(1024, 16)).sum()
+        loss.backward()
+        return sum(x.nbytes for x in saved) + executables[-1].scratch_bytes
+
+    executables, compile_ = [], hlod.compile
+
+    def record(*args, **kwargs):
+        executables.append(compile_(*args, **kwargs))
+        return executables[-1]
+
+    monkeypatch.setattr(hlod, "compile", record)
+    assert held(is_on=True) < held(is_on=False) / 3
+
+
+def train(model, make_optimizer, wrap, make_scheduler):
+    model, weights = copy.deepcopy(model), []
+    optimizer = make_optimizer(model.parameters())
+    scheduler = make_scheduler(optimizer)
+    step = wrap(lambda: optimizer.step())
+    torch.manual_seed(1)
+    for number in range(7):
+        optimizer.zero_grad()
+        model(torch.randn(5, 6)).square().mean().backward()
+        # The first steps make the optimizer's state, and show Dynamo that the rate changes.
+        with torch.compiler.set_stance("default" if number < 4 else "fail_on_recompile"):
+            step()
+        scheduler.step()
+        weights.append([each.detach().clone() for each in model.parameters()])
+    return weights
+
+
+def check_optimizer(make_optimizer, compiles, make_scheduler=None):
+    make_scheduler = make_scheduler or (lambda each: optim.lr_scheduler.ExponentialLR(each, 0.9))
+    model = mlp()
+    actual = train(model, make_optimizer, lambda f: compiled(f, None, False), make_scheduler)
+    torch.testing.assert_close(actual, train(model, make_optimizer, lambda f: f, make_scheduler))
+    assert 1 <= len(compiles) <= 4
+
+
+OPTIMIZERS = {
+    "SGD": {"momentum": 0.9, "weight_decay": 0.1, "nesterov": True},
+    "Adam": {"amsgrad": True, "weight_decay": 0.1},
+    "AdamW": {},
+    "RMSprop": {"momentum": 0.5, "centered": True},
+    "Adagrad": {},
+    "Adadelta": {},
+    "Adamax": {},
+    "NAdam": {},
+    "RAdam": {},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_scheduled_rate_is_an_argument(name, foreach, compiles):
+    settings = OPTIMIZERS[name] | {"lr": 0.01, "foreach": foreach}
+    check_optimizer(lambda weights: getattr(optim, name)(weights, **settings), compiles)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "foreach"), [(optim.SGD, True), (optim.AdamW, False)])
+def test_the_rate_may_be_a_tensor(kind, foreach, compiles):
+    def make(weights):
+        optimizer = kind(weights, foreach=foreach)
+        optimizer.param_groups[0]["lr"] = torch.tensor(0.01)
+        return optimizer
+
+    check_optimizer(make, compiles)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [optim.SGD, optim.AdamW])
+def test_momentum_may_be_scheduled_too(kind, compiles):
+    check_optimizer(kind, compiles, lambda each: optim.lr_scheduler.OneCycleLR(each, 0.01, 20))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [{}, {"foreach": True}, {"fused": True}])
+def test_a_whole_step_with_accumulation_and_clipping(settings):
+    def trained(wrap):
+        model = copy.deepcopy(first)
+        optimizer = optim.AdamW(model.parameters(), 0.01, **settings)
+
+        def step(batches):
+            for batch in batches:
+                model(batch).square().sum().backward()
+            norm = nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+            optimizer.step()
+            optimizer.zero_grad()
+            return norm
+
+        step = wrap(step)
+        return [step(list(batches)) for batches in data], list(model.parameters())
+
+    first, data = mlp(), torch.randn(3, 2, 5, 6)
+    actual = trained(lambda step: compiled(step, None, False))
+    torch.testing.assert_close(actual, trained(lambda step: step))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_autocast_to_bf16(is_inside):
+    layers = nn.Conv1d(3, 4, 3), nn.BatchNorm1d(4), nn.TransformerEncoderLayer(8, 2, 16, 0.1)
+    model, autocast = nn.Sequential(*layers), torch.autocast("cpu", torch.bfloat16)
+
+    def inside(x):
+        with torch.autocast("cpu", torch.bfloat16):
+            return model(x)
+
+    fast = compiled(inside) if is_inside else autocast(compiled(model))
+    check(inside, torch.randn(5, 3, 10, requires_grad=True), under_test=fast, atol=0.1, rtol=0.05)
+
+
+class Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x.exp()
+
+    @staticmethod
+    def backward(context, gradient):
+        return -gradient * context.saved_tensors[0]
+
+
+@pytest.mark.slow
+def test_hooks_a_custom_function_and_a_second_backward_pass():
+    model = mlp()
+    model[0].register_forward_hook(lambda _module, _inputs, result: result * 2)
+    model[2].weight.register_hook(lambda gradient: gradient + 1)
+
+    def loss_of(x):
+        x.register_hook(lambda gradient: gradient * 3)
+        return Reversal.apply(model(x)).sum()
+
+    def gradients(function):
+        x = data.clone().requires_grad_()
+        model.zero_grad()
+        loss = function(x)
+        loss.backward(retain_graph=True)
+        loss.backward()
+        return x.grad, [each.grad for each in model.parameters()]
+
+    data = torch.randn(5, 6)
+    torch.testing.assert_close(gradients(compiled(loss_of, None, False)), gradients(loss_of))
