@@ -51,10 +51,8 @@ def progression(count: int, *, start: float, step: float, dtype: torch.dtype) ->
 
 @lowers("arange.start_step", "arange.start")
 def arange(start: float, stop: float, step: float = 1, *, dtype: torch.dtype) -> Value:
-    if hlo.is_integer(dtype):
-        if start % 1 or stop % 1 or step % 1:
-            raise hlo.Unsupported("PyTorch's releases round fractional bounds in different ways")
-        count = len(range(int(start), int(stop), int(step)))
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        count = len(range(start, stop, step))
     else:
         count = math.ceil((stop - start) / step)
     return progression(count, start=start, step=step, dtype=dtype)

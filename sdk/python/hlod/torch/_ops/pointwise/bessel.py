@@ -7,6 +7,7 @@ or a wave, times the slowly varying factor A(z) = sqrt(2z / pi) exp(z) K(z). All
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -23,13 +24,13 @@ _REAL_FROM, _IMAGINARY_FROM = 2, 5
 def _fit(order: float, start: complex) -> list[complex]:
     """Fits a polynomial in t = 2 start / z - 1 to A(z), on the ray from `start` to infinity."""
 
-    def factor(t: np.ndarray) -> np.ndarray:
+    def factor(t: Any) -> Any:
         # This is K's integral of exp(-z cosh(s)) cosh(order s), with u^2 = z (cosh(s) - 1).
         # On such an integrand, the trapezoid rule converges exponentially.
         u = np.arange(-28, 29) / 4
         sinh = np.outer(np.sqrt((t + 1) / (4 * start)), u)
         terms = np.exp(-u * u) * np.cosh(2 * order * np.arcsinh(sinh)) / np.sqrt(1 + sinh * sinh)
-        return np.asarray(terms.sum(1) / (4 * math.sqrt(math.pi)))
+        return terms.sum(1) / (4 * math.sqrt(math.pi))
 
     return list(map(complex, chebyshev.cheb2poly(chebyshev.chebinterpolate(factor, 23))))
 

@@ -5,9 +5,10 @@ import math
 import torch
 
 from hlod.torch import _hlo as hlo
-from hlod.torch._hlo import Value, where
+from hlod.torch._hlo import Operand, Value, where
 from hlod.torch._ops.pointwise import functions as f
-from hlod.torch._ops.pointwise.promotion import Formula, elementwise, formulas, in_double
+from hlod.torch._ops.pointwise.promotion import Formula, formulas, in_double, operand, overloads
+from hlod.torch._ops.table import lowers
 
 
 def _of_any_degree(positive: Formula) -> Formula:
@@ -38,21 +39,33 @@ def _second_kind(x: Value, n: Value) -> Value:
     return _with_parity(where(abs(x).eq(1), n + 1, where(abs(x) < 1, inside, outside)), x, n)
 
 
-def _shifted(polynomial: Formula) -> Formula:
-    return lambda x, n: polynomial(x + x - 1, n)
+def _chebyshev(closed_form: Formula, linear: Formula, is_shifted: bool) -> Formula:
+    """`linear` is the polynomial of degree 1."""
+
+    def rule(x: Operand, n: Operand, *, dtype: torch.dtype) -> Value:
+        x = operand(x, dtype)
+        x = x + x - 1 if is_shifted else x
+        if not (isinstance(n, int) and 0 < n <= 64):
+            return _of_any_degree(closed_form)(in_double(x, dtype), in_double(n, dtype))
+        # At a low degree that is known, the recurrence is much the quicker.
+        before, last = hlo.full(1, dtype), linear(x)
+        for _ in range(n - 1):
+            before, last = last, (x + x) * last - before
+        return last
+
+    return rule
 
 
-_CHEBYSHEV: dict[str, Formula] = {
-    "t": _first_kind,
-    "u": _second_kind,
-    "v": lambda x, n: _second_kind(x, n) - _second_kind(x, n - 1),
-    "w": lambda x, n: _second_kind(x, n) + _second_kind(x, n - 1),
+_CHEBYSHEV: dict[str, tuple[Formula, Formula]] = {
+    "t": (_first_kind, lambda x: x),
+    "u": (_second_kind, lambda x: x + x),
+    "v": (lambda x, n: _second_kind(x, n) - _second_kind(x, n - 1), lambda x: x + x - 1),
+    "w": (lambda x, n: _second_kind(x, n) + _second_kind(x, n - 1), lambda x: x + x + 1),
 }
-for _kind, _formula in _CHEBYSHEV.items():
-    _plain = elementwise(f"special_chebyshev_polynomial_{_kind}", in_double)(
-        _of_any_degree(_formula)
-    )
-    elementwise(f"special_shifted_chebyshev_polynomial_{_kind}", in_double)(_shifted(_plain))
+for _kind, _forms in _CHEBYSHEV.items():
+    for _prefix in ("", "shifted_"):
+        _names = overloads(f"special_{_prefix}chebyshev_polynomial_{_kind}")
+        lowers(*_names)(_chebyshev(*_forms, is_shifted=bool(_prefix)))
 
 
 def _recurrence(following: Formula, limits: tuple[float, float] = (math.inf, math.inf)) -> Formula:

@@ -78,10 +78,10 @@ def _with_index(extreme: Fold) -> Callable[..., list[Value]]:
     return rule
 
 
-_max = lowers("max.dim")(_with_index(Value.max))
-_min = lowers("min.dim")(_with_index(Value.min))
-argmax = lowers("argmax")(lambda x, dim, keepdim: _max(x, dim, keepdim)[1])
-argmin = lowers("argmin")(lambda x, dim, keepdim: _min(x, dim, keepdim)[1])
+max_with_index = lowers("max.dim")(_with_index(Value.max))
+min_with_index = lowers("min.dim")(_with_index(Value.min))
+lowers("argmax")(lambda x, dim, keepdim: max_with_index(x, dim, keepdim)[1])
+lowers("argmin")(lambda x, dim, keepdim: min_with_index(x, dim, keepdim)[1])
 
 
 # Moments and norms

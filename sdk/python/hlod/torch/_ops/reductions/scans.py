@@ -36,7 +36,7 @@ lowers("cumprod")(lambda x, dim, *, dtype: scan(_accumulated(x, dtype), dim, ope
 def logcumsumexp(x: Value, dim: int) -> Value:
     if x.dtype.is_complex:
         raise hlo.Unsupported("it is complex")
-    return scan(_accumulated(x, x.dtype), dim, f.logaddexp, -math.inf)
+    return scan(x.widened(), dim, f.logaddexp, -math.inf)
 
 
 def _with_indices(x: Value, dim: int, extreme: Combiner, identity: Number) -> list[Value]:

@@ -6,7 +6,7 @@ from torch import fx
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value
 from hlod.torch._ops.pointwise import functions as f
-from hlod.torch._ops.reductions.folds import argmax
+from hlod.torch._ops.reductions.folds import max_with_index
 from hlod.torch._ops.reductions.scans import scan
 from hlod.torch._ops.table import lowers
 
@@ -61,7 +61,7 @@ def topk(x: Value, k: int, dim: int, largest: bool, *, node: fx.Node) -> list[Va
         return sort(x)
     _refuse_likely_ties(x, node)
     # The kernel keeps a heap of k elements, which is slower than a sort unless they are few.
-    if not 0 < 8 * k <= x.shape[dim] < 2**31:
+    if not 0 < k <= max(x.shape[dim] // 8, 16) or x.shape[dim] >= 2**31:
         return [each.slice(dim, 0, k) for each in sort(x, dim, descending=largest)]
     x = x.movedim(dim, -1)
     keys, shape = ordinal(x), [*x.shape[:-1], k]
@@ -100,9 +100,25 @@ def _median(x: Value, dim: int, keepdim: bool, skips_nan: bool) -> list[Value]:
 
 
 def _median_of_all(x: Value, skips_nan: bool) -> Value:
-    if x.size == 0 and x.dtype.is_floating_point:
+    """With no index to give, finding the median bit by bit is quicker than a sort."""
+    if x.size == 0:
+        if not x.dtype.is_floating_point:
+            raise hlo.Unsupported("it is empty")
         return hlo.full(torch.nan, x.dtype)
-    return _median(x.reshape([x.size]), 0, False, skips_nan)[0]
+
+    def step(index: Value, low: Value, keys: Value, middle: Value) -> list[Value]:
+        # A signed bound starts with only its top bit set, which the first sum carries away.
+        bit = hlo.apply("shift-left", 1, width - 1 - index.to(low.dtype))
+        below = (keys < low + bit).to(middle.dtype).sum([0])
+        return [hlo.where(below <= middle, low + bit, low)]
+
+    x, width = x.reshape([x.size]), 8 * x.dtype.itemsize
+    keys = ordinal(x)
+    numbers = (~f.is_nan(x)).to(torch.int64).sum([0])
+    start = hlo.full(hlo.lowest(keys.dtype), keys.dtype)
+    (key,) = hlo.loop(width, step, [start], [keys, (numbers - 1) / 2])
+    is_chosen = keys.eq(key) if skips_nan else keys.eq(key) | f.is_nan(x)
+    return hlo.where(is_chosen, x, hlo.lowest(x.dtype)).max([0])
 
 
 lowers("median.dim")(lambda x, dim, keepdim: _median(x, dim, keepdim, skips_nan=False))
@@ -121,4 +137,4 @@ def mode(x: Value, dim: int, keepdim: bool, *, node: fx.Node) -> list[Value]:
     places = hlo.iota(values.shape, -1)
     is_first = values.ne(values.pad({-1: (1, -1)}))
     run_starts = scan(hlo.where(is_first, places, 0), -1, hlo.maximum, hlo.lowest(places.dtype))
-    return _pick(rows, argmax(places - run_starts, -1, False), x, dim, keepdim)
+    return _pick(rows, max_with_index(places - run_starts, -1, False)[1], x, dim, keepdim)
