@@ -84,7 +84,7 @@ def _lower(node: fx.Node, values: Values, within: tuple[Any, ...]) -> Any:
             return _conform(result, traced)
         args = as_elements(node, args)
     rule = rule_for(op)
-    result = rule.apply(node, args, kwargs) if rule else NotImplemented
+    result = rule.apply(node, args, kwargs, values) if rule else NotImplemented
     if result is NotImplemented:
         result = _lower_decomposition(op, args, kwargs, within)
     return _conform(result, traced)

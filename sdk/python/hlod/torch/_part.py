@@ -7,8 +7,9 @@ from torch import fx
 
 from hlod.torch._nodes import Values, call
 from hlod.torch._options import Options
-from hlod.torch._signature import Signatures, SteadySignatures, is_steady, signature
+from hlod.torch._signature import Signatures, SteadySignatures, TensorType, is_steady, signature
 from hlod.torch._specialization import Specialization
+from hlod.torch._storage import inputs_whose_offsets_matter
 from hlod.torch._variables import Variables
 
 MOST_LOADED = 128
@@ -26,11 +27,17 @@ class Part:
         self._steady = SteadySignatures([node for node in taken if is_steady(node)])
         self._others = [x for x in taken if not is_steady(x) and x not in variables.nodes]
         self._varying = [node for node in taken if node in variables.nodes]
+        self._placed = inputs_whose_offsets_matter(nodes, set(taken), outputs)
 
         # A specialisation sees only the signatures, so it is right for any inputs that have them.
         @lru_cache(MOST_LOADED)
-        def specialization(steady: Signatures, others: tuple[Hashable, ...]) -> Specialization:
+        def specialization(
+            steady: Signatures, others: tuple[Hashable, ...], *offsets: int
+        ) -> Specialization:
             known = dict(steady) | dict(zip(self._others + self._varying, others, strict=True))
+            for node, offset in zip(self._placed, offsets, strict=True):
+                if isinstance(placed := known[node], TensorType):
+                    known[node] = placed._replace(offset=offset)
             inputs = {node: known[node] for node in taken}
             return Specialization(nodes, inputs, outputs, name, options)
 
@@ -42,7 +49,8 @@ class Part:
             values[node] = call(node, values)
         others = [signature(values[node]) for node in self._others]
         others += [self._variables.signature(node, values) for node in self._varying]
-        self._specialization(self._steady.of(values), tuple(others)).run(values)
+        offsets = [values[node].storage_offset() for node in self._placed]
+        self._specialization(self._steady.of(values), tuple(others), *offsets).run(values)
 
 
 def _inputs_of(nodes: Sequence[fx.Node]) -> list[fx.Node]:

@@ -17,7 +17,9 @@ class TensorType(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     is_lazy: bool
-    """PyTorch has yet to conjugate or negate what the memory holds."""
+    """PyTorch has yet to conjugate or negate what the memory holds, or to allocate zeros."""
+    offset: int = 0
+    """Where it begins in its storage, if the part can tell."""
 
 
 class Constant(NamedTuple):
@@ -30,7 +32,8 @@ def signature(x: Any) -> Hashable:
     if isinstance(x, torch.Tensor):
         if reason := why_foreign(x):
             return Foreign(reason)
-        return TensorType(x.dtype, tuple(x.shape), x.stride(), x.is_conj() or x.is_neg())
+        is_lazy = x.is_conj() or x.is_neg() or x._is_zerotensor()
+        return TensorType(x.dtype, tuple(x.shape), x.stride(), is_lazy)
     if isinstance(x, int | float | complex):
         return Constant(x, repr(x))
     if x is None or isinstance(x, torch.fx.GraphModule):

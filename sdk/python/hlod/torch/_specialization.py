@@ -1,6 +1,7 @@
 """A part of a graph, compiled for one signature, and the work around each of its runs."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from torch._C._dynamo.guards import _empty_strided_cpu
 
 import hlod
 from hlod.torch import _hlo as hlo
-from hlod.torch import _strides
+from hlod.torch import _storage, _strides
 from hlod.torch._lowering import NoLowering, lower
 from hlod.torch._nodes import Values, call, example, is_update, is_view
 from hlod.torch._options import Options
@@ -56,6 +57,8 @@ class Specialization:
         with hlo.Module(name) as module:
             orders: dict[fx.Node, tuple[int, ...]] = {}
             values = {node: self._take(node, each, orders) for node, each in inputs.items()}
+            for target in {node.args[0] for node in nodes if is_update(node)} & orders.keys():
+                values[target] = hlo.updatable(values[target])
             updates: Values = {}
             for node in nodes:
                 if is_update(node):
@@ -105,7 +108,8 @@ class Specialization:
         """Gives an input's value in the module, and notes the order of one read in place."""
         if not isinstance(signature, TensorType):
             return signature.value if isinstance(signature, Constant) else signature
-        dtype, shape, strides, is_lazy = signature
+        dtype, shape, strides, is_lazy, offset = signature
+        hlo.current().placements[node] = strides, offset
         order = None if is_lazy else _strides.stored_order(shape, strides)
         self._arguments.append(_Argument(node, is_copied=order is None))
         if order is None:
@@ -126,6 +130,10 @@ class Specialization:
             elif isinstance(value, hlo.Value):
                 strides = _strides.expected_strides(example(node), value.shape)
                 self._results.append(_Result(node, value.dtype, value.shape, strides))
+                if _storage.is_irregular(node, values):
+                    pattern, move = _storage.relocation(node, values)
+                    self._views.append((node, move))
+                    needed.update(pattern)
             elif isinstance(value, tuple | list):
                 raise NoLowering(node, "its results are used as a whole")
             else:
@@ -161,10 +169,20 @@ def _replay_of(view: fx.Node, values: Values) -> Callable[[Values], Any]:
     op, base = view.target, view.args[0]
     if is_update(view):
         return lambda known: known[base]
+    if op in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
+        op = partial(_view_or_copy, op)
     if not all(isinstance(values[each], int) for each in view.all_input_nodes[1:]):
         return lambda known: call(view, known)
     args, kwargs = fx.node.map_arg((view.args[1:], view.kwargs), values.__getitem__)
     return lambda known: op(known[base], *args, **kwargs)
+
+
+def _view_or_copy(view: Callable[..., Any], x: torch.Tensor, shape: Sequence[int]) -> Any:
+    """A reshape is traced as a view if the strides allow, and an op in PyTorch may give others."""
+    try:
+        return view(x, shape)
+    except RuntimeError:
+        return view(x.contiguous(), shape)
 
 
 def _new_value(update: fx.Node, inputs: Mapping[fx.Node, Hashable], values: Values) -> hlo.Value:
@@ -172,7 +190,7 @@ def _new_value(update: fx.Node, inputs: Mapping[fx.Node, Hashable], values: Valu
     old, new = values[target], values.get(source)
     if target not in inputs or not (isinstance(old, hlo.Value) and isinstance(new, hlo.Value)):
         raise NoLowering(update, "it does not copy one dense CPU tensor into an input")
-    return new.to(old.dtype).expand(old.shape)
+    return hlo.unless_failed(new.to(old.dtype).expand(old.shape), old)
 
 
 def _compile(text: str, name: str, options: Options) -> hlod.Executable:

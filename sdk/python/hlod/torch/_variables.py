@@ -112,21 +112,19 @@ def _index(index: Variable, size: int) -> Value:
     return index.array(resolved)
 
 
-def _corner(x: Value, dim: int, start: Variable) -> list[Value]:
-    size = x.shape[dim]
-    offset = start.array(lambda number: number + size * (number < 0))
-    return [offset if d == x.axis(dim) else hlo.full(0, torch.int64) for d in range(x.rank)]
+def _start(start: Variable, size: int) -> Value:
+    return start.array(lambda number: number + size * (number < 0))
 
 
 def _slice(x: Value, dim: int, start: Variable, stop: Variable) -> Value:
     shape = [stop.span if d == x.axis(dim) else size for d, size in enumerate(x.shape)]
-    corner = _corner(x, dim, start)
+    offset, zero = _start(start, x.shape[dim]), hlo.full(0, torch.int64)
+    corner = [offset if d == x.axis(dim) else zero for d in range(x.rank)]
     return hlo.instruction("dynamic-slice", (x.dtype, shape), x, *corner, dynamic_slice_sizes=shape)
 
 
 def _slice_scatter(x: Value, part: Value, dim: int, start: Variable, _stop: Variable) -> Value:
-    operands = [x, part.to(x.dtype), *_corner(x, dim, start)]
-    return hlo.instruction("dynamic-update-slice", (x.dtype, x.shape), *operands)
+    return hlo.update_slice(x, dim, _start(start, x.shape[dim]), part.to(x.dtype))
 
 
 def _select(x: Value, dim: int, index: Variable) -> Value:
@@ -134,7 +132,7 @@ def _select(x: Value, dim: int, index: Variable) -> Value:
 
 
 def _select_scatter(x: Value, part: Value, dim: int, index: Variable) -> Value:
-    return hlo.dynamic_update(x, x.axis(dim), _index(index, x.shape[dim]), part.to(x.dtype))
+    return hlo.update_selected(x, dim, _index(index, x.shape[dim]), part.to(x.dtype))
 
 
 def _backward(scatter: Callable[..., Value]) -> Callable[..., Value]:

@@ -12,13 +12,13 @@ from hlod.torch._hlo.arrays import (
     iota,
     reduce,
     reduce_window,
-    scatter,
     sort,
 )
 from hlod.torch._hlo.control import conditional, result_types, while_loop
 from hlod.torch._hlo.elements import ELEMENT_TYPES, Number, highest, is_integer, lowest, opmath
 from hlod.torch._hlo.loops import dynamic_select, dynamic_update, loop
 from hlod.torch._hlo.module import Module, Supply, Unsupported, current, set_origin
+from hlod.torch._hlo.patches import scatter, unless_failed, updatable, update_selected, update_slice
 from hlod.torch._hlo.structure import (
     check,
     computation,
@@ -79,6 +79,10 @@ __all__ = [
     "set_origin",
     "sort",
     "supplied",
+    "unless_failed",
+    "updatable",
+    "update_selected",
+    "update_slice",
     "where",
     "while_loop",
 ]

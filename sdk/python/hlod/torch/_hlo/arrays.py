@@ -137,50 +137,13 @@ def gather(x: Value, indices: Sequence[Value], dims: Dims, at: int = 0) -> Value
         x.dtype,
         shape,
         "gather",
-        [x, _stacked(indices)],
-        offset_dims=_around(len(shape), at, len(picks)),
+        [x, stacked(indices)],
+        offset_dims=around(len(shape), at, len(picks)),
         collapsed_slice_dims=dims,
         start_index_map=dims,
         index_vector_dim=len(picks),
         slice_sizes=[1 if d in dims else size for d, size in enumerate(x.shape)],
     )
-
-
-def scatter(
-    x: Value,
-    indices: Sequence[Value],
-    dims: Dims,
-    updates: Value,
-    combine: Combiner = lambda _old, new: new,
-    at: int = 0,
-) -> Value:
-    """The inverse of `gather`, whose result has the shape of `updates`.
-
-    An update whose index is out of range is dropped.
-    """
-    if x.size == 0 or updates.size == 0:
-        return x
-    return make(
-        x.dtype,
-        x.shape,
-        "scatter",
-        [x, _stacked(indices), updates],
-        update_window_dims=_around(updates.rank, at, indices[0].rank),
-        inserted_window_dims=dims,
-        scatter_dims_to_operand_dims=dims,
-        index_vector_dim=indices[0].rank,
-        to_apply=computation(combine, [(x.dtype, ())] * 2),
-    )
-
-
-def update_slice(x: Value, part: Value, starts: Dims) -> Value:
-    """Replaces the block of x that begins at `starts`."""
-    if part.size == 0:
-        return x
-    if part.shape == x.shape:
-        return part
-    corner = [full(start, torch.int64) for start in starts]
-    return make(x.dtype, x.shape, "dynamic-update-slice", [x, part, *corner])
 
 
 def _fold(
@@ -232,7 +195,8 @@ def _window(
     return counts, f"{{{spelled}}}"
 
 
-def _stacked(indices: Sequence[Value]) -> Value:
+def stacked(indices: Sequence[Value]) -> Value:
+    """The index vectors of a gather or a scatter, along a last dimension."""
     return concat([index.unsqueeze(-1) for index in indices], -1)
 
 
@@ -240,5 +204,6 @@ def _without(shape: Dims, dims: Dims) -> list[int]:
     return [size for d, size in enumerate(shape) if d not in dims]
 
 
-def _around(rank: int, start: int, count: int) -> list[int]:
+def around(rank: int, start: int, count: int) -> list[int]:
+    """The dimensions but for a run of `count`."""
     return [d for d in range(rank) if not start <= d < start + count]

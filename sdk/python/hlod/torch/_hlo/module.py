@@ -59,6 +59,8 @@ class Module:
         self.supplies: list[Supply] = []
         """These make the last arguments, before each run and in this order."""
         self.checks: list[Check] = []
+        self.placements: dict[Any, tuple[tuple[int, ...], int]] = {}
+        """The strides and the offset of each input of the graph, if not as it was traced."""
         self.entry = self.computation = Computation()
         self.entry.checks = self.checks
         self.source: Frame | None = None

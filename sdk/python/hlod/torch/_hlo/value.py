@@ -6,7 +6,7 @@ of different types are never promoted: a rule converts them itself.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -33,6 +33,8 @@ class Value:
     name: str
     dtype: torch.dtype
     shape: tuple[int, ...]
+    source: "Value | None" = field(default=None, repr=False)
+    """The array that this one is a reshape or a patch of."""
 
     def __str__(self) -> str:
         return self.name
@@ -111,7 +113,9 @@ class Value:
         """One size may be -1."""
         if -1 in shape:
             shape = [self.size // -math.prod(shape) if size == -1 else size for size in shape]
-        return self if tuple(shape) == self.shape else self._view(shape, "reshape")
+        if tuple(shape) == self.shape:
+            return self
+        return Value(self._view(shape, "reshape").name, self.dtype, tuple(shape), self)
 
     def permute(self, order: Dims) -> "Value":
         order = [self.axis(d) for d in order]

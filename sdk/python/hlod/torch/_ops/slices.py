@@ -7,7 +7,6 @@ import torch
 
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value
-from hlod.torch._hlo.arrays import update_slice
 from hlod.torch._ops.indexing.indices import Picks, at_least_1d
 from hlod.torch._ops.table import lowers
 from hlod.torch._ops.views import lowers_view
@@ -43,7 +42,7 @@ def slice_scatter(x: Value, part: Value, dim: int, start: Bound, stop: Bound, st
         span = x.slice(dim, chosen.start, chosen.stop)
         is_chosen = (hlo.iota(span.shape, dim) % chosen.step).eq(0)
         part = hlo.where(is_chosen, part.pad({dim: (0, 0, chosen.step - 1)}), span)
-    return update_slice(x, part, [chosen.start if d == dim else 0 for d in range(x.rank)])
+    return hlo.update_slice(x, dim, chosen.start, part)
 
 
 @lowers("narrow_copy")
@@ -65,8 +64,7 @@ def select_backward(x: Value, shape: Dims, dim: int, index: int) -> Value:
 
 @lowers("select_scatter")
 def select_scatter(x: Value, part: Value, dim: int, index: int) -> Value:
-    index = range(x.shape[dim])[index]
-    return slice_scatter(x, part.unsqueeze(dim), dim, index, index + 1, 1)
+    return hlo.update_selected(x, dim, range(x.shape[dim])[index], part.to(x.dtype))
 
 
 def _diagonal(x: Value, offset: int, first: int, second: int) -> Picks:

@@ -2,10 +2,11 @@
 
 A rule takes the op's positional arguments in the schema's order, with defaults filled in, and with
 an hlo.Value for each tensor. It may leave out trailing ones that it does not need. Sizes are plain
-integers. Its keyword-only parameters get the schema's arguments of those names, or these two:
+integers. Its keyword-only parameters get the schema's arguments of those names, or these three:
 
     dtype    the type of the op's first result
     node     the FX node, whose traced example shows the strides that PyTorch would give
+    scope    the value of each earlier node of that node's graph
 
 Its results are converted to the types that PyTorch gives, so it may compute in a wider one.
 It may return NotImplemented, to have PyTorch's decomposition lowered instead, or raise
@@ -20,7 +21,7 @@ from typing import Any, TypeVar
 import torch
 from torch import fx
 
-from hlod.torch._nodes import example
+from hlod.torch._nodes import Values, example
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +30,9 @@ class Rule:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
-    def apply(self, node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def apply(
+        self, node: fx.Node, args: tuple[Any, ...], kwargs: dict[str, Any], scope: Values
+    ) -> Any:
         positional, named = list(args), dict(kwargs)
         if isinstance(node.target, torch._ops.OpOverload):
             formals = node.target._schema.arguments
@@ -41,7 +44,7 @@ class Rule:
         traced = example(node)
         results = traced if isinstance(traced, tuple | list) else [traced]
         dtype = next((x.dtype for x in results if isinstance(x, torch.Tensor)), None)
-        return self.call(positional, named | {"dtype": dtype, "node": node})
+        return self.call(positional, named | {"dtype": dtype, "node": node, "scope": scope})
 
     def call(self, positional: list[Any], named: dict[str, Any]) -> Any:
         """Passes on only the arguments that the function takes."""

@@ -10,6 +10,7 @@ from hlod.torch._ops.indexing.indices import (
     along,
     at_least_1d,
     elements,
+    run_numbers,
     running_sum,
     slices,
     subscripts,
@@ -39,14 +40,6 @@ def gather(x: Value, dim: int, index: Value, *, node: fx.Node) -> Value:
     x = at_least_1d(x)
     picks, order = along(x, dim, at_least_1d(index), node)
     return picks.read(x).permute([order.index(d) for d in range(x.rank)]).reshape(index.shape)
-
-
-def run_numbers(starts: Value, size: int) -> Value:
-    """For each position below `size`, counts the `starts` that are at it or before it."""
-    ones = hlo.full(1, torch.int64, starts.shape)
-    return running_sum(
-        hlo.scatter(hlo.full(0, torch.int64, [size]), [starts], [0], ones, Value.__add__)
-    )
 
 
 @lowers("repeat_interleave.Tensor")

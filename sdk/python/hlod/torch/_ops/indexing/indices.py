@@ -11,7 +11,9 @@ from torch import fx
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value
 from hlod.torch._hlo.arrays import Combiner
+from hlod.torch._hlo.patches import overwrite
 from hlod.torch._nodes import example
+from hlod.torch._ops.reductions.scans import scan
 
 Indices = Sequence[Value | None]
 """What stands between the brackets of x[i, :, j]."""
@@ -31,9 +33,7 @@ class Picks(NamedTuple):
     def read(self, x: Value) -> Value:
         return hlo.gather(x, *self)
 
-    def write(
-        self, x: Value, updates: hlo.Operand, combine: Combiner = lambda _old, new: new
-    ) -> Value:
+    def write(self, x: Value, updates: hlo.Operand, combine: Combiner = overwrite) -> Value:
         updates = hlo.full(updates, x.dtype, self.shape_in(x))
         return hlo.scatter(x, self.indices, self.dims, updates, combine, self.at)
 
@@ -61,10 +61,13 @@ def at_least_1d(x: Value) -> Value:
 
 def running_sum(x: Value) -> Value:
     """The sums of the first 1, 2, 3 and so on of the elements, in row-major order."""
-    flat = x.reshape([x.size]).to(torch.int64)
-    if x.size == 0:
-        return flat
-    return hlo.reduce_window([flat], [0], operator.add, [x.size], padding=[(x.size - 1, 0)])[0]
+    return scan(x.reshape([x.size]).to(torch.int64), 0, operator.add, 0)
+
+
+def run_numbers(starts: Value, size: int) -> Value:
+    """For each position below `size`, counts the `starts` that are at it or before it."""
+    zeros = hlo.full(0, torch.int64, [size])
+    return running_sum(Picks([starts.to(torch.int64)], [0]).write(zeros, 1, operator.add))
 
 
 def subscripts(x: Value, indices: Indices, is_checked: bool = True) -> Picks:
