@@ -9,6 +9,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._inductor import config as inductor_config
 
 from hlod.torch._floats import keep_floats_variable
+from hlod.torch._freeze import find_weights, freeze
 from hlod.torch._graph import Graph
 from hlod.torch._options import Options
 from hlod.torch._partition import partition
@@ -32,12 +33,21 @@ def backend(
     chosen = Options.parse(options or {}, mode)
     name = name or program_name(module.graph)
     keep_floats_variable(module)
+    weights = find_weights(module.graph, example_inputs) if chosen.freeze else {}
 
     def compiler(name: str, traced: fx.GraphModule, _inputs: Sequence[Any]) -> Graph:
         return Graph(traced, name, chosen)
 
+    def forward_compiler(
+        is_inference: bool, traced: fx.GraphModule, inputs: Sequence[Any]
+    ) -> Graph:
+        if weights:
+            freeze(traced.graph, weights, is_inference)
+        return compiler(name, traced, inputs)
+
     compile_ = aot_autograd(
-        fw_compiler=partial(compiler, name),
+        inference_compiler=partial(forward_compiler, True),
+        fw_compiler=partial(forward_compiler, False),
         bw_compiler=partial(compiler, f"{name}_backward"),
         partition_fn=partition,
         keep_inference_input_mutations=True,

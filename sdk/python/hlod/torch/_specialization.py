@@ -11,6 +11,7 @@ from torch._C._dynamo.guards import _empty_strided_cpu
 import hlod
 from hlod.torch import _hlo as hlo
 from hlod.torch import _storage, _strides
+from hlod.torch._freeze import Bindings, is_frozen
 from hlod.torch._lowering import NoLowering, lower
 from hlod.torch._nodes import Values, call, example, is_update, is_view
 from hlod.torch._options import Options
@@ -72,7 +73,13 @@ class Specialization:
             if self._checks:
                 results.append(hlo.failed_check())
             text = module.text(results, aliases)
-        self._executable = _compile(text, name, options) if results else None
+        fixed = [
+            position
+            for position, (node, is_copied) in enumerate(self._arguments)
+            if is_frozen(node) and not is_copied
+        ]
+        self._executable = _compile(text, name, options, fixed) if results else None
+        self._bindings = Bindings(self._executable) if self._executable and fixed else None
 
     def run(self, values: Values) -> None:
         arguments = [
@@ -87,8 +94,11 @@ class Specialization:
         results = [*made.values(), *[values[node] for node in self._updated_in_place]]
         if self._checks:
             results.append(_empty_strided_cpu((), (), torch.int32))
-        if self._executable:
-            self._executable._run_at(
+        executable = self._executable
+        if self._bindings:
+            executable, arguments = self._bindings.bind(arguments)
+        if executable:
+            executable._run_at(
                 [x.data_ptr() for x in arguments],
                 [x.data_ptr() for x in results],
                 torch.get_num_threads(),
@@ -193,9 +203,9 @@ def _new_value(update: fx.Node, inputs: Mapping[fx.Node, Hashable], values: Valu
     return hlo.unless_failed(new.to(old.dtype).expand(old.shape), old)
 
 
-def _compile(text: str, name: str, options: Options) -> hlod.Executable:
+def _compile(text: str, name: str, options: Options, fixed: list[int]) -> hlod.Executable:
     try:
-        return hlod.compile(text, options.level, label=name)
+        return hlod.compile(text, options.level, fixed=fixed, label=name)
     except hlod.Error as error:
         # A daemon that is down and a miss in strict mode are the user's to hear of.
         if error.fault != "internal":

@@ -1,0 +1,101 @@
+"""The option `freeze`: a model's weights become fixed arguments, which are bound once.
+
+Dynamo uses one graph for all the modules of a class, so a binding belongs to a set of tensors and
+not to the graph. It holds none of them, and is dropped as soon as the memory of one is freed.
+"""
+
+import re
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
+
+import hlod
+from hlod.torch._nodes import is_update
+
+_FROZEN = "hlod.frozen"
+_BUFFER = re.compile(r"\._buffers\['[^']*'\]$")
+
+
+def find_weights(captured: fx.Graph, inputs: Sequence[Any]) -> dict[int, bool]:
+    """For each parameter and buffer among the inputs of Dynamo's graph, by its position, gives
+    whether it requires a gradient.
+    """
+    nodes = captured.find_nodes(op="placeholder")
+    return {
+        position: x.requires_grad
+        for position, (node, x) in enumerate(zip(nodes, inputs, strict=True))
+        # A buffer may be state that another graph updates, and an inference tensor would hide that.
+        if isinstance(x, torch.nn.Parameter) or (_is_buffer(node) and not x.is_inference())
+    }
+
+
+def freeze(traced: fx.Graph, weights: dict[int, bool], is_inference: bool) -> None:
+    """Marks the weights that AOTAutograd's forward graph neither changes nor differentiates."""
+    results = traced.output_node().meta["desc"]
+    changed = [each.mutated_input for each in results if isinstance(each, InputMutationAOTOutput)]
+    for node in traced.find_nodes(op="placeholder"):
+        source = node.meta.get("desc")
+        if not isinstance(source, PlainAOTInput) or source.idx not in weights:
+            continue
+        is_trained = weights[source.idx] and not is_inference
+        is_updated = any(is_update(user) and user.args[0] is node for user in node.users)
+        if not (is_trained or is_updated or source in changed):
+            node.meta = node.meta | {_FROZEN: True}  # The backward graph shares the old dict.
+
+
+def is_frozen(node: fx.Node) -> bool:
+    return _FROZEN in node.meta
+
+
+class _Binding(NamedTuple):
+    executable: hlod.Executable
+    state: list[tuple[int, int]]
+    """The address and the version that each tensor had."""
+    watches: list["weakref.ref[Any]"]
+
+
+class Bindings:
+    """An executable with fixed arguments, bound to each live set of tensors that it has met."""
+
+    def __init__(self, executable: hlod.Executable) -> None:
+        self._executable = executable
+        fixed = set(executable.fixed)
+        self._fixed = executable.fixed
+        self._others = [i for i in range(executable._arity) if i not in fixed]
+        self._by_tensors: dict[tuple[tuple[int, int], ...], _Binding] = {}
+
+    def bind(self, arguments: list[torch.Tensor]) -> tuple[hlod.Executable, list[torch.Tensor]]:
+        """Returns the executable that is bound to the fixed arguments, and the other arguments."""
+        fixed = [arguments[i] for i in self._fixed]
+        # A weight is known by its storage, since `weight.data = ...` keeps the tensor and its
+        # version, and the new memory may come to have the old address.
+        key = tuple([(id(x.untyped_storage()), x.storage_offset()) for x in fixed])
+        state = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in fixed]
+        binding = self._by_tensors.get(key)
+        if binding is None or binding.state != state:
+            del binding
+            self._by_tensors.pop(key, None)  # The old values make room for the new.
+            addresses = [address for address, _ in state]
+            bound = self._executable._bind_at(addresses, torch.get_num_threads())
+            binding = self._by_tensors[key] = _Binding(bound, state, self._watch(key, fixed))
+        return binding.executable, [arguments[i] for i in self._others]
+
+    def _watch(self, key: Any, tensors: list[torch.Tensor]) -> list["weakref.ref[Any]"]:
+        owner = weakref.ref(
+            self
+        )  # A cycle would keep the prepared values until the next collection.
+
+        def forget(_: object) -> None:
+            if bindings := owner():
+                bindings._by_tensors.pop(key, None)
+
+        return [weakref.ref(x.untyped_storage(), forget) for x in tensors]
+
+
+def _is_buffer(node: fx.Node) -> bool:
+    name = getattr(getattr(node, "_dynamo_source", None), "name", "")
+    return bool(_BUFFER.search(name() if callable(name) else name))  # It is a method in 2.9.
