@@ -70,6 +70,23 @@ TEST_CASE("every cut, every flipped bit and an added byte are refused") {
   CHECK(is_refused(whole + '\0'));
 }
 
+TEST_CASE("only a file with a preparation is closed to the readers of version 1") {
+  const std::vector<int> positions = {0, 7, 70'000};
+  const std::string fixed = fixed_section(positions);
+  const std::string plain = write_hlox({.fixed = fixed});
+  const std::string split = write_hlox({.fixed = fixed, .preparation = plain});
+  CHECK(plain[8] == 1);
+  CHECK(split[8] == 2);
+  CHECK(read_hlox(split).preparation == plain);
+  CHECK(fixed_arguments(read_hlox(split)) == positions);
+}
+
+TEST_CASE("fixed arguments that are cut off or out of order are refused") {
+  const std::string section = GENERATE(std::string(3, '\0'), fixed_section(std::vector{2, 2}),
+                                       fixed_section(std::vector{-1}));
+  CHECK_THROWS_WITH(fixed_arguments({.fixed = section}), ContainsSubstring("damaged"));
+}
+
 TEST_CASE("a later format is named") {
   std::string file = sample();
   file[8] = 3;
