@@ -102,11 +102,12 @@ NORMALISATIONS = [
     (torch._weight_norm, (3, 2, 4), (1, 1, 4), 2),
 ]
 
-LONG_KEYS = [(1, 1, 1030, 4), (1, 1, 1030, 4)]
+# These have enough scores to be taken in blocks, of which the last is short.
+LONG_KEYS = [(1, 8, 8200, 2)] * 2
 ATTENTIONS = [
-    (attention(is_causal=True, enable_gqa=True), (1, 2, 131, 4), *LONG_KEYS),
-    (attention(scale=0.3), (1, 1, 131, 4), *LONG_KEYS, torch.ones(131, 1030).tril(-2).bool()),
-    (attention(), (1, 1, 70, 4), *LONG_KEYS, torch.arange(1030).view(1, 1, 1, -1) < 900),
+    (attention(is_causal=True, enable_gqa=True), (1, 16, 259, 2), *LONG_KEYS),
+    (attention(scale=0.3), (1, 8, 259, 2), *LONG_KEYS, torch.ones(259, 8200).tril(-2).bool()),
+    (attention(), (1, 8, 259, 2), *LONG_KEYS, torch.arange(8200).view(1, 1, 1, -1) < 900),
     (
         attention(enable_gqa=True),
         (2, 4, 1, 4),

@@ -1,7 +1,7 @@
 """Scaled dot-product attention, as product, softmax and product.
 
-The compiler makes those one pipeline over the heads, if the scores of one head fit in cache. So a
-long sequence takes its queries a block at a time, in a loop, which also keeps its memory linear.
+The compiler makes those one pipeline over the heads, if the scores of one head fit in cache. A very
+long sequence takes its queries a block at a time, in a loop, so that its memory stays linear.
 
 Arrays here have five dimensions: batch, key head, query head within that one's group, position,
 and feature or key.
@@ -18,10 +18,11 @@ from hlod.torch._hlo import Operand, Value
 from hlod.torch._ops.nn.softmax import exp, masked_exponentials, safe_reciprocal
 from hlod.torch._ops.table import lowers
 
-_MOST_SCORES = 2**16
-"""For one head and one block. This many f32 are the largest part that a pipeline takes."""
-_FEWEST_ROWS = 64
-"""With fewer rows than this, a product spends most of its time reading the keys."""
+_BLOCK_SCORES, _BLOCK_ROWS = 2**24, 256
+"""A block may have this many scores in all its heads, or else this many rows in each."""
+_FEW_ROWS = 32
+"""A product of so few rows spends its time reading the keys."""
+_KEY_HEADS = ([0, 1], [0, 1])
 
 _Results = tuple[list[Value], list[Value]]
 """Arrays with a row for each query, and arrays that are sums over the queries."""
@@ -45,8 +46,7 @@ def attention(
 
     def block(first: Operand, key: Value, value: Value, query: Value, *mask: Value) -> _Results:
         powers, total, peak = masked_exponentials(score(first, query, key, *mask), [4])
-        # The sum is the first operand so that it is scheduled, and fused, with the exponentials.
-        y = safe_reciprocal(total) * _product(powers, value, 2)
+        y = _product(powers * safe_reciprocal(total), value, 2)
         return [y, hlo.where(total.eq(0), 0, peak + hlo.apply("log", total))], []
 
     rows = query.shape[:3]
@@ -75,11 +75,11 @@ def attention_backward(
         query, grad, along_y, log_total, *mask = by_query
         weights = exp(_scores(is_causal, factor, first, query, key, *mask) - log_total)
         for_scores = weights * (_product(grad, value, 3) - along_y) * factor
-        over_queries, heads = ([3], [3]), ([0, 1, 2], [0, 1, 2])
-        return [_product(for_scores, key, 2)], [
-            hlo.dot(for_scores, query, over_queries, heads).sum([2]),
-            hlo.dot(weights, grad, over_queries, heads).sum([2]),
-        ]
+        for_key, for_value = (
+            hlo.dot(x, y, summed=([2, 3], [2, 3]), batch=_KEY_HEADS)
+            for x, y in [(for_scores, query), (weights, grad)]
+        )
+        return [_product(for_scores, key, 2)], [for_key, for_value]
 
     along_y = (grad.widened() * y.widened()).sum([3], keepdim=True)
     by_query = _grouped(key, query, grad, along_y, log_total.unsqueeze(3), attn_mask)
@@ -100,8 +100,8 @@ def _scores(
 
 def _product(x: Value, shared: Value, dim: int) -> Value:
     """Multiplies each query head by its group's keys or values, and never copies those."""
-    if x.shape[3] <= _FEWEST_ROWS // 2:
-        return hlo.dot(x, shared, ([4], [dim]), ([0, 1], [0, 1]))
+    if x.shape[3] <= _FEW_ROWS:
+        return hlo.dot(x, shared, ([4], [dim]), _KEY_HEADS)
     # With a product for each query head, the pipeline has more and smaller parts.
     repeated = shared.widened().unsqueeze(2).expand([*x.shape[:3], *shared.shape[2:]])
     return hlo.dot(x, repeated, ([4], [dim + 1]), ([0, 1, 2], [0, 1, 2]))
@@ -117,7 +117,8 @@ def _by_blocks(
 ) -> _Results:
     """Applies `block` to all queries. The last two arguments give the shapes of its results."""
     *heads, length, _ = by_query[0].shape
-    count = -(-length // max(_MOST_SCORES // key.shape[2], _FEWEST_ROWS))
+    scores_per_row = max(math.prod(heads) * key.shape[2], 1)
+    count = -(-length // max(_BLOCK_SCORES // scores_per_row, _BLOCK_ROWS))
     if count <= 1:
         return block(0, key, value, *by_query)
     rows, dtype = -(-length // count), hlo.opmath(key.dtype)

@@ -132,6 +132,8 @@ def _rows(x: Value, axes: list[_Axis]) -> Value:
 
 def _gather(x: Value, rows: Value) -> Value:
     pixels = x.widened().movedim(1, -1).reshape([x.shape[0] * math.prod(x.shape[2:]), x.shape[1]])
+    # The barrier has the channels put last once, rather than looked up by each tap.
+    pixels = hlo.instruction("opt-barrier", (pixels.dtype, pixels.shape), pixels)
     return hlo.where((rows >= 0).unsqueeze(-1), hlo.gather(pixels, [rows], [0]), 0)
 
 
