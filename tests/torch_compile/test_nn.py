@@ -60,6 +60,7 @@ def unpool(x):
 
 
 HIDES_A_ROW = torch.tensor([[True, False, True], [False, False, False]])
+NOWHERE = torch.tensor([[NAN, 0, 0], [0, INF, 0], [0, 0, -INF]]).view(1, 1, 1, 3, 3)
 TIES = torch.tensor([[[1, 1, -INF, -INF, 2], [1, NAN, -INF, -INF, 2], [NAN, 0, 3, 3, INF]]])
 
 COMMON = [
@@ -156,6 +157,8 @@ SAMPLINGS = [
     (sample("bicubic", "reflection", False), (2, 3, 4, 5), (2, 3, 6, 2)),
     (sample("bilinear", "border", True), (2, 2, 3, 4, 5), (2, 2, 3, 2, 3)),
     (sample("bilinear", "reflection", False), (2, 2, 3, 4, 5), (2, 2, 3, 2, 3)),
+    (sample("bilinear", "zeros", False), torch.arange(8.0).view(1, 1, 2, 2, 2), NOWHERE),
+    (sample("nearest", "border", False), torch.arange(8.0).view(1, 1, 2, 2, 2), NOWHERE),
     (F.unfold, (2, 2, 5, 6), [2, 3], 2, 1, [1, 2]),
     (F.pixel_shuffle, (1, 8, 2, 3), 2),
 ]
@@ -195,6 +198,8 @@ def test_the_newest_filters():
         (resize("lanczos", size=[3, 11]), (1, 2, 10, 4)),
         (resize("inter-area", size=[3, 4]), (1, 2, 7, 9)),
         (resize("inter-area", size=[5, 4]), (1, 2, 3, 7)),
+        (resize("inter-area", size=[63, 35]), (1, 1, 49, 45)),
+        (resize("inter-area", scale_factor=[1.05, 0.5]), (1, 1, 10, 10)),
         (resize("inter-area", scale_factor=0.45), (1, 2, 10, 10)),
     ]
     check_each(cases, trains=False)

@@ -4,7 +4,7 @@ The compiler makes those one pipeline over the heads, if the scores of one head 
 long sequence takes its queries a block at a time, in a loop, so that its memory stays linear.
 
 Arrays here have five dimensions: batch, key head, query head within that one's group, position,
-and feature or key.
+and feature or key. Narrow floats are rounded before each product, where PyTorch rounds them.
 """
 
 import math
@@ -46,7 +46,7 @@ def attention(
 
     def block(first: Operand, key: Value, value: Value, query: Value, *mask: Value) -> _Results:
         powers, total, peak = masked_exponentials(score(first, query, key, *mask), [4])
-        y = _product(powers * safe_reciprocal(total), value, 2)
+        y = _product(powers.to(query.dtype).widened() * safe_reciprocal(total), value, 2)
         return [y, hlo.where(total.eq(0), 0, peak + hlo.apply("log", total))], []
 
     rows = query.shape[:3]
@@ -74,12 +74,12 @@ def attention_backward(
     def block(first: Operand, key: Value, value: Value, *by_query: Value) -> _Results:
         query, grad, along_y, log_total, *mask = by_query
         weights = exp(_scores(is_causal, factor, first, query, key, *mask) - log_total)
-        for_scores = weights * (_product(grad, value, 3) - along_y) * factor
+        for_scores = (weights * (_product(grad, value, 3) - along_y)).to(query.dtype)
         for_key, for_value = (
             hlo.dot(x, y, summed=([2, 3], [2, 3]), batch=_KEY_HEADS)
-            for x, y in [(for_scores, query), (weights, grad)]
+            for x, y in [(for_scores, query), (weights.to(query.dtype), grad)]
         )
-        return [_product(for_scores, key, 2)], [for_key, for_value]
+        return [_product(for_scores, key, 2) * factor], [for_key * factor, for_value]
 
     along_y = (grad.widened() * y.widened()).sum([3], keepdim=True)
     by_query = _grouped(key, query, grad, along_y, log_total.unsqueeze(3), attn_mask)

@@ -57,7 +57,7 @@ def grid_sample_backward(
 ) -> tuple[Value, Value]:
     axes = _axes(x, grid, Mode(mode), Padding(padding), aligns_corners)
     rows, (batch, channels, *space) = _rows(x, axes), x.shape
-    grad = grad.widened().movedim(1, -1).reshape([*rows.shape[:2], *[1] * len(space), channels])
+    grad = grad.movedim(1, -1).reshape([*rows.shape[:2], *[1] * len(space), channels])
 
     terms = grad * _product(axis.weights for axis in axes).unsqueeze(-1)
     zeros = hlo.full(0, grad.dtype, [batch * math.prod(space), channels])
@@ -76,14 +76,18 @@ def grid_sample_backward(
 
 def _axes(x: Value, grid: Value, mode: Mode, padding: Padding, aligns_corners: bool) -> list[_Axis]:
     """The grid lists a point's coordinates from the last dimension to the first."""
+    if x.dtype != hlo.opmath(x.dtype):
+        raise hlo.Unsupported(f"PyTorch rounds its positions to {x.dtype}, and reads other pixels")
     space, points = x.shape[2:], [grid.shape[0], math.prod(grid.shape[1:-1])]
     count = {Mode.NEAREST: 1, Mode.LINEAR: 2, Mode.CUBIC: 4}[mode]
     axes = []
     for d, length in enumerate(space):
         shape = [*points, *(count if other == d else 1 for other in range(len(space)))]
-        coordinate = grid.widened().select(-1, len(space) - 1 - d).reshape(points)
+        coordinate = grid.select(-1, len(space) - 1 - d).reshape(points)
         scale = (length - aligns_corners) / 2
         at = (coordinate.broadcast(shape, [0, 1]) + 1) * scale - (0 if aligns_corners else 0.5)
+        if len(space) == 3:
+            at = _made_finite(at, length, padding)
         tap = hlo.iota(shape, 2 + d, at.dtype)
         if mode is Mode.CUBIC:
             pixels = hlo.apply("floor", at) + (tap - 1)
@@ -114,6 +118,14 @@ def _padded(at: Value, length: int, padding: Padding, aligns_corners: bool) -> t
     return clipped, hlo.where((at > 0) & (at < length - 1), slope, 0)
 
 
+def _made_finite(at: Value, length: int, padding: Padding) -> Value:
+    """Sends NaN and the infinities where PyTorch's kernel for volumes does."""
+    is_finite = hlo.apply("is-finite", at, dtype=torch.bool)
+    if padding is Padding.ZEROS:
+        return hlo.where(is_finite, at, -2)
+    return hlo.where(at.eq(at) if padding is Padding.BORDER else is_finite, at, length - 1)
+
+
 def _cubic_slope(offset: Value) -> Value:
     a, d = _SHARPNESS, abs(offset)
     outward = hlo.where(d < 1, (3 * (a + 2) * d - 2 * (a + 3)) * d, ((3 * d - 10) * d + 8) * a)
@@ -131,7 +143,7 @@ def _rows(x: Value, axes: list[_Axis]) -> Value:
 
 
 def _gather(x: Value, rows: Value) -> Value:
-    pixels = x.widened().movedim(1, -1).reshape([x.shape[0] * math.prod(x.shape[2:]), x.shape[1]])
+    pixels = x.movedim(1, -1).reshape([x.shape[0] * math.prod(x.shape[2:]), x.shape[1]])
     # The barrier has the channels put last once, rather than looked up by each tap.
     pixels = hlo.instruction("opt-barrier", (pixels.dtype, pixels.shape), pixels)
     return hlo.where((rows >= 0).unsqueeze(-1), hlo.gather(pixels, [rows], [0]), 0)

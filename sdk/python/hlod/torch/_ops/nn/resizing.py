@@ -4,7 +4,7 @@ The modes without antialiasing need no rules, because PyTorch traces them as ind
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ from hlod.torch._hlo import Value
 from hlod.torch._ops.nn.taps import Taps, cubic, normalised
 from hlod.torch._ops.nn.windows import Ints
 from hlod.torch._ops.table import lowers
+
+_WIDTH_FIRST = (-1, -2)
+"""Bytes are rounded after each pass, so the order of the passes must be PyTorch's."""
 
 
 class Filter(NamedTuple):
@@ -38,11 +41,13 @@ class Filter(NamedTuple):
 def resize(
     filter: Filter, x: Value, space: Ints, aligns_corners: bool, *scales: float | None
 ) -> Value:
-    def taps(length: int, count: int, scale: float | None) -> Taps:
-        dtype = torch.float64 if x.dtype == torch.uint8 else hlo.opmath(x.dtype)
-        return filter.taps(length, count, _step(length, count, aligns_corners, scale), dtype)
-
-    return _resample(x, space, scales, taps)
+    dtype = torch.float64 if x.dtype == torch.uint8 else hlo.opmath(x.dtype)
+    for dim in _WIDTH_FIRST:
+        length, count = x.shape[dim], space[dim]
+        if length != count:
+            step = _step(length, count, aligns_corners, scales[dim])
+            x = _resample(x, dim, filter.taps(length, count, step, dtype))
+    return x
 
 
 def resize_backward(
@@ -78,9 +83,18 @@ for _name, _filter in {
 
 @lowers("_upsample_inter_area2d")
 def resize_by_area(x: Value, space: Ints, *scales: float | None) -> Value:
-    """OpenCV's INTER_AREA. If either dimension grows, it blends at most two pixels along each."""
+    """OpenCV's INTER_AREA. If either dimension grows, it blends at most two pixels along each.
+
+    The weights are rounded to f32 whatever the image's type, as they are in PyTorch.
+    """
+    if x.shape[2:] == tuple(space):
+        return x
     factors = [s or n / m for s, n, m in zip(scales, space, x.shape[2:], strict=True)]
-    return _resample(x, space, factors, _covered if max(factors) <= 1 else _straddled)
+    taps = _covered if max(factors) <= 1 else _straddled
+    for dim in _WIDTH_FIRST:
+        if factors[dim] != 1:
+            x = _resample(x, dim, taps(x.shape[dim], space[dim], factors[dim]))
+    return x
 
 
 def _covered(length: int, count: int, factor: float) -> Taps:
@@ -90,27 +104,22 @@ def _covered(length: int, count: int, factor: float) -> Taps:
     pixel = hlo.apply("floor", start) + hlo.iota(shape, 1, torch.float64)
     overlap = hlo.minimum(pixel + 1, stop) - hlo.maximum(pixel, start)
     is_used = overlap > 1e-3
-    return Taps(pixel.to(torch.int32), hlo.where(is_used, overlap, 0) / (stop - start), is_used)
+    weights = hlo.where(is_used, overlap, 0) / (stop - start)
+    return Taps(pixel.to(torch.int32), weights.to(torch.float32), is_used)
 
 
 def _straddled(length: int, count: int, factor: float) -> Taps:
     result, tap = (hlo.iota([count, 2], dim, torch.float64) for dim in (0, 1))
     pixel = hlo.apply("floor", result * (1 / factor))
-    beyond = hlo.maximum(result + 1 - (pixel + 1) * factor, 0)
+    beyond = hlo.maximum(result + 1 - (pixel + 1) * factor, 0).to(torch.float32)
     beyond = hlo.where(pixel < length - 1, beyond - hlo.apply("floor", beyond), 0)
     weights = hlo.where(tap.eq(0), 1 - beyond, beyond)
     return Taps((pixel + tap).to(torch.int32), weights, weights > 0)
 
 
-def _resample(
-    x: Value, space: Ints, scales: Sequence[float | None], taps: Callable[..., Taps]
-) -> Value:
-    """Bytes are rounded after each pass, so the width comes first as it does in PyTorch."""
-    apply = Taps.apply_to_bytes if x.dtype == torch.uint8 else Taps.apply
-    for dim in 3, 2:
-        if x.shape[dim] != space[dim - 2]:
-            x = apply(taps(x.shape[dim], space[dim - 2], scales[dim - 2]), x.widened(), dim)
-    return x
+def _resample(x: Value, dim: int, taps: Taps) -> Value:
+    apply = taps.apply_to_bytes if x.dtype == torch.uint8 else taps.apply
+    return apply(x.widened(), x.axis(dim))
 
 
 def _step(length: int, count: int, aligns_corners: bool, scale: float | None) -> float:

@@ -30,9 +30,10 @@ class Taps(NamedTuple):
     def apply_to_bytes(self, x: Value, dim: int) -> Value:
         """PyTorch rounds the weights to 16 bits, with as many after the point as fit, up to 22."""
         shifts = hlo.iota([22], 0, torch.int32) + 1
-        fits = self.weights.max([0, 1]) * _power_of_two(shifts).to(torch.float64) + 0.5 < 2**15
+        weights = self.weights.to(torch.float64)
+        fits = weights.max([0, 1]) * _power_of_two(shifts).to(torch.float64) + 0.5 < 2**15
         bits = fits.to(torch.int32).sum([0])
-        scaled = self.weights * _power_of_two(bits).to(torch.float64)
+        scaled = weights * _power_of_two(bits).to(torch.float64)
         fixed = self._replace(weights=hlo.apply("round-nearest-afz", scaled))
         total = fixed.apply(x.to(torch.int32), dim) + _power_of_two(bits - 1)
         rounded = hlo.apply("shift-right-arithmetic", total, bits)
