@@ -109,6 +109,18 @@ def test_only_what_is_worth_keeping_is_prepared(hlod, box, name):
         np.testing.assert_allclose(got, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("has_effect", ["true", "false"])
+def test_a_handler_is_called_in_each_run(box, has_effect):
+    module = f"""HloModule m ENTRY e {{
+      w = f32[4] parameter(0)  n = f32[4] negate(w)
+      ROOT y = f32[4] custom-call(n), custom_call_target="count",
+        api_version=API_VERSION_TYPED_FFI, custom_call_has_side_effect={has_effect}
+    }}"""
+    report = box.json("hloc", "inspect", box.write("m.hlo", module), "--fixed", "0")
+    assert [each["work"] for each in report["preparation"]["kernels"]] == ["[4]: negate"]
+    assert "custom-call" in [each["kind"] for each in report["kernels"]]
+
+
 def test_a_factorisation_by_lapack_is_prepared(hlod):
     def function(w, x):
         return x * jnp.abs(jnp.linalg.eigvals(w)).max()
