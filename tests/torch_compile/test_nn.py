@@ -213,7 +213,7 @@ def test_bf16_activations_with_f32_parameters():
         (F.group_norm, x.detach().requires_grad_(), 2, (6,), (6,)),
         (batch_norm(training=True), x.detach().requires_grad_(), (6,), (6,)),
     ]
-    check_each(cases, tolerance=2e-2)
+    check_each(cases, tolerance=0.1)  # PyTorch sums some of these gradients in bf16.
 
 
 @pytest.mark.slow

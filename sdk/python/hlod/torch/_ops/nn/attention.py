@@ -15,7 +15,7 @@ import torch
 
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Operand, Value
-from hlod.torch._ops.nn.softmax import exp, masked_exponentials, safe_reciprocal
+from hlod.torch._ops.nn.softmax import exp, masked_exponentials, safe_reciprocal, safe_softmax
 from hlod.torch._ops.table import lowers
 
 _BLOCK_SCORES, _BLOCK_ROWS = 2**24, 256
@@ -73,7 +73,11 @@ def attention_backward(
 
     def block(first: Operand, key: Value, value: Value, *by_query: Value) -> _Results:
         query, grad, along_y, log_total, *mask = by_query
-        weights = exp(_scores(is_causal, factor, first, query, key, *mask) - log_total)
+        scores = _scores(is_causal, factor, first, query, key, *mask)
+        if log_total.dtype == scores.dtype:
+            weights = exp(scores - log_total)
+        else:  # PyTorch 2.9 traces the logarithm as f32, which is too coarse for f64.
+            weights = safe_softmax(scores, 4, dtype=scores.dtype)
         for_scores = (weights * (_product(grad, value, 3) - along_y)).to(query.dtype)
         for_key, for_value = (
             hlo.dot(x, y, summed=([2, 3], [2, 3]), batch=_KEY_HEADS)
