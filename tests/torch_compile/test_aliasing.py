@@ -127,6 +127,24 @@ def by_columns(x: torch.Tensor) -> torch.Tensor:
 by_columns.register_fake(torch.empty_like)
 
 
+def test_a_cache_is_not_copied_for_an_op_in_pytorch_or_for_a_view_that_is_returned(compiles):
+    def function(cache, position, row):
+        cache[:, position] = row
+        return by_columns(cache[0, :3] * 2) + cache[1, :3], cache[:, :8]
+
+    cache = torch.randn(50, 2, 4).transpose(0, 1)
+    fast = compiled(lambda *a: function(*a), fallback=True)
+    inputs = cache, torch.tensor([1]), torch.randn(4)
+    check(lambda *a: function(*a)[1], *inputs, under_test=lambda *a: fast(*a)[1])
+    first, second = compiles
+    assert "input_output_alias" in first
+    assert "f32[50,2,4] scatter" in first
+    assert re.findall(r"ROOT result = \((.*)\) tuple", first + second) == [
+        "f32[3,4], f32[50,2,4], s32[]",
+        "f32[3,4]",
+    ]
+
+
 def test_an_op_in_pytorch_may_give_other_strides_than_it_was_traced_with():
     def function(x):
         y = by_columns(x).reshape(-1)

@@ -14,6 +14,7 @@ from hlod.torch._graph import Graph
 from hlod.torch._options import Options
 from hlod.torch._partition import partition
 from hlod.torch._source import program_name
+from hlod.torch._updates import hoist_updates
 
 
 def backend(
@@ -43,6 +44,8 @@ def backend(
     ) -> Graph:
         if weights:
             freeze(traced.graph, weights, is_inference)
+        if is_inference:
+            hoist_updates(traced.graph)
         return compiler(name, traced, inputs)
 
     compile_ = aot_autograd(

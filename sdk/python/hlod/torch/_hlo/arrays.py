@@ -195,6 +195,11 @@ def _window(
     return counts, f"{{{spelled}}}"
 
 
+def inverse(order: Dims) -> list[int]:
+    """The permutation that undoes this one."""
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
 def stacked(indices: Sequence[Value]) -> Value:
     """The index vectors of a gather or a scatter, along a last dimension."""
     return concat([index.unsqueeze(-1) for index in indices], -1)

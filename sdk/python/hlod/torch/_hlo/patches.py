@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import torch
 
-from hlod.torch._hlo.arrays import Combiner, around, stacked
+from hlod.torch._hlo.arrays import Combiner, around, inverse, stacked
 from hlod.torch._hlo.module import current
 from hlod.torch._hlo.structure import computation
 from hlod.torch._hlo.value import Dims, Value, full, make, where
@@ -35,6 +35,16 @@ class _Patch(NamedTuple):
     dims: Dims = ()
     combine: Combiner = overwrite
     at: int = 0
+
+    def permute(self, order: Dims) -> "_Patch":
+        """The same patch for x.permute(order)."""
+        picks = range(self.at, self.at + self.indices[0].rank) if self.indices else range(0)
+        windows = [d for d in range(len(order)) if d not in self.dims]
+        places = dict(zip(windows, around(self.updates.rank, self.at, len(picks)), strict=True))
+        updates = self.updates.permute([*picks, *(places[d] for d in order if d in places)])
+        indices = [self.indices[self.dims.index(d)] for d in order if d in self.dims]
+        dims = [place for place, d in enumerate(order) if d in self.dims]
+        return _Patch(updates, [self.corner[d] for d in order], indices, dims, self.combine)
 
 
 class _Updatable(Value):
@@ -92,12 +102,14 @@ def update_selected(x: Value, dim: int, index: Position, part: Value) -> Value:
 
 def updatable(x: Value) -> Value:
     """Marks an input, so that its patches are dropped once a check has failed."""
+    if x.source is not None and x.order:
+        return updatable(x.source).permute(x.order)
     return _Updatable(x.name, x.dtype, x.shape)
 
 
 def unless_failed(new: Value, old: Value) -> Value:
     """What to write to an updatable input: nothing that was computed after a failed check."""
-    holds = None if _origin(new) is old else _all_checks_hold()
+    holds = None if _origin(new) is _origin(old) else _all_checks_hold()
     return new if holds is None else where(holds, new, old)
 
 
@@ -122,7 +134,10 @@ def _as_patch(part: Value, view: Value | None) -> _Patch:
 def _apply(x: Value, patch: _Patch) -> Value:
     if x.size == 0 or patch.updates.size == 0:
         return x
-    holds = _all_checks_hold() if isinstance(_origin(x), _Updatable) else None
+    is_input = isinstance(_origin(x), _Updatable)
+    if is_input and x.source is not None and x.order:  # A transpose would copy the whole input.
+        return _apply(x.source, patch.permute(inverse(x.order))).permute(x.order)
+    holds = _all_checks_hold() if is_input else None
     result = _scatter(x, patch, holds) if patch.indices else _update_block(x, patch, holds)
     return _Patched(result.name, x.dtype, x.shape, x, patch=patch)
 
@@ -138,6 +153,11 @@ def _update_block(x: Value, patch: _Patch, holds: Value | None) -> Value:
 
 
 def _scatter(x: Value, patch: _Patch, holds: Value | None) -> Value:
+    order = [*patch.dims, *(d for d in range(x.rank) if d not in patch.dims)]
+    is_by_column = patch.dims[-1] == x.rank - 1 and patch.updates.size > patch.indices[0].size
+    if is_by_column and patch.updates.size * 8 >= x.size:
+        # Many columns are slower to write, an element at a time, than x is to transpose.
+        return _scatter(x.permute(order), patch.permute(order), holds).permute(inverse(order))
     first = patch.indices[0]
     starts = {d: full(n, first.dtype, first.shape) for d, n in enumerate(patch.corner) if n != 0}
     starts |= dict(zip(patch.dims, patch.indices, strict=True))

@@ -34,7 +34,9 @@ class Value:
     dtype: torch.dtype
     shape: tuple[int, ...]
     source: "Value | None" = field(default=None, repr=False)
-    """The array that this one is a reshape or a patch of."""
+    """The array that this one is a reshape, a transpose or a patch of."""
+    order: Dims = ()
+    """If it is a transpose, the permutation."""
 
     def __str__(self) -> str:
         return self.name
@@ -121,7 +123,9 @@ class Value:
         order = [self.axis(d) for d in order]
         if order == list(range(self.rank)):
             return self
-        return self._view([self.shape[d] for d in order], "transpose", dimensions=order)
+        shape = tuple(self.shape[d] for d in order)
+        name = self._view(shape, "transpose", dimensions=order).name
+        return Value(name, self.dtype, shape, self, order)
 
     def transpose(self, first: int = -2, second: int = -1) -> "Value":
         swapped = {self.axis(first): self.axis(second), self.axis(second): self.axis(first)}

@@ -38,11 +38,18 @@ def slice_backward(x: Value, shape: Dims, dim: int, start: Bound, stop: Bound, s
 def slice_scatter(x: Value, part: Value, dim: int, start: Bound, stop: Bound, step: int) -> Value:
     dim, chosen = x.axis(dim), _range(x.shape[dim], start, stop, step)
     part = part.to(x.dtype).expand([*x.shape[:dim], len(chosen), *x.shape[dim + 1 :]])
-    if chosen.step > 1:
-        span = x.slice(dim, chosen.start, chosen.stop)
-        is_chosen = (hlo.iota(span.shape, dim) % chosen.step).eq(0)
-        part = hlo.where(is_chosen, part.pad({dim: (0, 0, chosen.step - 1)}), span)
-    return hlo.update_slice(x, dim, chosen.start, part)
+    if chosen.step == 1:
+        return hlo.update_slice(x, dim, chosen.start, part)
+    # Each element of the part goes in one column of a block whose rows are a step long.
+    column, length = chosen.start % chosen.step, len(chosen) * chosen.step
+    start = chosen.start - column
+    block = x.slice(dim, start, min(start + length, x.shape[dim]))
+    padded = block.pad({dim: (0, length - block.shape[dim])})
+    rows = padded.reshape([*part.shape[: dim + 1], chosen.step, *part.shape[dim + 1 :]])
+    rows = hlo.where(hlo.iota(rows.shape, dim + 1).eq(column), part.unsqueeze(dim + 1), rows)
+    return hlo.update_slice(
+        x, dim, start, rows.reshape(padded.shape).slice(dim, 0, block.shape[dim])
+    )
 
 
 @lowers("narrow_copy")

@@ -13,6 +13,7 @@ from torch import fx
 
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value
+from hlod.torch._hlo.arrays import inverse
 from hlod.torch._nodes import Values
 from hlod.torch._ops.table import lowers
 from hlod.torch._storage import dense_order, placement, placements
@@ -64,10 +65,6 @@ def _memory(x: Value, placed: torch.Tensor) -> Value:
     return x.permute(order).reshape([x.size])
 
 
-def _inverse(order: Dims) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
-
-
 def _rows(x: Value, window: _Window) -> tuple[Value, int, _Window]:
     """Splits the last dimension into one row for each step along the outermost axis.
 
@@ -116,7 +113,7 @@ def as_strided(
                 picked = _read(memory, window)
             else:
                 picked = hlo.gather(memory, [window.addresses()], [0])
-            order = _inverse([axis.dim for axis in window.axes])
+            order = inverse([axis.dim for axis in window.axes])
             return picked.permute(order).reshape(stored).expand(shape)
     raise hlo.Unsupported("it may read memory that holds no element of its tensor")
 
@@ -145,12 +142,12 @@ def as_strided_scatter(
         raise hlo.Unsupported("it may write memory that holds no element of its tensor")
     dims = [axis.dim for axis in window.axes]
     part = part.to(x.dtype).reshape([size for size in shape if size > 1])
-    part = part.permute(_inverse(_inverse(dims)))
+    part = part.permute(inverse(inverse(dims)))
     if window.is_nested:
         memory = _write(_memory(x, placed), window, part)
     else:
         memory = hlo.scatter(_memory(x, placed), [window.addresses()], [0], part)
-    return memory.reshape([x.shape[d] for d in order]).permute(_inverse(order))
+    return memory.reshape([x.shape[d] for d in order]).permute(inverse(order))
 
 
 @lowers("resize")

@@ -5,6 +5,7 @@ from torch import fx
 
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Number, Value
+from hlod.torch._hlo.arrays import inverse
 from hlod.torch._ops.indexing.indices import (
     Indices,
     along,
@@ -39,7 +40,7 @@ def gather(x: Value, dim: int, index: Value, *, node: fx.Node) -> Value:
         return hlo.full(0, x.dtype, index.shape)
     x = at_least_1d(x)
     picks, order = along(x, dim, at_least_1d(index), node)
-    return picks.read(x).permute([order.index(d) for d in range(x.rank)]).reshape(index.shape)
+    return picks.read(x).permute(inverse(order)).reshape(index.shape)
 
 
 @lowers("repeat_interleave.Tensor")

@@ -111,6 +111,7 @@ def along(x: Value, dim: int, index: Value, node: fx.Node) -> tuple[Picks, list[
     dims = [d for d in range(x.rank) if d not in whole]
     for d in reversed(whole):
         index = index.select(d, 0)
-    index = checked(index, dim, x.shape[dim], RuntimeError)
-    indices = [index if d == dim else hlo.iota(index.shape, i) for i, d in enumerate(dims)]
+    dtype = torch.int32 if max(x.shape) < 2**31 else torch.int64  # There is an array for each.
+    index = checked(index, dim, x.shape[dim], RuntimeError).to(dtype)
+    indices = [index if d == dim else hlo.iota(index.shape, i, dtype) for i, d in enumerate(dims)]
     return Picks(indices, dims), dims + whole
