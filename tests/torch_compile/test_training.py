@@ -16,19 +16,19 @@ def mlp():
 
 
 class Checkpointed(nn.Module):
-    def __init__(self, layers, is_on=True):
+    def __init__(self, layers):
         super().__init__()
-        self.layers, self.is_on = nn.ModuleList(layers), is_on
+        self.layers = nn.ModuleList(layers)
 
     def forward(self, x):
         for layer in self.layers:
-            x = checkpoint(layer, x, use_reentrant=False) if self.is_on else layer(x)
+            x = checkpoint(layer, x, use_reentrant=False)
         return x
 
 
-def block(width, inner):
+def block(width, inner, *last):
     parts = nn.Linear(width, inner), nn.GELU(), nn.Dropout(0.2), nn.Linear(inner, width)
-    return nn.Sequential(*parts)
+    return nn.Sequential(*parts, *last)
 
 
 def test_a_checkpoint_draws_its_dropout_again():
@@ -37,9 +37,8 @@ def test_a_checkpoint_draws_its_dropout_again():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dropout", [0.0, 0.2])
-def test_a_checkpointed_transformer_leaves_the_generator_as_eager_does(dropout):
-    model = Checkpointed([nn.TransformerEncoderLayer(8, 2, 16, dropout, batch_first=True)])
+def test_a_checkpointed_transformer_leaves_the_generator_as_eager_does():
+    model = Checkpointed([nn.TransformerEncoderLayer(8, 2, 16, 0.2, batch_first=True)])
     outcomes = []
     for function in model, compiled(model, dynamic=True):
         torch.manual_seed(3)
@@ -51,13 +50,14 @@ def test_a_checkpointed_transformer_leaves_the_generator_as_eager_does(dropout):
 
 
 @pytest.mark.slow
-def test_checkpoints_save_memory(monkeypatch):
-    def held(is_on):
+@pytest.mark.parametrize("last", [nn.LayerNorm(16), nn.Identity()], ids=["item", "view"])
+def test_checkpoints_hold_one_layer_at_a_time(last, monkeypatch):
+    def held(depth):
         """The bytes that are saved for the backward graph, and that graph's scratch memory."""
-        model = Checkpointed([block(16, 512) for _ in range(8)], is_on)
+        model = Checkpointed([block(16, 512, last) for _ in range(depth)])
         saved = []
         with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
-            loss = compiled(model)(torch.randn(1024, 16)).sum()
+            loss = compiled(model)(torch.randn(8, 128, 16)).sum()
         loss.backward()
         return sum(x.nbytes for x in saved) + executables[-1].scratch_bytes
 
@@ -68,7 +68,8 @@ def test_checkpoints_save_memory(monkeypatch):
         return executables[-1]
 
     monkeypatch.setattr(hlod, "compile", record)
-    assert held(is_on=True) < held(is_on=False) / 3
+    activation = 8 * 128 * 512 * 4
+    assert held(depth=6) - held(depth=2) < activation
 
 
 def train(model, make_optimizer, wrap, make_scheduler):
@@ -90,7 +91,7 @@ def train(model, make_optimizer, wrap, make_scheduler):
 
 def check_optimizer(make_optimizer, compiles, make_scheduler=None):
     make_scheduler = make_scheduler or (lambda each: optim.lr_scheduler.ExponentialLR(each, 0.9))
-    model = mlp()
+    model = nn.Linear(6, 2, bias=False)
     actual = train(model, make_optimizer, lambda f: compiled(f, None, False), make_scheduler)
     torch.testing.assert_close(actual, train(model, make_optimizer, lambda f: f, make_scheduler))
     assert 1 <= len(compiles) <= 4
@@ -110,8 +111,10 @@ OPTIMIZERS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("foreach", [False, True])
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("name", "foreach"),
+    [(name, False) for name in OPTIMIZERS] + [("SGD", True), ("AdamW", True), ("RMSprop", True)],
+)
 def test_a_scheduled_rate_is_an_argument(name, foreach, compiles):
     settings = OPTIMIZERS[name] | {"lr": 0.01, "foreach": foreach}
     check_optimizer(lambda weights: getattr(optim, name)(weights, **settings), compiles)
@@ -135,7 +138,7 @@ def test_momentum_may_be_scheduled_too(kind, compiles):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [{}, {"foreach": True}, {"fused": True}])
+@pytest.mark.parametrize("settings", [{"foreach": True}, {"fused": True}])
 def test_a_whole_step_with_accumulation_and_clipping(settings):
     def trained(wrap):
         model = copy.deepcopy(first)

@@ -1,5 +1,6 @@
 """Divides AOTAutograd's joint graph into a forward graph and a backward graph."""
 
+import operator
 from typing import Any
 
 import torch
@@ -7,12 +8,14 @@ from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import detect_fake_mode
+from torch.utils.checkpoint import CheckpointPolicy
 
-from hlod.torch._nodes import example
+from hlod.torch._nodes import example, is_view
 
 
 def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> tuple[fx.GraphModule, ...]:
     """The minimum cut saves less for the backward graph, which recomputes what is cheap."""
+    _save_inputs_of_checkpoints(joint.graph)
     modules: tuple[fx.GraphModule, ...]
     modules = min_cut_rematerialization_partition(joint, inputs, **options)
     for module in modules:
@@ -20,6 +23,35 @@ def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> tuple[fx.Gr
             if node.target in _replaying_ops() and example(node) is None:
                 _add_example(node)
     return modules
+
+
+def _save_inputs_of_checkpoints(graph: fx.Graph) -> None:
+    """Left alone, the partitioner takes an input from the recomputation of the checkpoint before,
+    if it is a view or one of an op's several results. All the layers are then held at once.
+    """
+    for node in graph.nodes:
+        if (region := node.meta.get("ac_graph_id")) is None:
+            continue
+        for source in map(_source, node.all_input_nodes):
+            is_computed = source.op == "call_function" and _holds_tensors(source)
+            is_free = source.meta.get("recompute") != CheckpointPolicy.MUST_RECOMPUTE
+            if is_computed and is_free and source.meta.get("ac_graph_id", -1) < region:
+                items = [user for user in source.users if user.target is operator.getitem]
+                for each in source, *items:
+                    each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
+def _source(node: fx.Node) -> fx.Node:
+    """The node that computes what this one views or picks."""
+    while node.op == "call_function" and (node.target is operator.getitem or is_view(node)):
+        node = node.args[0]
+    return node
+
+
+def _holds_tensors(node: fx.Node) -> bool:
+    traced = example(node)
+    each = traced if isinstance(traced, tuple | list) else [traced]
+    return all(isinstance(x, torch.Tensor) for x in each)
 
 
 def _replaying_ops() -> tuple[Any, ...]:
