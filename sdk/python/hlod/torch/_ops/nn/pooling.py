@@ -91,10 +91,23 @@ def _positions(space: Ints) -> Value:
 def _scatter(values: Value, indices: Value, space: Ints, combine: Callable[..., Value]) -> Value:
     """Sends each value to the position that its index gives, in a channel that starts as zeros."""
     channels = values.shape[: -len(space)]
-    starts = hlo.iota([math.prod(channels)], 0) * math.prod(space)
-    where = starts.reshape(channels).broadcast(indices.shape, range(len(channels))) + indices
-    zeros = hlo.full(0, values.dtype, [starts.size * math.prod(space)])
-    return hlo.scatter(zeros, [where], [0], values, combine).reshape([*channels, *space])
+    rows = [math.prod(channels), math.prod(values.shape[-len(space) :])]
+    zeros = hlo.full(0, values.dtype, [rows[0], math.prod(space)])
+    # With the channels as a batch, the kernel reads the indices where they lie.
+    return hlo.instruction(
+        "scatter",
+        (zeros.dtype, zeros.shape),
+        zeros,
+        indices.reshape(rows),
+        values.reshape(rows),
+        update_window_dims=[],
+        inserted_window_dims=[1],
+        scatter_dims_to_operand_dims=[1],
+        input_batching_dims=[0],
+        scatter_indices_batching_dims=[0],
+        index_vector_dim=2,
+        to_apply=hlo.computation(combine, [(values.dtype, ())] * 2),
+    ).reshape([*channels, *space])
 
 
 def _pool(
