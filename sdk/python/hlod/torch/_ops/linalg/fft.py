@@ -66,7 +66,7 @@ def _frequencies(cycles: Value, period: float, dtype: torch.dtype) -> Value:
 
 def _transform(kind: str, x: Value, dims: Dims, length: int | None = None) -> Value:
     """`length` is that of the last dimension of a real result."""
-    if x.dtype.to_real() not in (torch.float32, torch.float64) or x.size == 0:
+    if x.dtype.to_real() not in (torch.float32, torch.float64) or 0 in [x.shape[d] for d in dims]:
         raise hlo.Unsupported(f"a CPU has no Fourier transform of {x.type}")
     dims = [x.axis(d) for d in dims]
     order = [d for d in range(x.rank) if d not in dims] + dims
