@@ -71,22 +71,30 @@ def test_bilinear_and_its_gradients():
 
 
 @slow
-def test_quantised_and_grouped_products():
-    def products(x, w, ends, small, scales):
+def test_quantised_products():
+    x, scales = noise(torch.float32, (12, 16), (32,))
+    check(
+        lambda x, w, scales: (torch._int_mm(w, w.t()), torch._weight_int8pack_mm(x, w, scales)),
+        *(x, torch.randint(-128, 128, (32, 16), dtype=torch.int8), scales),
+        atol=1e-3,
+        rtol=1e-4,
+    )
+
+
+@slow
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="this PyTorch traces it only for a GPU")
+def test_grouped_products():
+    def products(x, w, ends):
         return (
-            torch._int_mm(small, small.t()),
-            torch._weight_int8pack_mm(x, small, scales),
-            torch._grouped_mm(x, w, ends),
-            torch._grouped_mm(w.mT, x.t(), ends),
-            torch._grouped_mm(x.t(), x, ends),
+            torch._grouped_mm(x, w, ends * 8),
+            torch._grouped_mm(x[:3], w, ends),
+            torch._grouped_mm(w.mT, x.t(), ends * 8),
+            torch._grouped_mm(x.t(), x, ends * 8),
             torch._grouped_mm(w.mT, w),
         )
 
-    x, w, scales = noise(torch.float32, (12, 16), (3, 16, 8), (32,))
-    small = torch.randint(-128, 128, (32, 16), dtype=torch.int8)
-    if not torch._C._dispatch_has_computed_kernel_for_dispatch_key("aten::_grouped_mm", "CPU"):
-        pytest.skip("this PyTorch has no grouped product on a CPU")
-    check(products, x, w, torch.tensor([4, 4, 12]).int(), small, scales, atol=1e-3, rtol=1e-4)
+    x, w = (each.bfloat16() for each in noise(torch.int8, (24, 16), (4, 16, 8)))
+    check(products, x, w, torch.tensor([0, 1, 1, 3], dtype=torch.int32))
 
 
 @pytest.mark.parametrize("gradients", [False, pytest.param(True, marks=slow)])

@@ -3,8 +3,12 @@
 Pivots are LAPACK's: step i swapped row i with row pivots[i], both counted from 1.
 """
 
+from functools import cache
+from typing import Any
+
 import torch
 from torch import fx
+from torch.utils._python_dispatch import _disable_current_modes
 
 from hlod.torch import _hlo as hlo
 from hlod.torch import _strides
@@ -54,12 +58,13 @@ def lu_solve(lu: Value, pivots: Value, b: Value, *, left: bool, adjoint: bool) -
 
 
 @lowers("_linalg_solve_ex")
-def solve_ex(a: Value, b: Value, *, left: bool, check_errors: bool) -> list[Value]:
-    lu, pivots, info = factor(a)
+def solve_ex(a: Value, b: Value, *, left: bool, check_errors: bool, node: fx.Node) -> list[Value]:
+    is_transposed = _factors_transpose(node)
+    lu, pivots, info = factor(a.transpose() if is_transposed else a)
     if check_errors:
         check_info(info, "linalg.solve_ex")
     is_vector = b.rank == 1 or b.shape == a.shape[:-1]
-    x = _solve(lu, pivots, b.unsqueeze(-1) if is_vector else b, left)
+    x = _solve(lu, pivots, b.unsqueeze(-1) if is_vector else b, left, is_transposed)
     return [x.reshape(x.shape[:-1]) if is_vector else x, lu, pivots, info]
 
 
@@ -74,13 +79,13 @@ def inv_ex(a: Value, *, check_errors: bool) -> list[Value]:
 
 @lowers("_linalg_det")
 def det(a: Value, *, node: fx.Node) -> list[Value]:
-    lu, pivots = _factor_for_determinant(a, node)
+    lu, pivots, _ = factor(a.transpose() if _factors_transpose(node) else a)
     return [_parity(pivots).to(a.dtype) * diagonal(lu).prod([-1]), lu, pivots]
 
 
 @lowers("_linalg_slogdet")
 def slogdet(a: Value, *, node: fx.Node) -> list[Value]:
-    lu, pivots = _factor_for_determinant(a, node)
+    lu, pivots, _ = factor(a.transpose() if _factors_transpose(node) else a)
     d = diagonal(lu)
     signs = hlo.apply("sign", d)
     if not a.dtype.is_complex:
@@ -89,10 +94,22 @@ def slogdet(a: Value, *, node: fx.Node) -> list[Value]:
     return [sign, hlo.apply("log", abs(d)).sum([-1]), lu, pivots]
 
 
-def _factor_for_determinant(a: Value, node: fx.Node) -> list[Value]:
-    """PyTorch factors the transpose of a contiguous real matrix, and its gradient expects that."""
-    is_transposed = not a.dtype.is_complex and _strides.is_contiguous(example(node.args[0]))
-    return factor(a.transpose() if is_transposed else a)[:2]
+def _factors_transpose(node: fx.Node) -> bool:
+    """Some ops save a copy by factoring the transpose of a contiguous real matrix. Their gradients
+    take the factors, and so expect the same of a rule.
+    """
+    a = example(node.args[0])
+    return not a.is_complex() and _strides.is_contiguous(a) and _may_transpose(node.target)
+
+
+@cache
+def _may_transpose(op: Any) -> bool:
+    """It differs between PyTorch's releases, so this tries the op."""
+    with _disable_current_modes():
+        a = torch.tensor([[1, 2], [0, 1]], dtype=torch.float64, device="cpu")
+        results = op(a, a) if op is torch.ops.aten._linalg_solve_ex.default else op(a)
+        pivots = next(x for x in results if x.dtype == torch.int32)
+        return bool(pivots[0] == 2)
 
 
 def _parity(pivots: Value) -> Value:
@@ -100,7 +117,7 @@ def _parity(pivots: Value) -> Value:
     return 1 - 2 * (swaps & 1)
 
 
-def _solve(lu: Value, pivots: Value, b: Value, left: bool, adjoint: bool = False) -> Value:
+def _solve(lu: Value, pivots: Value, b: Value, left: bool, adjoint: bool) -> Value:
     if not left:
         return matrices.adjoint(_solve(lu, pivots, matrices.adjoint(b), True, not adjoint))
     lu, b = matrices.common_batch(lu, b)

@@ -77,6 +77,11 @@ def grouped_mm(x: Value, y: Value, ends: Value | None, bias: Value | None) -> Va
         return grouped_mm(y.transpose(), x.transpose(), ends, None).transpose()
     sizes = ends - ends.pad({0: (1, -1)})
     hlo.check(sizes >= 0, RuntimeError, "grouped_mm: the offsets must not be negative, or fall")
+    if y.rank == 3 and y.dtype.itemsize < 4 and x.shape[0] <= ends.size:
+        # A ragged dot would widen every matrix, though so few rows leave most of them unused.
+        rows = hlo.iota([x.shape[0], 1], 0, ends.dtype)
+        groups = (ends <= rows).to(torch.int32).sum([1])
+        return (x.widened().unsqueeze(2) * hlo.gather(y, [groups], [0]).widened()).sum([1])
     x, y, is_batch = x.widened(), y.widened(), y.rank == 3
     shape = [x.shape[0], y.shape[-1]]
     return hlo.instruction(
