@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/executable.pb.h"
+#include "runtime/ffi/assertion.h"
 #include "runtime/ffi/calls.h"
 #include "runtime/ffi/failure.h"
 #include "runtime/ffi/lapack/lapack.h"
@@ -54,6 +55,7 @@ std::unique_ptr<Kernel> CallSites::bind(const proto::ForeignCall& spec) {
   if (calls.bound == calls.instances.size()) {
     const Target* target = find_target(spec.target());
     if (!target) {
+      if (std::unique_ptr<Kernel> kernel = make_assertion(spec)) return kernel;
       if (std::unique_ptr<Kernel> kernel = lapack::make_kernel(spec)) return kernel;
       fail_to_find(spec);
     }
