@@ -19,6 +19,6 @@ add_executable(hloc)
 hlod_sources(hloc hloc hloc/precompile)
 target_compile_definitions(hloc PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hloc PRIVATE hloc_arrays hlod_client hlod_executable_proto hlod_hlox hlod_launch
-                                   hlod_neuron CLI11::CLI11 nlohmann_json::nlohmann_json)
+                                   hlod_model hlod_neuron CLI11::CLI11 nlohmann_json::nlohmann_json)
 # It is mostly CLI11's and JSON's templates, which are slow to optimise and gain nothing by it.
 target_compile_options(hloc PRIVATE -O0)

@@ -24,6 +24,9 @@ target_sources(hlod_runtime PRIVATE
 target_link_libraries(hlod_runtime PUBLIC
   hlod_cuda_api hlod_cuda_proto hlod_executable_proto hlod_gemm hlod_hlox hlod_threads hlod_types)
 
+hlod_library(hlod_model model)
+target_link_libraries(hlod_model PUBLIC hlod_runtime PRIVATE nlohmann_json::nlohmann_json)
+
 # The kernels read one buffer as several types, and round exactly where their source says.
 set(kernel_flags
   -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)

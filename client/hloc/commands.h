@@ -16,6 +16,7 @@ struct Flags {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<std::string> ffi_targets;
+  std::string weights;
   std::string dump_dir;
   client::CompileOptions options;
   bool has_compile_options = false;  ///< A level or a target was given.

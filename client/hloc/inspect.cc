@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -12,6 +13,8 @@
 #include "proto/hlox.h"
 #include "runtime/abi/array_type.h"
 #include "runtime/abi/kernel.h"
+#include "runtime/model/manifest.h"
+#include "runtime/model/safetensors.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -28,6 +31,36 @@ Json types_of(const google::protobuf::RepeatedPtrField<proto::Array>& arrays) {
     types.push_back(to_string(ArrayType{*element, {array.dims().begin(), array.dims().end()}}));
   }
   return types;
+}
+
+Json named_types(const std::vector<std::string>& names, const Json& types) {
+  Json arrays = Json::array();
+  for (size_t i = 0; i < types.size(); ++i) {
+    arrays.push_back({{"name", i < names.size() ? names[i] : ""}, {"type", types[i]}});
+  }
+  return arrays;
+}
+
+/// Pairs the names in a model's manifest with the types in its report.
+Json inspect_model(const HloxSections& sections, const Json& report) {
+  const std::vector<int> fixed = fixed_arguments(sections);
+  const Manifest manifest = read_manifest(sections.manifest, fixed.size());
+  const auto own =
+      sections.tensors.empty() ? safetensors::Tensors() : safetensors::read(sections.tensors);
+  Json inputs = Json::array(), weights = Json::array();
+  for (const Json& type : report["parameters"]) {
+    if (!std::ranges::binary_search(fixed, static_cast<int>(inputs.size() + weights.size()))) {
+      inputs.push_back(type);
+      continue;
+    }
+    const std::vector<std::string>& names = manifest.weights[weights.size()];
+    const bool built_in =
+        std::ranges::any_of(names, [&](auto& name) { return own.contains(name); });
+    weights.push_back({{"names", names}, {"type", type}, {"built_in", built_in}});
+  }
+  return {{"inputs", named_types(manifest.inputs, inputs)},
+          {"outputs", named_types(manifest.outputs, report["results"])},
+          {"weights", weights}};
 }
 
 /// Reads the file without loading it, so it may be for any instruction set and any release.
@@ -63,6 +96,7 @@ Json inspect_executable(std::string_view file) {
     memory["constants"] = sections.constants.size();
     memory["code"] = sections.code.size();
   }
+  report["model"] = sections.manifest.empty() ? Json() : inspect_model(sections, report);
   return report;
 }
 
@@ -119,6 +153,25 @@ void print_arrays(std::string_view title, const Json& types, size_t first_number
   print_table(title, "><", std::move(rows), all);
 }
 
+void print_model(const Json& model, bool all) {
+  for (const char* side : {"inputs", "outputs"}) {
+    std::vector<Row> rows;
+    for (const Json& array : model[side]) {
+      rows.push_back(
+          {std::to_string(rows.size()), array.value("type", ""), array.value("name", "")});
+    }
+    print_table(side, "><<", std::move(rows), all);
+  }
+  std::vector<Row> needed, built_in;
+  for (const Json& weight : model["weights"]) {
+    const std::vector<std::string> names = weight["names"];
+    (weight["built_in"] ? built_in : needed)
+        .push_back({weight.value("type", ""), fmt::to_string(fmt::join(names, " = "))});
+  }
+  print_table(fmt::format("weights from the checkpoint ({})", needed.size()), "<<", needed, all);
+  if (!built_in.empty()) print_table("weights in this file", "<<", built_in, all);
+}
+
 void print_ops(const Json& ops, bool all) {
   std::multimap<int64_t, std::string, std::greater<>> commonest_first;
   for (const auto& op : ops.items()) commonest_first.emplace(op.value().get<int64_t>(), op.key());
@@ -173,7 +226,12 @@ void inspect(const Flags& flags) {
   }
   if (flags.json) return print_json(report);
   print_heading(report);
-  for (const char* side : {"parameters", "results"}) print_arrays(side, report[side], 0, flags.all);
+  if (const Json model = report.value("model", Json()); !model.is_null()) {
+    print_model(model, flags.all);
+  } else {
+    print_arrays("parameters", report["parameters"], 0, flags.all);
+    print_arrays("results", report["results"], 0, flags.all);
+  }
   print_ops(report["ops"], flags.all);
   print_memory(report);
   print_kernels("kernels", report["kernels"], flags.all);

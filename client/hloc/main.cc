@@ -132,6 +132,8 @@ void add_run(CLI::App& app, Flags& flags) {
             "The arguments: arr_0, arr_1 and so on. Give it once, or once for each replica");
   add_files(command, "--outputs", flags.outputs, "OUT.npz",
             "Save the results, and print none. Give it once for each replica");
+  add_text(command, "--weights", flags.weights, "FILE",
+           "A model's checkpoint; by default, the .safetensors file beside its .hlox file");
   add_files(command, "--ffi-target", flags.ffi_targets, "NAME=LIBRARY[:SYMBOL]",
             "Load the FFI handler of the custom calls to NAME. Give it once for each name");
   add_compile_options(command, flags);

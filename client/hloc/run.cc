@@ -11,6 +11,7 @@
 #include "client/tiered/load.h"
 #include "proto/fixed.h"
 #include "proto/hlox.h"
+#include "runtime/model/model.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -135,10 +136,15 @@ void run(const Flags& flags) {
   std::string file = read_file(flags.file);
   check_outputs(flags.outputs, flags.file);
   for (const std::string& target : flags.ffi_targets) load_ffi_target(target);
-  const Executable executable = with_path_in_errors(flags.file, [&] {
+  Executable executable = with_path_in_errors(flags.file, [&] {
     return looks_like_hlox(file) ? load_executable(flags, std::move(file))
                                  : compile_module(flags, std::exchange(file, {}));
   });
+  if (!executable.sections().manifest.empty()) {
+    const std::string beside = checkpoint_beside(flags.file);
+    check_outputs(flags.outputs, flags.weights.empty() ? beside : flags.weights);
+  }
+  executable = with_weights(std::move(executable), flags.file, flags.weights);
 
   std::vector<std::vector<Memory>> inputs;
   for (const std::string& path : flags.inputs) {

@@ -43,7 +43,12 @@ inline Executable compile_again(const StaleExecutable& stale, const Settings& se
                                .replicas = stale.replicas,
                                .fixed = stale.fixed};
   v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
-  return load_compiled(fresh);
+  Executable executable = load_compiled(fresh);
+  if (stale.manifest.empty()) return executable;
+  HloxSections sections = executable.sections();
+  sections.manifest = stale.manifest;
+  sections.tensors = stale.tensors;
+  return Executable(write_hlox(sections));
 } catch (const ffi::Failure&) {
   throw;
 } catch (const Error& error) {

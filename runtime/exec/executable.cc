@@ -28,8 +28,8 @@ const proto::Executable& read_program(const HloxSections& sections,
   // This comes first, since another interface may lay out the later fields so that they do not
   // parse.
   if (is_stale(spec.kernel_interface())) {
-    throw StaleExecutable(carried_module(sections), level_of(spec), parse_target(spec.target()),
-                          static_cast<int>(spec.replicas()), fixed_arguments(sections));
+    throw StaleExecutable(sections, level_of(spec), parse_target(spec.target()),
+                          static_cast<int>(spec.replicas()));
   }
   if (!whole) refuse("the executable is damaged: its program cannot be read");
   return spec;
@@ -96,14 +96,16 @@ void copy_in_parallel(void* to, const std::byte* from, int64_t bytes) {
 
 }  // namespace
 
-StaleExecutable::StaleExecutable(std::string module, Level level, Target target, int replicas,
-                                 std::vector<int> fixed)
+StaleExecutable::StaleExecutable(const HloxSections& sections, Level level, Target target,
+                                 int replicas)
     : Error(Fault::refused, "the executable is from another release of hlod; compile it again"),
-      module(std::move(module)),
+      module(carried_module(sections)),
       level(level),
       target(std::move(target)),
       replicas(replicas),
-      fixed(std::move(fixed)) {}
+      fixed(fixed_arguments(sections)),
+      manifest(sections.manifest),
+      tensors(sections.tensors) {}
 
 /// The file, and the programs in it.
 struct Executable::Loaded {

@@ -40,14 +40,14 @@ struct Result {
 /// by compiling `module` again.
 class StaleExecutable : public Error {
  public:
-  StaleExecutable(std::string module, Level level, Target target, int replicas,
-                  std::vector<int> fixed);
+  StaleExecutable(const HloxSections& sections, Level level, Target target, int replicas);
 
   std::string module;
   Level level;
   Target target;
   int replicas;
   std::vector<int> fixed;
+  std::string manifest, tensors;  ///< No compile makes these sections, so they are carried over.
 };
 
 /// A loaded .hlox file. It may be run from many threads at once, and on both sides of a fork.

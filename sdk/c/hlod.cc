@@ -11,6 +11,7 @@
 #include "runtime/ffi/failure.h"
 #include "runtime/ffi/lapack/openblas.h"
 #include "runtime/ffi/registry.h"
+#include "runtime/model/model.h"
 #include "sdk/c/options.h"
 #include "sdk/c/settings.h"
 #include "support/files.h"
@@ -154,6 +155,17 @@ auto run_on_threads(const client::Tiered& tiers, const hlod_run_options& options
   });
 }
 
+Executable load_file(const char* path) {
+  std::string file = read_file(path);
+  try {
+    return client::load(std::move(file), library_settings());
+  } catch (const ffi::Failure& failure) {
+    throw ffi::Failure(failure.code(), failure.what(), fmt::format("{}: ", path));
+  } catch (const Error& error) {
+    fail(error.fault(), "{}: {}", path, error.what());
+  }
+}
+
 /// Passes the results to the caller. There is one for each of `types`, for each replica in turn.
 void hand_over(std::vector<Result> results, const std::vector<ArrayType>& types, hlod_result* out) {
   // All that can throw comes first, so that the caller gets every result or none.
@@ -224,6 +236,11 @@ const char* hlod_element_numpy_name(hlod_element element) {
   return row ? row->numpy.data() : nullptr;
 }
 
+size_t hlod_element_size(hlod_element element) {
+  const TypeInfo* row = array_element(element);
+  return row ? byte_size(row->type) : 0;
+}
+
 hlod_error* hlod_compile(const void* module, size_t bytes, const hlod_compile_options* options,
                          hlod_executable** executable) {
   return guarded([&] {
@@ -253,19 +270,29 @@ hlod_error* hlod_save(const hlod_executable* executable, const char* path) {
   });
 }
 
+hlod_error* hlod_save_model(const hlod_executable* executable, const char* path,
+                            const char* manifest, const void* tensors, size_t bytes) {
+  return guarded([&] {
+    require(executable, "executable");
+    require(path, "path");
+    require(manifest, "manifest");
+    require(tensors, "tensors", bytes > 0);
+    const std::string_view own(static_cast<const char*>(tensors), bytes);
+    write_file_atomically(path, write_model(executable->tiers.current(), manifest, own));
+  });
+}
+
 hlod_error* hlod_load(const char* path, hlod_executable** executable) {
+  return hlod_load_model(path, nullptr, executable);
+}
+
+hlod_error* hlod_load_model(const char* path, const char* weights, hlod_executable** executable) {
   return guarded([&] {
     require(path, "path");
     require(executable, "executable");
-    std::string file = read_file(path);
-    try {
-      *executable = new hlod_executable(
-          client::Tiered(client::load(std::move(file), library_settings())), "");
-    } catch (const ffi::Failure& failure) {
-      throw ffi::Failure(failure.code(), failure.what(), fmt::format("{}: ", path));
-    } catch (const Error& error) {
-      fail(error.fault(), "{}: {}", path, error.what());
-    }
+    if (weights && !*weights) fail(Fault::usage, "the path of the weights is empty");
+    Executable bound = with_weights(load_file(path), path, weights ? weights : "");
+    *executable = new hlod_executable(client::Tiered(std::move(bound)), "");
   });
 }
 

@@ -65,6 +65,8 @@ enum {
 const char* hlod_element_name(hlod_element element);
 /// Returns the name in NumPy or ml_dtypes ("bfloat16"), or null for an unknown number.
 const char* hlod_element_numpy_name(hlod_element element);
+/// Returns the bytes that one element takes, or 0 for an unknown number.
+size_t hlod_element_size(hlod_element element);
 
 /// The type of a dense, row-major array. Layouts in a module change nothing for its caller.
 typedef struct hlod_array_type {
@@ -141,7 +143,21 @@ hlod_error* hlod_save(const hlod_executable* executable, const char* path);
 
 /// Loads a .hlox file, which is code: load only what you trust. It needs no daemon, unless the file
 /// was compiled for another release's runtime and has to be compiled again.
+///
+/// If the file is a model, which names its weights, they are bound from the checkpoint beside it:
+/// "a.safetensors" for "a.hlox". The executable then takes only the other arguments. The checkpoint
+/// is mapped into memory, and must not be written to until the executable is freed.
 hlod_error* hlod_load(const char* path, hlod_executable** executable);
+
+/// As hlod_load, with the path of another safetensors file as `weights`, unless that is null.
+hlod_error* hlod_load_model(const char* path, const char* weights, hlod_executable** executable);
+
+/// As hlod_save, but writes a model. `manifest` is JSON that names each fixed argument, as in
+///   {"version": 1, "weights": [["embed.weight", "head.weight"], ["head.bias"]]}
+/// where the first weight may be under either name. Unless `bytes` is zero, `tensors` holds a
+/// safetensors file of weights that go into the model's own file, and come from no checkpoint.
+hlod_error* hlod_save_model(const hlod_executable* executable, const char* path,
+                            const char* manifest, const void* tensors, size_t bytes);
 
 /// Accepts null. The results of the executable's runs stay valid.
 void hlod_executable_free(hlod_executable* executable);

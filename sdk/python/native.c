@@ -163,11 +163,11 @@ static PyObject* promote(PyObject* Py_UNUSED(self), PyObject* args) {
 }
 
 static PyObject* load(PyObject* Py_UNUSED(self), PyObject* args) {
-  const char* path;
-  if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+  const char *path, *weights = NULL;
+  if (!PyArg_ParseTuple(args, "y|y", &path, &weights)) return NULL;
   hlod_executable* executable = NULL;
   PyThreadState* thread = PyEval_SaveThread();
-  hlod_error* error = hlod_load(path, &executable);
+  hlod_error* error = hlod_load_model(path, weights, &executable);
   PyEval_RestoreThread(thread);
   return error ? raise_error(error) : new_handle(executable);
 }
@@ -178,6 +178,20 @@ static PyObject* save(PyObject* Py_UNUSED(self), PyObject* args) {
   if (!PyArg_ParseTuple(args, "O&y", from_handle, &executable, &path)) return NULL;
   PyThreadState* thread = PyEval_SaveThread();
   hlod_error* error = hlod_save(executable, path);
+  PyEval_RestoreThread(thread);
+  return error ? raise_error(error) : Py_NewRef(Py_None);
+}
+
+static PyObject* save_model(PyObject* Py_UNUSED(self), PyObject* args) {
+  void* executable;
+  const char *path, *manifest, *tensors;
+  Py_ssize_t bytes;
+  if (!PyArg_ParseTuple(args, "O&ysy#", from_handle, &executable, &path, &manifest, &tensors,
+                        &bytes)) {
+    return NULL;
+  }
+  PyThreadState* thread = PyEval_SaveThread();
+  hlod_error* error = hlod_save_model(executable, path, manifest, tensors, (size_t)bytes);
   PyEval_RestoreThread(thread);
   return error ? raise_error(error) : Py_NewRef(Py_None);
 }
@@ -468,6 +482,7 @@ static PyModuleDef definition = {
                                  {"promote", promote, METH_VARARGS, NULL},
                                  {"load", load, METH_VARARGS, NULL},
                                  {"save", save, METH_VARARGS, NULL},
+                                 {"save_model", save_model, METH_VARARGS, NULL},
                                  {"describe", describe, METH_O, NULL},
                                  {"arity", arity, METH_O, NULL},
                                  {"hlo_name", hlo_name, METH_VARARGS, NULL},

@@ -1,14 +1,16 @@
 hlod_add_test(sdk_test SOURCES c_api_test.cc LIBRARIES hlod_sdk hlod_endpoint hlod_hlox hlod_types)
 target_compile_definitions(sdk_test PRIVATE HLOC="$<TARGET_FILE:hloc>")
 
-# The header must be plain C. tests/e2e runs this program.
-add_executable(saxpy EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/saxpy.c)
-set_target_properties(saxpy PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
-                                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_options(saxpy PRIVATE -pedantic-errors)
-target_include_directories(saxpy PRIVATE ${PROJECT_SOURCE_DIR}/sdk/c)
-target_link_libraries(saxpy PRIVATE hlod_sdk)
-add_dependencies(tests saxpy)
+# The header must be plain C. The tests in Python run these programs.
+foreach(example run_model saxpy)
+  add_executable(${example} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/${example}.c)
+  set_target_properties(${example} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
+                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${example} PRIVATE -pedantic-errors)
+  target_include_directories(${example} PRIVATE ${PROJECT_SOURCE_DIR}/sdk/c)
+  target_link_libraries(${example} PRIVATE hlod_sdk)
+  add_dependencies(tests ${example})
+endforeach()
 
 hlod_add_test(job_secret_test SOURCES job_secret_test.cc LIBRARIES hlod_collectives hlod_support)
 hlod_add_test(collectives_test SOURCES collectives_test.cc LIBRARIES hlod_collectives hlod_test_harness)

@@ -278,9 +278,16 @@ def compile(
     return Executable(handle)
 
 
-def load(path: str | os.PathLike[str]) -> Executable:
-    """Loads a .hlox file. It holds machine code, so load only what you trust."""
-    return Executable(_native.load(os.fsencode(path)))
+def load(
+    path: str | os.PathLike[str], *, weights: str | os.PathLike[str] | None = None
+) -> Executable:
+    """Loads a .hlox file. It holds machine code, so load only what you trust.
+
+    A model from hlod.torch.export has its weights bound, from the safetensors file `weights` or
+    else from the one beside it. That file must not be written to while the executable lasts.
+    """
+    paths = [path] if weights is None else [path, weights]
+    return Executable(_native.load(*map(os.fsencode, paths)))
 
 
 def _checked_seed(seed: int | None) -> int | None:

@@ -92,6 +92,7 @@ def test_inspect_describes_an_executable_that_this_machine_cannot_run(sandbox, l
         "kind": "executable",
         "stale": False,
         "same_compiler": True,
+        "model": None,
         "largest_buffers": [buffer | {"made_by": None} for buffer in module["largest_buffers"]],
     }
     done = sandbox.run("hloc", "inspect", "layer.hlox", "-O0")
