@@ -16,7 +16,7 @@ ORDERED = """
     x < y; x >= 0.1; x.maximum(y); x.fmin(y); x.sign(); x.signbit(); x.copysign(y); x.isposinf()
 """
 NUMBERS = """
-    x - y; 3 - x; x.add(y, alpha=3); -x; x.abs(); x.addcmul(y, z, value=2); x.relu(); x.clamp(-1, 2)
+    x - y; 3 - x; x.add(y, alpha=3); -x; x.abs(); x.addcmul(y, z, value=2); x.relu(); x.clamp(1, 3)
     x % z; x.fmod(z); x // z; x.div(z, rounding_mode="trunc"); x % 3; x.pow(y); x.clamp(y, z)
     x.floor(); x.round(); x.trunc(); x.atan2(y); x.log10(); x.sigmoid(); x.lgamma(); x.digamma()
 """
@@ -50,6 +50,11 @@ def test_edge_values(dtype, cases):
 def test_a_scalar_is_not_rounded_to_the_narrow_float_that_it_scales():
     x = torch.tensor([1e-3, -2e-4], dtype=torch.float16)
     check_cases("x * 1e6; x * scale; x / (1 / scale)", x=x, scale=torch.tensor(65536.0))
+
+
+def test_a_bound_beyond_an_integer_type_does_not_wrap():
+    x = torch.tensor([0, 1, 200], dtype=torch.uint8)
+    assert compiled(lambda x: x.clamp(-1, 2))(x).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("divide", [torch.floor_divide, torch.remainder])
@@ -115,7 +120,8 @@ def test_special_functions(dtype):
     cases += ["y.polygamma(1)", "y.polygamma(3)", "special.zeta(n, y)"]
     cases += ["(40 * n).igamma(10 * x)", "torch.igammac(3e5 + n, 3e5 + 100 * y)"]
     tiny, wide = torch.logspace(-30, 0, 31), torch.linspace(-30, 30, 301)
-    tolerance = 1e-4 if dtype == torch.float32 else 1e-9
+    # Older releases get only five or six digits of some of these, even in f64.
+    tolerance = 1e-9 if dtype == torch.float64 and torch.__version__ >= "2.16" else 1e-4
     check_cases(
         ";".join(cases),
         {"rtol": tolerance, "atol": tolerance},
