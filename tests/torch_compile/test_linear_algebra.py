@@ -83,8 +83,8 @@ def exponential(a, b):
 FAMILIES = [lu, cholesky, qr, reflectors, spectral, exponential]
 
 
-def matrices(n, dtype, requires_grad=False, batch=2):
-    return [torch.randn(batch, n, k, dtype=dtype, requires_grad=requires_grad) for k in (n, n - 1)]
+def matrices(n, dtype, requires_grad=False):
+    return [torch.randn(2, n, k, dtype=dtype, requires_grad=requires_grad) for k in (n, n - 1)]
 
 
 def values_of(*families):
@@ -98,7 +98,11 @@ def values_of(*families):
 
 
 def test_openblas_runs_beside_pytorchs_lapack():
-    check(values_of(lu, cholesky, qr, spectral), *matrices(30, torch.complex128))
+    def several(a, b):
+        factors = linalg.cholesky(definite(a)), linalg.qr(b)
+        return factors, linalg.solve(a, b), linalg.pinv(b), linalg.eigvalsh(a)
+
+    check(values_of(several), *matrices(30, torch.complex128))
 
 
 @slow
@@ -161,19 +165,16 @@ def test_pinv_drops_the_singular_values_below_its_tolerances():
     )
 
 
-traces_checks = pytest.mark.skipif(
-    torch.__version__ < "2.10", reason="this PyTorch drops these checks from every graph"
-)
 ZERO, NAN = torch.zeros(3, 3), torch.full((3, 3), math.nan)
 
 
 @pytest.mark.parametrize(
     ("function", "bad", "message"),
     [
-        pytest.param(linalg.inv, ZERO, "singular", marks=traces_checks),
-        pytest.param(linalg.cholesky, NAN, "not positive-definite", marks=[slow, traces_checks]),
-        pytest.param(lambda a: linalg.solve(a, a), ZERO, "singular", marks=[slow, traces_checks]),
-        pytest.param(linalg.lu_factor, ZERO, "singular", marks=[slow, traces_checks]),
+        (linalg.inv, ZERO, "singular"),
+        pytest.param(linalg.cholesky, NAN, "not positive-definite", marks=slow),
+        pytest.param(lambda a: linalg.solve(a, a), ZERO, "singular", marks=slow),
+        pytest.param(linalg.lu_factor, ZERO, "singular", marks=slow),
         pytest.param(lambda a: linalg.inv_ex(a, check_errors=True), ZERO, "singular", marks=slow),
         pytest.param(torch.cholesky_inverse, ZERO, "singular", marks=slow),
         pytest.param(linalg.svdvals, NAN, "holds NaN", marks=slow),

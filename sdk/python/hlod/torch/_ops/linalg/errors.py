@@ -3,11 +3,17 @@
 from typing import Any
 
 import torch
+from torch._higher_order_ops import effects
 
 from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value
 from hlod.torch._ops.linalg.matrices import absent
 from hlod.torch._ops.table import lowers
+
+_CHECK_ERRORS = torch.ops.aten._linalg_check_errors.default
+
+# PyTorch 2.9 does not know that this op has an effect, and so would drop it from every graph.
+effects._register_effectful_op(_CHECK_ERRORS, effects._EffectType.ORDERED)
 
 
 def check_info(info: Value, function: str) -> None:
@@ -24,7 +30,7 @@ def check_info(info: Value, function: str) -> None:
 @lowers("higher_order::with_effects")
 def with_effects(_token: Any, op: Any, *args: Any) -> list[Value | None]:
     """AOTAutograd threads an empty tensor through the ops that it must not drop or reorder."""
-    if op is not torch.ops.aten._linalg_check_errors.default:
+    if op is not _CHECK_ERRORS:
         raise hlo.Unsupported("it has side effects")
     check_info(*args)
     return [absent(torch.float32), None]
