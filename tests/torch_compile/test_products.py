@@ -156,3 +156,9 @@ def test_distances_of_few_many_and_unusual_rows():
 
     odd = torch.tensor([[math.nan, 1], [math.inf, 0]], dtype=torch.float64)
     check(distances, *noise(torch.float64, (700, 2)), odd)
+
+
+@slow
+def test_distances_of_more_rows_than_one_block_holds():
+    inputs = noise(torch.float64, (2, 301, 100), (300, 100), requires_grad=True)
+    check(lambda x, y: torch.cdist(x, y, 1), *inputs)
