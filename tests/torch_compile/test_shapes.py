@@ -41,6 +41,16 @@ def test_sizes_change_with_no_new_trace_forward_and_backward(how):
             check(on_sizes, torch.randn(shape, requires_grad=True), under_test=call)
 
 
+@pytest.mark.slow
+def test_a_size_that_is_a_difference_of_sizes_keeps_eagers_strides():
+    def function(x, y):
+        return x[y.shape[0] :].contiguous().t().sin(), x.t()[:, y.shape[0] :].contiguous().t() * 2
+
+    fast = compiled(function, dynamic=True)
+    for rows in 9, 12:
+        check(function, torch.randn(rows, 4), torch.randn(rows // 3), under_test=fast)
+
+
 def on_a_step(x, counts, step):
     return (
         (x + step, step - x, x * (step // 2), x / step, x % step, x // step),
@@ -81,6 +91,7 @@ def test_an_integer_that_is_an_element_is_an_argument(compiles):
     check_one_compile_serves(on_a_step, tensors, [3, 5, 70, 2], compiles)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="Dynamo traces again for each index")
 @pytest.mark.parametrize("requires_grad", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_integer_that_is_a_position_is_an_argument(requires_grad, compiles):
     table = torch.randn(15, 4, requires_grad=requires_grad)

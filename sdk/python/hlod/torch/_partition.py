@@ -6,18 +6,22 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
+from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import detect_fake_mode
 from torch.utils.checkpoint import CheckpointPolicy
 
-from hlod.torch._nodes import example, is_view
+from hlod.torch._nodes import example, is_view, numbers_drawn
 
 
 def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> tuple[fx.GraphModule, ...]:
     """The minimum cut saves less for the backward graph, which recomputes what is cheap."""
     _save_inputs_of_checkpoints(joint.graph)
     modules: tuple[fx.GraphModule, ...]
-    modules = min_cut_rematerialization_partition(joint, inputs, **options)
+    # In PyTorch 2.9, the search for common subexpressions merges two calls of most random ops.
+    draws = {node.target for node in joint.graph.nodes if numbers_drawn(node)}
+    with config.patch(cse=config.cse and draws <= {torch.ops.aten.native_dropout.default}):
+        modules = min_cut_rematerialization_partition(joint, inputs, **options)
     for module in modules:
         for node in module.graph.nodes:
             if node.target in _replaying_ops() and example(node) is None:

@@ -59,10 +59,16 @@ def parameter(dtype: torch.dtype, shape: Ints, order: Ints) -> hlo.Value:
 
 
 def _typical(sizes: Sequence[Any]) -> Ints:
-    """Any large value for every symbol puts strides in their order, and adds no guard."""
+    """Gives the numbers that were traced with, and adds no guard.
+
+    A size that comes from the data had none. Any large value then puts strides in their order.
+    """
+    traced = tuple(size if isinstance(size, int) else size.node.hint for size in sizes)
+    if None not in traced:
+        return traced
 
     def substituted(size: Any) -> int:
         expression = size.node.expr
-        return int(expression.xreplace(dict.fromkeys(expression.free_symbols, 2**16 * 3**4 * 35)))
+        return int(expression.subs(dict.fromkeys(expression.free_symbols, 2**16 * 3**4 * 35)))
 
     return tuple(size if isinstance(size, int) else substituted(size) for size in sizes)
