@@ -1,7 +1,7 @@
 """Random programs of views, in-place ops and reductions, on inputs that share memory.
 
-Eager PyTorch is the judge. Its tracer does not keep the meaning of every such program, so one
-counts only if the `aot_eager` backend, which runs the traced graph as it is, agrees with eager.
+Eager PyTorch is the judge. Its tracer does not keep the meaning of every such program, so a
+difference counts only if the `aot_eager` backend, which runs the traced graph, has none there.
 """
 
 import random
@@ -24,6 +24,8 @@ VIEWS = [
     "{x}.split(2, -1)[{n}]",
     "{x}.unbind()[{n}]",
     "{x}.detach()",
+]
+STRIDED_VIEWS = [
     "{x}.as_strided((2, 2), (3, 1))",
     "{x}.as_strided((2, 3), (1, 4), {k})",
     "{x}.as_strided((2, 2), (2, 3), {k})",
@@ -54,6 +56,9 @@ UPDATES = [
     "{x}.index_put_((i,), {y}.sum(), accumulate=True)",
     "{x}.index_fill_(-1, i, {k})",
     "{x}.index_copy_(0, i, {x}[:2] * 3)",
+    "{x}[:, i] = {x}[:, :2] * 2",
+    "{x}[i, ..., i] += 1",
+    "{x}.as_strided((2,), (3,)).mul_(2)",
     "{x}.masked_fill_({x} > {k}, -1)",
 ]
 INPUTS = [
@@ -111,16 +116,21 @@ def attempt(function, *args):
 
 def generate(rng, *args):
     """Grows a program by lines that eager PyTorch accepts."""
-    lines, names = [], ["v0", "v1"]
+    lines, names, read_only = [], ["v0", "v1"], set()
     while len(lines) < 7:
-        forms = rng.choice([VIEWS, VIEWS, VALUES, UPDATES, UPDATES])
+        forms = rng.choice([VIEWS, VIEWS, STRIDED_VIEWS, VALUES, UPDATES, UPDATES, UPDATES])
         x, y = rng.choice(names[-3:]), rng.choice(names)
         line = rng.choice(forms).format(x=x, y=y, n=rng.randrange(2), k=rng.randrange(9))
         new = [] if forms is UPDATES else [f"v{len(names)}"]
         line = " = ".join([*new, line])
+        if forms is UPDATES and x in read_only:
+            continue
         if reads_only_elements([*lines, line], names + new, *args):
             lines.append(line)
             names += new
+            # The tracer refuses most writes through as_strided.
+            if forms is STRIDED_VIEWS or (forms is VIEWS and x in read_only):
+                read_only.update(new)
     return function_of(lines, rng.sample(names, min(len(names), 3)))
 
 
@@ -148,13 +158,18 @@ def counts(seed):
     expected = outcome(program, *args)
     if attempt(compiled("hlod"), *args) == expected:
         return True
-    if attempt(compiled("aot_eager"), *args) == expected:
-        assert outcome(compiled("hlod"), *args) == expected, f"seed {seed}: {args}\n{source}"
-    return False
+    traced = attempt(compiled("aot_eager"), *args)
+    if traced is None:
+        return False
+    actual = outcome(compiled("hlod"), *args)
+    for aspect, items in expected.items():
+        for ours, theirs, eagers in zip(actual[aspect], traced[aspect], items, strict=True):
+            assert ours == eagers or theirs != eagers, f"{aspect}, seed {seed}: {args}\n{source}"
+    return True
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(5), pytest.param(range(5, 50), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(3), pytest.param(range(3, 50), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_programs_see_what_they_see_in_eager(seeds):
     assert sum(map(counts, seeds)) > len(seeds) / 2

@@ -1,11 +1,11 @@
 """Views, indexing, padding, embeddings and losses. Each group of cases is one compiled function."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
-from against_eager import check
-
-aten = torch.ops.aten
+from against_eager import check, compiled
 
 
 def views(x, i):
@@ -74,6 +74,79 @@ def losses(x, i):
     ]
 
 
-@pytest.mark.parametrize("cases", [views, gathers, scatters, padding, losses])
-def test_results_and_gradients_are_eagers(cases):
+def reductions(x, i):
+    y, wide = x.cos(), i.view(1, 4, 1).expand(3, 4, 5)
+    return [
+        x.scatter_reduce(1, wide, y, "mean", include_self=False),
+        x.scatter_reduce(2, wide.contiguous(), y, "amax"),
+        x.index_reduce(2, i, y[..., :4], "prod", include_self=False),
+        (x * 9).long().scatter_reduce(1, wide, (y * 9).long(), "mean"),
+        x.put(i - 2, y[0, :, 0], accumulate=True),
+    ]
+
+
+def masks(x, i):
+    x, mask = x.detach(), i > 1
+    return [
+        torch.ops.aten.index_put(x, [None, mask], x[:, :2] * 2),
+        torch.ops.aten.index_put(x, [None, x[0] > 0], x[:, :1, 0], True),
+        torch.nonzero_static(x[0] > 0, size=7),
+        torch.nonzero_static(mask, size=3, fill_value=9),
+        x.repeat_interleave(i, 1, output_size=5),
+    ]
+
+
+def bags(x, i):
+    table, offsets = x[0], i.new_tensor([0, 1, 1, 4])
+    with_nan = table.detach().index_fill(0, i[1:2], math.nan)
+    return [
+        F.embedding_bag(i, table, offsets, mode="mean", padding_idx=1),
+        F.embedding_bag(i, table, offsets, mode="max", include_last_offset=True),
+        F.embedding_bag(i, table, offsets, mode="sum", per_sample_weights=x[1, :, 0]),
+        F.embedding_bag(i.view(2, 2).flip(0).t(), with_nan, mode="max"),
+        F.embedding_bag(i.roll(-1).view(1, 4), with_nan, mode="max"),
+        F.embedding(i, table.detach() * 2, max_norm=4.0),
+    ]
+
+
+GROUPS = [views, gathers, scatters, padding, losses, reductions, masks, bags]
+
+
+@pytest.mark.parametrize("cases", GROUPS)
+def test_results_are_eagers(cases):
+    check(cases, torch.randn(3, 4, 5), torch.tensor([2, 0, 1, 2]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", GROUPS)
+def test_gradients_are_eagers(cases):
     check(cases, torch.randn(3, 4, 5, requires_grad=True), torch.tensor([2, 0, 1, 2]))
+
+
+INDEXED = {
+    "index": lambda x, i: x[:, i],
+    "index_select": lambda x, i: x.index_select(0, i),
+    "gather": lambda x, i: x.gather(1, i[None]),
+    "take": lambda x, i: x[0].take(i),
+    "index_put": lambda x, i: x.index_put((i,), x[0] + 1),
+    "index_copy": lambda x, i: x.index_copy(0, i, x[:1] + 1),
+    "index_add": lambda x, i: x[0].index_add(0, i, x[1, :1]),
+    "index_fill": lambda x, i: x.index_fill(0, i, 5),
+    "scatter": lambda x, i: x.scatter(0, i[None], 5),
+    "embedding": lambda x, i: F.embedding(i, x),
+    "nll_loss": lambda x, i: F.nll_loss(x[:1], i),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", INDEXED)
+def test_an_index_is_refused_just_where_eager_refuses_it(name):
+    def outcome(function, index):
+        try:
+            return function(torch.arange(9.0).view(3, 3), torch.tensor([index])).tolist()
+        except (IndexError, RuntimeError) as error:
+            return type(error)
+
+    fast = compiled(INDEXED[name])
+    for index in 0, 2, 3, -1, -3, -4, 2**32, -(2**63):
+        assert outcome(fast, index) == outcome(INDEXED[name], index), index

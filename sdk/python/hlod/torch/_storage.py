@@ -120,6 +120,10 @@ def _root_placement(node: fx.Node, values: Values) -> torch.Tensor:
     value, offset = values[node], 0
     if node in hlo.current().placements:
         strides, offset = hlo.current().placements[node]
+    elif node.op != "call_function":
+        strides, offset = example(node).stride(), example(node).storage_offset()
+        if not all(isinstance(each, int) for each in (*strides, offset)):
+            raise hlo.Unsupported("where its tensor lies in memory is not known")
     elif node.target in _TAKE_STRIDES:
         strides = arguments(node, values)[0][-1]
     else:
