@@ -150,3 +150,16 @@ def test_an_index_is_refused_just_where_eager_refuses_it(name):
     fast = compiled(INDEXED[name])
     for index in 0, 2, 3, -1, -3, -4, 2**32, -(2**63):
         assert outcome(fast, index) == outcome(INDEXED[name], index), index
+
+
+@pytest.mark.slow
+def test_pytorch_can_take_the_gradient_of_a_compiled_bag():
+    def function(table, i):
+        offsets = i.new_tensor([0, 1, 1])
+        return [
+            F.embedding_bag(i, table, offsets, mode=mode, scale_grad_by_freq=True)
+            for mode in ("sum", "mean")
+        ]
+
+    inputs = torch.randn(4, 5, requires_grad=True), torch.tensor([2, 0, 1, 2])
+    check(function, *inputs, under_test=compiled(function, fallback=True))
