@@ -8,6 +8,12 @@ set_target_properties(hlod_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFI
 target_link_libraries(hlod_python PRIVATE hlod_sdk Python3::Module ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.py *.pyi *.typed)
+# The PyTorch backend imports every file of its table, so a copy must not outlive its source.
+file(GLOB_RECURSE stale RELATIVE ${site} ${site}/*.py)
+list(REMOVE_ITEM stale ${sources})
+foreach(file ${stale})
+  file(REMOVE ${site}/${file})
+endforeach()
 foreach(file ${sources})
   configure_file(${file} ${site}/${file} COPYONLY)
 endforeach()
