@@ -82,6 +82,36 @@ std::vector<Result> run_bound(const Executable& executable, std::span<const Argu
   return bound.run(others, /*seed=*/0);
 }
 
+/// Has each result replace an argument of its type, if one is left, whether or not the executable
+/// could choose that pair itself. The others go to junk that is aligned only as an element is.
+/// The arguments are followed by `padding` bytes, and so are misaligned if that is odd.
+Arrays run_in_place(const Executable& executable, const Arrays& inputs, size_t padding) {
+  std::list<Guarded> copies;
+  std::vector<Argument> arguments;
+  for (const Array& input : inputs) {
+    arguments.push_back(
+        {input.type, copies.emplace_back(input.bytes + std::string(padding, 0), true).data()});
+  }
+  std::vector<Argument> left = arguments;
+  std::vector<void*> destinations;
+  for (const ArrayType& type : executable.results()) {
+    const auto same = std::ranges::find(left, type, &Argument::type);
+    const void* data = same != left.end()
+                           ? same->data
+                           : copies.emplace_back(std::string(type.bytes(), 0x55), true).data();
+    if (same != left.end()) left.erase(same);
+    destinations.push_back(const_cast<void*>(data));
+  }
+  spoil_pool(executable);
+  executable.run_into(arguments, destinations, /*seed=*/0);
+  Arrays outputs;
+  for (const ArrayType& type : executable.results()) {
+    outputs.push_back(
+        {type, std::string(static_cast<char*>(destinations[outputs.size()]), type.bytes())});
+  }
+  return outputs;
+}
+
 /// A run of one replica that donates something also binds its fixed arguments, so that both ways to
 /// pass those are tried.
 std::vector<Arrays> run_replicas(const Executable& executable, const std::vector<Arrays>& inputs,
@@ -292,6 +322,12 @@ std::string disagreement(std::string_view module, std::span<const compiler::Opti
         return fmt::format("at {}, donating {:#x}, in replica {}: {}", label(options), donated,
                            replica, found);
       }
+    }
+    for (size_t padding = 0; padding < 2 && inputs.size() == 1; ++padding) {
+      const Arrays actual = run_in_place(executable, inputs[0], padding);
+      const std::string found = difference(actual, expected[0], Zeros::alike);
+      if (found.empty()) continue;
+      return fmt::format("at {}, in place, misaligned by {}: {}", label(options), padding, found);
     }
   }
   return "";

@@ -55,10 +55,10 @@ enum class Zeros { differ, alike };
 /// Other values must be equal exactly, unless the expected array's `accuracy` allows an error.
 std::string difference(const Arrays& actual, const Arrays& expected, Zeros zeros = Zeros::differ);
 
-/// Runs a module on sample_inputs() in each configuration, with and without donation. Describes the
-/// first run that disagrees with the reference evaluator, or returns "" if none does. All the
-/// configurations must have the same number of replicas. The module's sums must be exact, since
-/// otherwise the order of their terms could change them.
+/// Runs a module on sample_inputs() in each configuration, with and without donation, and in place.
+/// Describes the first run that disagrees with the reference evaluator, or returns "" if none does.
+/// All the configurations must have the same number of replicas. The module's sums must be exact,
+/// since otherwise the order of their terms could change them.
 std::string disagreement(std::string_view module, std::span<const compiler::Options> all,
                          compiler::KernelStore* kernels = nullptr);
 /// Does the same for all of configurations(), and for level 3 if that is asked for.

@@ -119,6 +119,7 @@ struct Plan {
   Block entry;
   int64_t scratch_bytes = 0;
   std::vector<std::pair<int, int>> donations;  ///< Pairs of parameter and result, best first.
+  std::vector<int> deaths, births;  ///< Of the parameters and the results. See proto::Executable.
 
   bool has_offsets = false;  ///< The scratch buffers have been placed in memory.
   /// Some nests skip the points that fail a test, as a GPU's do. So a nest's addresses do not tell

@@ -294,7 +294,8 @@ class PlanVerifier {
     }
   }
 
-  /// A result may take a parameter's memory once that is dead, or replace it element by element.
+  /// A result may take a parameter's memory once that is dead, or replace it element by element,
+  /// or part by part in a pipeline.
   void check_donations() const {
     std::map<std::pair<int, int64_t>, BufferId> by_place;
     for (BufferId id = 0; id < std::ssize(plan_.buffers); ++id) {
@@ -303,21 +304,33 @@ class PlanVerifier {
         by_place[{buffer.space, buffer.at}] = id;
       }
     }
-    // By buffer, the last call that touches it and the first, where those do so point by point.
-    std::unordered_map<BufferId, const Step*> last_call, first_call;
-    for_each_step(plan_.entry, [&](const Step& step) {
-      for (const Use& use : step.uses) {
-        if (step.kind == Step::Kind::pipeline) break;
-        last_call[use.buffer] = use.pointwise ? &step : nullptr;
-        first_call.emplace(use.buffer, last_call[use.buffer]);
+    struct Touch {
+      const Step *step = nullptr, *call = nullptr;  ///< They differ in a pipeline.
+      bool pointwise = false;
+    };
+    std::unordered_map<BufferId, Touch> first, last;
+    for (const Step& step : plan_.entry) {
+      const bool staged = step.kind == Step::Kind::pipeline;
+      for (const Step& call : staged ? std::span(step.blocks[0]) : std::span(&step, 1)) {
+        for (const Use& use : call.uses) {
+          first.emplace(use.buffer, last[use.buffer] = {&step, &call, use.pointwise});
+        }
       }
-    });
+    }
+    const auto is_cut = [&](const Step& step, BufferId id) {
+      return step.kind == Step::Kind::pipeline && !plan_.has_guarded_nests &&
+             std::ranges::find(step.uses, id, &Use::buffer)->parts % step.parts == 0;
+    };
     for (const auto& [parameter, result] : plan_.donations) {
       const BufferId from = by_place.at({Place::PARAMETER, parameter});
       const BufferId to = by_place.at({Place::RESULT, result});
+      const Touch read = last[from], written = first[to];
       const bool is_dead = lifetimes_[from].last < lifetimes_[to].first;
-      const bool is_replaced = last_call[from] && last_call[from] == first_call[to];
-      if (buffers_[from].bytes != buffers_[to].bytes || !(is_dead || is_replaced)) {
+      const bool is_replaced = read.call == written.call && read.pointwise && written.pointwise;
+      const bool is_dead_by_parts = read.step == written.step && read.call < written.call &&
+                                    is_cut(*read.step, from) && is_cut(*read.step, to);
+      if (buffers_[from].bytes != buffers_[to].bytes ||
+          !(is_dead || is_replaced || is_dead_by_parts)) {
         reject(from, fmt::format("is offered to result {} while it is still needed", result));
       }
     }

@@ -102,6 +102,8 @@ void write_signature(const Plan& plan, proto::Executable& executable) {
 }
 
 void write_steps(const Plan& plan, proto::Executable& executable) {
+  executable.mutable_deaths()->Add(plan.deaths.begin(), plan.deaths.end());
+  executable.mutable_births()->Add(plan.births.begin(), plan.births.end());
   // The list of buffers still has those that were merged into others.
   std::set<BufferId> large;
   for_each_step(plan.entry, [&](const Step& step) {

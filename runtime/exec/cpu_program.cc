@@ -8,6 +8,7 @@
 #include "runtime/abi/float_mode.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/exec/overlap.h"
 #include "runtime/kernels/library.h"
 #include "runtime/kernels/replicas/replicas.h"
 #include "support/error.h"
@@ -116,8 +117,31 @@ Program::Step Program::load(const proto::Executable& spec, const proto::Step& st
 Program::Call Program::load(const proto::Executable& spec, const proto::Call& call) {
   const size_t first = operands_.size();
   for (const uint32_t place : call.places()) add_operand(spec, place);
-  return {kernels_[checked(call.kernel(), kernels_.size(), "kernel")].get(), first,
-          operands_.size() - first, call.source(), call.kernel()};
+  const Kernel* kernel = kernels_[checked(call.kernel(), kernels_.size(), "kernel")].get();
+  if (spec.kernels(call.kernel()).has_foreign_call()) note_foreign_operands(spec, first);
+  return {kernel, first, operands_.size() - first, call.source(), call.kernel()};
+}
+
+void Program::note_foreign_operands(const proto::Executable& spec, size_t first) {
+  for (size_t i = first; i < operands_.size(); ++i) {
+    if (operands_[i].space != proto::Place::PARAMETER) continue;
+    const proto::Array& array = spec.parameters(operands_[i].at);
+    const ArrayType type = {static_cast<ElementType>(array.type()),
+                            {array.dims().begin(), array.dims().end()}};
+    foreign_operands_.push_back({i, type.element, type.bytes()});
+  }
+}
+
+/// hlod's kernels read an argument at any address, but LAPACK and FFI handlers may not. So they get
+/// a copy of one that is misaligned, which lasts as long as the result of this function.
+std::vector<Memory> Program::align_foreign_operands(std::span<void*> pointers) const {
+  std::vector<Memory> copies;
+  for (const auto [operand, element, bytes] : foreign_operands_) {
+    void*& pointer = pointers[operand];
+    if (is_aligned(pointer, element)) continue;
+    pointer = std::memcpy(copies.emplace_back(allocate(bytes)).get(), pointer, bytes);
+  }
+  return copies;
 }
 
 size_t Program::add_operand(const proto::Executable& spec, size_t place) {
@@ -178,6 +202,7 @@ void Program::run(const RunMemory& memory) const {
       default: return nullptr;
     }
   });
+  const std::vector<Memory> copies = align_foreign_operands(pointers);
   const FlushDenormals mode;
   std::shared_ptr<Trace> trace = Trace::current();
   if (!trace && !kernel_times_) return run_block(blocks_.size() - 1, pointers.data(), nullptr);

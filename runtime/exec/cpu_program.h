@@ -63,12 +63,20 @@ class Program final : public hlod::Program {
     std::vector<size_t> blocks;
     uint32_t source;
   };
+  /// An operand of a foreign call that is one of the caller's arguments.
+  struct ForeignOperand {
+    size_t operand;
+    ElementType element;
+    int64_t bytes;
+  };
   using Step = std::variant<Call, Pipeline, Loop, Branch>;
 
   Step load(const proto::Executable& spec, const proto::Step& step);
   Call load(const proto::Executable& spec, const proto::Call& call);
   size_t add_operand(const proto::Executable& spec, size_t place);
+  void note_foreign_operands(const proto::Executable& spec, size_t first);
   Workload estimate_workload() const;
+  std::vector<Memory> align_foreign_operands(std::span<void*> pointers) const;
 
   // `profile` is null unless the steps are to be timed.
   void run_block(size_t block, void* const* pointers, Profile* profile) const;
@@ -83,6 +91,7 @@ class Program final : public hlod::Program {
   std::vector<std::unique_ptr<Kernel>> kernels_;
   std::unique_ptr<KernelTimes> kernel_times_;
   std::vector<Operand> operands_;
+  std::vector<ForeignOperand> foreign_operands_;
   std::vector<std::vector<Step>> blocks_;
   Workload workload_;
 };

@@ -116,6 +116,7 @@ struct Executable::Loaded {
   Target target;
   int replicas = 1;
   std::vector<ArrayType> results;
+  std::vector<int> births;  ///< See proto::Executable.
   int64_t scratch_bytes = 0;
   ffi::CallSites foreign_calls;
   std::unique_ptr<Program> program;
@@ -136,6 +137,7 @@ struct Executable::Interface {
   std::vector<ArrayType> parameters;
   std::vector<int> fixed;
   std::vector<Donation> donations;
+  std::vector<int> deaths;
   std::optional<Binding> binding;
 
   bool is_fixed(size_t parameter) const {
@@ -171,22 +173,24 @@ struct Executable::Interface {
   /// Returns the destinations that the program may write to as it runs, with null for the others.
   std::vector<void*> safe_to_write(std::span<const Argument> arguments,
                                    std::span<void* const> destinations,
-                                   std::span<const ArrayType> results) const {
+                                   const Loaded& loaded) const {
+    const std::vector<ArrayType>& results = loaded.results;
     std::vector<Extent> extents = extents_of(arguments, results.size());
     for (size_t i = 0; i < results.size(); ++i) {
       extents.emplace_back(static_cast<const std::byte*>(destinations[i]), results[i].bytes());
     }
     const std::vector<int> all_overlaps = find_overlaps(extents);
     const std::span overlaps = std::span(all_overlaps).subspan(arguments.size());
+    const auto may_replace = [&](size_t result, int other) {
+      return other >= 0 && other < std::ssize(parameters) && !loaded.births.empty() &&
+             deaths[other] <= loaded.births[result] && parameters[other] == results[result] &&
+             !is_fixed(other);
+    };
     std::vector<void*> safe(results.size());
     for (size_t i = 0; i < results.size(); ++i) {
-      if (overlaps[i] == kAlone) safe[i] = destinations[i];
-    }
-    for (const auto [parameter, result] : donations) {
-      if (overlaps[result] == static_cast<int>(parameter)) safe[result] = destinations[result];
-    }
-    for (size_t i = 0; binding && i < results.size(); ++i) {
-      if (binding->overlaps(extents[arguments.size() + i])) safe[i] = nullptr;
+      if (!is_aligned(destinations[i], results[i].element)) continue;
+      if (binding && binding->overlaps(extents[arguments.size() + i])) continue;
+      if (overlaps[i] == kAlone || may_replace(i, overlaps[i])) safe[i] = destinations[i];
     }
     return safe;
   }
@@ -228,6 +232,12 @@ Executable::Executable(std::string hlox, const Executable* earlier) : Executable
       takes.donations.push_back({donation.parameter(), donation.result()});
     }
   }
+  self.births.assign(spec.births().begin(), spec.births().end());
+  takes.deaths.assign(spec.deaths().begin(), spec.deaths().end());
+  if (!self.births.empty() &&
+      (spec.births_size() != spec.results_size() || spec.deaths_size() != spec.parameters_size())) {
+    refuse("the executable is damaged: its lifetimes do not fit its arrays");
+  }
   self.scratch_bytes = static_cast<int64_t>(spec.scratch_bytes());
   Footprint footprint(self.results, self.scratch_bytes, array_types(spec.large_scratch()));
   if (earlier) self.foreign_calls.continue_from(earlier->loaded_->foreign_calls);
@@ -252,9 +262,11 @@ Executable Executable::bind(std::span<const Argument> arguments, Residence array
   Interface& takes = *bound.interface_;
   std::vector<size_t> numbers;
   for (const ArrayType& type : parameters()) {
-    const bool is_fixed = interface_->is_fixed(numbers.size());
+    const size_t position = numbers.size();
     numbers.push_back(takes.parameters.size());
-    if (!is_fixed) takes.parameters.push_back(type);
+    if (interface_->is_fixed(position)) continue;
+    takes.parameters.push_back(type);
+    if (!loaded_->births.empty()) takes.deaths.push_back(interface_->deaths[position]);
   }
   for (const auto [parameter, result] : interface_->donations) {
     takes.donations.push_back({numbers[parameter], result});
@@ -383,7 +395,7 @@ int64_t Executable::run_into(std::span<const Argument> arguments,
   check(arguments, 1);
   std::vector<char> free(arguments.size());
   Run run(*this, arguments, free, Residence::host,
-          interface_->safe_to_write(arguments, destinations, results()));
+          interface_->safe_to_write(arguments, destinations, *loaded_));
   ReplicaSet alone(1);
   run.execute({0, seed, &alone, 1, &context});
   int64_t copied = 0;

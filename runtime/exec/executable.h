@@ -19,8 +19,8 @@ namespace hlod {
 class Peers;
 struct HloxSections;
 
-/// A caller's array. It is dense and row-major, and aligned to the size of its element, or to half
-/// of that if it is complex.
+/// A caller's array. It is dense and row-major. If it is donated or on the GPU, it is aligned to
+/// the size of its element, or to half of that if it is complex.
 struct Argument {
   ArrayType type;
   const void* data = nullptr;

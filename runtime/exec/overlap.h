@@ -1,11 +1,18 @@
-// Which of a run's arrays share memory.
+// Where a run's arrays lie: whether they are aligned, and which of them share memory.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
+#include "runtime/abi/element_type.h"
+
 namespace hlod {
+
+inline bool is_aligned(const void* data, ElementType element) {
+  return (reinterpret_cast<uintptr_t>(data) & (byte_size(component_type(element)) - 1)) == 0;
+}
 
 using Extent = std::span<const std::byte>;
 

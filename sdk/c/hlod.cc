@@ -87,14 +87,17 @@ std::vector<hlod_array_type> views_of(const std::vector<ArrayType>& types) {
   return views;
 }
 
-void check_address(const void* data, const ArrayType& type, std::string_view what, size_t index) {
-  const int alignment = byte_size(component_type(type.element));
-  if ((data && reinterpret_cast<uintptr_t>(data) % alignment == 0) || type.elements() == 0) return;
+enum class Alignment { element, any };
+
+void check_address(const void* data, const ArrayType& type, Alignment needed, std::string_view what,
+                   size_t index) {
+  const int bytes = needed == Alignment::any ? 1 : byte_size(component_type(type.element));
+  if ((data && reinterpret_cast<uintptr_t>(data) % bytes == 0) || type.elements() == 0) return;
   if (!data) fail(Fault::usage, "{} {} is null", what, index);
-  fail(Fault::usage, "{} {} is not aligned to {} bytes", what, index, alignment);
+  fail(Fault::usage, "{} {} is not aligned to {} bytes", what, index, bytes);
 }
 
-Argument read_argument(const hlod_argument& given, size_t index) {
+Argument read_argument(const hlod_argument& given, size_t index, Alignment needed) {
   const auto [number, rank, dims] = given.type;
   const TypeInfo* element = array_element(number);
   if (!element) fail(Fault::usage, "argument {} has the unknown element type {}", index, number);
@@ -102,15 +105,16 @@ Argument read_argument(const hlod_argument& given, size_t index) {
     fail(Fault::usage, "argument {} has rank {} and no dimensions", index, rank);
   }
   Argument argument{{element->type, Ints(dims, dims + rank)}, given.data, given.donated};
-  check_address(given.data, argument.type, "the data of argument", index);
+  check_address(given.data, argument.type, needed, "the data of argument", index);
   return argument;
 }
 
-std::vector<Argument> read_arguments(const hlod_argument* given, size_t count) {
+std::vector<Argument> read_arguments(const hlod_argument* given, size_t count,
+                                     Alignment needed = Alignment::element) {
   require(given, "arguments", count > 0);
   std::vector<Argument> arguments;
   arguments.reserve(count);
-  for (size_t i = 0; i < count; ++i) arguments.push_back(read_argument(given[i], i));
+  for (size_t i = 0; i < count; ++i) arguments.push_back(read_argument(given[i], i, needed));
   return arguments;
 }
 
@@ -331,9 +335,10 @@ hlod_error* hlod_run_into(const hlod_executable* executable, const hlod_argument
     const Executable& loaded = executable->tiers.current();
     check_room(loaded, destinations, result_count);
     for (size_t i = 0; i < result_count; ++i) {
-      check_address(destinations[i], loaded.results()[i], "the destination of result", i);
+      check_address(destinations[i], loaded.results()[i], Alignment::any,
+                    "the destination of result", i);
     }
-    const std::vector<Argument> inputs = read_arguments(arguments, argument_count);
+    const std::vector<Argument> inputs = read_arguments(arguments, argument_count, Alignment::any);
     const hlod_run_options known = known_part_of(options);
     if (known.on_gpu) fail(Fault::usage, "hlod_run_into takes no arrays on the GPU");
     run_on_threads(executable->tiers, known, [&](const Executable& tier) {
@@ -377,8 +382,9 @@ hlod_error* hlod_bind(const hlod_executable* executable, const hlod_argument* ar
   return guarded([&] {
     require(executable, "executable");
     require(bound, "bound");
-    const std::vector<Argument> fixed = read_arguments(arguments, argument_count);
     const hlod_run_options known = known_part_of(options);
+    const std::vector<Argument> fixed = read_arguments(
+        arguments, argument_count, known.on_gpu ? Alignment::element : Alignment::any);
     const int count = thread_count(known);
     const lapack::ThreadLimit limit(count);
     with_threads({count, known.lend_threads}, [&] {

@@ -188,7 +188,9 @@ const hlod_description* hlod_describe(const hlod_executable* executable);
 
 typedef struct hlod_argument {
   hlod_array_type type;
-  const void* data;  ///< Aligned to an element, or to one part of a complex one.
+  /// Aligned to an element, or to one part of a complex one. hlod_run_into and hlod_bind take any
+  /// address in the host's memory.
+  const void* data;
   /// Lets the run overwrite `data` and leave a result of the same type in it. A run that
   /// fails before it starts, for a refused argument or for lack of memory, overwrites nothing.
   bool donated;
@@ -241,11 +243,11 @@ hlod_error* hlod_run(const hlod_executable* executable, const hlod_argument* arg
                      size_t argument_count, hlod_result* results, size_t result_count,
                      const hlod_run_options* options);
 
-/// As hlod_run, but writes each result to an address of the caller's, in the host's memory and
-/// aligned as an argument is. The destinations may overlap the arguments and each other in any way:
-/// the outcome is as if all the results were computed first, and then copied in order. One that is
-/// exactly an argument is updated in place if the executable can do that, so a run that fails once
-/// it has started may leave anything in the destinations. `donated` is ignored.
+/// As hlod_run, but writes each result to an address of the caller's in the host's memory. The
+/// destinations may overlap the arguments and each other in any way: the outcome is as if all the
+/// results were computed first, and then copied in order. One that is exactly an argument is
+/// updated in place if the executable can do that, so a run that fails once it has started may
+/// leave anything in the destinations. `donated` is ignored.
 hlod_error* hlod_run_into(const hlod_executable* executable, const hlod_argument* arguments,
                           size_t argument_count, void* const* destinations, size_t result_count,
                           const hlod_run_options* options);

@@ -74,6 +74,7 @@ TEST_CASE("a program that makes no sense is refused") {
       {[](Program& p) { p.set_target("cpu:avx1024"); }, "compiled for cpu:avx1024"},
       {[](Program& p) { p.mutable_parameters(0)->set_type(99); }, "99 is no element type"},
       {[](Program& p) { p.add_donations()->set_result(1); }, "damaged"},
+      {[](Program& p) { p.add_births(0); }, "damaged"},
       {[](Program& p) { p.clear_kernels(); }, "damaged"},
       {[](Program& p) { p.clear_places(); }, "damaged"},
       {[](Program& p) { p.clear_blocks(); }, "damaged"},
@@ -118,6 +119,59 @@ TEST_CASE("a donated argument is overwritten only if no other argument shares it
     CHECK((results[0].donor >= 0) == overwritten);
     CHECK((memory != before) == overwritten);
   }
+}
+
+/// Runs a module whose first results replace its first arguments. Returns how many bytes were
+/// copied.
+int64_t copied_by_update(const std::string& module, size_t updated, Level level) {
+  const Executable executable = compile(module, {level});
+  Arrays inputs = sample_inputs(executable.parameters());
+  const Arrays expected = run(executable, inputs);
+  Arrays outputs = sample_inputs(executable.results());
+  std::vector<Argument> arguments;
+  for (const Array& input : inputs) arguments.push_back({input.type, input.bytes.data()});
+  std::vector<void*> destinations;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    destinations.push_back((i < updated ? inputs : outputs)[i].bytes.data());
+  }
+  const int64_t copied = executable.run_into(arguments, destinations);
+  std::copy_n(inputs.begin(), updated, outputs.begin());
+  CHECK(difference(outputs, expected) == "");
+  return copied;
+}
+
+TEST_CASE("a cache that is updated and then read is not copied") {
+  const std::string module = R"(HloModule m ENTRY e {
+    cache = f32[8,64,64] parameter(0)  x = f32[8,1,64] parameter(1)  at = s32[] parameter(2)
+    zero = s32[] constant(0)  seven = s32[] constant(7)
+    next = f32[8,64,64] dynamic-update-slice(cache, x, zero, )" +
+                             GENERATE(as<std::string>(), "at", "seven") + R"(, zero)
+    y = f32[8,1,64] dot(x, next), lhs_batch_dims={0}, lhs_contracting_dims={2},
+                                  rhs_batch_dims={0}, rhs_contracting_dims={2}
+    r = (f32[8,64,64], f32[8,1,64]) tuple(next, y) })";
+  for (const Level level : kLevels) CHECK(copied_by_update(module, 1, level) == 0);
+}
+
+TEST_CASE("hundreds of arrays of one type are each updated in place") {
+  constexpr int kCount = 300;
+  std::string lines, types, names;
+  for (int i = 0; i < kCount; ++i) {
+    // Every third array is overwritten without being read.
+    lines += fmt::format("p{0} = f32[4] parameter({0})  r{0} = f32[4] add(g, {1})\n", i,
+                         i % 3 == 0 ? "g" : fmt::format("p{}", i));
+    types += i == 0 ? "f32[4]" : ", f32[4]";
+    names += fmt::format("{}r{}", i == 0 ? "" : ", ", i);
+  }
+  const std::string module =
+      fmt::format("HloModule m ENTRY e {{ g = f32[4] parameter({})\n{} r = ({}) tuple({}) }}",
+                  kCount, lines, types, names);
+  for (const Level level : kLevels) CHECK(copied_by_update(module, kCount, level) == 0);
+}
+
+TEST_CASE("a result is copied if the argument that it replaces is still needed") {
+  const std::string module = R"(HloModule m ENTRY e {
+    x = f32[4] parameter(0)  r = f32[4] reverse(x), dimensions={0} })";
+  for (const Level level : kLevels) CHECK(copied_by_update(module, 1, level) == kFour.bytes());
 }
 
 TEST_CASE("a run neither heeds nor changes the caller's floating-point mode") {

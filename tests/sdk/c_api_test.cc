@@ -256,14 +256,14 @@ TEST_CASE_METHOD(OwnDaemon, "a destination is checked, unless its array is empty
     return outcome(hlod_run_into(executable.get(), &none, 1, destinations, count, &options));
   };
   CHECK(run_into(nullptr) == "2: the destination of result 1 is null");
-  CHECK(run_into(reinterpret_cast<char*>(memory.data()) + 1) ==
-        "2: the destination of result 1 is not aligned to 4 bytes");
   CHECK(run_into(memory.data(), 1) == "2: result_count is 1, but must be 2");
   CHECK(run_into(memory.data(), 2, {.threads = -1}) == "2: options.threads is -1");
   CHECK_THAT(run_into(memory.data(), 2, {.on_gpu = 1}), ContainsSubstring("no arrays on the GPU"));
   CHECK(memory == Values{0, 0, 0, 0});
   CHECK(run_into(memory.data()) == "");
   CHECK(memory == Values{0, 1, 2, 0});
+  CHECK(run_into(reinterpret_cast<char*>(memory.data()) + 1) == "");
+  CHECK(memory == Values{0, 1 << 8, 2 << 8, 0});
 }
 
 TEST_CASE_METHOD(OwnDaemon, "a run borrows threads only if it has work for them") {

@@ -1,4 +1,9 @@
+// Finds when each parameter dies and each result is born. A result may take the memory of a
+// parameter that dies no later than that. Call i of the entry block is at time 2i. What it touches
+// pointwise dies or is born just then, and all else dies one tick later or is born one earlier.
+
 #include <algorithm>
+#include <climits>
 #include <map>
 
 #include "compiler/plan/planning.h"
@@ -8,58 +13,64 @@ namespace {
 
 constexpr size_t kMostAlternatives = 6;
 
-/// Parameters, by the step that reads them last.
+/// Parameters, by when they die.
 using ByDeath = std::multimap<int, int>;
 
-/// The time at which a step of the entry block touches a buffer. If just one call does, and does so
-/// pointwise, this also holds that call.
-struct Touch {
-  int time = -1;
-  const Step* only_call = nullptr;
-};
-
-template <class Visit>
-void for_each_touch(const Block& entry, const Visit& visit) {
-  for (int time = 0; time < std::ssize(entry); ++time) {
-    const Step& step = entry[time];
-    const bool staged = step.kind == Step::Kind::pipeline;
-    for (const Step& call : staged ? std::span(step.blocks[0]) : std::span(&step, 1)) {
-      for (const Use& use : call.uses)
-        visit(use.buffer, Touch{time, use.pointwise ? &call : nullptr});
-    }
-  }
+/// A pipeline runs all its stages on one part before it starts on the next. So the order of the
+/// stages holds only for a buffer that is cut as the pipeline is. A GPU's stages wait for each
+/// other only where they share a buffer, so there it holds only within one stage.
+bool follows_stages(const Plan& plan, const Step& pipeline, const Use& use) {
+  if (!plan.has_guarded_nests) return use.parts % pipeline.parts == 0;
+  const auto touches = [&](const Step& stage) {
+    return std::ranges::count(stage.uses, use.buffer, &Use::buffer) > 0;
+  };
+  return use.pointwise && std::ranges::count_if(pipeline.blocks[0], touches) == 1;
 }
 
-void note(Touch& kept, const Touch& touch, bool replaces) {
-  if (kept.time == touch.time) {
-    if (kept.only_call != touch.only_call) kept.only_call = nullptr;
-  } else if (replaces) {
-    kept = touch;
+/// Returns the time at which the step that gives birth to each result begins.
+std::vector<int> find_lifetimes(Plan& plan) {
+  plan.deaths.assign(plan.parameters.size(), 0);
+  plan.births.assign(plan.results.size(), INT_MAX);
+  std::vector<int> beginnings = plan.births;
+  int time = 0;
+  for (const Step& step : plan.entry) {
+    const bool staged = step.kind == Step::Kind::pipeline;
+    const std::span calls = staged ? std::span(step.blocks[0]) : std::span(&step, 1);
+    const int beginning = time + 1, end = beginning + 2 * static_cast<int>(calls.size());
+    for (const Step& call : calls) {
+      time += 2;
+      for (const Use& use : call.uses) {
+        const Buffer& buffer = plan.buffers[use.buffer];
+        const auto is_ordered = [&] { return !staged || follows_stages(plan, step, use); };
+        if (buffer.space == proto::Place::PARAMETER) {
+          int& death = plan.deaths[buffer.at];
+          death = std::max(death, is_ordered() ? time + !use.pointwise : end);
+        } else if (buffer.space == proto::Place::RESULT) {
+          int& birth = plan.births[buffer.at];
+          birth = std::min(birth, is_ordered() ? time - !use.pointwise : beginning);
+          beginnings[buffer.at] = std::min(beginnings[buffer.at], beginning);
+        }
+      }
+    }
   }
+  return beginnings;
 }
 
 }  // namespace
 
 void find_donations(Plan& plan) {
-  std::vector<Touch> last_read(plan.parameters.size()), first_write(plan.results.size());
-  for_each_touch(plan.entry, [&](BufferId id, const Touch& touch) {
-    const Buffer& buffer = plan.buffers[id];
-    if (buffer.space == proto::Place::PARAMETER) note(last_read[buffer.at], touch, true);
-    if (buffer.space != proto::Place::RESULT) return;
-    note(first_write[buffer.at], touch, first_write[buffer.at].time < 0);
-  });
-
+  const std::vector<int> beginnings = find_lifetimes(plan);
   std::map<std::string, ByDeath> by_type;
   for (int p = 0; p < std::ssize(plan.parameters); ++p) {
-    by_type[to_string(plan.parameters[p])].emplace(last_read[p].time, p);
+    by_type[to_string(plan.parameters[p])].emplace(plan.deaths[p], p);
   }
-  const auto candidates = [&](const ByDeath& parameters, const Touch& born, size_t most) {
+  const auto candidates = [&](const ByDeath& parameters, int result, size_t most) {
     std::vector<ByDeath::const_iterator> found;
-    if (born.time < 0) return found;
-    auto p = born.only_call ? parameters.upper_bound(born.time) : parameters.lower_bound(born.time);
-    while (p != parameters.begin() && found.size() < most) {
-      if (--p; p->first < born.time ||
-               (born.only_call && last_read[p->second].only_call == born.only_call)) {
+    const int birth = plan.births[result];
+    if (birth == INT_MAX) return found;
+    for (auto p = parameters.upper_bound(birth); p != parameters.begin() && found.size() < most;) {
+      const int death = (--p)->first;
+      if (!plan.has_guarded_nests || death == birth || death <= beginnings[result]) {
         found.push_back(p);
       }
     }
@@ -72,7 +83,7 @@ void find_donations(Plan& plan) {
   std::vector<int> own(plan.results.size(), -1);
   for (int r = 0; r < std::ssize(plan.results); ++r) {
     ByDeath& parameters = unclaimed[to_string(plan.results[r])];
-    for (const auto chosen : candidates(parameters, first_write[r], 1)) {
+    for (const auto chosen : candidates(parameters, r, 1)) {
       own[r] = chosen->second;
       plan.donations.emplace_back(own[r], r);
       parameters.erase(chosen);
@@ -80,7 +91,7 @@ void find_donations(Plan& plan) {
   }
   for (int r = 0; r < std::ssize(plan.results); ++r) {
     const ByDeath& parameters = by_type[to_string(plan.results[r])];
-    for (const auto other : candidates(parameters, first_write[r], kMostAlternatives)) {
+    for (const auto other : candidates(parameters, r, kMostAlternatives)) {
       if (other->second != own[r]) plan.donations.emplace_back(other->second, r);
     }
   }

@@ -68,11 +68,11 @@ class Specialization:
                 else:
                     values[node] = lower(node, values)
             self._plan_outputs(nodes, values)
-            results, aliases = self._lay_out(values, updates, orders)
+            results = self._lay_out(values, updates, orders)
             self._supplies, self._checks = module.supplies, module.checks
             if self._checks:
                 results.append(hlo.failed_check())
-            text = module.text(results, aliases)
+            text = module.text(results)
         fixed = [
             position
             for position, (node, is_copied) in enumerate(self._arguments)
@@ -151,10 +151,8 @@ class Specialization:
         self._views.reverse()
         self._results.reverse()
 
-    def _lay_out(
-        self, values: Values, updates: Values, orders: Values
-    ) -> tuple[list[hlo.Value], dict[int, int]]:
-        """Gives the results as they lie in memory, and the parameter that some of them replace."""
+    def _lay_out(self, values: Values, updates: Values, orders: Values) -> list[hlo.Value]:
+        """Gives the results as they lie in memory."""
         for node, value in updates.items():
             if node in orders and len(orders[node]) == value.rank:
                 self._updated_in_place.append(node)
@@ -166,12 +164,7 @@ class Specialization:
             values[node].permute(_strides.stored_order(shape, strides))
             for node, _, shape, strides in self._results
         ]
-        numbers = {argument.node: number for number, argument in enumerate(self._arguments)}
-        aliases = {}
-        for node in self._updated_in_place:
-            aliases[len(results)] = numbers[node]
-            results.append(updates[node].permute(orders[node]))
-        return results, aliases
+        return results + [updates[node].permute(orders[node]) for node in self._updated_in_place]
 
 
 def _replay_of(view: fx.Node, values: Values) -> Callable[[Values], Any]:

@@ -87,12 +87,9 @@ class Module:
     def add_callee(self, body: str) -> str:
         return self._callees.setdefault(body, f"c{len(self._callees)}")
 
-    def text(self, results: Sequence["Value"], aliases: Mapping[int, int] | None = None) -> str:
-        """`aliases` maps the number of a result to that of the parameter that it replaces."""
-        pairs = ", ".join(f"{{{r}}}: ({p}, {{}}, may-alias)" for r, p in (aliases or {}).items())
-        header = f"HloModule {self._name}" + (f", input_output_alias={{{pairs}}}" if pairs else "")
+    def text(self, results: Sequence["Value"]) -> str:
         callees = "".join(f"{name} {body}" for body, name in self._callees.items())
-        return f"{header}\n{callees}ENTRY main {self.entry.body(tuple_of(results))}"
+        return f"HloModule {self._name}\n{callees}ENTRY main {self.entry.body(tuple_of(results))}"
 
 
 def current() -> Module:
