@@ -16,7 +16,7 @@ from torch.nn import functional
 from torch.utils import _pytree as pytree
 
 import hlod
-from hlod.torch import _safetensors
+from hlod.torch._export import safetensors as writer
 
 
 class Transformer(nn.Module):
@@ -228,6 +228,37 @@ def test_what_the_program_updates_is_passed_in_and_returned(box):
 
 
 @pytest.mark.slow
+def test_a_cache_that_no_module_owns_is_state_too(box):
+    class Decoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("keys", torch.zeros(3, 2))
+            self.caches = [self.keys, torch.ones(3, 2)]
+
+        def forward(self, position, x):
+            return sum(cache.index_copy_(0, position, x) for cache in self.caches)
+
+    model = Decoder()
+    loaded = hlod.load(export(box, model, torch.tensor([0]), torch.ones(1, 2)))
+    assert names(box, "inputs")[:3] == ["position", "x", "keys"]
+    stored = safetensors.torch.load_file(box.folder / "model.safetensors")
+    torch.testing.assert_close(stored, {"keys": torch.zeros(3, 2)})
+    state = [x.numpy().copy() for x in model.caches]
+    for position in torch.arange(3).unsqueeze(1):
+        x = torch.randn(1, 2)
+        y, *state = loaded.run(position.numpy(), x.numpy(), *state)
+        torch.testing.assert_close(torch.from_numpy(y), model(position, x))
+
+
+@pytest.mark.slow
+def test_an_op_with_an_effect_makes_its_check(box):
+    loaded = hlod.load(export(box, Function(lambda x: torch.linalg.inv(x)), torch.eye(2)))
+    assert loaded.run(np.float32([[2, 0], [0, 4]]))[0].tolist() == [[0.5, 0], [0, 0.25]]
+    with pytest.raises(hlod.Error, match="singular"):
+        loaded.run(np.zeros((2, 2), np.float32))
+
+
+@pytest.mark.slow
 def test_checks_may_be_left_out_and_must_be_on_a_gpu(box):
     model, tokens = nn.Embedding(4, 2), torch.tensor([1, 3])
     with pytest.raises(hlod.Error, match="checks=False"):
@@ -263,11 +294,13 @@ def test_a_failure_leaves_the_earlier_files(box, monkeypatch):
         export(box, Function(forward), x)
     with pytest.raises(hlod.Error, match=r"aten\.nonzero"):
         export(box, Function(lambda x: x.nonzero()), x)
+    with pytest.raises(hlod.Error, match=r"dropout.* random numbers"):
+        export(box, nn.Dropout(), x)
     with pytest.raises(hlod.Error, match="weight has no data"):
         export(box, nn.Linear(2, 2, device="meta"), x.to("meta"))
     with pytest.raises(hlod.Error, match="not a Linear"):
         hlod.torch.export(nn.Linear(2, 2), box.folder / "model.hlox")
-    monkeypatch.setattr(_safetensors, "write", fill_the_disk)
+    monkeypatch.setattr(writer, "write", fill_the_disk)
     with pytest.raises(hlod.Error, match=r"model\.safetensors: No space left"):
         export(box, nn.Linear(2, 3), x)
     assert written(box) == before
@@ -283,7 +316,7 @@ def test_a_checkpoint_from_elsewhere_is_not_replaced(box):
 
 def test_tensors_are_written_aligned_and_without_a_copy(tmp_path):
     large = torch.randn(1 << 20)
-    tensors = {str(each): torch.arange(3).to(each) for each in _safetensors._DTYPES} | {
+    tensors = {str(each): torch.arange(3).to(each) for each in writer._DTYPES} | {
         'odd "näme"': torch.randn(2, 3).t(),
         "scalar": torch.tensor(1.5),
         "empty": torch.ones(0, 2),
@@ -293,7 +326,7 @@ def test_tensors_are_written_aligned_and_without_a_copy(tmp_path):
     }
     with (tmp_path / "file").open("wb") as file:
         tracemalloc.start()
-        _safetensors.write(file, tensors)
+        writer.write(file, tensors)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert peak < large.nbytes / 4
