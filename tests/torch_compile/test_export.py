@@ -129,9 +129,11 @@ def test_a_transformer_takes_any_checkpoint_of_its_own(box, compiles):
     check(box, tuned, tokens)
     # Neither the weights nor the other tensors are in what the daemon gets.
     tuned.positions.normal_()
+    (box.folder / "model.safetensors").chmod(0o600)
     export(box, tuned, tokens)
     check(box, tuned, tokens)
     assert compiles[0] == compiles[1]
+    assert (box.folder / "model.safetensors").stat().st_mode & 0o777 == 0o600
 
     tokens[1, 3] = 32
     save_inputs(box, tokens)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -56,6 +57,8 @@ def export(
             with Path(folder, checkpoint.name).open("wb") as file:
                 safetensors.write(file, {x.names[0]: x.tensor for x in held if x.is_in_checkpoint})
             for each in checkpoint, path:
+                if each.exists():
+                    shutil.copymode(each, Path(folder, each.name))
                 Path(folder, each.name).replace(each)
         except OSError as error:
             raise Error(f"cannot write {checkpoint}: {error.strerror}", "environment") from error
