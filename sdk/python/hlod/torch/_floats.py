@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils import _pytree as pytree
 
 _FACTORS = {"add": "alpha", "sub": "alpha", "addcmul": "value", "addcdiv": "value"}
@@ -39,7 +40,7 @@ def _rewrite(node: fx.Node) -> None:
     name = _op_name(node)
     keyword = _FACTORS.get(name.removeprefix("_foreach_"))
     if keyword and _is_float(node.kwargs.get(keyword)) and len(node.args) > 1:
-        if _precise_type(node.args[1]):
+        if _precise_type(node.args) and _precise_type(node.args[1]):
             node.update_arg(1, call(_scaled, node.args[1], node.kwargs[keyword]))
             node.kwargs = {key: x for key, x in node.kwargs.items() if key != keyword}
     elif name in _TAKE_TENSORS and (dtype := _precise_type(node.args)):
@@ -78,5 +79,7 @@ def _precise_type(args: Any) -> torch.dtype | None:
     fx.node.map_arg(args, lambda node: examples.append(node.meta.get("example_value")))
     tensors = [x for x in pytree.tree_leaves(examples) if isinstance(x, torch.Tensor)]
     dtypes = {x.dtype for x in tensors} - {torch.bool}
-    is_plain = all(x.is_cpu and x.layout is torch.strided for x in tensors)
+    is_plain = all(
+        isinstance(x, FakeTensor) and x.is_cpu and x.layout is torch.strided for x in tensors
+    )
     return dtypes.pop() if is_plain and dtypes in ({torch.float32}, {torch.float64}) else None
