@@ -36,9 +36,13 @@ test: all
 	cmake --build --preset $(PRESET) --target tests
 	ctest --preset $(PRESET) --parallel "$$(nproc)"
 	HLOD_BUILD_DIR="$(BUILD)" .venv/bin/pytest
+	HLOD_BUILD_DIR="$(BUILD)" .venv-torch-cpu/bin/pytest tests/torch_compile -m 'not slow'
 
+# The backend is tested on the newest PyTorch and on the oldest, which is also torch_xla's.
 test-torch: all
 	@scripts/setup test-torch
+	HLOD_BUILD_DIR="$(BUILD)" .venv-torch-newest/bin/pytest tests/torch_compile
+	HLOD_BUILD_DIR="$(BUILD)" .venv-torch/bin/pytest tests/torch_compile -m 'not slow'
 	HLOD_BUILD_DIR="$(BUILD)" .venv-torch/bin/pytest tests/torch
 
 ABI_WHEEL := tensorflow_cpu-2.22.0
