@@ -32,6 +32,8 @@ enum class Attr : uint8_t {
   kernel_dims,  ///< (spatial..., input feature, output feature)
   output_dims,  ///< (batch, spatial..., feature)
   feature_groups, batch_groups,
+  /// The pass `products` sets these on a dot or a convolution. They are as in proto::Factors.
+  terms, panel_columns,
   // Gather and scatter share these. Each comment has HLO's name for gather, then for scatter.
   window_dims,     ///< offset_dims; update_window_dims
   collapsed_dims,  ///< collapsed_slice_dims; inserted_window_dims

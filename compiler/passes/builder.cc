@@ -166,6 +166,11 @@ hlo::ComputationId Builder::finish(Id root) {
 }
 
 void rewrite(hlo::Module& module, std::span<const Rule> rules) {
+  rewrite(module, rules,
+          [](Builder& b, Instruction in, hlo::ComputationId, Id) { return b.add(std::move(in)); });
+}
+
+void rewrite(hlo::Module& module, std::span<const Rule> rules, const Rebuild& rebuild) {
   std::vector<hlo::ComputationId> rebuilt;
   for (hlo::Computation& old : std::exchange(module.computations, {})) {
     Builder builder(module, rules);
@@ -181,7 +186,8 @@ void rewrite(hlo::Module& module, std::span<const Rule> rules) {
       for (Id& operand : instruction.operands) operand = now[operand];
       for (hlo::ComputationId& callee : instruction.calls) callee = rebuilt[callee];
       builder.set_origin(instruction.origin);
-      now[id] = builder.add(std::move(instruction));
+      now[id] = rebuild(builder, std::move(instruction),
+                        static_cast<hlo::ComputationId>(rebuilt.size()), id);
     }
     rebuilt.push_back(builder.finish(now[old.root]));
   }

@@ -41,6 +41,8 @@ class Builder {
   Builder(hlo::Module& module, std::span<const Rule> rules) : module_(module), rules_(rules) {}
 
   hlo::Module& module() const { return module_; }
+  /// What has been built so far. It has no root yet.
+  const hlo::Computation& computation() const { return computation_; }
   /// Adding an instruction invalidates the reference that this returns.
   const Instruction& operator[](Id id) const { return computation_[id]; }
   const Shape& shape(Id id) const { return *computation_[id].shape; }
@@ -88,5 +90,10 @@ class Builder {
 
 /// Rebuilds every computation of a flat module (see passes.h) with these rules.
 void rewrite(hlo::Module& module, std::span<const Rule> rules);
+
+/// Adds the new form of an instruction, for a pass that needs to know more than a rule does. It is
+/// told where the instruction stood in the old module. The operands and callees are the new ones.
+using Rebuild = std::function<Id(Builder&, Instruction, hlo::ComputationId, Id)>;
+void rewrite(hlo::Module& module, std::span<const Rule> rules, const Rebuild& rebuild);
 
 }  // namespace hlod::passes

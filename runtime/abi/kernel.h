@@ -10,7 +10,7 @@ namespace hlod {
 
 /// The version of the interface. Raise it with any change to what the kernels of executable.proto
 /// or cuda.proto mean, to the numbers of ScalarOp, or to GeneratedFunction.
-inline constexpr uint32_t kKernelInterface = 5;
+inline constexpr uint32_t kKernelInterface = 6;
 
 /// Whether a program is for another version, so that its module must be compiled again. A program
 /// that names no version is not stale but damaged.
@@ -39,6 +39,12 @@ class Kernel {
 
   /// Runs the units [begin, end). Many threads call it at once.
   virtual void run(void* const* buffers, int64_t begin, int64_t end) const = 0;
+
+  /// Runs the parts [begin, end) of work that is cut into `parts` equal parts, for a pipeline. The
+  /// compiler knows how the work may be cut: see compiler/plan/plan.h.
+  virtual void run_parts(void* const* buffers, int64_t begin, int64_t end, int64_t parts) const {
+    run(buffers, begin * (units_ / parts), end * (units_ / parts));
+  }
 
   int64_t units() const { return units_; }
   /// A rough cost of all the units on one core, which decides whether more threads would pay.

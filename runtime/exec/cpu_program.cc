@@ -251,8 +251,7 @@ void Program::run(const Pipeline& pipeline, void* const* pointers, Profile* prof
                            ? locals + operand.at - first * operand.part_bytes
                            : pointers[stage.first_operand + i];
         }
-        const int64_t units_per_part = stage.kernel->units() / pipeline.parts;
-        stage.kernel->run(buffers.data(), first * units_per_part, last * units_per_part);
+        stage.kernel->run_parts(buffers.data(), first, last, pipeline.parts);
         watch.lap(&stage - pipeline.stages.data(), stage.source, stage.kernel_number);
       }
     }
