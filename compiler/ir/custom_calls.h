@@ -13,7 +13,7 @@ namespace hlod::hlo {
 enum class CustomCallKind : uint8_t {
   identity, cholesky, lu, tridiagonal_solve, qr, householder_product, eigh, svd, top_k,
   resize_nearest, resize_nearest_grad, gelu, gelu_backward, softmax, softmax_backward, arg_max,
-  shard, assemble, host_call, host_effect,
+  attention, attention_backward, shard, assemble, host_call, host_effect,
 };
 // clang-format on
 

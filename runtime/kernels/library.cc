@@ -88,6 +88,8 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kReplicaId: return make_replica_id();
     case Spec::kRngState: return make_rng_state(spec.rng_state());
     case Spec::kNanCheck: return make_nan_check(spec.nan_check());
+    case Spec::kAttention:
+    case Spec::kAttentionBackward:
     case Spec::kForeignCall:
     case Spec::KIND_NOT_SET: break;
   }

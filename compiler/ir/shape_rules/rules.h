@@ -65,6 +65,9 @@ Rule reduce_window, select_and_scatter, convolution;
 Rule fft, cholesky, triangular_solve, cholesky_call, lu, tridiagonal_solve, qr, householder_product,
     eigh, svd;
 
+// attention.cc
+Rule attention, attention_backward;
+
 // random.cc
 Rule rng, rng_bit_generator, rng_get_and_update_state, rng_state, stochastic_convert;
 

@@ -97,6 +97,8 @@ std::optional<Id> expand_custom_call(Builder& b, const Instruction& in) {
     case CustomCallKind::identity: break;  // The flatten pass has removed these.
     case CustomCallKind::shard: return expand_shard(b, in);
     case CustomCallKind::assemble: return expand_assemble(b, in);
+    case CustomCallKind::attention:
+    case CustomCallKind::attention_backward:
     case CustomCallKind::cholesky:
     case CustomCallKind::lu:
     case CustomCallKind::tridiagonal_solve: break;  // Their kernels take them as they are.
