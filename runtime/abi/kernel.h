@@ -9,7 +9,7 @@
 namespace hlod {
 
 /// The version of the interface. Raise it with any change to what the kernels of executable.proto
-/// or cuda.proto mean, to the numbers of ScalarOp, or to GeneratedFunction.
+/// or cuda.proto mean, to the numbers of ScalarOp, or to generated.h.
 inline constexpr uint32_t kKernelInterface = 6;
 
 /// Whether a program is for another version, so that its module must be compiled again. A program
@@ -17,16 +17,6 @@ inline constexpr uint32_t kKernelInterface = 6;
 constexpr bool is_stale(uint32_t interface) {
   return interface != 0 && interface != kKernelInterface;
 }
-
-/// Generated code calls this to have the kernel library compute an op of one or two floats, on
-/// `count` lanes.
-using LibraryFunction = void (*)(void* out, const void* a, const void* b, int64_t count,
-                                 ScalarOp op, ElementType type);
-
-/// The signature of generated code for the CPU. It runs the units [begin, end). `immediates` holds
-/// the constants and offsets that the compiler left out of the code, so that it could be shared.
-using GeneratedFunction = void (*)(void* const* buffers, const uint64_t* immediates, int64_t begin,
-                                   int64_t end, LibraryFunction library);
 
 /// A kernel that is ready to run on the CPU.
 ///

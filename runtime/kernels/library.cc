@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "proto/executable.pb.h"
+#include "runtime/abi/generated.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/kernels/gemm/products.h"
 #include "runtime/kernels/interpreter/primitives.h"
