@@ -98,6 +98,7 @@ class Preparation {
   static Options options_for(Options options) {
     options.level = std::min(options.level, Level::o1);
     options.replicas = 1;
+    options.fixed.clear();
     return options;
   }
 

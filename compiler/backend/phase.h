@@ -1,6 +1,7 @@
 // A phase is one step of a compile. The pipeline's own phases and a back end's have the same form.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -28,6 +29,17 @@ struct CompileState {
   plan::Plan plan;
   std::string code;              ///< The code section of the executable.
   ProgressListener on_progress;  ///< Takes the progress of the phase that is running.
+
+  /// Marks the parameters that outlast a run: the fixed arguments, and the preparation's results.
+  std::vector<bool> kept_parameters() const {
+    std::vector<bool> is_kept(plan.parameters.size());
+    for (const int position : options.fixed) is_kept[position] = true;
+    if (preparation) {
+      const hlo::Computation& entry = preparation->entry();
+      std::fill_n(is_kept.rbegin(), entry[entry.root].operands.size(), true);
+    }
+    return is_kept;
+  }
 };
 
 /// The part of the state that a phase changes, which is what gets dumped and verified after it.

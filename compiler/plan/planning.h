@@ -27,7 +27,8 @@ void form_pipelines(Plan& plan);
 void assign_memory(Plan& plan);
 
 /// Finds the results that could take over a parameter's memory if the caller donates it.
-void find_donations(Plan& plan);
+/// `is_kept` marks the parameters that no caller can donate.
+void find_donations(Plan& plan, const std::vector<bool>& is_kept);
 
 /// Makes one kernel of each loop whose steps are so short that calling them would take longer than
 /// their work.

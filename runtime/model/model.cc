@@ -44,15 +44,6 @@ class WeightMemory {
     return {static_cast<const char*>(start), size};
   }
 
-  /// Copies the data only if it is not aligned as the runtime needs.
-  const void* aligned(std::string_view data, ElementType element) {
-    const int alignment = byte_size(component_type(element));
-    if (reinterpret_cast<uintptr_t>(data.data()) % alignment == 0) return data.data();
-    const std::shared_ptr<std::byte[]> copy = allocate(data.size());
-    parts_.push_back(copy);
-    return std::memcpy(copy.get(), data.data(), data.size());
-  }
-
  private:
   std::string_view keep(const std::shared_ptr<std::string>& bytes) {
     parts_.push_back(bytes);
@@ -163,7 +154,7 @@ Executable with_weights(Executable executable, const std::string& path,
   }
   std::vector<Argument> arguments;
   for (const auto& [names, type, data] : weights) {
-    arguments.push_back({type, memory->aligned(*data, type.element)});
+    arguments.push_back({type, data->data()});
   }
   return executable.bind(arguments, Residence::host, memory);
 }

@@ -151,12 +151,16 @@ int thread_count(const hlod_run_options& options) {
 auto run_on_threads(const client::Tiered& tiers, const hlod_run_options& options, const auto& run) {
   const int count = thread_count(options);
   const lapack::ThreadLimit limit(count);
-  return tiers.run([&](const Executable& tier) {
+  const auto with_loan = [&](const Executable& tier) {
     const bool borrows = tier.workload().is_parallel && tier.replicas() == 1;
     decltype(run(tier)) results{};
     with_threads({count, borrows ? options.lend_threads : nullptr}, [&] { results = run(tier); });
     return results;
-  });
+  };
+  // The count also holds for the preparation that a change of tier brings.
+  decltype(with_loan(tiers.current())) results{};
+  with_threads({count}, [&] { results = tiers.run(with_loan); });
+  return results;
 }
 
 Executable load_file(const char* path) {

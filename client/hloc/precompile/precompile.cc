@@ -62,6 +62,7 @@ Task task_for(const v1::EntriesResponse::Entry& entry, const Flags& flags) {
   task.options.label = task.options.stored_key = entry.key();
   task.options.target = parse_target(entry.target());
   task.options.replicas = static_cast<int>(entry.replicas());
+  task.options.fixed.clear();  // The daemon then takes the entry's own.
   return task;
 }
 

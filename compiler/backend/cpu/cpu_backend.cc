@@ -37,7 +37,7 @@ class CpuBackend final : public compiler::Backend {
         {"memory", Level::eager, Output::plan, 2,
          [](CompileState& s) {
            plan::assign_memory(s.plan);
-           plan::find_donations(s.plan);
+           plan::find_donations(s.plan, s.kept_parameters());
          }},
         // This follows "memory", which finds lifetimes from the steps that a routine would hide.
         {"routines", Level::o1, Output::plan, 1,

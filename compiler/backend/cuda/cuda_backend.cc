@@ -51,7 +51,7 @@ class CudaBackend final : public compiler::Backend {
         {"memory", Level::eager, Output::plan, 2,
          [](CompileState& s) {
            plan::assign_memory(s.plan);
-           plan::find_donations(s.plan);
+           plan::find_donations(s.plan, s.kept_parameters());
          }},
         {"generate", Level::eager, Output::code, 400,
          [this](CompileState& s) {

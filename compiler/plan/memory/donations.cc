@@ -58,11 +58,11 @@ std::vector<int> find_lifetimes(Plan& plan) {
 
 }  // namespace
 
-void find_donations(Plan& plan) {
+void find_donations(Plan& plan, const std::vector<bool>& is_kept) {
   const std::vector<int> beginnings = find_lifetimes(plan);
   std::map<std::string, ByDeath> by_type;
   for (int p = 0; p < std::ssize(plan.parameters); ++p) {
-    by_type[to_string(plan.parameters[p])].emplace(plan.deaths[p], p);
+    if (!is_kept[p]) by_type[to_string(plan.parameters[p])].emplace(plan.deaths[p], p);
   }
   const auto candidates = [&](const ByDeath& parameters, int result, size_t most) {
     std::vector<ByDeath::const_iterator> found;
