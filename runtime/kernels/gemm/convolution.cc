@@ -23,7 +23,10 @@ class Convolution final : public Kernel {
         window_(spec, group_inputs_),
         kernel_{nullptr, spec.output_features(), 1, window_.runs * window_.run_length,
                 spec.output_features() / spec.groups()},
-        gemm_(routines, window_.rows, kernel_, spec.output_features()) {
+        gemm_(routines, window_.rows, kernel_, spec.output_features(),
+              spec.factors().panel_columns()),
+        groups_(spec.groups()),
+        group_step_(spec.factors().panel_columns() == 0 ? kernel_.columns : gemm_.packed_size()) {
     window_.slice(gemm_.slice_depth(), gemm_.slice_depth() / window_.run_length);
     cycles_ = spec.groups() * (gemm_.cycles() + window_.rows * window_.runs * 2);
     grid_ = gemm_.grid(spec.groups(), threads, /*packs_a=*/false);
@@ -31,22 +34,36 @@ class Convolution final : public Kernel {
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    Workspace<T>& workspace = Workspace<T>::of_this_thread();
-    Patches<T> patches(window_, workspace);
+    Patches<T> patches(window_, Workspace<T>::of_this_thread());
     grid_.for_each(begin, end, [&](int64_t group, Range rows, Range columns) {
-      patches.read_from(static_cast<const T*>(buffers[0]) + group * group_inputs_);
-      Matrix<T> kernel = kernel_;
-      kernel.data = static_cast<const T*>(buffers[1]) + group * kernel.columns;
-      T* output = static_cast<T*>(buffers[2]) + group * kernel.columns;
-      gemm_.multiply(patches, kernel, nullptr, output, rows, columns, workspace);
+      multiply(buffers, patches, group, rows, columns);
     });
   }
 
+  /// A part is some of the output's positions, with all their features.
+  void run_parts(void* const* buffers, int64_t begin, int64_t end, int64_t parts) const override {
+    Patches<T> patches(window_, Workspace<T>::of_this_thread());
+    const int64_t each = window_.rows / parts;
+    for (int64_t group = 0; group < groups_; ++group) {
+      multiply(buffers, patches, group, {begin * each, end * each}, {0, kernel_.columns});
+    }
+  }
+
  private:
+  void multiply(void* const* buffers, Patches<T>& patches, int64_t group, Range rows,
+                Range columns) const {
+    patches.read_from(static_cast<const T*>(buffers[0]) + group * group_inputs_);
+    Matrix<T> kernel = kernel_;
+    kernel.data = static_cast<const T*>(buffers[1]) + group * group_step_;
+    T* output = static_cast<T*>(buffers[2]) + group * kernel.columns;
+    gemm_.multiply(patches, kernel, nullptr, output, rows, columns, Workspace<T>::of_this_thread());
+  }
+
   int64_t group_inputs_;
   Window window_;
   Matrix<T> kernel_;  ///< The filter of one group.
   Gemm<T> gemm_;
+  int64_t groups_, group_step_;
   Grid grid_;
 };
 
@@ -64,34 +81,40 @@ class DepthwiseConvolution final : public Kernel {
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    Patches<T> patches(window_, Workspace<T>::of_this_thread());
-    patches.read_from(static_cast<const T*>(buffers[0]));
-    grid_.for_each(begin, end, [&](int64_t, Range rows, Range) {
-      const Split strips = Split::at_most(rows, kMostTileRows);
-      RunningTotals<T> totals(static_cast<T*>(buffers[2]) + rows.begin * features_, features_,
-                              rows.size(), features_);
-      // Each slice adds to one piece of the features, and the pieces take turns.
-      const int64_t pieces = window_.run_pieces.count(), period = kMostSummedSlices * pieces;
-      for (int64_t slice = 0; slice < patches.slices(); ++slice) {
-        if (slice > 0 && slice % period == 0) totals.take();
-        patches.enter(slice);
-        const int64_t first = patches.slice(slice).begin;
-        Tile<T> tile{.b = static_cast<const T*>(buffers[1]) + first,
-                     .b_step = features_,
-                     .c_step = features_,
-                     .accumulate = slice % period >= pieces};
-        for (int64_t strip = 0; strip < strips.count(); ++strip) {
-          patches.point(strips, strip, tile);
-          tile.c =
-              static_cast<T*>(buffers[2]) + strips.start(strip) * features_ + first % features_;
-          routines_.depthwise(tile, static_cast<int>(strips[strip].size()));
-        }
-      }
-      totals.give_back();
-    });
+    convolve(buffers, grid_.rows.span(begin, end - begin));
+  }
+
+  void run_parts(void* const* buffers, int64_t begin, int64_t end, int64_t parts) const override {
+    const int64_t each = window_.rows / parts;
+    convolve(buffers, {begin * each, end * each});
   }
 
  private:
+  void convolve(void* const* buffers, Range rows) const {
+    Patches<T> patches(window_, Workspace<T>::of_this_thread());
+    patches.read_from(static_cast<const T*>(buffers[0]));
+    const Split strips = Split::at_most(rows, kMostTileRows);
+    RunningTotals<T> totals(static_cast<T*>(buffers[2]) + rows.begin * features_, features_,
+                            rows.size(), features_);
+    // Each slice adds to one piece of the features, and the pieces take turns.
+    const int64_t pieces = window_.run_pieces.count(), period = kMostSummedSlices * pieces;
+    for (int64_t slice = 0; slice < patches.slices(); ++slice) {
+      if (slice > 0 && slice % period == 0) totals.take();
+      patches.enter(slice);
+      const int64_t first = patches.slice(slice).begin;
+      Tile<T> tile{.b = static_cast<const T*>(buffers[1]) + first,
+                   .b_step = features_,
+                   .c_step = features_,
+                   .accumulate = slice % period >= pieces};
+      for (int64_t strip = 0; strip < strips.count(); ++strip) {
+        patches.point(strips, strip, tile);
+        tile.c = static_cast<T*>(buffers[2]) + strips.start(strip) * features_ + first % features_;
+        routines_.depthwise(tile, static_cast<int>(strips[strip].size()));
+      }
+    }
+    totals.give_back();
+  }
+
   const Routines<T>& routines_;
   int64_t features_;
   Window window_;
@@ -115,7 +138,9 @@ template <class T>
 std::unique_ptr<Kernel> make(const proto::Convolution& spec, const Routines<T>& routines,
                              int threads) {
   const int64_t groups = spec.groups();
-  if (groups > 1 && spec.features() == groups && spec.output_features() == groups) {
+  const bool is_plain =
+      spec.factors().terms() == proto::Factors::PLAIN && spec.factors().panel_columns() == 0;
+  if (is_plain && groups > 1 && spec.features() == groups && spec.output_features() == groups) {
     return std::make_unique<DepthwiseConvolution<T>>(spec, routines, threads);
   }
   return std::make_unique<Convolution<T>>(spec, routines, threads);
@@ -133,8 +158,9 @@ std::unique_ptr<Kernel> make_convolution(const proto::Convolution& spec, Isa isa
            spec.groups(), spec.features(), spec.output_features());
   }
   gemm::check_sizes(spec);
-  return gemm::with_routines(
-      spec.type(), isa, [&](const auto& routines) { return gemm::make(spec, routines, threads); });
+  return gemm::with_routines(spec.type(), spec.factors().terms(), isa, [&](const auto& routines) {
+    return gemm::make(spec, routines, threads);
+  });
 }
 
 }  // namespace hlod

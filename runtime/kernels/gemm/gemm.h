@@ -16,12 +16,13 @@
 #include "runtime/kernels/gemm/routines.h"
 #include "runtime/kernels/gemm/running_totals.h"
 #include "runtime/kernels/gemm/workspace.h"
+#include "support/error.h"
 
 namespace hlod::gemm {
 
-/// Computes c = a * b. It packs a block of b so that it stays in the L2 cache, and sweeps each
-/// strip of a across the block, tile by tile. Each tile also prefetches what comes next, so that
-/// waiting for memory overlaps with arithmetic.
+/// Computes c = a * b. It packs a block of b, unless all of b comes packed, and sweeps each strip
+/// of a across the block while that stays in the L2 cache. Each tile also prefetches what comes
+/// next, so that waiting for memory overlaps with arithmetic.
 ///
 /// The slices depend only on the shape, and nothing else affects the order of an element's sum. So
 /// the result has the same bits however it is divided among threads.
@@ -35,16 +36,31 @@ namespace hlod::gemm {
 template <class T>
 class Gemm {
  public:
-  /// Only the sizes and steps of `b` are used.
-  Gemm(const Routines<T>& routines, int64_t m, const Matrix<T>& b, int64_t c_step)
-      : routines_(routines), m_(m), n_(b.columns), k_(b.depth), c_step_(c_step) {
-    const int64_t vectors = std::min<int64_t>(divide_up(n_, routines.lanes), routines.tile_vectors);
+  /// Only the sizes and steps of `b` are used. If it is packed, in panels of `panel_columns`, only
+  /// its sizes are.
+  Gemm(const Routines<T>& routines, int64_t m, const Matrix<T>& b, int64_t c_step,
+       int64_t panel_columns = 0)
+      : routines_(routines),
+        m_(m),
+        n_(b.columns),
+        k_(b.depth),
+        c_step_(c_step),
+        is_packed_(panel_columns != 0) {
+    const int64_t columns = is_packed_ ? panel_columns : n_;
+    const int64_t vectors =
+        std::clamp<int64_t>((columns - 1) / routines.lanes + 1, 1, routines.tile_vectors);
     width_ = vectors * routines.lanes;
+    if (is_packed_ && width_ != panel_columns) {
+      refuse("a product has panels of {} columns, which is not a tile's width", panel_columns);
+    }
     height_ = routines.tile_rows[vectors - 1];
     slice_depth_ = choose_slice_depth(b);
     block_columns_ =
         routines.block_bytes / sizeof(T) / std::min(k_, slice_depth_) / width_ * width_;
   }
+
+  /// How many elements a packed b has.
+  int64_t packed_size() const { return round_up(n_, width_) * k_; }
 
   /// The greatest length of a slice.
   int64_t slice_depth() const { return slice_depth_; }
@@ -76,21 +92,26 @@ class Gemm {
                               blocks[block].size());
       for (int64_t slice = 0; slice < slices; ++slice) {
         const Range depth = a.slice(slice);
-        const Panels panels = prepare(submatrix(b, depth, blocks[block]), packing, workspace.right);
+        const Panels panels = prepare(b, depth, blocks[block], packing, workspace.right);
         a.enter(slice);
         tile.accumulate = slice % kMostSummedSlices > 0;
         if (slice > 0 && !tile.accumulate) totals.take();
 
         const bool last_slice = slice + 1 == slices;
         const bool last = last_slice && block + 1 == blocks.count();
+        // The thread's next work is likely to be the columns that follow these.
+        const bool goes_on = last && !next_b && is_packed_ && columns.end < n_;
         const bool fetches = depth.size() >= routines_.fetch_period &&
-                             (last ? next_b != nullptr : strips.count() > 1);
+                             (last ? next_b || goes_on : is_packed_ || strips.count() > 1);
         const Range next_depth = a.slice(last_slice ? 0 : slice + 1);
         if (fetches) {
           Matrix<T> next = b;
-          if (last) next.data = next_b;
-          next = submatrix(next, next_depth, blocks[last ? 0 : block + last_slice]);
-          tile.next_b = fetch_of(next, periods(panels, strips.count()));
+          if (last && next_b) next.data = next_b;
+          const Range next_columns =
+              goes_on ? Range{columns.end, std::min(columns.end + blocks[0].size(), n_)}
+                      : blocks[last ? 0 : block + last_slice];
+          tile.next_b =
+              fetch_of(memory_of(next, next_depth, next_columns), periods(panels, strips.count()));
         }
 
         for (int64_t band = 0; band < strips.count(); band += kBandStrips) {
@@ -114,7 +135,7 @@ class Gemm {
   }
 
  private:
-  enum class Packing { never, by_first_strip, beforehand };
+  enum class Packing { never, by_first_strip, beforehand, already };
 
   /// A block of b. Its panels from column `ready` on are in the buffer from the start.
   struct Panels {
@@ -122,9 +143,11 @@ class Gemm {
     Packing packing;
     int64_t ready;
     T* buffer;
+    int64_t panel_depth;  ///< The rows from the start of one panel to the start of the next.
   };
 
   int64_t choose_slice_depth(const Matrix<T>& b) const {
+    if (is_packed_) return kMostDepth / 2;
     const int64_t row_bytes = round_up(n_, width_) * sizeof(T);
     // A single strip is limited by memory, and the hardware prefetchers follow only a few rows at
     // once.
@@ -135,6 +158,7 @@ class Gemm {
   }
 
   Packing packing_for(const Matrix<T>& b, const Split& strips) const {
+    if (is_packed_) return Packing::already;
     if (b.column_step != 1) return Packing::beforehand;
     // Unaligned vectors load from L2 at half speed, and large NumPy arrays are unaligned.
     const bool aligned = is_aligned(b, routines_.lanes * sizeof(T));
@@ -145,7 +169,23 @@ class Gemm {
     return largest ? Packing::by_first_strip : Packing::beforehand;
   }
 
-  Panels prepare(const Matrix<T>& b, Packing packing, T* buffer) const {
+  /// The memory that holds a block of b. If b is packed, that has one row for each panel.
+  Matrix<T> memory_of(const Matrix<T>& b, Range depth, Range columns) const {
+    if (!is_packed_) return submatrix(b, depth, columns);
+    return {b.data + columns.begin * k_ + depth.begin * width_, k_ * width_, 1,
+            divide_up(columns.size(), width_), depth.size() * width_};
+  }
+
+  Panels prepare(const Matrix<T>& whole, Range depth, Range columns, Packing packing,
+                 T* buffer) const {
+    const Matrix<T> b = memory_of(whole, depth, columns);
+    if (is_packed_) {
+      return {{.depth = depth.size(), .columns = columns.size()},
+              packing,
+              0,
+              const_cast<T*>(b.data),
+              k_};
+    }
     // Tiles read whole vectors, and only the widest tile can pack as it goes. So the last panel may
     // need packing here.
     const int64_t grain = packing == Packing::never ? routines_.lanes : width_;
@@ -157,7 +197,7 @@ class Gemm {
       routines_.pack(submatrix(b, {0, b.depth}, {ready, b.columns}), width_,
                      buffer + ready * b.depth);
     }
-    return {b, packing, ready, buffer};
+    return {b, packing, ready, buffer, b.depth};
   }
 
   /// Returns how many prefetch periods it takes to sweep this many strips.
@@ -173,7 +213,7 @@ class Gemm {
     const int64_t unpacked = packs || panels.packing == Packing::never ? panels.ready : 0;
     for (int64_t j = 0; j < b.columns; j += width_) {
       const int64_t last = std::min(width_, b.columns - j) - 1;
-      tile.packed = panels.buffer + j * b.depth;
+      tile.packed = panels.buffer + j * panels.panel_depth;
       tile.b = j < unpacked ? b.data + j : tile.packed;
       tile.b_step = j < unpacked ? b.depth_step : width_;
       tile.c = c + j;
@@ -188,6 +228,7 @@ class Gemm {
 
   const Routines<T>& routines_;
   int64_t m_, n_, k_, c_step_;
+  bool is_packed_;
   int64_t width_, height_;  ///< Of a whole tile.
   int64_t slice_depth_, block_columns_;
 };

@@ -14,35 +14,48 @@ class MatrixProduct final : public Kernel {
   MatrixProduct(const proto::Matmul& spec, const Routines<T>& routines, int threads)
       : a_(Operand<T>::left(spec)),
         b_(Operand<T>::right(spec)),
-        gemm_(routines, spec.m(), b_.shape(), spec.n()),
+        gemm_(routines, spec.m(), b_.shape(), spec.n(), spec.factors().panel_columns()),
         slices_(Split::at_most({0, spec.k()}, gemm_.slice_depth())),
-        packs_a_(needs_packing(a_.shape())) {
-    const int64_t batches = batch_count(spec);
-    cycles_ = batches * gemm_.cycles();
-    grid_ = gemm_.grid(batches, threads, packs_a_);
-    units_ = batches * grid_.units();
+        packs_a_(needs_packing(a_.shape())),
+        batches_(batch_count(spec)),
+        m_(spec.m()),
+        n_(spec.n()) {
+    cycles_ = batches_ * gemm_.cycles();
+    grid_ = gemm_.grid(batches_, threads, packs_a_);
+    units_ = batches_ * grid_.units();
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    Workspace<T>& workspace = Workspace<T>::of_this_thread();
-    const int64_t m = a_.shape().columns;
-    const int64_t n = b_.shape().columns;
     grid_.for_each(begin, end, [&](int64_t batch, Range rows, Range columns) {
-      const bool more =
-          (batch + 2) * grid_.units() <= end && rows.size() == m && columns.size() == n;
-      const T* next_a = more ? a_.at(buffers, batch + 1).data : nullptr;
-      const T* next_b = more ? b_.at(buffers, batch + 1).data : nullptr;
-      MatrixRows<T> a(a_.at(buffers, batch), next_a, slices_, packs_a_, workspace);
-      T* c = static_cast<T*>(buffers[2]) + batch * m * n;
-      gemm_.multiply(a, b_.at(buffers, batch), next_b, c, rows, columns, workspace);
+      multiply(buffers, batch, rows, columns, (batch + 2) * grid_.units() <= end);
+    });
+  }
+
+  /// A part is some of the rows of all the products.
+  void run_parts(void* const* buffers, int64_t begin, int64_t end, int64_t parts) const override {
+    const int64_t each = batches_ * m_ / parts;
+    for_each_batch({begin * each, end * each}, m_, [&](int64_t batch, Range rows) {
+      multiply(buffers, batch, rows, {0, n_}, (batch + 2) * m_ <= end * each);
     });
   }
 
  private:
+  void multiply(void* const* buffers, int64_t batch, Range rows, Range columns,
+                bool has_next_batch) const {
+    Workspace<T>& workspace = Workspace<T>::of_this_thread();
+    const bool more = has_next_batch && rows.size() == m_ && columns.size() == n_;
+    const T* next_a = more ? a_.at(buffers, batch + 1).data : nullptr;
+    const T* next_b = more ? b_.at(buffers, batch + 1).data : nullptr;
+    MatrixRows<T> a(a_.at(buffers, batch), next_a, slices_, packs_a_, workspace);
+    T* c = static_cast<T*>(buffers[2]) + batch * m_ * n_;
+    gemm_.multiply(a, b_.at(buffers, batch), next_b, c, rows, columns, workspace);
+  }
+
   Operand<T> a_, b_;
   Gemm<T> gemm_;
   Split slices_;
   bool packs_a_;
+  int64_t batches_, m_, n_;
   Grid grid_;
 };
 
@@ -114,7 +127,9 @@ std::unique_ptr<Kernel> make(const proto::Matmul& spec, const Routines<T>& routi
   auto x = Operand<T>::left(spec);
   auto b = Operand<T>::right(spec);
   if (spec.m() != 1) std::swap(x, b);
-  if (VectorProduct<T>::suits(x.shape(), b.shape())) {
+  const bool is_plain =
+      spec.factors().terms() == proto::Factors::PLAIN && spec.factors().panel_columns() == 0;
+  if (is_plain && VectorProduct<T>::suits(x.shape(), b.shape())) {
     return std::make_unique<VectorProduct<T>>(std::move(x), std::move(b), batch_count(spec),
                                               routines, threads);
   }
@@ -126,7 +141,7 @@ std::unique_ptr<Kernel> make(const proto::Matmul& spec, const Routines<T>& routi
 
 std::unique_ptr<Kernel> make_matmul(const proto::Matmul& spec, Isa isa, int threads) {
   gemm::check_sizes(spec);
-  return gemm::with_routines(spec.type(), isa, [&](const auto& routines) {
+  return gemm::with_routines(spec.type(), spec.factors().terms(), isa, [&](const auto& routines) {
     return gemm::make(spec, routines, std::max(threads, 1));
   });
 }

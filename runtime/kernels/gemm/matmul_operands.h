@@ -102,7 +102,7 @@ class MatrixRows {
 
   Matrix<T> source(Range depth, Range rows, bool of_next_product) const {
     Matrix<T> a = whole_;
-    if (of_next_product) a.data = next_;
+    if (of_next_product && next_) a.data = next_;
     return submatrix(a, depth, rows);
   }
 

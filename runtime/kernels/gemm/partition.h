@@ -83,6 +83,15 @@ struct Grid {
   }
 };
 
+/// Calls body(batch, rows) for a range of the rows of all batch indices, which have `m` each.
+template <class Body>
+void for_each_batch(Range rows, int64_t m, const Body& body) {
+  for (int64_t batch = rows.begin / m; batch * m < rows.end; ++batch) {
+    body(batch,
+         Range{std::max<int64_t>(rows.begin - batch * m, 0), std::min(rows.end - batch * m, m)});
+  }
+}
+
 /// Returns how many units to divide each batch index into, given the cycles that all of them take.
 /// If there is enough work, every thread gets the same number of units, up to `per_thread`.
 int64_t units_wanted(int64_t batches, int64_t cycles, int threads, int per_thread = 4);

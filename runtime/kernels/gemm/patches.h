@@ -77,7 +77,7 @@ class Patches {
       if (x == last.output) next_line();
     }
     tile.a = workspace_.pointers;
-    tile.a_step = 1;
+    tile.a_step = window_.run_step;
     tile.runs = runs_;
     tile.depth = piece_.size();
   }
@@ -115,7 +115,7 @@ class Patches {
   /// Works out the offsets along all axes but the last, which change only once for each line of the
   /// output.
   void locate_lines() {
-    std::fill_n(lines_, runs_, piece_.begin);
+    std::fill_n(lines_, runs_, piece_.begin * window_.run_step);
     for (int d = 0; d < rank_ - 1; ++d) {
       const int64_t origin = position_[d] * axes_[d].stride - axes_[d].padding;
       for (int64_t run = 0; run < runs_; ++run) {

@@ -16,8 +16,8 @@ class Matmul;
 class RaggedMatmul;
 }  // namespace proto
 
-/// Each batch index is a whole number of units, in batch order, so that a pipeline can run the
-/// product a few batch indices at a time. `threads` only guides how finely the work is divided.
+/// A pipeline may run a product a few batch indices at a time, and one with a packed factor a few
+/// rows at a time. `threads` only guides how finely the work is divided.
 std::unique_ptr<Kernel> make_matmul(const proto::Matmul& spec, Isa isa, int threads);
 
 std::unique_ptr<Kernel> make_ragged_matmul(const proto::RaggedMatmul& spec, Isa isa, int threads);

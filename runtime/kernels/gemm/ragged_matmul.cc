@@ -92,7 +92,7 @@ std::unique_ptr<Kernel> make_ragged_matmul(const proto::RaggedMatmul& spec, Isa 
   gemm::check_sizes(spec.product());
   if (spec.product().batch().empty()) refuse("a ragged product has no dimension for its groups");
   return gemm::with_routines(
-      spec.product().type(), isa,
+      spec.product().type(), proto::Factors::PLAIN, isa,
       [&]<class T>(const gemm::Routines<T>& routines) -> std::unique_ptr<Kernel> {
         return std::make_unique<gemm::RaggedProduct<T>>(spec, routines, std::max(threads, 1));
       });

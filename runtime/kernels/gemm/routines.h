@@ -71,6 +71,7 @@ struct Routines {
   /// Copies b into panels of [depth][width], and fills its last vector with zeros.
   void (*pack)(const Matrix<T>& b, int64_t width, T* panels);
 
+  // The rest are null for words of narrow factors.
   VectorFunction combine_rows;  ///< For a column_step of 1.
   VectorFunction dot_columns;   ///< For a depth_step of 1.
 
@@ -82,8 +83,17 @@ struct Routines {
 struct RoutineSet {
   Routines<float> f32;
   Routines<double> f64;
+  Routines<uint32_t> s32;  ///< Unsigned, since the sums wrap.
+};
+
+/// Each element of a factor is a word of several terms, as proto::Factors describes.
+struct NarrowRoutineSet {
+  Routines<float> bf16_pairs;
+  Routines<uint32_t> byte_quads;
 };
 
 extern const RoutineSet portable_routines, avx2_routines, avx512_routines;
+extern const NarrowRoutineSet portable_narrow_routines, avx2_narrow_routines,
+    avx512_narrow_routines, native_narrow_routines;
 
 }  // namespace hlod::gemm

@@ -3,6 +3,7 @@
 // Double-precision totals for matrix products with a very long contracted axis.
 
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 namespace hlod::gemm {
@@ -21,17 +22,19 @@ class RunningTotals {
 
   /// Adds the rectangle's sums to the totals. The next slice must overwrite the rectangle.
   void take() {
-    totals_.resize(rows_ * columns_, -0.0);
-    for_each([](T& sum, double& total) { total += sum; });
+    totals_.resize(rows_ * columns_, -Total{0});
+    for_each([](T& sum, Total& total) { total += sum; });
   }
 
   /// Adds the totals to the rectangle's final sums.
   void give_back() {
     if (totals_.empty()) return;
-    for_each([](T& sum, double& total) { sum = static_cast<T>(total + sum); });
+    for_each([](T& sum, Total& total) { sum = static_cast<T>(total + sum); });
   }
 
  private:
+  using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+
   template <class Visit>
   void for_each(const Visit& visit) {
     for (int64_t i = 0; i < rows_; ++i) {
@@ -43,7 +46,7 @@ class RunningTotals {
 
   T* corner_;
   int64_t row_step_, rows_, columns_;
-  std::vector<double> totals_;
+  std::vector<Total> totals_;
 };
 
 }  // namespace hlod::gemm

@@ -1,6 +1,7 @@
 #include "runtime/kernels/gemm/window.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "proto/executable.pb.h"
 #include "runtime/kernels/gemm/workspace.h"
@@ -22,7 +23,9 @@ Range interior_of(const Window::Axis& axis) {
 }  // namespace
 
 Window::Window(const proto::Convolution& spec, int64_t run_features) : run_length(run_features) {
-  axes.push_back({spec.batch(), 1, spec.batch(), 1, 0, 1, 1});
+  const Axis batch{spec.batch(), 1, spec.batch(), 1, 0, 1, 1};
+  const Axis features{spec.features(), spec.features(), 1, 1, 0, 1, 1};
+  axes.push_back(spec.features_first() ? features : batch);
   for (const auto& d : spec.spatial()) {
     if (std::min({d.input(), d.kernel(), d.output(), d.stride(), d.input_dilation(),
                   d.kernel_dilation()}) < 1) {
@@ -33,13 +36,27 @@ Window::Window(const proto::Convolution& spec, int64_t run_features) : run_lengt
                     d.input_dilation(), d.kernel_dilation()});
   }
 
-  int64_t step = spec.features();
+  if (spec.features_first()) axes.push_back(batch);
+
+  int64_t step = spec.features_first() ? 1 : spec.features();
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     axis->step = step;
     axis->interior = interior_of(*axis);
     step *= axis->input;
     rows *= axis->output;
     runs *= axis->kernel;
+  }
+
+  if (spec.features_first()) {
+    const auto stays_inside = [](const Axis& axis) { return axis.interior.size() == axis.output; };
+    if (spec.groups() != 1 || !std::ranges::all_of(axes, stays_inside)) {
+      refuse("a convolution with its features first has groups or padding");
+    }
+    Axis& along = axes[axes.size() - 2];
+    run_length = std::exchange(along.kernel, 1);
+    run_step = along.kernel_dilation * along.step;
+    runs /= run_length;
+    return;
   }
 
   Axis& last = axes.back();

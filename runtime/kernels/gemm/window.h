@@ -17,6 +17,9 @@ namespace hlod::gemm {
 /// contiguous in the input. Usually a run is the features under one tap, which is one position of
 /// the filter. If there are few features, the taps along the last dimension are joined into one
 /// run.
+///
+/// If the features come first, a run is the taps along the last dimension, which lie apart. The
+/// batch is then the last axis, so that neighbouring rows read neighbouring elements.
 struct Window {
   struct Axis {
     int64_t input, kernel, output, stride, padding, input_dilation, kernel_dilation;
@@ -34,11 +37,12 @@ struct Window {
   /// Cuts a row into slices of at most `most_runs` runs, and a run into pieces of `most_length`.
   void slice(int64_t most_length, int64_t most_runs);
 
-  std::vector<Axis> axes;  ///< The first is the batch, with a kernel size of one.
+  std::vector<Axis> axes;  ///< One is the batch, with a kernel size of one.
   int64_t rows = 1;
   int64_t runs = 1;
   int64_t run_length = 1;
-  bool joined = false;  ///< The last axis counts single elements, and a run is all its taps.
+  int64_t run_step = 1;  ///< Between a run's elements in the input.
+  bool joined = false;   ///< The last axis counts single elements, and a run is all its taps.
 
   Split run_groups;
   Split run_pieces;

@@ -139,8 +139,11 @@ TEST_CASE("a malformed matrix product is refused") {
   spec.set_n(2);
   spec.add_batch(2);
   CHECK_THROWS_WITH(make_matmul(spec, host_isa(), 1), ContainsSubstring("0 batch strides"));
-  spec.set_type(static_cast<uint32_t>(ElementType::s32));
-  CHECK_THROWS_WITH(make_matmul(spec, host_isa(), 1), ContainsSubstring("only f32 or f64"));
+  spec.set_type(static_cast<uint32_t>(ElementType::s64));
+  CHECK_THROWS_WITH(make_matmul(spec, host_isa(), 1), ContainsSubstring("does not suit"));
+  spec = sized(2, 2, 2);
+  spec.mutable_factors()->set_panel_columns(5);
+  CHECK_THROWS_WITH(make_matmul(spec, host_isa(), 1), ContainsSubstring("not a tile's width"));
 }
 
 }  // namespace

@@ -22,9 +22,11 @@ constexpr int kVectorBytes = 16;
 
 using Floats [[gnu::vector_size(kVectorBytes)]] = float;
 using Doubles [[gnu::vector_size(kVectorBytes)]] = double;
+using Words [[gnu::vector_size(kVectorBytes)]] = uint32_t;
 
 template <class T>
-using Vector = std::conditional_t<std::is_same_v<T, float>, Floats, Doubles>;
+using Vector = std::conditional_t<std::is_same_v<T, float>, Floats,
+                                  std::conditional_t<std::is_same_v<T, double>, Doubles, Words>>;
 
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
@@ -55,10 +57,14 @@ Vector<T> broadcast(T value) {
   return value - Vector<T>{};
 }
 
+[[maybe_unused]] Words multiply_add(Words a, Words b, Words c) { return a * b + c; }
+
 #if defined(__AVX512F__)
 
 Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+[[maybe_unused]] Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
+  return _mm512_fmadd_pd(a, b, c);
+}
 
 Floats load_words(const void* from, int words) {
   return _mm512_maskz_loadu_ps((1U << words) - 1, from);
@@ -70,7 +76,9 @@ void store_words(void* to, Floats value, int words) {
 #elif defined(__AVX2__)
 
 Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+[[maybe_unused]] Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
+  return _mm256_fmadd_pd(a, b, c);
+}
 
 Floats load_words(const void* from, int words) {
   const __m256i numbers = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
@@ -189,19 +197,32 @@ Vector<T> sum_quads(Vector<T> value) {
 #define HLOD_INTRINSIC(name) _mm_##name
 #endif
 
-/// Transposes each square of quads.
-void transpose_quads(Floats (&v)[4]) {
-  const Floats low01 = HLOD_INTRINSIC(shuffle_ps)(v[0], v[1], 0x44);
-  const Floats high01 = HLOD_INTRINSIC(shuffle_ps)(v[0], v[1], 0xee);
-  const Floats low23 = HLOD_INTRINSIC(shuffle_ps)(v[2], v[3], 0x44);
-  const Floats high23 = HLOD_INTRINSIC(shuffle_ps)(v[2], v[3], 0xee);
-  v[0] = HLOD_INTRINSIC(shuffle_ps)(low01, low23, 0x88);
-  v[1] = HLOD_INTRINSIC(shuffle_ps)(low01, low23, 0xdd);
-  v[2] = HLOD_INTRINSIC(shuffle_ps)(high01, high23, 0x88);
-  v[3] = HLOD_INTRINSIC(shuffle_ps)(high01, high23, 0xdd);
+/// Multiplies signed 16-bit integers, and adds the two products in each word.
+[[maybe_unused]] Words multiply_shorts(Words a, Words b) {
+  using Integers [[gnu::vector_size(kVectorBytes)]] = long long;
+  return reinterpret_cast<Words>(
+      HLOD_INTRINSIC(madd_epi16)(reinterpret_cast<Integers>(a), reinterpret_cast<Integers>(b)));
 }
 
-void transpose_quads(Doubles (&v)[2]) {
+/// Takes two lanes from each quad of `a`, and then two from `b`.
+template <int Lanes, class V>
+V shuffle(V a, V b) {
+  return reinterpret_cast<V>(
+      HLOD_INTRINSIC(shuffle_ps)(reinterpret_cast<Floats>(a), reinterpret_cast<Floats>(b), Lanes));
+}
+
+/// Transposes each square of quads.
+template <class V>
+void transpose_quads(V (&v)[4]) {
+  const V low01 = shuffle<0x44>(v[0], v[1]), high01 = shuffle<0xee>(v[0], v[1]);
+  const V low23 = shuffle<0x44>(v[2], v[3]), high23 = shuffle<0xee>(v[2], v[3]);
+  v[0] = shuffle<0x88>(low01, low23);
+  v[1] = shuffle<0xdd>(low01, low23);
+  v[2] = shuffle<0x88>(high01, high23);
+  v[3] = shuffle<0xdd>(high01, high23);
+}
+
+[[maybe_unused]] void transpose_quads(Doubles (&v)[2]) {
   const Doubles low = HLOD_INTRINSIC(shuffle_pd)(v[0], v[1], 0);
   v[1] = HLOD_INTRINSIC(shuffle_pd)(v[0], v[1], (1 << kLanes<double>)-1);
   v[0] = low;

@@ -26,19 +26,27 @@ constexpr int kFetchPeriod = kVectorBytes == 64 ? 16 : 32;
 
 /// A tile's sums, which stay in registers because every loop over them is unrolled. Each is one
 /// chain of multiply-adds in the order of k, whatever the tile's shape.
-template <class T, int Rows, int Vectors>
+template <class Arithmetic, int Rows, int Vectors>
 class Sums {
  public:
+  using T = typename Arithmetic::Element;
+
   [[gnu::always_inline]] Sums() {
     unroll<Rows>([&](int i) { unroll<Vectors>([&](int v) { sums_[i][v] = Vector<T>{}; }); });
   }
 
   /// Adds the outer product of a[.][at] and a row of b.
-  [[gnu::always_inline]] void add(const T* const (&a)[Rows], int64_t at,
-                                  const Vector<T> (&row)[Vectors]) {
-    unroll<Rows>([&](int i) {
-      const Vector<T> factor = broadcast(a[i][at]);
-      unroll<Vectors>([&](int v) { sums_[i][v] = multiply_add(factor, row[v], sums_[i][v]); });
+  [[gnu::always_inline]] void add(const T* const (&a)[Rows], int64_t at, const T* b) {
+    unroll<Arithmetic::kPasses>([&](int pass) {
+      // There are no registers in which to keep the words from one pass to the next.
+      if (pass > 0) asm("" : "+r"(at), "+r"(b));
+      Vector<T> row[Vectors];
+      unroll<Vectors>([&](int v) { row[v] = Arithmetic::right(load(b + v * kLanes<T>), pass); });
+      unroll<Rows>([&](int i) {
+        const Vector<T> factor = Arithmetic::left(a[i] + at, pass);
+        unroll<Vectors>(
+            [&](int v) { sums_[i][v] = Arithmetic::add_products(factor, row[v], sums_[i][v]); });
+      });
     });
   }
 
@@ -70,7 +78,8 @@ class Sums {
   Vector<T> sums_[Rows][Vectors];
 };
 
-template <class T, int Rows, int Vectors, bool Packs = false>
+template <class Arithmetic, int Rows, int Vectors, bool Packs = false,
+          class T = typename Arithmetic::Element>
 [[gnu::flatten]] void multiply_tile(Tile<T>& tile) {
   const T* c = tile.c;
   unroll<Rows>([&](int) {
@@ -79,7 +88,7 @@ template <class T, int Rows, int Vectors, bool Packs = false>
     c += tile.c_step;
   });
 
-  Sums<T, Rows, Vectors> sums;
+  Sums<Arithmetic, Rows, Vectors> sums;
   const T* b = tile.b;
   [[maybe_unused]] T* packed = tile.packed;
   const int64_t a_step = tile.a_step;
@@ -100,10 +109,10 @@ template <class T, int Rows, int Vectors, bool Packs = false>
       }
       left -= steps;
       do {
-        Vector<T> row[Vectors];
-        unroll<Vectors>([&](int v) { row[v] = load(b + v * kLanes<T>); });
-        sums.add(a, at, row);
+        sums.add(a, at, b);
         if constexpr (Packs) {
+          Vector<T> row[Vectors];
+          unroll<Vectors>([&](int v) { row[v] = load(b + v * kLanes<T>); });
           unroll<Vectors>([&](int v) { store(packed + v * kLanes<T>, row[v]); });
           packed += Vectors * kLanes<T>;
         }
