@@ -5,7 +5,7 @@ target_link_libraries(hlod_hlo PUBLIC hlod_types PRIVATE hlod_hlo_proto hlod_sup
 
 hlod_library(hlod_compiler .
   passes passes/legalize passes/optimize passes/spmd
-  plan plan/fusion plan/library plan/memory prepare
+  plan plan/fusion plan/library plan/memory prepare products
   backend backend/cpu backend/cpu/emit backend/cuda backend/cuda/emit backend/cuda/lower)
 target_sources(hlod_compiler PRIVATE explain/inspection.cc)
 target_link_libraries(hlod_compiler PUBLIC hlod_hlo hlod_runtime hlod_signature_proto hlod_support)

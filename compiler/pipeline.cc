@@ -6,6 +6,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/plan/planning.h"
 #include "compiler/prepare/split.h"
+#include "compiler/products/arrange.h"
 #include "compiler/read/hlo_text/printer.h"
 #include "support/error.h"
 
@@ -34,11 +35,13 @@ std::vector<Phase> shared_phases() {
        [](CompileState& s) { passes::simplify(s.module); }},
       {"expand", Level::eager, Output::module, 2,
        [](CompileState& s) { passes::expand(s.module); }},
+      {"products", Level::eager, Output::module, 1,
+       [](CompileState& s) { products::arrange(s.module, s.options); }},
       // This drops what the passes left dead, and gives the depth-first order that planning needs.
       {"order", Level::eager, Output::module, 1,
        [](CompileState& s) { hlo::canonicalize(s.module); }},
-      // This follows "expand", so that the preparation gets the transposes and conversions that put
-      // the operands of library kernels into their canonical forms.
+      // This follows "products", so that the preparation gets the ops that put the operands of
+      // library kernels into their forms.
       {kSplit, Level::eager, Output::module, 1,
        [](CompileState& s) { s.preparation = prepare::split(s.module, s.options.fixed); }},
       {"plan", Level::eager, Output::plan, 12,

@@ -69,8 +69,9 @@ Inspection::Kernel describe_call(const Plan& plan, const Step& call) {
   if (kernel.spec.has_copy()) return {"copy", fmt::format("{} bytes", kernel.spec.copy().bytes())};
   if (kernel.spec.has_matmul()) {
     const proto::Matmul& matmul = kernel.spec.matmul();
-    return {"matmul", fmt::format("{} of [{},{}] by [{},{}]", kernel.parts, matmul.m(), matmul.k(),
-                                  matmul.k(), matmul.n())};
+    return {"matmul", fmt::format("{} of [{},{}] by [{},{}]",
+                                  product(Ints(matmul.batch().begin(), matmul.batch().end())),
+                                  matmul.m(), matmul.k(), matmul.k(), matmul.n())};
   }
   return {std::string(kernel.name), work_of(plan, call)};
 }

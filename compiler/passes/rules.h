@@ -49,6 +49,13 @@ Id for_each_result(Builder& b, const Shape& shape, const Make& make) {
 /// Applies a computation on scalars at each element of some arrays of equal dimensions.
 Ids apply_to_arrays(Builder& b, hlo::ComputationId computation, const Ids& arrays);
 
+/// Marks the instructions of a loop's body that have the same value in every iteration, and are
+/// safe to run earlier.
+std::vector<bool> find_invariants(const hlo::Computation& body);
+
+/// Whether each element of a canonical dot's factors is used often enough to repay converting it.
+bool has_reuse(const Builder& b, const Instruction& dot);
+
 /// The type in which a dot or a convolution makes and sums its products.
 ElementType working_type(const Builder& b, const Instruction& in);
 

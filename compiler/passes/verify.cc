@@ -61,6 +61,13 @@ void verify_shapes(const Check& c) {
     case Op::while_loop: return verify_loop(c);
     case Op::conditional: return verify_branch(c);
     case Op::opt_barrier: return verify_passes_through(c);
+    case Op::dot:
+    case Op::convolution:
+      // HLO has no shape for a packed factor or for one in words. plan::verify checks those.
+      if (c.list(Attr::terms).empty() && c.list(Attr::panel_columns).empty()) {
+        hlo::verify_instruction(c);
+      }
+      return;
     case Op::bitcast_convert:
     case Op::ragged_dot:
     case Op::fft:

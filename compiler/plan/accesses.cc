@@ -75,6 +75,12 @@ int64_t matrices_of(const proto::Matmul& spec) {
   return product(Ints(spec.batch().begin(), spec.batch().end()));
 }
 
+/// The columns that a right factor has in memory, where panels may pad it.
+int64_t stored_columns(int64_t columns, const proto::Factors& factors) {
+  const int64_t width = std::max<int64_t>(factors.panel_columns(), 1);
+  return (columns + width - 1) / width * width;
+}
+
 void list_factors(const proto::Matmul& spec, AccessList& list) {
   const auto read = [&](int argument, const proto::Matmul::Operand& x, int64_t rows,
                         int64_t columns) {
@@ -86,7 +92,9 @@ void list_factors(const proto::Matmul& spec, AccessList& list) {
     list.read(argument, elements, size_of(spec.type()));
   };
   read(0, spec.a(), spec.m(), spec.k());
-  read(1, spec.b(), spec.k(), spec.n());
+  if (spec.factors().panel_columns() == 0) return read(1, spec.b(), spec.k(), spec.n());
+  list.read(1, matrices_of(spec) * spec.k() * stored_columns(spec.n(), spec.factors()) *
+                   size_of(spec.type()));
 }
 
 void list_matmul(const proto::Matmul& spec, AccessList& list) {
@@ -104,7 +112,8 @@ void list_ragged_matmul(const proto::RaggedMatmul& spec, AccessList& list) {
 
 void list_convolution(const proto::Convolution& spec, AccessList& list) {
   int64_t input = spec.batch() * spec.features();
-  int64_t kernel = spec.features() / spec.groups() * spec.output_features();
+  int64_t kernel =
+      spec.features() * stored_columns(spec.output_features() / spec.groups(), spec.factors());
   int64_t output = spec.batch() * spec.output_features();
   for (const auto& dim : spec.spatial()) {
     input *= dim.input();

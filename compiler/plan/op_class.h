@@ -17,6 +17,11 @@ enum class OpClass {
 
 OpClass class_of(const hlo::Computation& computation, hlo::Id id);
 
+/// The array whose memory a library kernel, a loop or a branch reads for one of its operands. That
+/// is the operand, unless the kernel can take a view of another array as strides.
+hlo::Id source_of(const hlo::Computation& computation, const hlo::Instruction& user,
+                  size_t operand);
+
 /// Looks through reshapes, to the instruction whose memory `id` shares.
 hlo::Id without_reshapes(const hlo::Computation& computation, hlo::Id id);
 

@@ -20,9 +20,11 @@ using hlo::Instruction;
 using hlo::Op;
 using plan::OpClass;
 
-/// A prepared value has at most this many times the bytes that it is made from. That admits a
-/// 16-bit kernel in the form that a convolution takes, and keeps quantised weights small.
-constexpr int64_t kMostGrowth = 2;
+/// A prepared value has at most this many times the bytes that it is made from. That admits the
+/// padding of a packed factor, and keeps narrow weights narrow.
+constexpr double kMostGrowth = 1.5;
+/// A convolution cannot widen its kernel a panel at a time, so a 16-bit one is kept in f32.
+constexpr double kMostKernelGrowth = 2 * kMostGrowth;
 
 /// Whether the op gives the same results in every run and on every replica, and does nothing else.
 bool is_pure(const Instruction& in) {
@@ -35,30 +37,6 @@ bool is_pure(const Instruction& in) {
     case Op::foreign_call: return !is_foreign_effect(in) && lapack::is_target(foreign_target(in));
     default: return !is_host_call(in);
   }
-}
-
-std::vector<bool> find_known(const hlo::Module& module, std::span<const int> fixed) {
-  std::vector<bool> pure_computations;
-  const auto is_wholly_pure = [&](const Instruction& in) {
-    return is_pure(in) && std::ranges::all_of(in.calls, [&](hlo::ComputationId callee) {
-             return pure_computations[callee];
-           });
-  };
-  for (const hlo::Computation& computation : module.computations) {
-    pure_computations.push_back(std::ranges::all_of(computation.instructions, is_wholly_pure));
-  }
-
-  const hlo::Computation& entry = module.entry();
-  std::vector<bool> known(entry.size());
-  for (const int position : fixed) known[entry.parameters[position]] = true;
-  for (Id id = 0; id < entry.root; ++id) {
-    const Instruction& in = entry[id];
-    // A barrier is the module's way to say that what follows it is to be computed afresh.
-    if (in.op == Op::parameter || in.op == Op::opt_barrier) continue;
-    known[id] =
-        is_wholly_pure(in) && std::ranges::all_of(in.operands, [&](Id x) { return known[x]; });
-  }
-  return known;
 }
 
 /// For each value, roughly the fewest bytes from which it could be computed again. That is next to
@@ -87,7 +65,8 @@ class Cutter {
         cut_{find_known(module, fixed)},
         source_bytes_(find_source_bytes(code_)),
         is_used_(code_.size()),
-        is_wanted_in_memory_(code_.size()) {}
+        is_wanted_in_memory_(code_.size()),
+        is_kernel_(code_.size()) {}
 
   Cut run() && {
     for (Id id = code_.root; id >= 0; --id) {
@@ -105,14 +84,15 @@ class Cutter {
   bool is_worth_keeping(Id id) const {
     const Instruction& in = code_[id];
     if (!in.shape->is_array() || in.shape->bytes() == 0) return false;
-    if (in.shape->bytes() / kMostGrowth > source_bytes_[id]) return false;
+    const double growth = is_kernel_[id] ? kMostKernelGrowth : kMostGrowth;
+    if (static_cast<double>(in.shape->bytes()) > growth * static_cast<double>(source_bytes_[id])) {
+      return false;
+    }
     switch (in.op) {
       case Op::parameter:
       case Op::constant:
       case Op::iota:
       case Op::reshape: return false;
-      // A product of a matrix and a vector is bound by memory, so it is faster on the narrow
-      // weights. A larger product hardly notices the time that widening them takes.
       case Op::convert: return in.shape->bytes() < code_[in.operands[0]].shape->bytes();
       default: return !plan::is_static_view(in.op) || is_wanted_in_memory_[id];
     }
@@ -124,10 +104,9 @@ class Cutter {
     const OpClass op_class = plan::class_of(code_, id);
     // A result is copied in any case, and that copy reads through a view.
     if (id == code_.root || (op_class != OpClass::library && op_class != OpClass::control)) return;
-    const bool is_product = in.op == Op::dot || in.op == Op::ragged_dot;
-    for (int i = 0; const Id operand : in.operands) {
-      const Id read = is_product && i++ < 2 ? plan::as_strided(code_, operand).source : operand;
-      is_wanted_in_memory_[plan::without_reshapes(code_, read)] = true;
+    if (in.op == Op::convolution) is_kernel_[plan::without_reshapes(code_, in.operands[1])] = true;
+    for (size_t i = 0; i < in.operands.size(); ++i) {
+      is_wanted_in_memory_[plan::without_reshapes(code_, plan::source_of(code_, in, i))] = true;
     }
   }
 
@@ -136,9 +115,34 @@ class Cutter {
   const Ints source_bytes_;
   std::vector<bool> is_used_;              ///< By an instruction that the runs compute.
   std::vector<bool> is_wanted_in_memory_;  ///< By one of those that cannot read through a view.
+  std::vector<bool> is_kernel_;            ///< Of a convolution that the runs compute.
 };
 
 }  // namespace
+
+std::vector<bool> find_known(const hlo::Module& module, std::span<const int> fixed) {
+  std::vector<bool> pure_computations;
+  const auto is_wholly_pure = [&](const Instruction& in) {
+    return is_pure(in) && std::ranges::all_of(in.calls, [&](hlo::ComputationId callee) {
+             return pure_computations[callee];
+           });
+  };
+  for (const hlo::Computation& computation : module.computations) {
+    pure_computations.push_back(std::ranges::all_of(computation.instructions, is_wholly_pure));
+  }
+
+  const hlo::Computation& entry = module.entry();
+  std::vector<bool> known(entry.size());
+  for (const int position : fixed) known[entry.parameters[position]] = true;
+  for (Id id = 0; id < entry.root; ++id) {
+    const Instruction& in = entry[id];
+    // A barrier is the module's way to say that what follows it is to be computed afresh.
+    if (in.op == Op::parameter || in.op == Op::opt_barrier) continue;
+    known[id] =
+        is_wholly_pure(in) && std::ranges::all_of(in.operands, [&](Id x) { return known[x]; });
+  }
+  return known;
+}
 
 Cut find_cut(const hlo::Module& module, std::span<const int> fixed) {
   return Cutter(module, fixed).run();

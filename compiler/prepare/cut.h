@@ -17,6 +17,9 @@ struct Cut {
   hlo::Ids prepared;  ///< The known arrays that are kept in memory for the runs, in order.
 };
 
+/// Gives Cut::is_known.
+std::vector<bool> find_known(const hlo::Module& module, std::span<const int> fixed);
+
 Cut find_cut(const hlo::Module& module, std::span<const int> fixed);
 
 }  // namespace hlod::prepare

@@ -14,6 +14,8 @@ hlod_add_test(compiler_test
   SOURCES passes/spmd_test.cc plan_test.cc semantics_test.cc simplify_test.cc verify_test.cc
   LIBRARIES hlod_test_harness)
 
+hlod_add_test(products_test SOURCES products_test.cc LIBRARIES hlod_test_harness)
+
 hlod_add_test(foreign_test
   SOURCES passes/foreign_calls_test.cc read/foreign_test.cc LIBRARIES hlod_test_harness)
 

@@ -146,7 +146,6 @@ constexpr Rule kExpansions[] = {
     {"topk", Op::topk, expand_topk},
     {"dot", Op::dot, expand_dot},
     {"complex-dot", Op::dot, expand_complex_dot},
-    {"integer-dot", Op::dot, expand_integer_dot},
     {"ragged-dot", Op::ragged_dot, expand_ragged_dot},
     {"convolution", Op::convolution, expand_convolution},
     {"batch-norm-inference", Op::batch_norm_inference, expand_batch_norm_inference},

@@ -47,13 +47,6 @@ Term product_like(Builder& b, const Instruction& plain, const Term& lhs, const T
                     plain.attributes})};
 }
 
-/// Whether each element is used often enough to repay converting it for the matrix multiply.
-bool has_reuse(const Builder& b, const Instruction& plain) {
-  constexpr int64_t kShortestSide = 8;
-  const IntSpan sides = IntSpan(plain.shape->dims).last(2);
-  return std::min({sides[0], sides[1], b.shape(plain.operands[0]).dims.back()}) >= kShortestSide;
-}
-
 /// The largest magnitude that an integer array can hold, seen through views and widenings.
 double largest_magnitude(const Builder& b, Id x) {
   for (;; x = b[x].operands[0]) {
@@ -69,6 +62,12 @@ double largest_magnitude(const Builder& b, Id x) {
 }
 
 }  // namespace
+
+bool has_reuse(const Builder& b, const Instruction& dot) {
+  constexpr int64_t kShortestSide = 8;
+  const IntSpan sides = IntSpan(dot.shape->dims).last(2);
+  return std::min({sides[0], sides[1], b.shape(dot.operands[0]).dims.back()}) >= kShortestSide;
+}
 
 ElementType working_type(const Builder& b, const Instruction& in) {
   ElementType type = info(in.shape->element).arithmetic;

@@ -13,34 +13,30 @@ bool is_costly(Op op) {
   return op == Op::reduce || op == Op::reduce_window || op == Op::dot || op == Op::convolution;
 }
 
-/// Marks the long lists of indices that a gather or a scatter takes, and that need arithmetic. A
-/// solver with a sparse matrix would otherwise wrap and check the same ones in every iteration.
-std::vector<bool> find_computed_indices(const hlo::Computation& body) {
+/// Marks the packed factors of products, and the long lists of indices that a gather or a scatter
+/// takes and that need arithmetic. A solver with a sparse matrix would otherwise wrap and check the
+/// same ones in every iteration.
+std::vector<bool> find_costly_operands(const hlo::Computation& body) {
   constexpr int64_t kShortestList = 1024;
   std::vector<bool> marked(body.size());
+  const auto without_reshapes = [&](Id id) {
+    while (body[id].op == Op::reshape) id = body[id].operands[0];
+    return id;
+  };
   for (const Instruction& in : body.instructions) {
+    // A product that repeats its left factor for each panel does so to widen one at a time.
+    if (in.attributes.number(Attr::panel_columns) != 0 &&
+        body[in.operands[0]].op != Op::broadcast) {
+      const Id packed = without_reshapes(in.operands[1]);
+      marked[packed] = !body[packed].operands.empty();
+    }
     if (in.op != Op::gather && in.op != Op::scatter) continue;
-    Id indices = in.operands[in.operands.size() / 2];
-    while (body[indices].op == Op::reshape) indices = body[indices].operands[0];
+    const Id indices = without_reshapes(in.operands[in.operands.size() / 2]);
     const Instruction& source = body[indices];
     marked[indices] = !source.operands.empty() && !has(source.op, hlo::view) &&
                       source.shape->elements() >= kShortestList;
   }
   return marked;
-}
-
-/// Marks the instructions that have the same value in every iteration, and are safe to run earlier.
-std::vector<bool> find_invariants(const hlo::Computation& body) {
-  std::vector<bool> invariant(body.size());
-  for (Id id = 0; id < body.size(); ++id) {
-    const Instruction& in = body[id];
-    if (in.op == Op::parameter) {
-      invariant[id] = body[body.root].operands[in.attributes.number(Attr::index)] == id;
-    } else if (in.shape->is_array() && !has(in.op, hlo::internal)) {
-      invariant[id] = std::ranges::all_of(in.operands, [&](Id x) { return invariant[x]; });
-    }
-  }
-  return invariant;
 }
 
 /// Returns a copy of a loop's condition or body that has more parameters. In a body they take the
@@ -68,17 +64,30 @@ hlo::ComputationId with_more_state(hlo::Module& module, const hlo::Computation& 
 
 }  // namespace
 
+std::vector<bool> find_invariants(const hlo::Computation& body) {
+  std::vector<bool> invariant(body.size());
+  for (Id id = 0; id < body.size(); ++id) {
+    const Instruction& in = body[id];
+    if (in.op == Op::parameter) {
+      invariant[id] = body[body.root].operands[in.attributes.number(Attr::index)] == id;
+    } else if (in.shape->is_array() && !has(in.op, hlo::internal)) {
+      invariant[id] = std::ranges::all_of(in.operands, [&](Id x) { return invariant[x]; });
+    }
+  }
+  return invariant;
+}
+
 std::optional<Id> hoist_invariants(Builder& b, const Instruction& loop) {
   hlo::Module& module = b.module();
   const hlo::Computation body = module.computations[loop.calls[1]];
   const std::vector<bool> invariant = find_invariants(body);
-  const std::vector<bool> is_index = find_computed_indices(body);
+  const std::vector<bool> is_costly_operand = find_costly_operands(body);
   std::vector<bool> live(body.size());
   live[body.root] = true;
   Ids hoisted;
   for (Id id = body.root; id >= 0; --id) {
     if (!live[id]) continue;
-    if (invariant[id] && (is_costly(body[id].op) || is_index[id])) {
+    if (invariant[id] && (is_costly(body[id].op) || is_costly_operand[id])) {
       hoisted.push_back(id);
     } else {
       for (const Id operand : body[id].operands) live[operand] = true;

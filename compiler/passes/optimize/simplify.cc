@@ -140,30 +140,6 @@ std::optional<Id> transpose_of_dot(Builder& b, const Instruction& in) {
                  {Attr::rhs_contracting, old.list(Attr::lhs_contracting)}}});
 }
 
-/// Rewrites a 16-bit matrix times a vector as a sum of products, which widens each element in a
-/// register. The matrix multiply takes f32, so it would first write a widened copy of the matrix.
-std::optional<Id> narrow_matrix_by_vector(Builder& b, const Instruction& in) {
-  const hlo::Attributes& dims = in.attributes;
-  const Ints& lhs_summed = dims.list(Attr::lhs_contracting);
-  if (lhs_summed.size() != 1 || !dims.list(Attr::lhs_batch).empty()) return std::nullopt;
-  const int64_t k = b.shape(in.operands[0]).dims[lhs_summed[0]];
-  const int side = b.shape(in.operands[0]).elements() == k ? 1 : 0;
-  const Id matrix = in.operands[side], vector = in.operands[1 - side];
-  const auto is_narrow = [&](Id x) { return info(b.shape(x).element).bits <= 16; };
-  const bool is_widened = b[matrix].op == Op::convert && is_narrow(b[matrix].operands[0]);
-  if (b.shape(vector).elements() != k || !(is_narrow(matrix) || is_widened) ||
-      info(in.shape->element).arithmetic != ElementType::f32 ||
-      info(b.shape(matrix).element).arithmetic != ElementType::f32 ||
-      info(b.shape(vector).element).arithmetic != ElementType::f32) {
-    return std::nullopt;
-  }
-  const Ints summed = dims.list(side == 0 ? Attr::lhs_contracting : Attr::rhs_contracting);
-  const Id spread = b.broadcast(b.reshape(b.convert(vector, ElementType::f32), Ints{k}),
-                                b.shape(matrix).dims, summed);
-  const Id products = b.elementwise(Op::multiply, {b.convert(matrix, ElementType::f32), spread});
-  return b.convert(b.reshape(b.sum(products, summed), in.shape->dims), in.shape->element);
-}
-
 std::optional<Id> same_type(Builder& b, const Instruction& in) {
   return &b.shape(in.operands[0]) == in.shape ? std::optional(in.operands[0]) : std::nullopt;
 }
@@ -317,7 +293,6 @@ constexpr Rule kSimplifications[] = {
     {"same-shape", Op::reshape, same_type},
     {"merge-transposes", Op::transpose, merge_transposes},
     {"transpose-of-dot", Op::transpose, transpose_of_dot},
-    {"narrow-matrix-by-vector", Op::dot, narrow_matrix_by_vector},
     {"small-dot", Op::dot, spell_out_small_dot},
     {"foreign-storage", Op::foreign_call, expand_foreign_storage},
     {"add-pad-in-place", Op::add, add_pad_in_place},

@@ -225,10 +225,7 @@ class Fuser {
       case OpClass::library:
       case OpClass::control: break;
     }
-    const bool is_product = in.op == Op::dot || in.op == Op::ragged_dot;
-    for (int i = 0; const Id operand : in.operands) {
-      need_in_memory(is_product && i++ < 2 ? as_strided(code_, operand).source : operand, id);
-    }
+    for (size_t i = 0; i < in.operands.size(); ++i) need_in_memory(source_of(code_, in, i), id);
   }
 
   void decide_pointwise(Id id) {

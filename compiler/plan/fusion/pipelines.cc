@@ -1,11 +1,14 @@
 // A softmax is a maximum, a sum and a division, each over all rows. Run one after another they
 // stream the array through memory three times. Run together on a few rows at a time, they keep it
 // in cache, and the values between them never need a whole array. The same holds for a batch of
-// attention heads, so this joins calls of any kind whose work splits the same way.
+// attention heads, and for a product with the bias and activation that follow it. So this joins
+// calls of any kind whose work splits the same way.
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "compiler/plan/memory/offsets.h"
 #include "compiler/plan/planning.h"
@@ -19,6 +22,8 @@ constexpr int64_t kFewestParts = 8;
 constexpr int64_t kSmallestWorthwhile = int64_t{64} << 10;
 /// A round takes enough parts to cover this much of one array, so that it fits the L1 cache.
 constexpr int64_t kRoundBytes = int64_t{8} << 10;
+/// A product does so much with each byte that it can read its part from the L3 cache.
+constexpr int64_t kLargestProductPart = 8 * kLargestPipelinePart;
 constexpr size_t kMostStages = 32;
 /// How many unrelated steps may move ahead of a pipeline, so that it can go on after them.
 constexpr int kMostOvertakes = 4;
@@ -32,7 +37,8 @@ class Candidate {
 
   bool try_add(Step& step) {
     if (step.kind != Step::Kind::call || stages_.size() == kMostStages) return false;
-    int64_t parts = std::gcd(parts_, plan_->kernels[step.kernel].parts);
+    const Kernel& kernel = plan_->kernels[step.kernel];
+    int64_t parts = std::gcd(parts_, kernel.parts);
     int64_t largest = largest_;
     for (const Use& use : step.uses) {
       if (const Use* earlier = conflict(use)) {
@@ -40,10 +46,16 @@ class Candidate {
       }
       if (use.parts > 1) largest = std::max(largest, plan_->buffers[use.buffer].bytes);
     }
+    const int64_t rounds = std::min(most_rounds_, kernel.most_rounds);
+    const bool has_product =
+        has_product_ || kernel.spec.has_matmul() || kernel.spec.has_convolution();
+    const int64_t limit = has_product ? kLargestProductPart : kLargestPipelinePart;
     if (parts < kFewestParts || largest < kSmallestWorthwhile ||
-        largest / parts > kLargestPipelinePart || !(empty() || depends_on_it(step))) {
+        largest / std::min(parts, rounds) > limit || !(empty() || depends_on_it(step))) {
       return false;
     }
+    most_rounds_ = rounds;
+    has_product_ = has_product;
     parts_ = parts;
     largest_ = largest;
     for (const Use& use : step.uses) {
@@ -66,8 +78,11 @@ class Candidate {
       for (const auto& [buffer, use] : uses_) pipeline.uses.push_back(use);
       pipeline.blocks.push_back(std::move(stages_));
       pipeline.parts = parts_;
+      // Threads share a power of two most evenly.
+      const auto rounds = static_cast<int64_t>(std::bit_floor<uint64_t>(most_rounds_));
       pipeline.parts_at_once =
-          std::clamp<int64_t>(kRoundBytes * parts_ / largest_, 1, parts_ / kFewestParts);
+          std::max(std::clamp<int64_t>(kRoundBytes * parts_ / largest_, 1, parts_ / kFewestParts),
+                   (parts_ - 1) / rounds + 1);
     }
     *this = Candidate(*plan_);
   }
@@ -85,17 +100,28 @@ class Candidate {
   const Plan* plan_;
   Block stages_;
   std::map<BufferId, Use> uses_;
-  int64_t parts_ = 0, largest_ = 0;
+  int64_t parts_ = 0, largest_ = 0, most_rounds_ = INT64_MAX;
+  bool has_product_ = false;
   int overtakes_ = 0;
 };
 
 void join_calls(const Plan& plan, Block& block) {
   Block joined;
   Candidate candidate(plan);
+  bool last_overtook = false;
   for (Step& step : block) {
     for (Block& inner : step.blocks) join_calls(plan, inner);
+    const bool follows_overtaker = std::exchange(last_overtook, false);
     if (candidate.try_add(step)) continue;
-    if (!candidate.let_overtake(step)) {
+    if (candidate.let_overtake(step)) {
+      last_overtook = true;
+    } else {
+      // The step that has just moved ahead may suit the start of the next pipeline better.
+      Candidate next(plan);
+      if (follows_overtaker && next.try_add(joined.back())) joined.pop_back();
+      candidate.flush_into(joined);
+      candidate = std::move(next);
+      if (candidate.try_add(step)) continue;
       candidate.flush_into(joined);
       if (candidate.try_add(step)) continue;
     }

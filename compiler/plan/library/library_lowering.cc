@@ -1,10 +1,9 @@
 #include "compiler/plan/library/library_lowering.h"
 
 #include "compiler/ir/dim_lists.h"
-#include "compiler/plan/calls.h"
-#include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
 #include "compiler/plan/library/matrix_lowering.h"
+#include "compiler/plan/library/product_lowering.h"
 #include "support/error.h"
 
 namespace hlod::plan {
@@ -14,9 +13,6 @@ using hlo::Attr;
 using hlo::Id;
 using hlo::Op;
 
-/// Multiply-adds per cycle, to weigh products against other kernels.
-constexpr int64_t kProductRate = 16;
-
 class Lowering {
  public:
   Lowering(const hlo::Module& module, const hlo::Computation& code, Id id)
@@ -25,9 +21,9 @@ class Lowering {
   LibraryCall run() && {
     proto::Kernel& spec = call_.kernel.spec;
     switch (in_.op) {
-      case Op::dot: matmul(*spec.mutable_matmul()); break;
-      case Op::ragged_dot: ragged_matmul(*spec.mutable_ragged_matmul()); break;
-      case Op::convolution: convolution(*spec.mutable_convolution()); break;
+      case Op::dot:
+      case Op::ragged_dot:
+      case Op::convolution: return lower_product(code_, id_);
       case Op::scatter: scatter(*spec.mutable_scatter()); break;
       case Op::sort: sort(*spec.mutable_sort()); break;
       case Op::topk: top_k(*spec.mutable_top_k()); break;
@@ -42,64 +38,6 @@ class Lowering {
   }
 
  private:
-  /// Describes the two operands, and makes them the first arguments.
-  void factors(proto::Matmul& spec) {
-    const Ints& dims = operand(0).dims;
-    const IntSpan batch = IntSpan(dims).first(dims.size() - 2);
-    spec.set_type(static_cast<uint32_t>(in_.shape->element));
-    spec.mutable_batch()->Add(batch.begin(), batch.end());
-    spec.set_m(dims[batch.size()]);
-    spec.set_n(operand(1).dims.back());
-    spec.set_k(dims.back());
-    for (const int side : {0, 1}) {
-      const auto [source, offset, strides] = as_strided(code_, in_.operands[side]);
-      proto::Matmul::Operand& matrix = side == 0 ? *spec.mutable_a() : *spec.mutable_b();
-      matrix.set_offset(offset);
-      matrix.mutable_batch_strides()->Add(strides.begin(), strides.end() - 2);
-      matrix.set_row_stride(strides[batch.size()]);
-      matrix.set_column_stride(strides.back());
-      call_.arguments.push_back(
-          {{source}, local_parts(batch, strides, code_[source].shape->elements())});
-    }
-  }
-
-  void matmul(proto::Matmul& spec) {
-    factors(spec);
-    call_.kernel.parts = in_.shape->elements() / (spec.m() * spec.n());
-    call_.kernel.cycles = in_.shape->elements() * spec.k() / kProductRate;
-    call_.arguments.push_back({{id_}, call_.kernel.parts});
-  }
-
-  void ragged_matmul(proto::RaggedMatmul& spec) {
-    factors(*spec.mutable_product());
-    spec.set_cuts_terms(in_.attributes.number(Attr::index) != 0);
-    const proto::Matmul& each = spec.product();
-    call_.kernel.cycles = operand(0).elements() / each.batch(0) * each.n() / kProductRate;
-    call_.arguments = {
-        {call_.arguments[0].value}, {call_.arguments[1].value}, {{in_.operands[2]}}, {{id_}}};
-  }
-
-  void convolution(proto::Convolution& spec) {
-    spec.set_type(static_cast<uint32_t>(in_.shape->element));
-    spec.set_batch(operand(0).dims.front());
-    spec.set_features(operand(0).dims.back());
-    spec.set_output_features(in_.shape->dims.back());
-    spec.set_groups(in_.attributes.number(Attr::feature_groups));
-    for (int d = 0; d < in_.shape->rank() - 2; ++d) {
-      proto::Convolution::Dimension& dim = *spec.add_spatial();
-      dim.set_input(operand(0).dims[d + 1]);
-      dim.set_kernel(operand(1).dims[d]);
-      dim.set_output(in_.shape->dims[d + 1]);
-      dim.set_stride(list(Attr::window_stride)[d]);
-      dim.set_padding_low(list(Attr::padding_low)[d]);
-      dim.set_input_dilation(list(Attr::base_dilation)[d]);
-      dim.set_kernel_dilation(list(Attr::window_dilation)[d]);
-    }
-    call_.kernel.cycles =
-        in_.shape->elements() / spec.output_features() * operand(1).elements() / kProductRate;
-    call_.arguments = {{{in_.operands[0]}}, {{in_.operands[1]}}, {{id_}}};
-  }
-
   void scatter(proto::Scatter& spec) {
     const int arrays = static_cast<int>(in_.operands.size() / 2);
     const Ints& target = operand(0).dims;

@@ -1,0 +1,60 @@
+#include "compiler/products/arrange.h"
+
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rules.h"
+#include "compiler/prepare/cut.h"
+#include "compiler/products/arranger.h"
+
+namespace hlod::products {
+namespace {
+
+bool is_product(const Instruction& in) { return in.op == Op::dot || in.op == Op::convolution; }
+
+/// For each instruction of each computation, whether it is a product whose right factor outlasts
+/// it, because that is fixed or is invariant in a loop.
+std::vector<std::vector<bool>> find_steady_factors(const hlo::Module& module,
+                                                   std::span<const int> fixed) {
+  std::vector<std::vector<bool>> steady(module.computations.size());
+  if (!fixed.empty()) steady.back() = prepare::find_known(module, fixed);
+  for (const hlo::Computation& code : module.computations) {
+    for (const Instruction& in : code.instructions) {
+      if (in.op != Op::while_loop || !steady[in.calls[1]].empty()) continue;
+      steady[in.calls[1]] = passes::find_invariants(module.computations[in.calls[1]]);
+    }
+  }
+  for (size_t number = 0; number < steady.size(); ++number) {
+    const hlo::Computation& code = module.computations[number];
+    std::vector<bool>& marks = steady[number];
+    marks.resize(code.size());
+    for (Id id = code.size(); id-- > 0;) {
+      marks[id] = is_product(code[id]) && !marks[id] && marks[code[id].operands[1]];
+    }
+  }
+  return steady;
+}
+
+}  // namespace
+
+void arrange(hlo::Module& module, const compiler::Options& options) {
+  const auto has_product = [](const hlo::Computation& code) {
+    return std::ranges::any_of(code.instructions, is_product);
+  };
+  if (std::ranges::none_of(module.computations, has_product)) return;
+
+  Machine machine{.fuses = options.level != Level::eager};
+  if (const auto* cpu = std::get_if<CpuTarget>(&options.target)) machine.isa = cpu->isa;
+  const std::vector<std::vector<bool>> steady = find_steady_factors(module, options.fixed);
+  const passes::Rule rules[] = {
+      {"loop-invariants", Op::while_loop, passes::hoist_invariants},
+      *std::ranges::find(passes::simplifications(), "merge-transposes", &passes::Rule::name)};
+  passes::rewrite(module, rules, [&](Builder& b, Instruction in, hlo::ComputationId code, Id id) {
+    if (!is_product(in)) return b.add(std::move(in));
+    const Arranger arranger{b, machine, steady[code][id]};
+    if (in.op == Op::convolution) return arranger.convolution(std::move(in)).id();
+    return arranger.dot({b, in.operands[0]}, {b, in.operands[1]}).id();
+  });
+}
+
+}  // namespace hlod::products

@@ -1,0 +1,153 @@
+// Chooses how a canonical dot is computed.
+
+#include <algorithm>
+
+#include "compiler/ir/dim_lists.h"
+#include "compiler/passes/rules.h"
+#include "compiler/plan/fusion/indexer.h"
+#include "compiler/products/arranger.h"
+#include "proto/executable.pb.h"
+
+namespace hlod::products {
+namespace {
+
+using enum ElementType;
+
+int64_t rows_of(const Term& x) { return x.dims()[x.rank() - 2]; }
+int64_t columns_of(const Term& x) { return x.dims().back(); }
+
+Instruction plain_dot(Builder& b, const Term& left, const Term& right, ElementType type) {
+  const int batch = left.rank() - 2;
+  Ints dims = left.dims();
+  dims.back() = columns_of(right);
+  return {Op::dot,
+          b.array(type, dims),
+          {left.id(), right.id()},
+          {{Attr::lhs_batch, counting(batch)},
+           {Attr::rhs_batch, counting(batch)},
+           {Attr::lhs_contracting, {batch + 1}},
+           {Attr::rhs_contracting, {batch}}}};
+}
+
+/// A matrix times a vector is bound by memory. As a sum of products it is one nest, which widens
+/// each element of the matrix in a register.
+Term sum_of_products(const Term& left, const Term& right) {
+  const int rows = left.rank() - 2, last = rows + 1;
+  if (rows_of(left) == 1) {
+    const Term factors = left.at(rows, 0).repeat(last, columns_of(right));
+    return (right * factors).reduce(Op::add, 0, rows);
+  }
+  return (left * right.at(last, 0).repeat(rows, rows_of(left))).reduce(Op::add, 0, last);
+}
+
+}  // namespace
+
+Term Arranger::dot(const Term& left, const Term& right) const {
+  // A smaller factor stays in cache when it is widened whole.
+  constexpr int64_t kLeastBytesByPanels = int64_t{1} << 20;
+  const ElementType type = left.type();
+  if (is_integer(type)) return integer_dot(left, right);
+  const Instruction plain = plain_dot(b, left, right, type);
+  if (!is_float(type)) return {b, b.add(plain)};
+
+  if (rows_of(left) == 1 || columns_of(right) == 1) {
+    if (!machine.fuses || !is_widened(rows_of(left) == 1 ? right : left)) return {b, b.add(plain)};
+    return sum_of_products(left, right).reshape(plain.shape->dims);
+  }
+  if (!machine.isa) return {b, b.add(plain)};
+
+  Term x = left, y = right;
+  if (type == f32 && rows_of(right) % 2 == 0) {
+    const std::optional<Term> narrow_left = narrowed(left, bf16);
+    const std::optional<Term> narrow_right = narrowed(right, bf16);
+    if (narrow_left && narrow_right) {
+      x = *narrow_left;
+      y = *narrow_right;
+    }
+  }
+  if (machine.fuses && y.rank() == 2 && b.shape(y.id()).bytes() >= kLeastBytesByPanels &&
+      is_widened(y) && columns_of(y) >= 8 * panel_columns(INT32_MAX, type)) {
+    return dot_by_panels(x, y);
+  }
+  return x.type() == bf16 ? dot_of_words(x, y) : library_dot(x, y, type);
+}
+
+/// Integers wrap, so sums in 32 bits serve every type that is no wider.
+Term Arranger::integer_dot(const Term& left, const Term& right) const {
+  const Instruction plain = plain_dot(b, left, right, left.type());
+  if (!machine.isa || info(left.type()).bits > 32 || !passes::has_reuse(b, plain)) {
+    const std::optional<Id> in_floats = passes::expand_integer_dot(b, plain);
+    return {b, in_floats ? *in_floats : b.add(plain)};
+  }
+  const Term x = left.to(s32), y = right.to(s32);
+  const std::optional<Term> weights = rows_of(y) % 4 == 0 ? narrowed(y, s8) : std::nullopt;
+  if (const std::optional<Term> bytes = narrowed(x, u8); bytes && weights) {
+    return dot_of_words(*bytes, *weights).to(left.type());
+  }
+  if (const std::optional<Term> bytes = narrowed(x, s8); bytes && weights) {
+    // The instruction takes its left factor unsigned. So 128 is added to that, and what this adds
+    // to each sum is taken off again.
+    const int rows = x.rank() - 2;
+    const Term excess = (y.reduce(Op::add, 0, rows) * 128).repeat(rows, rows_of(x));
+    return (dot_of_words(bytes->code() ^ 128, *weights) - excess).to(left.type());
+  }
+  return library_dot(x, y, s32, {{Attr::terms, {proto::Factors::PLAIN}}}).to(left.type());
+}
+
+Term Arranger::left_in_words(const Term& left) const {
+  return lies_in_words(left, left.rank() - 1) ? left : in_words(left.transposed()).transposed();
+}
+
+Term Arranger::dot_of_words(const Term& left, const Term& right) const {
+  const int rows = left.rank() - 2;
+  const bool is_bf16 = left.type() == bf16;
+  return library_dot(
+      left_in_words(left), lies_in_words(right, rows) && !is_steady ? right : in_words(right),
+      is_bf16 ? f32 : s32,
+      {{Attr::terms, {is_bf16 ? proto::Factors::BF16_PAIRS : proto::Factors::BYTE_QUADS}}});
+}
+
+/// Makes a batch of products, one for each panel of the right factor. A pipeline then widens a
+/// panel and multiplies by it before it goes on to the next, so the whole factor is never widened.
+Term Arranger::dot_by_panels(const Term& left, const Term& right) const {
+  const bool has_words = left.type() == bf16;
+  const ElementType type = has_words ? f32 : left.type();
+  const int64_t m = rows_of(left), n = columns_of(right);
+  const int64_t width = panel_columns(INT32_MAX, type), panels = n / width;
+  const Term x = has_words ? left_in_words(left) : left;
+  const Term y = has_words ? in_words(right) : right;
+  const auto multiply = [&](const Term& factor, const Term& columns, int64_t panel_width) -> Term {
+    const Term own = computed_apart(columns);
+    Instruction call = plain_dot(b, factor, own, type);
+    if (has_words) call.attributes.set(Attr::terms, {proto::Factors::BF16_PAIRS});
+    if (panel_width > 0) {
+      call.operands[1] = in_panels(own, panel_width).id();
+      call.attributes.set(Attr::panel_columns, {panel_width});
+    }
+    return {b, b.add(std::move(call))};
+  };
+
+  const Term each =
+      multiply(x.repeat(0, panels), in_panels(y.slice(1, 0, panels * width), width), width);
+  const Term whole = Term(b, b.transpose(each.id(), {1, 0, 2})).reshape(Ints{m, panels * width});
+  if (n == panels * width) return whole;
+  return Term::concatenate({whole, multiply(x, y.slice(1, panels * width, n), 0)}, 1);
+}
+
+Term Arranger::library_dot(const Term& left, const Term& right, ElementType type,
+                           hlo::Attributes form) const {
+  Instruction call = plain_dot(b, left, right, type);
+  for (const auto& [attr, value] : form.entries()) call.attributes.set(attr, value);
+  // To pack a broadcast would copy it.
+  const int64_t width = panel_columns(columns_of(right), type);
+  if (is_steady && width > 0 &&
+      !contains(
+          IntSpan(plan::as_strided(b.computation(), right.id()).strides).first(right.rank() - 2),
+          0)) {
+    call.operands[1] = in_panels(right, width).id();
+    call.attributes.set(Attr::panel_columns, {width});
+  }
+  return {b, b.add(std::move(call))};
+}
+
+}  // namespace hlod::products
