@@ -9,6 +9,7 @@
 #include "runtime/kernels/gemm/products.h"
 #include "runtime/kernels/interpreter/primitives.h"
 #include "runtime/kernels/linalg/kernels.h"
+#include "runtime/kernels/transpose.h"
 #include "support/error.h"
 
 namespace hlod {
@@ -20,28 +21,31 @@ void call_primitive(void* out, const void* a, const void* b, int64_t count, Scal
   find_primitive(kIsa, op, type, type)(out, a, b, nullptr, count);
 }
 
-/// The function through which generated code calls a primitive, indexed by Isa.
-constexpr LibraryFunction kLibraryFunctions[] = {
-    call_primitive<Isa::portable>, call_primitive<Isa::avx2>, call_primitive<Isa::avx512>};
+Library library_for(Isa isa) {
+  constexpr decltype(Library::compute) kByIsa[] = {
+      call_primitive<Isa::portable>, call_primitive<Isa::avx2>, call_primitive<Isa::avx512>};
+  return {kByIsa[static_cast<int>(isa)],
+          {transpose_of_size(1), transpose_of_size(2), transpose_of_size(4), transpose_of_size(8)}};
+}
 
 class Generated final : public Kernel {
  public:
   Generated(const proto::Generated& spec, const void* code, Isa isa)
       : function_(reinterpret_cast<GeneratedFunction>(
             const_cast<char*>(static_cast<const char*>(code) + spec.entry()))),
-        library_(kLibraryFunctions[static_cast<int>(isa)]),
+        library_(library_for(isa)),
         immediates_(spec.immediates().begin(), spec.immediates().end()) {
     units_ = spec.units();
     cycles_ = spec.cycles();
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    function_(buffers, immediates_.data(), begin, end, library_);
+    function_(buffers, immediates_.data(), begin, end, &library_);
   }
 
  private:
   GeneratedFunction function_;
-  LibraryFunction library_;
+  Library library_;
   std::vector<uint64_t> immediates_;
 };
 

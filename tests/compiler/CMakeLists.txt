@@ -7,6 +7,8 @@ target_compile_definitions(hlo_test PRIVATE HLOD_FIXTURES="${CMAKE_CURRENT_SOURC
 
 hlod_add_test(meanings_test SOURCES ir/meanings_test.cc LIBRARIES hlod_test_harness)
 
+hlod_add_test(tiles_test SOURCES tiles_test.cc LIBRARIES hlod_test_harness)
+
 hlod_add_test(explain_test
   SOURCES explain/edits_test.cc explain/explain_test.cc LIBRARIES hlod_explain hlod_nearest)
 

@@ -25,7 +25,9 @@ std::vector<bool> worth_knowing(const Nest& nest) {
 }  // namespace
 
 std::string ParameterizedKernel::fingerprint() const {
-  const int settings[] = {layout.axis, layout.width, layout.vectors_are_units};
+  const int settings[] = {
+      layout.axis,         layout.width,        layout.vectors_are_units, layout.tiling.across,
+      layout.tiling.lanes, layout.tiling.steps, layout.tiling.prefetches};
   return plan::fingerprint(nest).append(reinterpret_cast<const char*>(settings), sizeof settings);
 }
 
@@ -55,7 +57,9 @@ ParameterizedKernel parameterize(const Nest& original, const VectorLayout& layou
 
   if (const std::vector<int> axes = layout.unit_axes(nest); !axes.empty()) {
     int64_t& outermost = nest.extents[axes.front()];
-    if (axes.front() != layout.axis || outermost % layout.width == 0) outermost = layout.width;
+    // Two units stand for any number of whole ones.
+    const int64_t length = layout.unit_length(axes.front());
+    if (outermost % length == 0) outermost = 2 * length;
   }
   return kernel;
 }

@@ -12,7 +12,9 @@ namespace {
 double interpreter_overhead(const plan::Kernel& kernel, const Nest& nest) {
   constexpr double kPerCall = 150, kPerNode = 40;
   // Long rows are filled or copied about as fast either way.
-  const bool only_moves = nest.nodes.size() == 1 && nest.axes() > 0 && nest.extents.back() >= 32;
+  const auto is_in_order = [](const Address& at) { return std::abs(at.strides.back()) <= 1; };
+  const bool only_moves = nest.nodes.size() == 1 && nest.axes() > 0 && nest.extents.back() >= 32 &&
+                          std::ranges::all_of(nest.addresses, is_in_order);
   return kPerCall + kPerNode * static_cast<double>(nest.nodes.size()) +
          (only_moves ? 0.5 : 4) * static_cast<double>(kernel.cycles);
 }
@@ -71,6 +73,7 @@ void choose_generated(plan::Plan& plan, const CodeGenerator& generator, double n
   for (size_t i = 0; i < costly.size(); ++i) {
     if (!costly[i]) continue;
     plan::Kernel& kernel = plan.kernels[i];
+    if (std::optional<Nest> wider = with_runs_as_elements(*kernel.nest)) kernel.nest = *wider;
     if (!generator.can_generate(*kernel.nest)) {
       std::optional<Nest> real = plan::in_real_parts(*kernel.nest);
       if (!real || !generator.can_generate(*real)) continue;

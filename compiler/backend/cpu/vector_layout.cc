@@ -21,8 +21,15 @@ int native_width(const Nest& nest, Isa isa) {
   return bytes / (std::ranges::any_of(nest.nodes, is_f64) ? 8 : 4);
 }
 
-/// Estimates the cycles of the whole nest with vectors along `axis`.
-double cost(const Nest& nest, std::span<const AxisSet> varies, int axis, Isa isa) {
+/// The axis of the vectors, and the other axis of the tiles, if any.
+struct Direction {
+  int axis;
+  int across = Tiling::kNone;
+};
+
+/// Estimates the cycles of the whole nest.
+double cost(const Nest& nest, std::span<const AxisSet> varies, Direction direction, Isa isa) {
+  const int axis = direction.axis;
   const int native = native_width(nest, isa);
   const int64_t extent = nest.extents[axis];
   const int64_t lanes = std::min<int64_t>(extent, native);
@@ -35,8 +42,15 @@ double cost(const Nest& nest, std::span<const AxisSet> varies, int axis, Isa isa
     return !indirect && shuffles ? 2 * std::abs(stride) : 4 + lanes;
   };
   int64_t per_vector = cycles_per_vector(nest) / 2 + 1;
+  std::vector<bool> is_transposed(nest.addresses.size());
+  if (direction.across != Tiling::kNone) {
+    for (const TransposedArray& array : transposed_arrays(nest, axis, direction.across, isa)) {
+      per_vector += cycles_to_transpose(nest, array, axis, direction.across) * native / 16;
+      for (const int address : array.addresses) is_transposed[address] = true;
+    }
+  }
   for (const Node& node : nest.nodes) {
-    if (node.op != ScalarOp::load) continue;
+    if (node.op != ScalarOp::load || is_transposed[node.value]) continue;
     const Address& from = nest.addresses[node.value];
     per_vector += access(from, loads_by_shuffle(from.strides[axis], byte_size(node.type), isa));
   }
@@ -53,22 +67,33 @@ double cost(const Nest& nest, std::span<const AxisSet> varies, int axis, Isa isa
 }
 
 /// Inner axes come first, and so win ties.
-std::vector<int> possible_axes(const Nest& nest) {
-  std::vector<int> axes;
-  if (nest.axes() > nest.parallel_axes && !as_folds(nest).empty()) axes.push_back(nest.axes() - 1);
-  for (int axis = nest.parallel_axes - 1; axis >= std::max(nest.parallel_axes - 2, 0); --axis) {
-    axes.push_back(axis);
+std::vector<Direction> possible_directions(const Nest& nest, Isa isa) {
+  const bool reduces = nest.axes() > nest.parallel_axes;
+  const int last = nest.parallel_axes - 1;
+  std::vector<Direction> directions;
+  if (reduces && !as_folds(nest).empty()) directions.push_back({nest.axes() - 1});
+  for (int axis = last; axis >= std::max(last - 1, 0); --axis) directions.push_back({axis});
+  if (last < 0) return directions;
+  // Results are stored along the last parallel axis, so that only loads need to be transposed.
+  for (int across = nest.axes() - 1; across >= (reduces ? nest.axes() - 1 : 0); --across) {
+    if (across != last && tiling_of(nest, last, 1, across, isa)) {
+      directions.push_back({last, across});
+    }
   }
-  return axes;
+  return directions;
 }
 
 int narrowest_width(int64_t extent, int native) {
   return static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(extent), native));
 }
 
-VectorLayout layout_of(const Nest& nest, int axis, int width) {
-  VectorLayout layout{axis, width};
-  layout.vectors_are_units = !layout.along_reduction(nest) && layout.units(nest) < kEnoughUnits;
+VectorLayout layout_of(const Nest& nest, Direction direction, int width, Isa isa) {
+  VectorLayout layout{direction.axis, width};
+  if (direction.across != Tiling::kNone) {
+    layout.tiling = tiling_of(nest, direction.axis, width, direction.across, isa);
+  }
+  layout.vectors_are_units = !layout.along_reduction(nest) && !layout.tiles_are_units(nest) &&
+                             layout.units(nest) < kEnoughUnits;
   return layout;
 }
 
@@ -89,17 +114,31 @@ std::vector<int> VectorLayout::unit_axes(const Nest& nest) const {
     if (other != axis) axes.push_back(other);
   }
   if (vectors_are_units) axes.push_back(axis);
+  if (tiles_are_units(nest)) {  // One tile follows another along the rows that are transposed.
+    axes[tiling.across] = axis;
+    axes.push_back(tiling.across);
+  }
   return axes;
+}
+
+int VectorLayout::unit_length(int unit_axis) const {
+  if (unit_axis == axis) return tiling ? tiling.lanes : width;
+  return unit_axis == tiling.across ? tiling.steps : 1;
+}
+
+int64_t VectorLayout::units_along(const Nest& nest, int unit_axis) const {
+  return (nest.extents[unit_axis] - 1) / unit_length(unit_axis) + 1;
 }
 
 int64_t VectorLayout::units(const Nest& nest) const {
   int64_t units = 1;
-  for (const int each : unit_axes(nest)) units *= each == axis ? vectors(nest) : nest.extents[each];
+  for (const int each : unit_axes(nest)) units *= units_along(nest, each);
   return units;
 }
 
 int64_t VectorLayout::parts(const Nest& nest) const {
   if (axis == kScalar || along_reduction(nest)) return nest.parallel_points();
+  if (tiles_are_units(nest)) return product(IntSpan(nest.extents).first(tiling.across));
   const bool in_order =
       vectors_are_units && axis == nest.parallel_axes - 1 && nest.extents[axis] % width == 0;
   return product(IntSpan(nest.extents).first(axis)) * (in_order ? vectors(nest) : 1);
@@ -108,14 +147,14 @@ int64_t VectorLayout::parts(const Nest& nest) const {
 VectorLayout choose_layout(const Nest& nest, Isa isa) {
   const int native = native_width(nest, isa);
   const std::vector<AxisSet> varies = variation(nest);
-  const std::vector<int> candidates = possible_axes(nest);
+  const std::vector<Direction> candidates = possible_directions(nest, isa);
   if (candidates.empty()) return {};
 
-  VectorLayout layout;
-  layout.axis = std::ranges::min(candidates, {}, [&](int axis) {
+  const Direction best = std::ranges::min(candidates, {}, [&](Direction direction) {
     // Going across rows also wastes cache lines, which the estimate does not see.
-    return cost(nest, varies, axis, isa) * (axis == nest.parallel_axes - 2 ? 2 : 1);
+    return cost(nest, varies, direction, isa) * (direction.axis == nest.parallel_axes - 2 ? 2 : 1);
   });
+  VectorLayout layout{best.axis};
   const int64_t extent = nest.extents[layout.axis];
   layout.width = narrowest_width(extent, native);
   if (!nest.accumulators.empty() && cycles_per_vector(nest) <= kShortBodyCycles) {
@@ -125,7 +164,7 @@ VectorLayout choose_layout(const Nest& nest, Isa isa) {
       layout.width *= 2;
     }
   }
-  return layout_of(nest, layout.axis, layout.width);
+  return layout_of(nest, best, layout.width, isa);
 }
 
 std::vector<VectorLayout> possible_layouts(const Nest& nest, Isa isa) {
@@ -134,15 +173,16 @@ std::vector<VectorLayout> possible_layouts(const Nest& nest, Isa isa) {
   const int64_t most_vectors =
       std::clamp<int64_t>(kLargestCode / plan::code_size(nest), 1, kIndependentVectors);
   const std::vector<AxisSet> varies = variation(nest);
-  const int likely = choose_layout(nest, isa).axis;
+  const VectorLayout usual = choose_layout(nest, isa);
+  const Direction likely{usual.axis, usual.tiling.across};
   std::vector<VectorLayout> layouts;
-  for (const int axis : possible_axes(nest)) {
+  for (const Direction direction : possible_directions(nest, isa)) {
     // The estimate is seldom this wrong, and a nest full of gathers is slow to compile.
-    if (cost(nest, varies, axis, isa) > 2.5 * cost(nest, varies, likely, isa)) continue;
-    const int64_t extent = nest.extents[axis];
+    if (cost(nest, varies, direction, isa) > 2.5 * cost(nest, varies, likely, isa)) continue;
+    const int64_t extent = nest.extents[direction.axis];
     for (int width = narrowest_width(extent, native);
          width <= most_vectors * native && width < 2 * extent; width *= 2) {
-      layouts.push_back(layout_of(nest, axis, width));
+      layouts.push_back(layout_of(nest, direction, width, isa));
     }
   }
   return layouts;

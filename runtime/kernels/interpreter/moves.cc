@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "runtime/kernels/transpose.h"
+
 namespace hlod {
 namespace {
 
@@ -18,6 +20,9 @@ constexpr int64_t kLongRun = 8;
 template <class T>
 void read(void* lanes, const void* memory, const BlockLayout& block) {
   const auto [rows, columns, row_stride, column_stride] = block;
+  if (sizeof(T) <= 4 && row_stride == 1 && column_stride > 1 && rows > 1) {
+    return transpose_of_size(sizeof(T))(lanes, columns, memory, column_stride, columns, rows, 0);
+  }
   for (int64_t row = 0; row < rows; ++row) {
     T* to = static_cast<T*>(lanes) + row * columns;
     const T* from = static_cast<const T*>(memory) + row * row_stride;

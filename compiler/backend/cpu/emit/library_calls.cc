@@ -3,20 +3,32 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/MDBuilder.h>
 
+#include <bit>
+
 #include "runtime/abi/elementary.h"
+#include "runtime/abi/generated.h"
 
 namespace hlod::cpu {
 namespace {
 
 using llvm::Value;
 
+/// Calls the function whose pointer lies at this offset in the Library.
+void call_entry(llvm::IRBuilderBase& ir, Value* library, size_t offset,
+                llvm::ArrayRef<Value*> arguments) {
+  llvm::SmallVector<llvm::Type*, 8> types;
+  for (const Value* argument : arguments) types.push_back(argument->getType());
+  Value* function =
+      ir.CreateLoad(ir.getPtrTy(), ir.CreateConstGEP1_64(ir.getInt8Ty(), library, offset));
+  ir.CreateCall(llvm::FunctionType::get(ir.getVoidTy(), types, false), function, arguments);
+}
+
 Value* call_library(llvm::IRBuilderBase& ir, const Node& node, std::span<Value* const> inputs,
                     Value* library) {
   llvm::Type* type = inputs[0]->getType();
-  llvm::BasicBlock& entry = ir.GetInsertBlock()->getParent()->getEntryBlock();
   llvm::SmallVector<Value*, 2> slots;
   for (Value* input : inputs) {
-    slots.push_back(llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type));
+    slots.push_back(stack_slot(ir, type));
     ir.CreateStore(input, slots.back());
   }
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
@@ -26,9 +38,7 @@ Value* call_library(llvm::IRBuilderBase& ir, const Node& node, std::span<Value* 
                               ir.getInt64(vector ? vector->getNumElements() : 1),
                               ir.getInt32(static_cast<uint32_t>(node.op)),
                               ir.getInt32(static_cast<uint32_t>(node.type))};
-  llvm::SmallVector<llvm::Type*, 6> types;
-  for (const Value* argument : arguments) types.push_back(argument->getType());
-  ir.CreateCall(llvm::FunctionType::get(ir.getVoidTy(), types, false), library, arguments);
+  call_entry(ir, library, offsetof(Library, compute), arguments);
   return ir.CreateLoad(type, slots.front());
 }
 
@@ -73,6 +83,17 @@ Value* emit_node(llvm::IRBuilderBase& ir, const Node& node, ElementType input,
   return is_wave && machine == codegen::Machine::modern_x86
              ? emit_trigonometric(ir, node, inputs[0], library)
              : call_library(ir, node, inputs, library);
+}
+
+void emit_transpose(llvm::IRBuilderBase& ir, int element_bytes,
+                    std::initializer_list<Value*> arguments, Value* library) {
+  const size_t number = std::countr_zero<unsigned>(element_bytes);
+  call_entry(ir, library, offsetof(Library, transposes) + number * sizeof(Transpose), arguments);
+}
+
+Value* stack_slot(llvm::IRBuilderBase& ir, llvm::Type* type) {
+  llvm::BasicBlock& entry = ir.GetInsertBlock()->getParent()->getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
 }
 
 }  // namespace hlod::cpu

@@ -30,6 +30,14 @@ struct Scope {
   /// for an `index` node.
   std::vector<Value*> cursors;
   int lanes = 0;  ///< The lanes in use, which are fewer in a short last vector.
+  /// For each address whose tile has been transposed, where its vector is in that tile.
+  std::vector<Value*> in_tiles;
+};
+
+/// A run of coordinates along one axis.
+struct Span {
+  Value* first;
+  Value* count;
 };
 
 class NestEmitter {
@@ -40,6 +48,7 @@ class NestEmitter {
         arguments_(arguments),
         nest_(kernel.nest),
         layout_(kernel.layout),
+        tiling_(layout_.tiling),
         folds_(kernel.folds),
         leaders_(kernel.bases),
         isa_(isa),
@@ -53,11 +62,13 @@ class NestEmitter {
       for (const Store& store : *stores)
         element_types_[store.address] = nest_.nodes[store.node].type;
     }
+    if (tiling_) transposed_ = transposed_arrays(nest_, layout_.axis, tiling_.across, isa);
   }
 
   void emit() {
     scope_.nodes.resize(nest_.nodes.size());
     scope_.splats.resize(nest_.nodes.size());
+    if (tiling_) scope_.in_tiles.resize(nest_.addresses.size());
     for (size_t number = 0; number < nest_.addresses.size(); ++number) start_cursor(number);
     if (has_one_vector()) {  // What varies along that axis alone can then stay in registers.
       scope_.lanes = static_cast<int>(nest_.extents[layout_.axis]);
@@ -79,7 +90,8 @@ class NestEmitter {
  private:
   bool has_one_vector() const {
     return layout_.axis != VectorLayout::kScalar && !layout_.along_reduction(nest_) &&
-           !layout_.vectors_are_units && layout_.vectors(nest_) == 1;
+           !layout_.vectors_are_units && !layout_.tiles_are_units(nest_) &&
+           layout_.vectors(nest_) == 1;
   }
 
   // Loops
@@ -112,6 +124,19 @@ class NestEmitter {
     return next;
   }
 
+  void only_if(Value* condition, llvm::function_ref<void()> body) {
+    llvm::BasicBlock* taken = new_block();
+    llvm::BasicBlock* after = new_block();
+    ir_.CreateCondBr(condition, taken, after);
+    ir_.SetInsertPoint(taken);
+    scoped([&] {
+      body();
+      return Values{};
+    });
+    ir_.CreateBr(after);
+    ir_.SetInsertPoint(after);
+  }
+
   /// Runs `body` over an axis. A short last vector gets a copy of the body, with a constant mask.
   Values over(int axis, Values carried, Body body) {
     const int width = axis == layout_.axis ? layout_.width : 1;
@@ -136,23 +161,25 @@ class NestEmitter {
 
   void enter_unit(Value* number) {
     const std::vector<int> axes = layout_.unit_axes(nest_);
-    Value* vector = nullptr;
+    Value *vector = nullptr, *tile = nullptr;
     for (size_t i = axes.size(); i-- > 0;) {
       const int axis = axes[i];
       Value* digit = number;
       if (i > 0) {
-        Value* base =
-            ir_.getInt64(axis == layout_.axis ? layout_.vectors(nest_) : nest_.extents[axis]);
+        Value* base = ir_.getInt64(layout_.units_along(nest_, axis));
         number = ir_.CreateUDiv(number, base);
         digit = ir_.CreateSub(digit, ir_.CreateMul(number, base));
       }
       if (axis == layout_.axis) {
         vector = digit;
+      } else if (axis == tiling_.across) {
+        tile = digit;
       } else {
         bind(axis, digit);
       }
     }
     compute_what_is_ready();
+    if (tile) return tile_unit(times(vector, tiling_.lanes), times(tile, tiling_.steps));
     vector ? vector_unit(vector) : unit();
   }
 
@@ -191,6 +218,123 @@ class NestEmitter {
     ir_.SetInsertPoint(after);
   }
 
+  // Tiles
+
+  /// The coordinates of a tile along an axis. The last tile may be short.
+  Span span_of_tile(int axis, Value* first) {
+    const int64_t extent = nest_.extents[axis], length = layout_.unit_length(axis);
+    if (extent <= length) return {ir_.getInt64(0), ir_.getInt64(extent)};
+    if (extent % length == 0) return {first, ir_.getInt64(length)};
+    return {first, ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.getInt64(length),
+                                             ir_.CreateSub(ir_.getInt64(extent), first))};
+  }
+
+  void tile_unit(Value* first_lane, Value* first_step) {
+    const Span lanes = span_of_tile(layout_.axis, first_lane);
+    const auto vector = [&](Value* lane, int64_t count) {
+      scope_.lanes = static_cast<int>(count);
+      bind(layout_.axis, ir_.CreateAdd(lanes.first, lane));
+      for (size_t number = 0; number < scope_.in_tiles.size(); ++number) {
+        if (Value*& at = scope_.in_tiles[number]) at = moved(number, at, lane);
+      }
+      prefetch_next_tile();
+      compute_what_is_ready();
+      point();
+    };
+    const int64_t extent = nest_.extents[layout_.axis], rest = extent % layout_.width;
+    Value* zero = ir_.getInt64(0);
+    Value* whole = ir_.CreateAnd(lanes.count, -layout_.width);
+    over_tile(lanes, first_step, {}, [&](const Values&) {
+      if (extent >= layout_.width) {
+        only_if(ir_.CreateICmpNE(whole, zero), [&] {
+          loop(zero, whole, layout_.width, {}, [&](Value* lane, const Values&) {
+            vector(lane, layout_.width);
+            return Values{};
+          });
+        });
+      }
+      if (rest > 0) only_if(ir_.CreateICmpNE(whole, lanes.count), [&] { vector(whole, rest); });
+      return Values{};
+    });
+  }
+
+  /// Runs `body` over the last reduced axis, for the vector at hand.
+  Values reduce_by_tiles(const Values& accumulators, Body body) {
+    const Span lanes{ir_.getInt64(0), ir_.getInt64(scope_.lanes)};
+    return loop(
+        ir_.getInt64(0), ir_.getInt64(nest_.extents.back()), tiling_.steps, accumulators,
+        [&](Value* first, const Values& now) { return over_tile(lanes, first, now, body); });
+  }
+
+  /// Transposes one tile of each array, and runs `body` for each of its steps.
+  Values over_tile(Span lanes, Value* first_step, const Values& carried, Body body) {
+    const Span steps = span_of_tile(tiling_.across, first_step);
+    for (const TransposedArray& array : transposed_) transpose_tile(array, lanes, steps);
+    return loop(ir_.getInt64(0), steps.count, 1, carried, [&](Value* step, const Values& now) {
+      bind(tiling_.across, ir_.CreateAdd(steps.first, step));
+      for (size_t number = 0; number < scope_.in_tiles.size(); ++number) {
+        const int64_t stride = nest_.addresses[number].strides[tiling_.across] * tiling_.lanes;
+        if (Value*& at = scope_.in_tiles[number]) at = moved(number, at, times(step, stride));
+      }
+      compute_what_is_ready();
+      return body(now);
+    });
+  }
+
+  /// Each element of a row of the array becomes a row of the tile, in the order of memory.
+  void transpose_tile(const TransposedArray& array, Span lanes, Span steps) {
+    const int lowest = array.addresses.front();
+    const Address& address = nest_.addresses[lowest];
+    const auto place = [&](int number) { return nest_.addresses[number].offset - address.offset; };
+    const int64_t stride = address.strides[layout_.axis], step = address.strides[tiling_.across];
+    Value* reach = times(ir_.CreateSub(steps.count, ir_.getInt64(1)), std::abs(step));
+    Value* before_first = step < 0 ? reach : ir_.getInt64(0);
+    Value* start = ir_.CreateAdd(times(lanes.first, stride), times(steps.first, step));
+    Value* from = moved(lowest, locate(lowest).first, ir_.CreateSub(start, before_first));
+
+    auto* row = llvm::FixedVectorType::get(memory_type(lowest), layout_.width);
+    const int64_t vectors = tiling_.lanes / layout_.width * std::abs(step) * tiling_.steps;
+    Value* tile = stack_slot(ir_, llvm::ArrayType::get(row, vectors));
+    Value* columns = ir_.CreateAdd(reach, ir_.getInt64(place(array.addresses.back()) + 1));
+    emit_transpose(ir_, array.element_bytes,
+                   {tile, ir_.getInt64(tiling_.lanes), from, ir_.getInt64(stride), lanes.count,
+                    columns, ir_.getInt64(distance_to_next_tile(address))},
+                   arguments_.library);
+    for (const int number : array.addresses) {
+      Value* first_row = ir_.CreateAdd(before_first, ir_.getInt64(place(number)));
+      scope_.in_tiles[number] = moved(number, tile, times(first_row, tiling_.lanes));
+    }
+  }
+
+  /// It is 0 unless tiles are prefetched.
+  int64_t distance_to_next_tile(const Address& address) const {
+    if (!tiling_.prefetches) return 0;
+    std::vector<int> axes = {tiling_.across};
+    if (layout_.tiles_are_units(nest_)) axes = layout_.unit_axes(nest_);
+    std::erase_if(axes, [&](int axis) { return layout_.units_along(nest_, axis) == 1; });
+    return axes.empty() ? 0 : address.strides[axes.back()] * layout_.unit_length(axes.back());
+  }
+
+  /// Prefetches for the arrays that are not transposed. The library does so for the others.
+  void prefetch_next_tile() {
+    constexpr int64_t kLineBytes = 64;
+    for (size_t number = 0; number < nest_.addresses.size(); ++number) {
+      const Address& address = nest_.addresses[number];
+      const int64_t stride = address.strides[layout_.axis], ahead = distance_to_next_tile(address);
+      if (address.buffer < 0 || leaders_[number] != number || !address.terms.empty() ||
+          ahead == 0 || (stride != 1 && stride != 2)) {
+        continue;
+      }
+      const int64_t line = kLineBytes / byte_size(element_types_[number]);
+      for (int64_t at = 0; at < scope_.lanes * stride; at += line) {
+        Value* next = moved(number, scope_.cursors[number], ir_.getInt64(ahead + at));
+        // The numbers ask for a read, into the L2 cache, of data.
+        ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                            {next, ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
+      }
+    }
+  }
+
   // The work at one point, or vector of points, of the parallel axes
 
   void point() {
@@ -209,7 +353,9 @@ class NestEmitter {
 
   Values reduce(int axis, const Values& accumulators) {
     if (axis < nest_.axes()) {
-      return over(axis, accumulators, [&](const Values& now) { return reduce(axis + 1, now); });
+      const auto inner = [&](const Values& now) { return reduce(axis + 1, now); };
+      return axis == tiling_.across ? reduce_by_tiles(accumulators, inner)
+                                    : over(axis, accumulators, inner);
     }
     return scoped([&] {
       std::vector<NodeId> nexts;
@@ -348,9 +494,20 @@ class NestEmitter {
   }
 
   Value* load(size_t number) {
-    Value* value = load_from_pair(number);
+    Value* value = load_from_tile(number);
+    if (!value) value = load_from_pair(number);
     if (!value) value = locate(number).load(ir_, memory_type(number), isa_);
     return element_types_[number] == ElementType::pred ? ir_.CreateIsNotNull(value) : value;
+  }
+
+  /// Returns null if the address is not transposed. Idle lanes read whatever the stack holds.
+  Value* load_from_tile(size_t number) {
+    if (!tiling_ || !scope_.in_tiles[number]) return nullptr;
+    const LaneAccess whole{.first = scope_.in_tiles[number],
+                           .stride = 1,
+                           .width = layout_.width,
+                           .lanes = layout_.width};
+    return whole.load(ir_, memory_type(number), isa_);
   }
 
   /// Whether two addresses interleave to fill one range, as the two parts of complex numbers do.
@@ -432,12 +589,14 @@ class NestEmitter {
   const NestArguments& arguments_;
   const Nest& nest_;
   const VectorLayout& layout_;
+  const Tiling& tiling_;
   const std::vector<Fold>& folds_;
   const std::vector<int>& leaders_;
   Isa isa_;
   codegen::Machine machine_;
   std::vector<AxisSet> varies_;
   std::vector<ElementType> element_types_;  ///< By address.
+  std::vector<TransposedArray> transposed_;
   Scope scope_;
 };
 
