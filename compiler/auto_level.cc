@@ -1,26 +1,92 @@
 #include "compiler/auto_level.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "compiler/ir/custom_calls.h"
 
 namespace hlod::compiler {
 namespace {
 
 // Generating code takes milliseconds. At `eager`, a run instead pays a fraction of a microsecond
-// for each step, and a pass over memory for each array that fusion would never store.
+// for each step, a pass over memory for each array that fusion would never store, and several for
+// an op that the interpreter is slow at.
 constexpr int64_t kFewSteps = 96;
 constexpr int64_t kFewPasses = 24;
-constexpr int64_t kCheapElements = 1 << 20;
+constexpr double kCheapWork = 1 << 20;
 
 /// What a computation costs at `eager`, with its callees counted once for each call.
 struct EagerCost {
   int64_t steps = 0;
   int64_t passes = 0;
-  int64_t elements = 0;  ///< That its passes write.
+  double work = 0;  ///< Its unit is the time that a simple op takes for one element.
 };
+
+double elements_in(const hlo::Shape* shape) {
+  double elements = 0;
+  for (const hlo::Shape* array : leaves(shape))
+    elements += static_cast<double>(product(array->dims));
+  return elements;
+}
+
+/// How many of the interpreter's primitives it takes to read or to write an element of this type.
+double work_to_convert(ElementType type) {
+  if (is_complex(type)) return 2;
+  if (info(type).arithmetic == type) return 0;
+  return byte_size(type) == 1 ? 8 : 1;
+}
+
+/// The interpreter gives each lane one result, so few results leave it a call for every few terms.
+/// Only a plain op on real numbers folds whole rows.
+double work_to_reduce(const hlo::Computation& code, const hlo::Instruction& in,
+                      const EagerCost& reducer) {
+  constexpr double kWorkOfCall = 64, kLongestWindow = 64;
+  const hlo::Shape* input = code[in.operands[0]].shape;
+  const double results = elements_in(leaves(in.shape)[0]);
+  // A longer window is a scan, which takes linear time.
+  const auto window = static_cast<double>(product(in.attributes.list(hlo::Attr::window_size)));
+  const double terms =
+      in.op == hlo::Op::reduce ? elements_in(input) : results * std::min(window, kLongestWindow);
+  const double conversion = work_to_convert(input->element);
+  if (reducer.steps <= 1 && !is_complex(input->element)) return terms * (0.25 + conversion);
+  return terms * (static_cast<double>(reducer.steps) + conversion) *
+         (1 + kWorkOfCall / (results + 1));
+}
+
+double work_of(const hlo::Computation& code, const hlo::Instruction& in,
+               std::span<const EagerCost> callees) {
+  using enum hlo::Op;
+  // It is what an element costs if it is read apart from its neighbours.
+  constexpr double kScatteredRead = 4;
+  const double elements = elements_in(in.shape);
+  switch (in.op) {
+    case reduce:
+    case reduce_window: return elements + work_to_reduce(code, in, callees[in.calls[0]]);
+    case transpose: {
+      const Ints& order = in.attributes.list(hlo::Attr::dimensions);
+      return order.empty() || order.back() == in.shape->rank() - 1 ? 0 : kScatteredRead * elements;
+    }
+    case reverse: return kScatteredRead * elements;
+    case gather: return elements + kScatteredRead * elements_in(code[in.operands[1]].shape);
+    case dot:
+    case convolution: {
+      // The matrix multiply takes floats. Other types may be summed by a nest.
+      if (is_float(in.shape->element)) return elements;
+      const double factors =
+          elements_in(code[in.operands[0]].shape) * elements_in(code[in.operands[1]].shape);
+      return elements + std::sqrt(factors * elements);
+    }
+    default: break;
+  }
+  if (!has(in.op, hlo::elementwise)) return in.shape->is_array() ? elements : 0;
+  return elements * (1 + work_to_convert(in.shape->element) +
+                     work_to_convert(code[in.operands.back()].shape->element));
+}
 
 /// Ops that only pass values on or adapt them count for nothing. How many of them there are depends
 /// on whether a program came as HLO or as StableHLO, and its level must not.
-EagerCost cost_of_op(const hlo::Instruction& in) {
+EagerCost cost_of_op(const hlo::Computation& code, const hlo::Instruction& in,
+                     std::span<const EagerCost> callees) {
   using enum hlo::Op;
   switch (in.op) {
     case parameter:
@@ -31,7 +97,7 @@ EagerCost cost_of_op(const hlo::Instruction& in) {
     case copy:
     case broadcast:
     case reshape: return {};
-    case transpose:
+    case transpose: return {.steps = 1, .work = work_of(code, in, callees)};
     case slice:
     case iota: return {.steps = 1};
     // These expand into dozens of ops, which is also how frameworks write them in HLO.
@@ -48,7 +114,7 @@ EagerCost cost_of_op(const hlo::Instruction& in) {
       break;
     default: break;
   }
-  return {.steps = 1, .passes = 1, .elements = product(in.shape->dims)};
+  return {.steps = 1, .passes = 1, .work = work_of(code, in, callees)};
 }
 
 }  // namespace
@@ -60,10 +126,10 @@ Level choose_level(const hlo::Module& module) {
     const auto add = [&](const EagerCost& cost) {
       total.steps += cost.steps;
       total.passes += cost.passes;
-      total.elements += cost.elements;
+      total.work += cost.work;
     };
     for (const hlo::Instruction& in : computation.instructions) {
-      add(cost_of_op(in));
+      add(cost_of_op(computation, in, costs));
       for (const hlo::ComputationId callee : in.calls) {
         if (total.passes <= kFewPasses) add(costs[callee]);
       }
@@ -76,12 +142,9 @@ Level choose_level(const hlo::Module& module) {
 
   // The results have to be written at any level, so they are no reason to generate code.
   const hlo::Computation& entry = module.entry();
-  int64_t elements = costs.back().elements;
-  for (const hlo::Shape* result : leaves(entry[entry.root].shape)) {
-    if (elements > 0) elements -= product(result->dims);
-  }
+  const double work = costs.back().work - elements_in(entry[entry.root].shape);
   const bool is_narrow = std::ssize(entry.parameters) + costs.back().steps <= kFewSteps;
-  return is_narrow && elements <= kCheapElements ? Level::eager : Level::o2;
+  return is_narrow && work <= kCheapWork ? Level::eager : Level::o2;
 }
 
 }  // namespace hlod::compiler

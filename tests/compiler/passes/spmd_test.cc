@@ -275,6 +275,20 @@ std::string chain(int count, int size, std::string_view op = "negate") {
   return text + "}";
 }
 
+std::string one_op(std::string_view operand, std::string_view op) {
+  return fmt::format("HloModule m ENTRY main {{ x = {} parameter(0)  r = {} }}", operand, op);
+}
+
+std::string reduction(std::string_view type, int size) {
+  return fmt::format(R"(HloModule m
+      sum {{ a = {0}[] parameter(0)  b = {0}[] parameter(1)  r = {0}[] add(a, b) }}
+      ENTRY main {{
+        x = {0}[{1}] parameter(0)  start = {0}[] parameter(1)
+        r = {0}[] reduce(x, start), dimensions={{0}}, to_apply=sum
+      }})",
+                     type, size);
+}
+
 TEST_CASE("the level auto is eager for a few cheap ops, and shares that level's key") {
   const auto [module, level] = GENERATE(table<std::string, Level>({
       {chain(24, 8), Level::eager},
@@ -284,6 +298,13 @@ TEST_CASE("the level auto is eager for a few cheap ops, and shares that level's 
       {chain(1, 1 << 24), Level::eager},
       {chain(2, 1 << 20), Level::eager},
       {chain(3, 1 << 20), Level::o2},
+      {reduction("f32", 1 << 20), Level::eager},
+      {reduction("f32", 1 << 24), Level::o2},
+      {reduction("c64", 100), Level::eager},
+      {reduction("c64", 1 << 16), Level::o2},
+      {one_op("f32[64,64]", "f32[64,64] transpose(x), dimensions={1,0}"), Level::eager},
+      {one_op("f32[999,999]", "f32[999,999] transpose(x), dimensions={1,0}"), Level::o2},
+      {one_op("f32[999,999]", "f8e5m2[999,999] convert(x)"), Level::o2},
       {R"(HloModule m
           never { x = f32[] parameter(0)  ROOT no = pred[] constant(false) }
           same { ROOT x = f32[] parameter(0) }
