@@ -29,7 +29,10 @@ Rewrite expand_window_start, expand_window_padding, expand_whole_window;
 
 // The rules in optimize/, by file.
 Rewrite scatter_of_few_windows;
+Rewrite reduce_in_blocks;
 Rewrite hoist_invariants;
+Rewrite roll_as_gather;
+Rewrite select_of_update;
 Rewrite sink_transpose, expand_features_last;
 Rewrite add_pad_in_place;
 

@@ -14,6 +14,7 @@
 #include "compiler/plan/library/library_lowering.h"
 #include "compiler/plan/library/nan_checks.h"
 #include "compiler/plan/library/replica_lowering.h"
+#include "compiler/plan/memory/branch_state.h"
 #include "compiler/plan/memory/coalescer.h"
 #include "compiler/plan/memory/schedule.h"
 #include "compiler/plan/op_class.h"
@@ -240,6 +241,18 @@ class BlockLowering {
     const Buffers& results = results_of(id);
     Buffers operands;
     for (const Id operand : in.operands) operands.push_back(buffer({operand}));
+    std::map<BufferId, BufferId> state;
+    for (const auto [result, operand, in_every_branch] : find_branch_state(context_.module, in)) {
+      const BufferId initial = buffer({operand});
+      // An argument's copy would stay, and slow the branches that do not need it.
+      const bool is_scratch = context_.plan.buffers[initial].space == proto::Place::SCRATCH;
+      if ((in_every_branch || is_scratch) && state.emplace(initial, results[result]).second) {
+        copy(initial, results[result]);
+      }
+    }
+    for (BufferId& operand : std::span(operands).subspan(1)) {
+      if (state.contains(operand)) operand = state[operand];
+    }
     Step step{Step::Kind::branch};
     step.uses.push_back({operands[0]});
     for (const BufferId result : results) step.uses.push_back({result, true});

@@ -64,15 +64,16 @@ bool has_routine(const Plan& plan) {
 }
 
 /// The lines are a body, which has the matrices a and b, the trip n and the next one.
-std::string loop_around(const std::string& lines) {
+std::string loop_around(const std::string& lines, const std::string& callees = "") {
   return module_of(
       "start = s32[] constant(0)  t = (s32[], M, M) tuple(start, x, y)\n"
       "r = (s32[], M, M) while(t), condition=goes_on, body=step",
-      "goes_on { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
-      "  last = s32[] constant(3)  r = pred[] compare(n, last), direction=LT }\n"
-      "step { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
-      "  a = M get-tuple-element(t), index=1  b = M get-tuple-element(t), index=2\n"
-      "  one = s32[] constant(1)  next = s32[] add(n, one)\n" +
+      callees +
+          "goes_on { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
+          "  last = s32[] constant(3)  r = pred[] compare(n, last), direction=LT }\n"
+          "step { t = (s32[], M, M) parameter(0)  n = s32[] get-tuple-element(t), index=0\n"
+          "  a = M get-tuple-element(t), index=1  b = M get-tuple-element(t), index=2\n"
+          "  one = s32[] constant(1)  next = s32[] add(n, one)\n" +
           lines + "}");
 }
 
@@ -142,6 +143,28 @@ TEST_CASE("a loop copies its state only where it must") {
   CHECK(count(loop->blocks[1], [&](const Step& step) {
           return plan.is_copy(step) && plan.buffers[step.uses[0].buffer].bytes == kMatrixBytes;
         }) <= expected);
+}
+
+TEST_CASE("an update under a branch or a select is made in place") {
+  const std::string arrays = "t = (M, M, s32[]) parameter(0)  a = M get-tuple-element(t), index=0  b = M get-tuple-element(t), index=1  n = s32[] get-tuple-element(t), index=2 ";
+  const std::string update = "row = f32[1,256] dynamic-slice(b, n, n), dynamic_slice_sizes={1,256}  u = M dynamic-update-slice(a, row, n, n) ";
+  const std::string is_odd = "unit = s32[] constant(1)  p = pred[] compare(n, unit), direction=EQ ";
+  const std::string callees = "keep { " + arrays + "r = M copy(a) }  write { " + arrays + update + "}  other { " + arrays + "r = M copy(b) }  turn { " + arrays + "r = M transpose(a), dimensions={1,0} }" +
+      "inner { " + arrays + is_odd + "r = M conditional(p, t, t), true_computation=keep, false_computation=write }\n";
+  const auto branch = [&](const std::string& blocks) { return "all = (M, M, s32[]) tuple(a, b, n)  c = M conditional(n, all, all), branch_computations={" + blocks + "} "; };
+  const std::string end = "r = (s32[], M, M) tuple(next, c, b)";
+  const auto [why, is_in_place, lines] = GENERATE_COPY(table<std::string, bool, std::string>({
+      {"a branch", true, branch("keep, write") + end},
+      {"a branch in a branch", true, branch("keep, inner") + end},
+      {"a select", true, update + is_odd + "c = M select(p, u, a) " + end},
+      {"the old array is needed", false, branch("keep, write") + "r = (s32[], M, M) tuple(next, c, a)"},
+      {"a branch gives the other array", false, branch("other, write") + end},
+      {"a branch moves the elements", false, branch("write, turn") + end},
+  }));
+  CAPTURE(why);
+  // A loop that passed over a whole matrix would be too long for a routine.
+  const Plan plan = plan_of(loop_around(lines, callees));
+  CHECK(has_routine(plan) == is_in_place);
 }
 
 TEST_CASE("a loop is compiled whole if all its steps are short nests") {

@@ -14,6 +14,12 @@ std::string module_around(const std::string& lines) {
   return R"(HloModule m
     sum { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] add(a, b) }
     set { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] copy(b) }
+    last_positive {
+      a = f32[] parameter(0)  b = f32[] parameter(1)  z = f32[] constant(0)
+      p = pred[] compare(b, z), direction=GT  r = f32[] select(p, b, a)
+    }
+    difference { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] subtract(b, a) }
+    total { a = s32[] parameter(0)  b = s32[] parameter(1)  r = s32[] add(a, b) }
     above {
       a = f32[] parameter(0)  b = f32[] parameter(1)  i = s32[] parameter(2)  j = s32[] parameter(3)
       r = pred[] compare(a, b), direction=GT, type=TOTALORDER
@@ -62,6 +68,28 @@ std::string sum_of_pads(const std::string& value, const std::string& second_padd
       "padding={}  c = f32[16] pad(y, z), padding=5_9  t = f32[16] add(a, b)  r = f32[16] add(c, "
       "t)",
       value, second_padding);
+}
+
+/// Defines i and j, two indices, and u, which is m with a row replaced.
+const std::string kRowUpdate =
+    "i = s32[] parameter(6)  j = s32[] parameter(7)  row = f32[1,4] reshape(x) "
+    "u = f32[4,4] dynamic-update-slice(m, row, i, j) ";
+
+/// Each row of m gets one element, where p holds along this dimension.
+std::string selected_scatter(int dim) {
+  return fmt::format(
+      "u = f32[4,4] scatter(m, n, x), update_window_dims={{}}, inserted_window_dims={{1}}, "
+      "scatter_dims_to_operand_dims={{1}}, input_batching_dims={{0}}, "
+      "scatter_indices_batching_dims={{0}}, index_vector_dim=1, to_apply=sum "
+      "q = pred[4,4] broadcast(p), dimensions={{{}}}  r = f32[4,4] select(q, u, m)",
+      dim);
+}
+
+std::string long_integer_sum(int start) {
+  return fmt::format(
+      "w = s32[270001] parameter(6)  z = s32[] constant({}) "
+      "r = s32[] reduce(w, z), dimensions={{0}}, to_apply=total",
+      start);
 }
 
 std::string digest_under(std::span<const passes::Rule> rules, const std::string& text) {
@@ -159,6 +187,20 @@ const std::vector<Rewrite> kCases = {
     {"scatter-of-few-windows", true, "i = s32[2] slice(n), slice={[1:3]}  u = f32[4,2] slice(m), slice={[0:4], [2:4]}  r = f32[4,4] scatter(m, i, u), update_window_dims={0}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=sum"},
     {"scatter-of-few-windows", true, "i = s32[2,2] reshape(n)  r = f32[4,4] scatter(m, i, y), update_window_dims={}, inserted_window_dims={0,1}, scatter_dims_to_operand_dims={1,0}, index_vector_dim=0, to_apply=set"},
     {"scatter-of-few-windows", false, "r = f32[4] scatter(x, n, x), update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=sum"},
+    {"select-of-update", true, kRowUpdate + "q = pred[] compare(i, j), direction=LT  r = f32[4,4] select(q, u, m)"},
+    {"select-of-update", true, kRowUpdate + "q = pred[4,4] broadcast(p), dimensions={1}  r = f32[4,4] select(q, m, u)"},
+    {"select-of-update", true, "w = f32[12] parameter(6)  q = pred[12] parameter(7)  i = s32[] parameter(8)  j = s32[] parameter(9)  a = f32[12] dynamic-update-slice(w, y, i)  e = f32[1] dynamic-slice(a, i), dynamic_slice_sizes={1}  b = f32[12] dynamic-update-slice(a, e, j)  r = f32[12] select(q, b, w)"},
+    {"select-of-update", false, kRowUpdate + "q = pred[] compare(i, j), direction=LT  o = f32[4,4] negate(m)  r = f32[4,4] select(q, u, o)"},
+    {"select-of-update", true, selected_scatter(0)},
+    {"select-of-update", false, selected_scatter(1)},
+    {"roll", true, "w = f32[2,5,32] parameter(6)  a = f32[2,2,32] slice(w), slice={[0:2], [3:5], [0:32]}  b = f32[2,3,32] slice(w), slice={[0:2], [0:3], [0:32]}  r = f32[2,5,32] concatenate(a, b), dimensions={1}"},
+    {"roll", false, "w = f32[2,5,32] parameter(6)  a = f32[2,2,32] slice(w), slice={[0:2], [2:4], [0:32]}  b = f32[2,3,32] slice(w), slice={[0:2], [0:3], [0:32]}  r = f32[2,5,32] concatenate(a, b), dimensions={1}"},
+    {"roll", false, "a = f32[1] slice(x), slice={[3:4]}  b = f32[3] slice(x), slice={[0:3]}  r = f32[4] concatenate(a, b), dimensions={0}"},
+    {"reduce-in-blocks", true, "w = f32[1031] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0}, to_apply=last_positive"},
+    {"reduce-in-blocks", true, "w = f32[40,3,50] parameter(6)  z = f32[] constant(0)  r = f32[3] reduce(w, z), dimensions={2,0}, to_apply=last_positive"},
+    {"reduce-in-blocks", false, "w = f32[1031] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0}, to_apply=difference"},
+    {"reduce-in-blocks", true, long_integer_sum(0)},
+    {"reduce-in-blocks", false, long_integer_sum(5)},
     {"small-dot", true, "r = f32[4,4] dot(m, m), lhs_contracting_dims={0}, rhs_contracting_dims={1}"},
     {"small-dot", true, "a = f32[2,4,2] reshape(m)  r = f32[2,2,2] dot(a, a), lhs_batch_dims={2}, rhs_batch_dims={0}, lhs_contracting_dims={1}, rhs_contracting_dims={1}"},
     {"small-dot", false, "a = f32[9,4] broadcast(x), dimensions={1}  r = f32[9,4] dot(a, m), lhs_contracting_dims={1}, rhs_contracting_dims={0}"},
