@@ -14,7 +14,7 @@ def compiled(function, dynamic=False, fullgraph=True, **options):
 
 def check(function, *inputs, under_test=None, **tolerances):
     """The results, their strides, the gradients and the inputs afterwards must all be eager's."""
-    actual = _outcome(under_test or compiled(function), inputs)
+    actual = _outcome(compiled(function) if under_test is None else under_test, inputs)
     expected = _outcome(function, inputs)
     torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
     assert _strides(actual["results"]) == _strides(expected["results"])

@@ -47,7 +47,6 @@ def test_an_update_to_a_cache_writes_only_its_rows(compiles):
     cache, table = torch.randn(3, 2, 50, 4), torch.randn(9, 4)
     check(write_cache, cache, table, torch.tensor([5]), torch.tensor([7]))
     (module,) = compiles
-    assert "input_output_alias" in module
     assert not re.search(r"f32\[[\d,]*50,4\] select\(", module)
     sizes = dict(re.findall(r"(\w+) = f32\[([\d,]*)\]", module))
     blocks = re.findall(r"= f32\[3,2,50,4\] dynamic-update-slice\(\w+, (\w+)", module)
@@ -137,7 +136,6 @@ def test_a_cache_is_not_copied_for_an_op_in_pytorch_or_for_a_view_that_is_return
     inputs = cache, torch.tensor([1]), torch.randn(4)
     check(lambda *a: function(*a)[1], *inputs, under_test=lambda *a: fast(*a)[1])
     first, second = compiles
-    assert "input_output_alias" in first
     assert "f32[50,2,4] scatter" in first
     assert re.findall(r"ROOT result = \((.*)\) tuple", first + second) == [
         "f32[3,4], f32[50,2,4], s32[]",

@@ -129,10 +129,14 @@ def test_a_transformer_takes_any_checkpoint_of_its_own(box, compiles):
     check(box, tuned, tokens)
     # Neither the weights nor the other tensors are in what the daemon gets.
     tuned.positions.normal_()
+    with pytest.raises(hlod.Error, match="no part of an earlier export"):
+        export(box, model, tokens)
+    (box.folder / "model.safetensors").unlink()
+    export(box, model, tokens)
     (box.folder / "model.safetensors").chmod(0o600)
     export(box, tuned, tokens)
     check(box, tuned, tokens)
-    assert compiles[0] == compiles[1]
+    assert compiles[0] == compiles[2]
     assert (box.folder / "model.safetensors").stat().st_mode & 0o777 == 0o600
 
     tokens[1, 3] = 32
@@ -141,6 +145,24 @@ def test_a_transformer_takes_any_checkpoint_of_its_own(box, compiles):
     assert "out of range" in done.stderr
     assert f"{__file__}:" in done.stderr
     assert not (box.folder / "bad").exists()
+
+
+def test_examples_choose_only_the_sizes(box):
+    class Mix(nn.Module):
+        def forward(self, a, *, b, c):
+            return a - 2 * b + 4 * c
+
+    a, b, c = torch.randn(3, 2).unbind()
+    sizes = {name: [Dim.AUTO] for name in "abc"}
+    program = torch.export.export(Mix(), (a,), {"b": b, "c": c}, dynamic_shapes=sizes)
+    same = torch.zeros(2)
+    path = box.folder / "model.hlox"
+    hlod.torch.export(program, path, args=(same,), kwargs={"c": same, "b": same})
+    (result,) = hlod.load(path).run(a.numpy(), b.numpy(), c.numpy())
+    np.testing.assert_allclose(result, a - 2 * b + 4 * c, rtol=1e-6)
+    for wrong in "", box.folder / "model.safetensors":
+        with pytest.raises(hlod.Error, match=r"path of a \.hlox file"):
+            hlod.torch.export(program, wrong)
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def test_each_rule_can_be_called_with_its_ops_arguments():
     for name, rule, schema in schemas():
         count, names = rule._wants
         positional = [formal for formal in schema.arguments if not formal.kwarg_only]
-        known = {formal.name for formal in schema.arguments} | {"dtype", "node"}
+        known = {formal.name for formal in schema.arguments} | {"dtype", "node", "scope"}
         try:
             inspect.signature(rule.function, follow_wrapped=False).bind(
                 *positional[:count], **dict.fromkeys(known.intersection(names))
@@ -54,9 +54,7 @@ def outcome(function, sample):
 def assert_is_eagers(op, sample, compile_):
     torch.compiler.reset()
     actual = outcome(compile_(lambda *args, **kwargs: op.op(*args, **kwargs)), sample)
-    torch.testing.assert_close(
-        actual, outcome(op.op, sample), rtol=1e-3, atol=1e-3, equal_nan=True
-    )
+    torch.testing.assert_close(actual, outcome(op.op, sample), rtol=1e-3, atol=1e-3, equal_nan=True)
 
 
 # These are uninitialised, or defined only up to a sign.

@@ -24,7 +24,9 @@ def test_the_library_exports_its_header_and_the_plugin_alone(sandbox):
     library = BUILD / "lib" / "libhlod.so"
     symbols = sandbox.run(shutil.which("nm"), "--dynamic", "--defined-only", library).stdout
     exported = set(re.findall(r" [^A] (\w+)", symbols))
-    declared = set(re.findall(r"(?<!typedef void )(hlod_\w+)\(", (ROOT / "sdk" / "c" / "hlod.h").read_text()))
+    declared = set(
+        re.findall(r"(?<!typedef void )(hlod_\w+)\(", (ROOT / "sdk" / "c" / "hlod.h").read_text())
+    )
     assert exported == declared | {
         "GetPjrtApi",
         "hlod_pjrt_await_all_runs",

@@ -39,6 +39,8 @@ def export(
         given = type(program).__name__
         raise Error(f"export takes what torch.export.export returns, and not a {given}", "usage")
     path = Path(path)
+    if not path.name or path.suffix == ".safetensors":
+        raise Error(f'export takes the path of a .hlox file, and not "{path}"', "usage")
     checkpoint = path.with_name(path.name.removesuffix(".hlox") + ".safetensors")
     try:
         _check_destinations(path, checkpoint)
@@ -56,20 +58,23 @@ def export(
         try:
             with Path(folder, checkpoint.name).open("wb") as file:
                 safetensors.write(file, {x.names[0]: x.tensor for x in held if x.is_in_checkpoint})
+                file.flush()
+                os.fsync(file.fileno())
             for each in checkpoint, path:
                 if each.exists():
                     shutil.copymode(each, Path(folder, each.name))
                 Path(folder, each.name).replace(each)
         except OSError as error:
-            raise Error(f"cannot write {checkpoint}: {error.strerror}", "environment") from error
+            failed = error.filename2 or checkpoint
+            raise Error(f"cannot write {failed}: {error.strerror}", "environment") from error
 
 
 def _check_destinations(path: Path, checkpoint: Path) -> None:
     for each in path, checkpoint:
         if each.exists() and not each.is_file():
             raise Error(f"cannot write {each}: it is not a plain file", "environment")
-    # A downloaded model's own weights are often named "model.safetensors" too.
-    if checkpoint.exists() and not path.exists() and not safetensors.is_ours(checkpoint):
+    # Downloaded weights and fine-tuned ones are often named "model.safetensors" too.
+    if checkpoint.exists() and not safetensors.is_ours(checkpoint):
         raise Error(
             f"{checkpoint} would be replaced, but is no part of an earlier export; "
             "move it, or export to another path",

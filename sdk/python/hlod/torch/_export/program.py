@@ -10,6 +10,7 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
 
 from hlod._error import Error
 from hlod.torch._export import safetensors
@@ -96,8 +97,13 @@ def _specialized(
     if isinstance(args, torch.Tensor):
         raise Error("args must be a tuple of inputs, such as (x,)", "usage")
     module, refusal = program.module(), "the program does not take these inputs"
+    # The trace would merge two inputs that are one tensor, and would keep the keywords' order.
+    structure = program.call_spec.in_spec
+    _, names = pytree.tree_unflatten([None] * structure.num_leaves, structure)
+    named = {name: kwargs[name] for name in [*names, *kwargs] if name in kwargs} if kwargs else {}
+    inputs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (tuple(args or ()), named))
     try:
-        sized = torch.export.export(module, tuple(args or ()), dict(kwargs or {}))
+        sized = torch.export.export(module, *inputs)
     except Exception as error:
         raise Error(f"{refusal}: {_summary(error)}") from error
     # PyTorch's guards look only at sizes.
