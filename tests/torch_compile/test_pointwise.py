@@ -129,3 +129,8 @@ def test_special_functions(dtype):
         y=torch.tensor([-2.3, -1, -0.4, 0, 0.2, 1, 1.7], dtype=dtype),
         n=torch.tensor([[-2], [0], [1], [2], [3.5], [9]], dtype=dtype),
     )
+
+
+def test_a_number_too_large_for_f8_becomes_what_it_does_in_eager():
+    x = torch.tensor([448, 460, 500, -1e4, torch.inf, torch.nan])
+    check(lambda x: x.to(torch.float8_e4m3fn).float(), x)

@@ -204,3 +204,9 @@ def test_layers_and_parts_that_look_alike_bring_no_warning(recompile_warnings):
         for layer in layers:
             x = compiled(layer, level="eager")(x)
     assert not recompile_warnings()
+
+
+def test_an_integer_may_grow_past_64_bits():
+    fast, x = compiled(lambda x, i: x * i), torch.ones(2)
+    for i in 2, 3, 2**63:
+        torch.testing.assert_close(fast(x, i), x * i)

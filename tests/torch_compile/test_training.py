@@ -212,3 +212,38 @@ def test_hooks_a_custom_function_and_a_second_backward_pass():
 
     data = torch.randn(5, 6)
     torch.testing.assert_close(gradients(compiled(loss_of, None, False)), gradients(loss_of))
+
+
+@pytest.mark.parametrize(
+    "extreme",
+    [
+        lambda y: y.abs().amax(0),
+        lambda y: torch.linalg.vector_norm(y, torch.inf, 0),
+        lambda y: y[:4].scatter_reduce(0, torch.arange(40).expand(64, 40).T % 4, y, "amin"),
+    ],
+)
+def test_the_gradient_of_an_extreme_finds_its_element(extreme):
+    x, w = torch.randn(40, 64, requires_grad=True), torch.randn(64, requires_grad=True)
+    check(lambda x, w: extreme((y := x * w) - y.mean(0)), x, w, rtol=1e-4, atol=1e-4)
+
+
+def test_the_backward_pass_sees_a_buffer_as_it_was_before_its_update():
+    def function(x, running):
+        y = x * (running + 1).rsqrt() + x * running[:1].clone()
+        running.mul_(0.5).add_(x.detach() ** 2)
+        return y
+
+    check(function, torch.randn(3, requires_grad=True), torch.rand(3))
+
+
+def test_a_changing_bound_keeps_the_gradient_at_the_bound():
+    fast = compiled(lambda x, bound: x.clamp(0, bound))
+    for bound in 1.0, 2.0, 3.0:
+        x = torch.arange(5.0, requires_grad=True)
+        check(lambda x, bound: x.clamp(0, bound), x, bound, under_test=fast)
+
+
+def test_a_jacobian_may_batch_the_backward_pass():
+    fast = compiled(lambda x: x.sin(), fallback=True)
+    jacobian = torch.autograd.functional.jacobian(fast, torch.ones(2), vectorize=True)
+    torch.testing.assert_close(jacobian, torch.ones(2).cos().diag())

@@ -18,6 +18,8 @@ _FACTORS = {"add": "alpha", "sub": "alpha", "addcmul": "value", "addcdiv": "valu
 
 _TAKE_TENSORS = {"lerp", "pow", "clamp", "clamp_min", "clamp_max", "masked_fill", "fill"}
 _TAKE_TENSORS |= {"sub", "_foreach_mul", "_foreach_div"}
+_DIFFERENTIATE_OTHERWISE = {"pow", "clamp", "clamp_min", "clamp_max"}
+"""At a bound or at zero, the gradients of these ops depend on whether they were given a tensor."""
 _OPERATORS = (operator.pow, operator.sub)
 
 
@@ -43,6 +45,8 @@ def _rewrite(node: fx.Node) -> None:
         if _precise_type(node.args) and _precise_type(node.args[1]):
             node.update_arg(1, call(_scaled, node.args[1], node.kwargs[keyword]))
             node.kwargs = {key: x for key, x in node.kwargs.items() if key != keyword}
+    elif name in _DIFFERENTIATE_OTHERWISE and any(x.requires_grad for x in _tensors(node.args)):
+        return
     elif name in _TAKE_TENSORS and (dtype := _precise_type(node.args)):
         # Both bounds of a clamp must be tensors, or neither.
         def converted(x: Any) -> Any:
@@ -73,11 +77,15 @@ def _is_float(x: Any) -> bool:
     return isinstance(x, fx.Node) and isinstance(x.meta.get("example_value"), torch.SymFloat)
 
 
-def _precise_type(args: Any) -> torch.dtype | None:
-    """The type of the float tensors among `args`, if a float loses nothing by taking it."""
+def _tensors(args: Any) -> list[torch.Tensor]:
     examples: list[Any] = []
     fx.node.map_arg(args, lambda node: examples.append(node.meta.get("example_value")))
-    tensors = [x for x in pytree.tree_leaves(examples) if isinstance(x, torch.Tensor)]
+    return [x for x in pytree.tree_leaves(examples) if isinstance(x, torch.Tensor)]
+
+
+def _precise_type(args: Any) -> torch.dtype | None:
+    """The type of the float tensors among `args`, if a float loses nothing by taking it."""
+    tensors = _tensors(args)
     dtypes = {x.dtype for x in tensors} - {torch.bool}
     is_plain = all(
         isinstance(x, FakeTensor) and x.is_cpu and x.layout is torch.strided for x in tensors

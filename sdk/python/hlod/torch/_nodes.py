@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -41,6 +42,14 @@ def is_view(node: fx.Node) -> bool:
 def is_update(node: fx.Node) -> bool:
     """Whether the node writes an input's new value. A functional graph ends with these."""
     return node.target is torch.ops.aten.copy_.default
+
+
+def readers(node: fx.Node) -> Iterator[fx.Node]:
+    """The users of a tensor, and those of its views."""
+    for user in node.users:
+        yield user
+        if is_view(user):
+            yield from readers(user)
 
 
 def is_reading(node: fx.Node) -> bool:

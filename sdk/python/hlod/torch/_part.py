@@ -48,7 +48,9 @@ class Part:
         for node in self._variables.prologue:
             values[node] = call(node, values)
         others = [signature(values[node]) for node in self._others]
-        others += [self._variables.signature(node, values) for node in self._varying]
+        others += [
+            self._variables.signature(x, values) or signature(values[x]) for x in self._varying
+        ]
         offsets = [values[node].storage_offset() for node in self._placed]
         self._specialization(self._steady.of(values), tuple(others), *offsets).run(values)
 

@@ -9,14 +9,21 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import detect_fake_mode
+from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
-from hlod.torch._nodes import example, is_view, numbers_drawn
+from hlod.torch._nodes import example, is_update, is_view, numbers_drawn, readers
+
+_FIND_EXTREMES = {"aten::eq.Tensor", "aten::ne.Tensor", "aten::_cdist_backward"}
+_FIND_EXTREMES |= {"aten::_pdist_backward", "aten::_segment_reduce_backward"}
+_EXACT = {"aten::abs", "aten::gather", "aten::index_select", "aten::_to_copy"}
 
 
 def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> tuple[fx.GraphModule, ...]:
     """The minimum cut saves less for the backward graph, which recomputes what is cheap."""
     _save_inputs_of_checkpoints(joint.graph)
+    _save_what_is_compared(joint.graph)
+    _save_readers_of_updated_inputs(joint.graph)
     modules: tuple[fx.GraphModule, ...]
     # In PyTorch 2.9, the search for common subexpressions merges two calls of most random ops.
     draws = {node.target for node in joint.graph.nodes if numbers_drawn(node)}
@@ -37,12 +44,43 @@ def _save_inputs_of_checkpoints(graph: fx.Graph) -> None:
         if (region := node.meta.get("ac_graph_id")) is None:
             continue
         for source in map(_source, node.all_input_nodes):
-            is_computed = source.op == "call_function" and _holds_tensors(source)
             is_free = source.meta.get("recompute") != CheckpointPolicy.MUST_RECOMPUTE
-            if is_computed and is_free and source.meta.get("ac_graph_id", -1) < region:
-                items = [user for user in source.users if user.target is operator.getitem]
-                for each in source, *items:
-                    each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+            if is_free and source.meta.get("ac_graph_id", -1) < region:
+                _save(source)
+
+
+def _save_what_is_compared(graph: fx.Graph) -> None:
+    """The gradient of a maximum goes to the elements that equal it. A recomputed element may round
+    differently, since the backward graph fuses other ops, and then none would.
+    """
+    for node in graph.nodes:
+        if _name(node) not in _FIND_EXTREMES:
+            continue
+        for source in map(_source, node.all_input_nodes):
+            while _name(source) in _EXACT:
+                source = _source(source.args[0])
+            traced = pytree.tree_leaves(example(source))
+            if any(isinstance(x, torch.Tensor) and x.is_floating_point() for x in traced):
+                _save(source)
+
+
+def _save_readers_of_updated_inputs(graph: fx.Graph) -> None:
+    """Recomputed in the backward graph, they would read the input's new value."""
+    for update in filter(is_update, graph.nodes):
+        for reader in readers(update.args[0]):
+            if not (is_view(reader) or is_update(reader)):
+                _save(reader)
+
+
+def _save(node: fx.Node) -> None:
+    if node.op == "call_function" and _holds_tensors(node):
+        items = [user for user in node.users if user.target is operator.getitem]
+        for each in node, *items:
+            each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
+def _name(node: fx.Node) -> str:
+    return node.target.name() if isinstance(node.target, torch._ops.OpOverload) else ""
 
 
 def _source(node: fx.Node) -> fx.Node:

@@ -32,6 +32,8 @@ def signature(x: Any) -> Hashable:
     if isinstance(x, torch.Tensor):
         if reason := why_foreign(x):
             return Foreign(reason)
+        if not torch._C._has_storage(x):
+            return Foreign("a tensor has no memory of its own, as under vmap")
         is_lazy = x.is_conj() or x.is_neg() or x._is_zerotensor()
         return TensorType(x.dtype, tuple(x.shape), x.stride(), is_lazy)
     if isinstance(x, int | float | complex):

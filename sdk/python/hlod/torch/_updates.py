@@ -5,13 +5,12 @@ tensors. A new value that left its part would then be a copy of the whole input,
 it had changed. That happens if an op in PyTorch follows it, or if a view of it is returned.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import fx
 
-from hlod.torch._nodes import example, is_update, is_view
+from hlod.torch._nodes import example, is_update, readers
 
 
 def hoist_updates(graph: fx.Graph) -> None:
@@ -23,21 +22,14 @@ def hoist_updates(graph: fx.Graph) -> None:
         target, source = update.args[:2]
         if target.op != "placeholder" or _layout(source) != _layout(target) or not source.args:
             continue
-        readers = [node for node in _readers(target) if node is not update]
-        last = max([source, *readers], key=position.__getitem__)
+        earlier = [node for node in readers(target) if node is not update]
+        last = max([source, *earlier], key=position.__getitem__)
         if last.op != "call_function" or is_update(last) or position[last] > position[update]:
             continue
         last.append(update)
         for user in list(source.users):
             if position[user] > position[last] and not is_update(user):
                 user.replace_input_with(source, update)
-
-
-def _readers(node: fx.Node) -> Iterator[fx.Node]:
-    for user in node.users:
-        yield user
-        if is_view(user):
-            yield from _readers(user)
 
 
 def _layout(node: Any) -> str | None:

@@ -60,7 +60,10 @@ class Variables:
             free -= _symbols(map(example, refused))
         self.nodes = {node for node in [*inputs, *hoisted] if _symbols([example(node)]) & free}
 
-    def signature(self, node: fx.Node, values: Values) -> Variable:
+    def signature(self, node: fx.Node, values: Values) -> Variable | None:
+        """There is none for an integer that no array could hold."""
+        if isinstance(values[node], int) and not -(2**63) <= values[node] < 2**63:
+            return None
         start = self._starts.get(node)
         return Variable(node, values[node] - values[start] if start else 0)
 

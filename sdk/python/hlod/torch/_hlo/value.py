@@ -7,7 +7,7 @@ of different types are never promoted: a rule converts them itself.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -104,6 +104,9 @@ class Value:
         x = self if dtype.is_complex else self.real()
         if x.dtype.is_floating_point and dtype in (torch.int8, torch.uint8, torch.int16):
             x = apply("convert", x, dtype=torch.int32)  # HLO saturates, where PyTorch wraps.
+        if dtype == torch.float8_e4m3fn and _saturates_f8():
+            x, largest = x.to(torch.float32), torch.finfo(dtype).max
+            x = where(x > largest, largest, where(x < -largest, -largest, x))
         return x if x.dtype == dtype else apply("convert", x, dtype=dtype)
 
     def widened(self) -> "Value":
@@ -260,3 +263,10 @@ def _alike(operands: Sequence[Operand], shape: Dims) -> list[Value]:
         raise TypeError(f"an op needs arrays of one type, but has {sorted(map(str, dtypes))}")
     dtype = dtypes.pop()
     return [full(x, dtype, shape) for x in operands]
+
+
+@cache
+def _saturates_f8() -> bool:
+    """HLO gives NaN for a number that is too large for this type, and so did PyTorch 2.9."""
+    large = torch.tensor(1e4, dtype=torch.float32, device="cpu")
+    return not large.to(torch.float8_e4m3fn).float().isnan().item()

@@ -142,7 +142,7 @@ def as_strided_scatter(
         raise hlo.Unsupported("it may write memory that holds no element of its tensor")
     dims = [axis.dim for axis in window.axes]
     part = part.to(x.dtype).reshape([size for size in shape if size > 1])
-    part = part.permute(inverse(inverse(dims)))
+    part = part.permute([sorted(dims).index(dim) for dim in dims])
     if window.is_nested:
         memory = _write(_memory(x, placed), window, part)
     else:
