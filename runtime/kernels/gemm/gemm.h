@@ -147,13 +147,14 @@ class Gemm {
   };
 
   int64_t choose_slice_depth(const Matrix<T>& b) const {
-    if (is_packed_) return kMostDepth / 2;
+    // Each slice is a pass over c, so slices are long unless that would cut b's rows too short.
+    constexpr int64_t kFewRows = 256;
+    if (is_packed_ || b.column_step != 1 || m_ > kFewRows) return kMostDepth / 2;
     const int64_t row_bytes = round_up(n_, width_) * sizeof(T);
     // A single strip is limited by memory, and the hardware prefetchers follow only a few rows at
     // once.
     if (m_ <= height_ && b.column_step == 1 && row_bytes >= 1024) return 16;
-    // Each slice is a pass over c. With few rows that is cheap, and long rows of b stream better.
-    const int64_t block_row_bytes = std::min<int64_t>(row_bytes, m_ <= 256 ? 2048 : 1024);
+    const int64_t block_row_bytes = std::min<int64_t>(row_bytes, 2048);
     return std::clamp<int64_t>(routines_.block_bytes / block_row_bytes, 128, kMostDepth);
   }
 

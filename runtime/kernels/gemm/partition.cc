@@ -5,15 +5,27 @@
 namespace hlod::gemm {
 namespace {
 
-/// Estimates the cycles for each k that all the units spend on reading and packing their operands.
-double overhead(const ProductWork& work, const Grid& grid) {
+/// The cycles for each k that a product's multiply-adds take.
+double arithmetic(const ProductWork& work) { return 0.5 * work.m * work.n / work.lanes; }
+
+/// How much more than its share the busiest of `takers` gets of so many equal pieces, as a ratio.
+double imbalance(int64_t pieces, int64_t takers) {
+  return static_cast<double>(round_up(pieces, takers)) / static_cast<double>(pieces);
+}
+
+/// Estimates the cycles for each k that all the units spend on reading and packing their operands,
+/// and that threads spend waiting for one that has more to do.
+double overhead(const ProductWork& work, const Grid& grid, int threads) {
   const double per_row = work.packs_a ? 1.2 : 0.2;
   const double per_column = 0.6;
-  return per_row * grid.columns.count() * work.m + per_column * grid.rows.count() * work.n;
+  const double busiest = imbalance(divide_up(work.n, work.column_grain), grid.columns.count()) *
+                         imbalance(work.batches * grid.units(), threads);
+  return per_row * grid.columns.count() * work.m + per_column * grid.rows.count() * work.n +
+         (busiest - 1) * arithmetic(work);
 }
 
 /// The grid with the least overhead, among those with `units` units or as many as there can be.
-Grid grid_of(const ProductWork& work, int64_t units) {
+Grid grid_of(const ProductWork& work, int64_t units, int threads) {
   const int64_t most_down = divide_up(work.m, work.least_rows);
   const auto with = [&](int64_t across) {
     return Grid{Split({0, work.m}, std::min(divide_up(units, across), most_down)),
@@ -23,7 +35,7 @@ Grid grid_of(const ProductWork& work, int64_t units) {
   Grid best = with(across);
   for (--across; across * most_down >= units; --across) {
     const Grid grid = with(across);
-    if (overhead(work, grid) <= overhead(work, best)) best = grid;
+    if (overhead(work, grid, threads) <= overhead(work, best, threads)) best = grid;
   }
   return best;
 }
@@ -43,15 +55,15 @@ int64_t units_wanted(int64_t batches, int64_t cycles, int threads, int per_threa
 }
 
 Grid choose_grid(const ProductWork& work, int threads) {
+  threads = std::max(threads, 1);
   const auto cut = [&](int per_thread) {
     const int64_t cycles = work.batches * work.cycles_each;
-    return grid_of(work, units_wanted(work.batches, cycles, threads, per_thread));
+    return grid_of(work, units_wanted(work.batches, cycles, threads, per_thread), threads);
   };
   const Grid coarsest = cut(1);
-  const double arithmetic = 0.5 * work.m * work.n / work.lanes;
-  const double budget = overhead(work, coarsest) + 0.05 * arithmetic;
+  const double budget = overhead(work, coarsest, threads) + 0.05 * arithmetic(work);
   for (const int per_thread : {4, 2}) {
-    if (const Grid finer = cut(per_thread); overhead(work, finer) <= budget) return finer;
+    if (const Grid finer = cut(per_thread); overhead(work, finer, threads) <= budget) return finer;
   }
   return coarsest;
 }

@@ -51,8 +51,11 @@ void dot_columns(const T* x, const Matrix<T>& matrix, T* y) {
     for_each_vector<T>(b.depth, [&](int64_t k, auto load, auto) {
       const Vector<T> factors = load(x + k);
 #pragma GCC unroll 4
-      for (int i = 0; i < kQuad; ++i)
+      for (int i = 0; i < kQuad; ++i) {
+        // The hardware's prefetchers are slow to pick up each new column.
+        __builtin_prefetch(columns[i] + k + kQuad * b.column_step, /*write=*/0, /*locality=*/2);
         sums[i] = multiply_add(factors, load(columns[i] + k), sums[i]);
+      }
     });
 
     transpose_quads(sums);
