@@ -49,8 +49,10 @@ Ints find_source_bytes(const hlo::Computation& code) {
     int64_t& bytes = sources[id];
     if (in.op == Op::parameter || in.op == Op::constant) bytes = in.shape->bytes();
     // Operands often share their sources, so a sum would count those many times over.
+    // Only these ops put pieces together, the second as it makes words of narrow terms.
+    const bool joins = in.op == Op::concatenate || in.op == Op::bit_or;
     for (const Id x : in.operands) {
-      bytes = in.op == Op::concatenate ? bytes + sources[x] : std::max(bytes, sources[x]);
+      bytes = joins ? bytes + sources[x] : std::max(bytes, sources[x]);
       bytes = std::min(bytes, in.shape->is_array() ? in.shape->bytes() : kBeyondAnyArray);
     }
   }

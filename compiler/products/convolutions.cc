@@ -67,14 +67,14 @@ Term Arranger::convolution(Instruction in) const {
   if (const std::optional<int64_t> dim = dimension_with_phases(in)) return by_phases(in, *dim);
   if (has_groups || !all_are(in, Attr::base_dilation, 1)) return with_packed_kernel(std::move(in));
   if (taps == 1 && all_are(in, Attr::window_stride, 1) && !passes::pads_or_dilates(in.attributes) &&
-      std::min({result[0] * positions, features, outputs}) > 1) {
+      features > 1 && result[0] * positions * outputs > 1) {
     const Term rows = input.reshape(Ints{result[0] * positions, features});
     return dot(rows, kernel.reshape(Ints{features, outputs})).reshape(result);
   }
   // The gradient of a kernel has a window as large as an image, and its batch is that image's
   // features, which lie last in memory.
   if (taps > 1 && b[input.id()].op == Op::transpose &&
-      (taps > positions ||
+      ((taps > positions && all_are(in, Attr::window_stride, 1)) ||
        b[input.id()].attributes.list(Attr::dimensions).front() == input.rank() - 1)) {
     return with_features_first(std::move(in));
   }

@@ -17,6 +17,12 @@ bool works_by_dimension(Op op) {
   return op == Op::reduce_window || op == Op::select_and_scatter || op == Op::pad;
 }
 
+void permute_attributes(Instruction& in, const Ints& order) {
+  const hlo::Attributes old = in.attributes;
+  for (const auto& [attr, items] : old.entries())
+    in.attributes.set(attr, picked(items, inverse(order)));
+}
+
 /// Whether a window would visit its elements in another order before the transpose. That order
 /// decides which of two equal elements a select-and-scatter picks.
 bool reorders_window(const Instruction& in, const Ints& order) {
@@ -28,14 +34,29 @@ bool reorders_window(const Instruction& in, const Ints& order) {
   return !std::ranges::is_sorted(spanned);
 }
 
-/// Returns `x` as it would be before a transpose by `order`, if that takes no copy.
-std::optional<Id> untransposed(Builder& b, Id x, const Ints& order) {
-  const Instruction in = b[x];
-  const Ints& dims = in.attributes.list(Attr::dimensions);
+/// Returns `x` as it would be before a transpose by `order`, if that takes no copy. It looks
+/// through at most `budget` pads and elementwise ops.
+std::optional<Id> untransposed(Builder& b, Id x, const Ints& order, int& budget) {
+  Instruction in = b[x];
+  const Ints dims = in.attributes.list(Attr::dimensions);
   if (in.shape->rank() == 0) return x;
-  if (is_sinking(in) && dims == order) return in.operands[0];
-  if (in.op != Op::broadcast) return std::nullopt;
-  return b.broadcast(in.operands[0], picked(in.shape->dims, inverse(order)), picked(order, dims));
+  if (in.op == Op::transpose && dims == order) return in.operands[0];
+  in.shape = b.array(in.shape->element, picked(in.shape->dims, inverse(order)));
+  if (in.op == Op::broadcast) {
+    return b.broadcast(in.operands[0], in.shape->dims, picked(order, dims));
+  }
+  if (in.op == Op::iota) {
+    in.attributes.set(Attr::index, {order[in.attributes.number(Attr::index)]});
+    return b.add(std::move(in));
+  }
+  if ((!has(in.op, hlo::elementwise) && in.op != Op::pad) || --budget < 0) return std::nullopt;
+  if (in.op == Op::pad) permute_attributes(in, order);
+  for (Id& operand : in.operands) {
+    const std::optional<Id> before = untransposed(b, operand, order, budget);
+    if (!before) return std::nullopt;
+    operand = *before;
+  }
+  return b.add(std::move(in));
 }
 
 }  // namespace
@@ -75,7 +96,7 @@ std::optional<Id> expand_features_last(Builder& b, const Instruction& select_and
 
 std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
   const auto found = std::ranges::find_if(in.operands, [&](Id x) { return is_sinking(b[x]); });
-  if (found == in.operands.end() || !in.shape->is_array()) return std::nullopt;
+  if (found == in.operands.end()) return std::nullopt;
   const Ints order = b[*found].attributes.list(Attr::dimensions);
   const Ints dims = picked(order, in.attributes.list(Attr::dimensions));
   if (in.op == Op::transpose) return b.transpose(b[*found].operands[0], dims);
@@ -86,17 +107,16 @@ std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
   if (reorders_window(in, order)) return std::nullopt;
 
   Instruction sunk = in;
+  int budget = 16;
   for (Id& operand : sunk.operands) {
-    const std::optional<Id> before = untransposed(b, operand, order);
+    const std::optional<Id> before = untransposed(b, operand, order, budget);
     // A select-and-scatter is worth a real transpose of its other operand, which is the smaller
     // one, because its kernel only vectorises with features last.
     if (!before && in.op != Op::select_and_scatter) return std::nullopt;
     operand = before ? *before : b.transpose(operand, inverse(order));
   }
   if (works_by_dimension(in.op)) {
-    for (const auto& [attr, items] : in.attributes.entries()) {
-      sunk.attributes.set(attr, picked(items, inverse(order)));
-    }
+    permute_attributes(sunk, order);
   } else {
     sunk.attributes.set(Attr::dimensions, dims);
   }
@@ -108,8 +128,17 @@ std::optional<Id> sink_transpose(Builder& b, const Instruction& in) {
       result_order.push_back(dim - std::ranges::count_if(dims, [&](int64_t d) { return d < dim; }));
     }
   }
-  sunk.shape = b.array(in.shape->element, picked(in.shape->dims, inverse(result_order)));
-  return sinking_transpose(b, b.add(std::move(sunk)), std::move(result_order));
+  const auto sunk_shape = [&](const Shape* shape) {
+    return b.array(shape->element, picked(shape->dims, inverse(result_order)));
+  };
+  std::vector<const Shape*> members;
+  std::ranges::transform(in.shape->members, std::back_inserter(members), sunk_shape);
+  const bool is_array = in.shape->is_array();
+  sunk.shape = is_array ? sunk_shape(in.shape) : b.module().shapes.tuple(std::move(members));
+  const Id all = b.add(std::move(sunk));
+  return for_each_result(b, *in.shape, [&](size_t i, const Shape&) {
+    return sinking_transpose(b, is_array ? all : b.element(all, i), result_order);
+  });
 }
 
 }  // namespace hlod::passes
