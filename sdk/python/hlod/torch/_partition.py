@@ -12,6 +12,7 @@ from torch._guards import detect_fake_mode
 from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
+from hlod.torch._layouts import keep_saved_channels_last
 from hlod.torch._nodes import example, is_update, is_view, numbers_drawn, readers
 
 _FIND_EXTREMES = {"aten::eq.Tensor", "aten::ne.Tensor", "aten::_cdist_backward"}
@@ -33,6 +34,7 @@ def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> tuple[fx.Gr
         for node in module.graph.nodes:
             if node.target in _replaying_ops() and example(node) is None:
                 _add_example(node)
+    keep_saved_channels_last(modules[0].graph, modules[1].graph, options["num_fwd_outputs"])
     return modules
 
 

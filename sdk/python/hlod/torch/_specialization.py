@@ -12,8 +12,9 @@ import hlod
 from hlod.torch import _hlo as hlo
 from hlod.torch import _storage, _strides
 from hlod.torch._freeze import Bindings, is_frozen
+from hlod.torch._layouts import result_strides
 from hlod.torch._lowering import NoLowering, lower
-from hlod.torch._nodes import Values, call, example, is_update, is_view
+from hlod.torch._nodes import Values, call, is_update, is_view
 from hlod.torch._options import Options
 from hlod.torch._signature import Constant, TensorType
 
@@ -138,7 +139,7 @@ class Specialization:
                 self._views.append((node, _replay_of(node, values)))
                 needed.update([node.args[0]] if is_update(node) else node.all_input_nodes)
             elif isinstance(value, hlo.Value):
-                strides = _strides.expected_strides(example(node), value.shape)
+                strides = result_strides(node, value.shape)
                 self._results.append(_Result(node, value.dtype, value.shape, strides))
                 if _storage.is_irregular(node, values):
                     pattern, move = _storage.relocation(node, values)

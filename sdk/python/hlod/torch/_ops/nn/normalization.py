@@ -115,11 +115,12 @@ def batch_norm(
         running = [
             momentum * new + (1 - momentum) * old for old, new in zip(running, latest, strict=False)
         ]
-    else:
-        mean, rstd = running[0], _rstd(running[1], eps)
-        saved = [hlo.full(0, x.dtype, [0])] * 2
-    y = _affine(x - _by_channel(mean, x), _affine(rstd, weight, None, [0]), bias, [1])
-    return [y, *saved, *running]
+        y = _affine(x - _by_channel(mean, x), _affine(rstd, weight, None, [0]), bias, [1])
+        return [y, *saved, *running]
+    # As in PyTorch, the statistics and weights fold into one multiply-add.
+    scale = _affine(_rstd(running[1], eps), weight, None, [0])
+    y = _affine(x, scale, _affine(-running[0], scale, bias, [0]), [1])
+    return [y, *[hlo.full(0, x.dtype, [0])] * 2, *running]
 
 
 @lowers("native_batch_norm_backward", "batch_norm_backward")

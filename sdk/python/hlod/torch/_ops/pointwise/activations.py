@@ -12,14 +12,14 @@ from hlod.torch._ops.table import lowers
 
 formulas(
     {
-        "relu": lambda x: hlo.maximum(x, 0),
+        "relu": lambda x: where(x <= 0, 0, x),
         "threshold": lambda x, limit, fill: where(x <= limit, fill, x),
         "threshold_backward": lambda g, x, limit: where(x <= limit, 0, g),
         "leaky_relu": lambda x, slope: where(x > 0, x, x * slope),
         "hardtanh_backward": lambda g, x, low, high: where((x <= low) | (x >= high), 0, g),
-        "hardsigmoid": lambda x: f.clamp(x + 3, 0, 6) / 6,
+        "hardsigmoid": lambda x: f.clamp(x + 3, 0, 6) * (1 / 6),
         "hardsigmoid_backward": lambda g, x: where(abs(x) < 3, g * (1 / 6), 0),
-        "hardswish": lambda x: x * f.clamp(x + 3, 0, 6) / 6,
+        "hardswish": lambda x: x * f.clamp(x + 3, 0, 6) * (1 / 6),
         "hardswish_backward": lambda g, x: where(x <= -3, 0, where(x >= 3, g, g * (x / 3 + 0.5))),
         "sigmoid_backward": lambda g, y: g * ((1 - y) * y).conj(),
         "tanh_backward": lambda g, y: g * (1 - y * y).conj(),
