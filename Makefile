@@ -4,6 +4,7 @@
 #   make demo            compiles and runs an example through a daemon
 #   make wheel, make deb the packages, in dist
 #   make bench           compile time, run time and memory, beside XLA and IREE
+#   make bench-torch     PyTorch models, beside Inductor, ONNX Runtime, OpenVINO and llama.cpp
 #   make lint            clang-format, clang-tidy, ruff and mypy
 #   make format          rewrites the sources as `make lint` wants them
 #   make test            the unit tests and the end-to-end tests
@@ -16,7 +17,7 @@
 PRESET ?= release
 BUILD := $(CURDIR)/$(if $(filter release,$(PRESET)),build,build-$(PRESET))
 
-.PHONY: all configure demo wheel deb bench lint format clean
+.PHONY: all configure demo wheel deb bench bench-torch lint format clean
 .PHONY: test test-torch test-abi test-packages test-deploy test-gpu gpu-bundle sanitize soak
 .NOTPARALLEL:
 
@@ -56,6 +57,13 @@ bench: all
 	@scripts/setup bench
 	for part in speed edits memory crowd through_jax cold_start; do \
 	  HLOD_BUILD_DIR="$(BUILD)" .venv/bin/python tests/bench/$$part.py || exit; echo; \
+	done
+
+bench-torch: all
+	@scripts/setup demo && scripts/setup bench-torch
+	for part in torch_compile generation; do \
+	  HLOD_BUILD_DIR="$(BUILD)" PATH="$$PATH:$(CURDIR)/.venv/bin" \
+	    .venv-torch-newest/bin/python tests/bench/$$part.py || exit; echo; \
 	done
 
 wheel:
