@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "compiler/attention/passes.h"
 #include "compiler/ir/canonical.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/planning.h"
@@ -33,6 +34,14 @@ std::vector<Phase> shared_phases() {
       // This precedes "expand", which would hide the dots and scatters that some rules look for.
       {"simplify", Level::o1, Output::module, 3,
        [](CompileState& s) { passes::simplify(s.module); }},
+      {"attention", Level::eager, Output::module, 1,
+       [](CompileState& s) {
+         const bool has_kernel = std::holds_alternative<CpuTarget>(s.options.target);
+         // A check for NaN must name the module's own ops.
+         const bool may_fuse = s.options.level != Level::eager && !s.options.check_nan;
+         if (has_kernel && may_fuse) passes::find_attention(s.module);
+         passes::legalize_attention(s.module, has_kernel);
+       }},
       {"expand", Level::eager, Output::module, 2,
        [](CompileState& s) { passes::expand(s.module); }},
       {"products", Level::eager, Output::module, 1,

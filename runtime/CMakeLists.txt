@@ -14,7 +14,7 @@ if(HLOD_BUILD_TESTS)
     HLOD_CUDA_SIMULATOR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libhlod_cuda_simulator.so")
 endif()
 
-hlod_library(hlod_runtime exec ffi ffi/lapack kernels kernels/math kernels/replicas)
+hlod_library(hlod_runtime exec ffi ffi/lapack kernels kernels/attention kernels/math kernels/replicas)
 target_sources(hlod_runtime PRIVATE
   abi/footprint.cc abi/nest.cc abi/nest_codec.cc
   cpu/mapped_code.cc cpu/memory.cc
@@ -57,6 +57,11 @@ foreach(isa portable avx2 avx512)
   target_compile_definitions(hlod_gemm_${isa} PRIVATE HLOD_ROUTINES=${isa}_routines)
   target_compile_options(hlod_gemm_${isa} PRIVATE ${flags_${isa}})
   target_sources(hlod_gemm PRIVATE $<TARGET_OBJECTS:hlod_gemm_${isa}>)
+
+  add_library(hlod_attention_${isa} OBJECT kernels/attention/micro/routines.cc)
+  target_compile_definitions(hlod_attention_${isa} PRIVATE HLOD_ROUTINES=${isa}_routines)
+  target_compile_options(hlod_attention_${isa} PRIVATE ${kernel_flags} ${flags_${isa}})
+  target_link_libraries(hlod_runtime PRIVATE hlod_attention_${isa})
 
   add_library(hlod_primitives_${isa} OBJECT kernels/interpreter/vector_primitives.cc)
   target_compile_options(hlod_primitives_${isa} PRIVATE ${kernel_flags} ${flags_${isa}})

@@ -46,6 +46,8 @@ constexpr CustomCall kCustomCalls[] = {
     {"hlod.Lu",                         K::lu,                  1,  ignored,   lu},
     {"hlod.TridiagonalSolve",           K::tridiagonal_solve,   4,  ignored,   tridiagonal_solve},
     {"hlod.Svd",                        K::svd,                 1,  ignored,   svd},
+    {"hlod.Attention",                  K::attention,           7,  two_flags, attention},
+    {"hlod.AttentionBackward",          K::attention_backward, 10,  two_flags, attention_backward},
     {"hlod.Shard",                      K::shard,               1,  numbers,   tile_move},
     {"hlod.Assemble",                   K::assemble,            1,  numbers,   tile_move},
     {"hlod.HostCall",                   K::host_call,          kVar, number,    host_call},

@@ -29,13 +29,6 @@ void expand_collectives(hlo::Module& module, int replicas);
 /// whichever of the two the module names. If `avoids_lapack`, the kernels get all that they can do.
 void choose_solvers(hlo::Module& module, bool avoids_lapack);
 
-/// Finds attention that is spelled as product, softmax and product, and makes it a custom call.
-void find_attention(hlo::Module& module);
-
-/// Prepares each call of attention for its kernel, or spells it out in plain ops if the target or
-/// the type has none.
-void legalize_attention(hlo::Module& module, bool has_kernel);
-
 /// Returns the rules of simplify(), which make a module cheaper to run.
 std::span<const Rule> simplifications();
 void simplify(hlo::Module& module);

@@ -125,6 +125,20 @@ void list_convolution(const proto::Convolution& spec, AccessList& list) {
   list.write(2, output * size_of(spec.type()));
 }
 
+void list_attention(const proto::Attention& spec, bool is_backward, AccessList& list) {
+  int argument = 0;
+  Ints sizes;
+  for (const proto::Attention::Operand& x : spec.operands()) {
+    Interval elements{x.offset(), x.offset()};
+    for (int d = 0; d < x.dims_size(); ++d) elements.add_axis(x.dims(d), x.strides(d));
+    list.read(argument++, elements, size_of(x.type()));
+    sizes.push_back(product(Ints(x.dims().begin(), x.dims().end())));
+  }
+  const int64_t rows = spec.pieces() * sizes[0] / spec.operands(0).dims(4);
+  if (!is_backward) sizes = {rows * spec.operands(2).dims(3), rows, rows};
+  for (int i = 0; i < 3; ++i) list.write(argument++, sizes[i] * byte_size(ElementType::f32));
+}
+
 void list_scatter(const proto::Scatter& spec, AccessList& list) {
   Interval target, update, index;
   for (const auto* axes : {&spec.positions(), &spec.window()}) {
@@ -260,6 +274,8 @@ std::vector<Access> accesses_of(const proto::Kernel& spec) {
     case Spec::kMatmul: list_matmul(spec.matmul(), list); break;
     case Spec::kRaggedMatmul: list_ragged_matmul(spec.ragged_matmul(), list); break;
     case Spec::kConvolution: list_convolution(spec.convolution(), list); break;
+    case Spec::kAttention: list_attention(spec.attention(), false, list); break;
+    case Spec::kAttentionBackward: list_attention(spec.attention_backward(), true, list); break;
     case Spec::kScatter: list_scatter(spec.scatter(), list); break;
     case Spec::kSelectAndScatter: list_select_and_scatter(spec.select_and_scatter(), list); break;
     case Spec::kSort: list_sort(spec.sort(), list); break;

@@ -1,5 +1,6 @@
 #include "compiler/plan/op_class.h"
 
+#include "compiler/ir/attention.h"
 #include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
 
@@ -46,7 +47,7 @@ hlo::Id source_of(const hlo::Computation& computation, const hlo::Instruction& u
                          : user.attributes.number(hlo::Attr::panel_columns) != 0 ? 1
                                                                                  : 2;
   const hlo::Id id = user.operands[operand];
-  return operand < strided ? as_strided(computation, id).source : id;
+  return operand < strided || is_attention(user) ? as_strided(computation, id).source : id;
 }
 
 hlo::Id without_reshapes(const hlo::Computation& computation, hlo::Id id) {

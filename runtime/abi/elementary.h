@@ -65,6 +65,13 @@ class Elementary {
     return m_.multiply_add(rest, first, first) * with_exponent(biased - half);
   }
 
+  /// exp for x <= 0 or NaN, in fewer steps.
+  [[gnu::always_inline]] Real exp_of_nonpositive(Real x) const {
+    const auto [twos, rest] = split_exp(at_least(x, -(kBias * std::numbers::ln2)));
+    const Real scale = with_exponent(twos + m_.bits(kBias));
+    return m_.multiply_add(rest, scale, scale);
+  }
+
   [[gnu::always_inline]] Real expm1(Real x) const {
     const auto [twos, rest] = split_exp(at_most(at_least(x, -40), kExpLimit));
     const Real half = with_exponent(twos + m_.bits(kBias - 1));

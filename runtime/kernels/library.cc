@@ -6,6 +6,7 @@
 #include "proto/executable.pb.h"
 #include "runtime/abi/generated.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/kernels/attention/attention.h"
 #include "runtime/kernels/gemm/products.h"
 #include "runtime/kernels/interpreter/primitives.h"
 #include "runtime/kernels/linalg/kernels.h"
@@ -75,6 +76,9 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kMatmul: return make_matmul(spec.matmul(), isa, thread_count());
     case Spec::kRaggedMatmul: return make_ragged_matmul(spec.ragged_matmul(), isa, thread_count());
     case Spec::kConvolution: return make_convolution(spec.convolution(), isa, thread_count());
+    case Spec::kAttention: return make_attention(spec.attention(), isa);
+    case Spec::kAttentionBackward:
+      return make_attention_backward(spec.attention_backward(), isa, thread_count());
     case Spec::kScatter: return make_scatter(spec.scatter(), isa);
     case Spec::kSort: return make_sort(spec.sort(), isa);
     case Spec::kTopK: return make_top_k(spec.top_k());
@@ -93,8 +97,6 @@ std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code,
     case Spec::kReplicaId: return make_replica_id();
     case Spec::kRngState: return make_rng_state(spec.rng_state());
     case Spec::kNanCheck: return make_nan_check(spec.nan_check());
-    case Spec::kAttention:
-    case Spec::kAttentionBackward:
     case Spec::kForeignCall:
     case Spec::KIND_NOT_SET: break;
   }

@@ -18,6 +18,8 @@ hlod_add_test(compiler_test
 
 hlod_add_test(products_test SOURCES products_test.cc LIBRARIES hlod_test_harness)
 
+hlod_add_test(attention_test SOURCES passes/attention_test.cc LIBRARIES hlod_test_harness)
+
 hlod_add_test(foreign_test
   SOURCES passes/foreign_calls_test.cc read/foreign_test.cc LIBRARIES hlod_test_harness)
 

@@ -132,6 +132,9 @@ Arrays triangular_solve(const Step& step);
 Arrays rng_bit_generator(const Step& step);
 Arrays stochastic_convert(const Step& step);
 
+// attention.cc
+Arrays attention(const Step& step);
+
 // custom_calls.cc
 Arrays custom_call(const Step& step);
 

@@ -103,7 +103,7 @@ NORMALISATIONS = [
     (torch._weight_norm, (3, 2, 4), (1, 1, 4), 2),
 ]
 
-# These have enough scores to be taken in blocks, of which the last is short.
+# In f64, which has no kernel, these have enough scores for a loop, whose last block is short.
 LONG_KEYS = [(1, 8, 8200, 2)] * 2
 ATTENTIONS = [
     (attention(is_causal=True, enable_gqa=True), (1, 16, 259, 2), *LONG_KEYS),
@@ -182,6 +182,7 @@ def test_rarer_forms(table):
     [
         (torch.bfloat16, 5e-2, COMMON),
         (torch.float64, 1e-10, COMMON),
+        (torch.float64, 1e-10, ATTENTIONS),
         (torch.complex64, 1e-4, COMMON[:2]),
         (torch.int64, 0, COMMON[:1] + COMMON[-3:]),
         (torch.uint8, 0, RESIZES),

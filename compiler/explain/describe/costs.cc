@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "compiler/ir/attention.h"
 #include "compiler/ir/dim_lists.h"
 
 namespace hlod::compiler {
@@ -131,6 +132,14 @@ class CostCounter {
         return {2 * elements_of(in.shape) *
                 volume(picked(operand(0)->dims, list(Attr::lhs_contracting)))};
       case Op::convolution: return {convolution_flops(in, *operand(0), *operand(1))};
+      case Op::custom_call: {
+        if (!is_attention(in)) break;
+        using enum hlo::Attention::Operand;
+        const int64_t depth = operand(key)->dims[3], both = depth + operand(value)->dims[3];
+        const int64_t terms = hlo::Attention(in).is_backward ? 2 * both + depth : both;
+        const double scores = elements_of(operand(bias));
+        return {2 * scores * static_cast<double>(terms), scores};
+      }
       case Op::sort: {
         const auto count = static_cast<uint64_t>(operand(0)->elements());
         return {elements_of(operand(0)) * static_cast<double>(std::bit_width(count - 1))};

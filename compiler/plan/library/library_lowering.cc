@@ -1,7 +1,9 @@
 #include "compiler/plan/library/library_lowering.h"
 
+#include "compiler/ir/attention.h"
 #include "compiler/ir/dim_lists.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
+#include "compiler/plan/library/attention_lowering.h"
 #include "compiler/plan/library/matrix_lowering.h"
 #include "compiler/plan/library/product_lowering.h"
 #include "support/error.h"
@@ -31,7 +33,8 @@ class Lowering {
       case Op::bitcast_convert: reinterpret(*spec.mutable_copy()); break;
       case Op::fft: fft(*spec.mutable_fft()); break;
       case Op::triangular_solve:
-      case Op::custom_call: return lower_matrix_call(code_, id_);
+      case Op::custom_call:
+        return is_attention(in_) ? lower_attention(code_, id_) : lower_matrix_call(code_, id_);
       default: fail(Fault::internal, "{} was not expanded", info(in_.op).name);
     }
     return std::move(call_);

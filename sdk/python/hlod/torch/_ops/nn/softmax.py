@@ -11,19 +11,6 @@ def exp(x: Value) -> Value:
     return hlo.apply("exponential", x)
 
 
-def masked_exponentials(x: Value, dims: list[int]) -> tuple[Value, Value, Value]:
-    """Gives exp(x - peak), their sum and the peak. The peak is never -inf, so a row that is wholly
-    masked sums to zero, and no other does.
-    """
-    (peak,) = hlo.reduce([x], [torch.finfo(x.dtype).min], dims, hlo.maximum, keepdim=True)
-    powers = exp(x - peak)
-    return powers, powers.sum(dims, keepdim=True), peak
-
-
-def safe_reciprocal(total: Value) -> Value:
-    return 1 / hlo.maximum(total, torch.finfo(total.dtype).tiny)
-
-
 @lowers("_softmax")
 def softmax(x: Value, dim: int) -> Value:
     x, dims = x.widened(), x.axes(dim)
@@ -33,8 +20,12 @@ def softmax(x: Value, dim: int) -> Value:
 
 @lowers("_safe_softmax")
 def safe_softmax(x: Value, dim: int, *, dtype: torch.dtype) -> Value:
-    powers, total, _ = masked_exponentials(x.to(dtype).widened(), x.axes(dim))
-    return powers * safe_reciprocal(total)
+    """The peak is never -inf, so a row that is wholly masked sums to zero, and no other does."""
+    x, dims = x.to(dtype).widened(), x.axes(dim)
+    limits = torch.finfo(x.dtype)
+    (peak,) = hlo.reduce([x], [limits.min], dims, hlo.maximum, keepdim=True)
+    powers = exp(x - peak)
+    return powers * (1 / hlo.maximum(powers.sum(dims, keepdim=True), limits.tiny))
 
 
 @lowers("_log_softmax")
