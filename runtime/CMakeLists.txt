@@ -15,6 +15,7 @@ if(HLOD_BUILD_TESTS)
 endif()
 
 hlod_library(hlod_runtime exec ffi ffi/lapack kernels kernels/attention kernels/math kernels/replicas)
+hlod_sources(hlod_runtime kernels/sort)
 target_sources(hlod_runtime PRIVATE
   abi/footprint.cc abi/nest.cc abi/nest_codec.cc
   cpu/mapped_code.cc cpu/memory.cc
@@ -32,7 +33,7 @@ set(kernel_flags
   -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
 target_compile_options(hlod_runtime PRIVATE ${kernel_flags})
 # Below -O3, GCC vectorises no loop of unknown length.
-set_source_files_properties(kernels/top_k.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(kernels/sort/top_k.cc PROPERTIES COMPILE_OPTIONS -O3)
 add_library(hlod_linalg OBJECT)
 hlod_sources(hlod_linalg kernels/linalg)
 target_compile_options(hlod_linalg PRIVATE ${kernel_flags} -O3)
@@ -62,6 +63,11 @@ foreach(isa portable avx2 avx512)
   target_compile_definitions(hlod_attention_${isa} PRIVATE HLOD_ROUTINES=${isa}_routines)
   target_compile_options(hlod_attention_${isa} PRIVATE ${kernel_flags} ${flags_${isa}})
   target_link_libraries(hlod_runtime PRIVATE hlod_attention_${isa})
+
+  add_library(hlod_sort_${isa} OBJECT kernels/sort/micro/routines.cc)
+  target_compile_definitions(hlod_sort_${isa} PRIVATE HLOD_ROUTINES=${isa}_routines)
+  target_compile_options(hlod_sort_${isa} PRIVATE ${flags_${isa}})
+  target_link_libraries(hlod_runtime PRIVATE hlod_sort_${isa})
 
   add_library(hlod_primitives_${isa} OBJECT kernels/interpreter/vector_primitives.cc)
   target_compile_options(hlod_primitives_${isa} PRIVATE ${kernel_flags} ${flags_${isa}})
