@@ -15,7 +15,7 @@ if(HLOD_BUILD_TESTS)
 endif()
 
 hlod_library(hlod_runtime exec ffi ffi/lapack kernels kernels/attention kernels/math kernels/replicas)
-hlod_sources(hlod_runtime kernels/sort)
+hlod_sources(hlod_runtime kernels/scatter kernels/sort)
 target_sources(hlod_runtime PRIVATE
   abi/footprint.cc abi/nest.cc abi/nest_codec.cc
   cpu/mapped_code.cc cpu/memory.cc

@@ -39,16 +39,6 @@ class Function {
     }
   }
 
-  /// Returns the primitive if the whole function is one op on arguments 0 and 1, in that order, or
-  /// else null.
-  Primitive as_primitive() const {
-    if (results() != 1) return nullptr;
-    const auto& line = program_[result(0)];
-    const bool direct = arity(line.node.op) == 2 && argument_number(line.node.inputs[0]) == 0 &&
-                        argument_number(line.node.inputs[1]) == 1;
-    return direct ? line.primitive : nullptr;
-  }
-
   /// Returns -1 for a node that is not an argument.
   int argument_number(NodeId id) const {
     const Node& node = body_.nodes[id];

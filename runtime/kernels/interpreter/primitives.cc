@@ -92,8 +92,8 @@ Primitive find_primitive(Isa isa, ScalarOp op, ElementType result, ElementType i
        static_cast<int>(op), info(input).name, info(result).name);
 }
 
-PlacedFold find_placed_fold(ScalarOp op, ElementType type) {
-  return vector_primitives(host_isa()).placed_fold(op, type);
+PlacedFold find_placed_fold(ScalarOp op, ElementType totals, ElementType values) {
+  return vector_primitives(host_isa()).placed_fold(op, totals, values);
 }
 
 RowFold find_row_fold(ScalarOp op, ElementType type) {

@@ -35,7 +35,9 @@ Primitive find_primitive(Isa isa, ScalarOp op, ElementType result, ElementType i
 
 /// Folds give the same bits on every instruction set. This throws as find_primitive does.
 RowFold find_row_fold(ScalarOp op, ElementType type);
-/// Returns null unless the op is associative and the processor supports the type.
-PlacedFold find_placed_fold(ScalarOp op, ElementType type);
+/// Returns null unless the op is associative or a subtraction, and the totals are real numbers of
+/// the values' type, or f64 for f32 values. Totals in bf16 or f16 are rounded after each value, and
+/// need a host with AVX2.
+PlacedFold find_placed_fold(ScalarOp op, ElementType totals, ElementType values);
 
 }  // namespace hlod

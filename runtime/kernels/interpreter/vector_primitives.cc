@@ -7,6 +7,8 @@
 
 #include "runtime/abi/elementary.h"
 #include "runtime/kernels/interpreter/lanes.h"
+#include "runtime/kernels/interpreter/narrow_folds.h"
+#include "runtime/kernels/interpreter/placed_folds.h"
 
 namespace hlod {
 namespace {
@@ -321,84 +323,35 @@ void fold_rows(void* totals, const void* values, int64_t rows, int64_t columns) 
   }
 }
 
-/// Folds single values whose places never fall, as with the rows of a sparse matrix. Otherwise it
-/// does nothing and returns false. Updates of one place must wait for each other, so the list is
-/// cut into stretches that share no place, and these take turns.
-template <class T, class Combine>
-bool fold_rising_places(T* totals, const T* values, const int64_t* places, int64_t count) {
-  constexpr int kStretches = 4, kShortestList = 64;
-  if (count < kShortestList) return false;
-  int64_t signs = places[0];
-#pragma omp simd reduction(| : signs)
-  for (int64_t i = 1; i < count; ++i) signs |= places[i] - places[i - 1];
-  if (signs < 0) return false;
-
-  int64_t starts[kStretches + 1] = {}, shortest = count;
-  for (int k = 1; k <= kStretches; ++k) {
-    int64_t& start = starts[k];
-    start = count * k / kStretches;
-    while (start < count && places[start] == places[start - 1]) ++start;
-    if (start - starts[k - 1] < shortest) shortest = start - starts[k - 1];
-  }
-  const auto fold = [&](int64_t i) { totals[places[i]] = Combine{}(totals[places[i]], values[i]); };
-  for (int64_t i = 0; i < shortest; ++i) {
-#pragma GCC unroll 4
-    for (int k = 0; k < kStretches; ++k) fold(starts[k] + i);
-  }
-  for (int k = 0; k < kStretches; ++k) {
-    for (int64_t i = starts[k] + shortest; i < starts[k + 1]; ++i) fold(i);
-  }
-  return true;
-}
-
-template <class T, class Combine>
-void fold_places(void* totals, const void* values, const Placement& where) {
-  constexpr int64_t kRunsAhead = 8, kMostFetchedBytes = 512;
-  const auto [places, count, step, run] = where;
-  T* const all = static_cast<T*>(totals);
-  const T* value = static_cast<const T*>(values);
-  if (run == 1) {
-    if constexpr (std::is_floating_point_v<T>) {
-      if (step == 1 && fold_rising_places<T, Combine>(all, value, places, count)) return;
-    }
-    for (int64_t i = 0; i < count; ++i, value += step) {
-      if (const int64_t place = places[i]; place >= 0) all[place] = Combine{}(all[place], *value);
-    }
-    return;
-  }
-  const int64_t fetched = run * sizeof(T) < kMostFetchedBytes ? run : kMostFetchedBytes / sizeof(T);
-  for (int64_t i = 0; i < count; ++i, value += step) {
-    if (i + kRunsAhead < count && places[i + kRunsAhead] >= 0) {
-      for (int64_t at = 0; at < fetched; at += 64 / sizeof(T)) {
-        __builtin_prefetch(all + places[i + kRunsAhead] + at);
-        __builtin_prefetch(value + kRunsAhead * step + at);
-      }
-    }
-    if (places[i] < 0) continue;
-    T* const total = all + places[i];
-    const int64_t length = run;
-#pragma omp simd
-    for (int64_t j = 0; j < length; ++j) total[j] = Combine{}(total[j], value[j]);
-  }
-}
-
-/// Calls `use` with a value of the type that a fold computes in, and with its function.
-template <class Use>
-auto with_fold(ScalarOp op, ElementType type, const Use& use) {
-  const auto in = [&]<class T>(T zero) {
-    return with_monoid<T>(op, [&](auto combine) { return use(zero, combine); });
+RowFold row_fold(ScalarOp op, ElementType type) {
+  const auto in = [&]<class T>(T) {
+    return with_monoid<T>(op, []<class F>(F) -> RowFold { return fold_rows<T, F>; });
   };
   const bool orders = op == ScalarOp::maximum || op == ScalarOp::minimum;
   return with_real_type(type, [&]<class T>(T) { return orders ? in(T{}) : in(SignBlind<T>{}); });
 }
 
-RowFold row_fold(ScalarOp op, ElementType type) {
-  return with_fold(op, type, []<class T, class F>(T, F) -> RowFold { return fold_rows<T, F>; });
+template <class T, class Value>
+PlacedFold placed_fold_in(ScalarOp op) {
+  const auto with = []<class F>(F) -> PlacedFold { return fold_places<Lanewise<T, Value, F>>; };
+  if (op != ScalarOp::subtract) return with_monoid<T>(op, with);
+  return with([](T a, T b) -> T { return Wrapping<T>(a) - Wrapping<T>(b); });
 }
 
-PlacedFold placed_fold(ScalarOp op, ElementType type) {
-  return with_fold(op, type,
-                   []<class T, class F>(T, F) -> PlacedFold { return fold_places<T, F>; });
+PlacedFold placed_fold(ScalarOp op, ElementType totals, ElementType values) {
+  using enum ElementType;
+  if (totals == f64 && values == f32) return placed_fold_in<double, float>(op);
+  if (totals != values) return nullptr;
+  if (totals == bf16 || totals == f16) return narrow_placed_fold(op, totals);
+  return with_real_type(totals, [&]<class T>(T) -> PlacedFold {
+    if constexpr (!std::is_same_v<T, SignBlind<T>>) {
+      const auto highest = [](T a, T b) { return extreme<T, true>(a, b); };
+      const auto lowest = [](T a, T b) { return extreme<T, false>(a, b); };
+      if (op == ScalarOp::maximum) return fold_places<Lanewise<T, T, decltype(highest)>>;
+      if (op == ScalarOp::minimum) return fold_places<Lanewise<T, T, decltype(lowest)>>;
+    }
+    return placed_fold_in<SignBlind<T>, SignBlind<T>>(op);
+  });
 }
 
 }  // namespace

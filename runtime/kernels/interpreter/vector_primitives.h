@@ -11,7 +11,7 @@ namespace hlod {
 struct VectorPrimitives {
   Primitive (*primitive)(ScalarOp op, ElementType result, ElementType input);
   RowFold (*row_fold)(ScalarOp op, ElementType type);
-  PlacedFold (*placed_fold)(ScalarOp op, ElementType type);
+  PlacedFold (*placed_fold)(ScalarOp op, ElementType totals, ElementType values);
 };
 
 extern const VectorPrimitives vector_primitives_portable;
