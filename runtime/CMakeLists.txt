@@ -35,12 +35,12 @@ target_compile_options(hlod_runtime PRIVATE ${kernel_flags})
 # Below -O3, GCC vectorises no loop of unknown length.
 set_source_files_properties(kernels/sort/top_k.cc PROPERTIES COMPILE_OPTIONS -O3)
 add_library(hlod_linalg OBJECT)
-hlod_sources(hlod_linalg kernels/linalg)
+hlod_sources(hlod_linalg kernels/fft kernels/linalg)
 target_compile_options(hlod_linalg PRIVATE ${kernel_flags} -O3)
 target_link_libraries(hlod_linalg PRIVATE hlod_executable_proto hlod_types)
 target_link_libraries(hlod_runtime PRIVATE hlod_linalg)
 # Nor does it vectorise a loop whose stores may change its bounds. This file uses one type a buffer.
-set_source_files_properties(kernels/linalg/fft.cc PROPERTIES COMPILE_OPTIONS -fstrict-aliasing)
+set_source_files_properties(kernels/fft/fft.cc PROPERTIES COMPILE_OPTIONS -fstrict-aliasing)
 
 # The vector loops are compiled once for each instruction set, and chosen at run time.
 set(flags_portable "")

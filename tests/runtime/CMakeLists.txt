@@ -8,7 +8,7 @@ hlod_add_test(thread_pool_test
 hlod_add_test(runtime_test SOURCES executable_test.cc numbers_test.cc LIBRARIES hlod_test_harness)
 
 hlod_add_test(kernels_test
-  SOURCES kernels/scatter_test.cc kernels/sort_test.cc
+  SOURCES kernels/fft_test.cc kernels/scatter_test.cc kernels/sort_test.cc
   LIBRARIES hlod_test_harness)
 # These kernels use the host's widest vectors, whatever the target.
 foreach(isa portable avx2)
