@@ -155,6 +155,20 @@ Value* emit_float(llvm::IRBuilderBase& ir, Machine machine, ScalarOp op, Value* 
   }
 }
 
+/// No x86 divides vectors of integers. A float that holds them exactly gives the exact quotient,
+/// since it rounds by less than a quotient's least distance from a whole number.
+Value* divide_in_floats(llvm::IRBuilderBase& ir, bool is_signed, Value* a, Value* b) {
+  llvm::Type* type = a->getType();
+  llvm::Type* wide =
+      type->getWithNewType(type->getScalarSizeInBits() <= 16 ? ir.getFloatTy() : ir.getDoubleTy());
+  const auto widen = [&](Value* x) {
+    return is_signed ? ir.CreateSIToFP(x, wide) : ir.CreateUIToFP(x, wide);
+  };
+  Value* dividend = widen(a);
+  Value* quotient = ir.CreateFDiv(dividend, widen(b));
+  return is_signed ? ir.CreateFPToSI(quotient, type) : ir.CreateFPToUI(quotient, type);
+}
+
 /// LLVM leaves undefined what HLO defines: division by zero, and the lowest number over -1.
 Value* emit_division(llvm::IRBuilderBase& ir, bool quotient, bool is_signed, Value* a, Value* b) {
   Value* zero = llvm::Constant::getNullValue(a->getType());
@@ -163,11 +177,14 @@ Value* emit_division(llvm::IRBuilderBase& ir, bool quotient, bool is_signed, Val
   Value* by_minus_one = is_signed ? ir.CreateICmpEQ(b, ones) : nullptr;
   Value* safe = ir.CreateSelect(is_signed ? ir.CreateOr(by_zero, by_minus_one) : by_zero,
                                 ConstantInt::get(a->getType(), 1), b);
-  if (!quotient) {
-    return ir.CreateSelect(by_zero, a, is_signed ? ir.CreateSRem(a, safe) : ir.CreateURem(a, safe));
-  }
-  Value* result = is_signed ? ir.CreateSelect(by_minus_one, ir.CreateNeg(a), ir.CreateSDiv(a, safe))
-                            : ir.CreateUDiv(a, safe);
+  // LLVM multiplies in place of dividing by a constant.
+  const bool in_floats = a->getType()->isVectorTy() && a->getType()->getScalarSizeInBits() <= 32 &&
+                         !llvm::isa<llvm::Constant>(safe);
+  Value* result = in_floats   ? divide_in_floats(ir, is_signed, a, safe)
+                  : is_signed ? ir.CreateSDiv(a, safe)
+                              : ir.CreateUDiv(a, safe);
+  if (!quotient) return ir.CreateSelect(by_zero, a, ir.CreateSub(a, ir.CreateMul(result, safe)));
+  if (is_signed) result = ir.CreateSelect(by_minus_one, ir.CreateNeg(a), result);
   return ir.CreateSelect(by_zero, ones, result);
 }
 

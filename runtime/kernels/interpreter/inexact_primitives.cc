@@ -105,7 +105,6 @@ Primitive own_real(ScalarOp op) {
     case ScalarOp::ceil: return lanewise<T>([](T x) { return std::ceil(x); });
     case ScalarOp::round_away: return lanewise<T>([](T x) { return std::round(x); });
     case ScalarOp::round_even: return lanewise<T>([](T x) { return std::nearbyint(x); });
-    case ScalarOp::remainder: return lanewise<T>([](T a, T b) { return std::fmod(a, b); });
     case ScalarOp::fused_multiply_add:
       return lanewise<T>(
           [](T a, T b, T c) { return flushed(std::fma(flushed(a), flushed(b), flushed(c))); });

@@ -103,6 +103,42 @@ void wave(void* out, const void* in, const void*, const void*, int64_t count) {
   }
 }
 
+/// Gives the bits of fmod, which is exact but works a bit of the quotient at a time. Where the
+/// quotient is a modest whole number, one multiply-add in f64 is exact too.
+template <class T>
+void remainders(void* out, const void* dividends, const void* divisors, const void*,
+                int64_t count) {
+#ifdef __FMA__
+  constexpr double kLargestQuotient = 0x1p50;
+#else
+  constexpr double kLargestQuotient = sizeof(T) == 4 ? 0x1p28 : 0;
+#endif
+  // With smaller operands, the result might be a denormal.
+  constexpr double kLeast = sizeof(T) == 4 ? 0x1p-100 : 0x1p-900;
+  const auto is_easy = [](T a, T b) -> bool {
+    const double x = __builtin_fabs(a), y = __builtin_fabs(b);
+    return ((x >= kLeast) | (Hardware<T>::bits_of(a) == 0)) & (y >= kLeast) &
+           (y < __builtin_inf()) & (x < y * kLargestQuotient);
+  };
+  const auto easy = [](T a, T b) -> T {
+    const double x = __builtin_fabs(a), y = __builtin_fabs(b);
+    // The division may have rounded up to the next whole number.
+    const double rest = Hardware<double>::multiply_add(-__builtin_trunc(x / y), y, x);
+    return __builtin_copysign(rest < 0 ? rest + y : rest, a);
+  };
+  const T *a = static_cast<const T*>(dividends), *b = static_cast<const T*>(divisors);
+  T* const lanes = static_cast<T*>(out);
+  int64_t hard = 0;
+#pragma omp simd reduction(| : hard)
+  for (int64_t i = 0; i < count; ++i) hard |= is_easy(a[i], b[i]) ? 0 : 1;
+  if (hard == 0) return lanewise<T>(easy)(out, a, b, nullptr, count);
+  for (int64_t i = 0; i < count; ++i) {
+    lanes[i] = is_easy(a[i], b[i]) ? easy(a[i], b[i])
+               : sizeof(T) == 4    ? __builtin_fmodf(a[i], b[i])
+                                   : __builtin_fmod(a[i], b[i]);
+  }
+}
+
 Primitive single_primitive(ScalarOp op) {
   switch (op) {
     case ScalarOp::erf: return lanewise<float>([](float x) { return elementary<float>().erf(x); });
@@ -141,6 +177,7 @@ Primitive float_primitive(ScalarOp op) {
       return lanewise<T>(
           [](T x) -> T { return sizeof(T) == 4 ? __builtin_floorf(x) : __builtin_floor(x); });
     case ScalarOp::divide: return lanewise<T>([](T a, T b) { return a / b; });
+    case ScalarOp::remainder: return remainders<T>;
     case ScalarOp::multiply_add:
       return lanewise<T>([](T a, T b, T c) { return H::multiply_add(a, b, c); });
     default: return sizeof(T) == 4 ? single_primitive(op) : nullptr;
