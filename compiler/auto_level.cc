@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/ir/custom_calls.h"
+#include "compiler/ir/dim_lists.h"
 
 namespace hlod::compiler {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 // an op that the interpreter is slow at.
 constexpr int64_t kFewSteps = 96;
 constexpr int64_t kFewPasses = 24;
-constexpr double kCheapWork = 1 << 20;
+constexpr double kCheapWork = 1 << 21;
 
 /// What a computation costs at `eager`, with its callees counted once for each call.
 struct EagerCost {
@@ -36,6 +37,18 @@ double work_to_convert(ElementType type) {
   return byte_size(type) == 1 ? 8 : 1;
 }
 
+/// The interpreter takes some ops an element at a time, for which generated code has vectors.
+double work_to_compute(const hlo::Instruction& in) {
+  using enum ScalarOp;
+  constexpr double kOneAtATime = 8;
+  const ScalarOp op = info(in.op).scalar.value_or(add);
+  const bool divides = op == divide || op == remainder;
+  const bool is_slow = op == ceil || op == round_away || op == round_even || op == popcount ||
+                       op == count_leading_zeros || (divides && !is_float(in.shape->element)) ||
+                       (is_transcendental(op) && is_complex(in.shape->element));
+  return is_slow ? kOneAtATime : 1;
+}
+
 /// The interpreter gives each lane one result, so few results leave it a call for every few terms.
 /// Only a plain op on real numbers folds whole rows.
 double work_to_reduce(const hlo::Computation& code, const hlo::Instruction& in,
@@ -48,26 +61,41 @@ double work_to_reduce(const hlo::Computation& code, const hlo::Instruction& in,
   const double terms =
       in.op == hlo::Op::reduce ? elements_in(input) : results * std::min(window, kLongestWindow);
   const double conversion = work_to_convert(input->element);
-  if (reducer.steps <= 1 && !is_complex(input->element)) return terms * (0.25 + conversion);
+  if (reducer.steps <= 1 && !is_complex(input->element)) return terms * (1 + conversion);
   return terms * (static_cast<double>(reducer.steps) + conversion) *
          (1 + kWorkOfCall / (results + 1));
+}
+
+/// The interpreter moves an array in runs of neighbours. Here they are the last dimensions of the
+/// result for which `is_in_order` holds.
+double work_to_move(const hlo::Shape& result, const auto& is_in_order) {
+  constexpr double kPerRun = 32, kMostPerElement = 4;
+  double run = 1;
+  for (int d = result.rank() - 1; d >= 0 && (result.dims[d] <= 1 || is_in_order(d)); --d) {
+    run *= static_cast<double>(std::max<int64_t>(result.dims[d], 1));
+  }
+  return elements_in(&result) * std::min(kPerRun / run, kMostPerElement);
 }
 
 double work_of(const hlo::Computation& code, const hlo::Instruction& in,
                std::span<const EagerCost> callees) {
   using enum hlo::Op;
-  // It is what an element costs if it is read apart from its neighbours.
-  constexpr double kScatteredRead = 4;
+  const Ints& dims = in.attributes.list(hlo::Attr::dimensions);
   const double elements = elements_in(in.shape);
   switch (in.op) {
     case reduce:
     case reduce_window: return elements + work_to_reduce(code, in, callees[in.calls[0]]);
-    case transpose: {
-      const Ints& order = in.attributes.list(hlo::Attr::dimensions);
-      return order.empty() || order.back() == in.shape->rank() - 1 ? 0 : kScatteredRead * elements;
+    case transpose: return work_to_move(*in.shape, [&](int d) { return dims[d] == d; });
+    case slice: {
+      const Ints& strides = in.attributes.list(hlo::Attr::slice_strides);
+      return work_to_move(*in.shape, [&](int d) { return strides[d] == 1; });
     }
-    case reverse: return kScatteredRead * elements;
-    case gather: return elements + kScatteredRead * elements_in(code[in.operands[1]].shape);
+    case reverse:
+      return elements + work_to_move(*in.shape, [&](int d) { return !contains(dims, d); });
+    case gather: {
+      const Ints& window = in.attributes.list(hlo::Attr::window_dims);
+      return elements + work_to_move(*in.shape, [&](int d) { return contains(window, d); });
+    }
     case dot:
     case convolution: {
       // The matrix multiply takes floats. Other types may be summed by a nest.
@@ -79,7 +107,7 @@ double work_of(const hlo::Computation& code, const hlo::Instruction& in,
     default: break;
   }
   if (!has(in.op, hlo::elementwise)) return in.shape->is_array() ? elements : 0;
-  return elements * (1 + work_to_convert(in.shape->element) +
+  return elements * (work_to_compute(in) + work_to_convert(in.shape->element) +
                      work_to_convert(code[in.operands.back()].shape->element));
 }
 
@@ -97,8 +125,8 @@ EagerCost cost_of_op(const hlo::Computation& code, const hlo::Instruction& in,
     case copy:
     case broadcast:
     case reshape: return {};
-    case transpose: return {.steps = 1, .work = work_of(code, in, callees)};
-    case slice:
+    case transpose:
+    case slice: return {.steps = 1, .work = work_of(code, in, callees)};
     case iota: return {.steps = 1};
     // These expand into dozens of ops, which is also how frameworks write them in HLO.
     case erfc:
@@ -140,9 +168,8 @@ Level choose_level(const hlo::Module& module) {
     costs.push_back(total);
   }
 
-  // The results have to be written at any level, so they are no reason to generate code.
   const hlo::Computation& entry = module.entry();
-  const double work = costs.back().work - elements_in(entry[entry.root].shape);
+  const double work = std::max(costs.back().work, elements_in(entry[entry.root].shape));
   const bool is_narrow = std::ssize(entry.parameters) + costs.back().steps <= kFewSteps;
   return is_narrow && work <= kCheapWork ? Level::eager : Level::o2;
 }

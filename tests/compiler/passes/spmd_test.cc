@@ -295,7 +295,8 @@ TEST_CASE("the level auto is eager for a few cheap ops, and shares that level's 
       {chain(25, 8), Level::o2},
       {chain(200, 8, "reshape"), Level::eager},
       {chain(1, 8, "lgamma"), Level::o2},
-      {chain(1, 1 << 24), Level::eager},
+      {chain(1, 1 << 24), Level::o2},
+      {chain(1, 1 << 19, "ceil"), Level::o2},
       {chain(2, 1 << 20), Level::eager},
       {chain(3, 1 << 20), Level::o2},
       {reduction("f32", 1 << 20), Level::eager},
@@ -304,6 +305,8 @@ TEST_CASE("the level auto is eager for a few cheap ops, and shares that level's 
       {reduction("c64", 1 << 16), Level::o2},
       {one_op("f32[64,64]", "f32[64,64] transpose(x), dimensions={1,0}"), Level::eager},
       {one_op("f32[999,999]", "f32[999,999] transpose(x), dimensions={1,0}"), Level::o2},
+      {one_op("f32[999,999,2]", "f32[999,999,2] transpose(x), dimensions={1,0,2}"), Level::o2},
+      {one_op("f32[50,50,256]", "f32[50,50,256] transpose(x), dimensions={1,0,2}"), Level::eager},
       {one_op("f32[999,999]", "f8e5m2[999,999] convert(x)"), Level::o2},
       {R"(HloModule m
           never { x = f32[] parameter(0)  ROOT no = pred[] constant(false) }
