@@ -32,7 +32,8 @@ Rewrite scatter_of_few_windows;
 Rewrite reduce_in_blocks;
 Rewrite hoist_invariants;
 Rewrite roll_as_gather;
-Rewrite select_of_update;
+Rewrite update_masked_rows;
+Rewrite select_of_update, branch_to_update;
 Rewrite sink_transpose, expand_features_last;
 Rewrite add_pad_in_place;
 

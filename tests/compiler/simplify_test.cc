@@ -9,6 +9,25 @@
 namespace hlod::testing {
 namespace {
 
+/// A loop's body, which selects between x and its negation w by whether the row is number i.
+std::string masked_step(const std::string& choices) {
+  return "t = (s32[], f32[8,128]) parameter(0)  i = s32[] get-tuple-element(t), index=0 "
+         "x = f32[8,128] get-tuple-element(t), index=1  w = f32[8,128] negate(x) "
+         "rows = s32[8] iota(), iota_dimension=0  column = s32[8,1] reshape(rows) "
+         "is = s32[8,1] broadcast(i), dimensions={}  p = pred[8,1] compare(column, is), "
+         "direction=EQ "
+         "flat = pred[8] reshape(p)  q = pred[8,128] broadcast(flat), dimensions={0} "
+         "y = f32[8,128] select(q, " +
+         choices +
+         ")  step = s32[] constant(3)  j = s32[] add(i, step)  r = (s32[], f32[8,128]) tuple(j, y)";
+}
+
+std::string loop_with(const std::string& body) {
+  return "w = f32[8,128] parameter(6)  i = s32[] constant(-1)  t = (s32[], f32[8,128]) tuple(i, w) "
+         "r = (s32[], f32[8,128]) while(t), condition=before_9, body=" +
+         body;
+}
+
 /// The lines may use these values, and the last line is the result.
 std::string module_around(const std::string& lines) {
   return R"(HloModule m
@@ -18,7 +37,16 @@ std::string module_around(const std::string& lines) {
       a = f32[] parameter(0)  b = f32[] parameter(1)  z = f32[] constant(0)
       p = pred[] compare(b, z), direction=GT  r = f32[] select(p, b, a)
     }
-    difference { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] subtract(b, a) }
+    sizes { a = f32[] parameter(0)  b = f32[] parameter(1)  c = f32[] abs(b)  r = f32[] add(a, c) }
+    same { a = f32[4,4] parameter(0)  r = f32[4,4] copy(a) }
+    before_9 {
+      t = (s32[], f32[8,128]) parameter(0)  i = s32[] get-tuple-element(t), index=0
+      end = s32[] constant(9)  r = pred[] compare(i, end), direction=LT
+    }
+    mask_row { )" +
+         masked_step("w, x") + R"( }
+    mask_others { )" +
+         masked_step("x, w") + R"( }
     total { a = s32[] parameter(0)  b = s32[] parameter(1)  r = s32[] add(a, b) }
     above {
       a = f32[] parameter(0)  b = f32[] parameter(1)  i = s32[] parameter(2)  j = s32[] parameter(3)
@@ -193,12 +221,21 @@ const std::vector<Rewrite> kCases = {
     {"select-of-update", false, kRowUpdate + "q = pred[] compare(i, j), direction=LT  o = f32[4,4] negate(m)  r = f32[4,4] select(q, u, o)"},
     {"select-of-update", true, selected_scatter(0)},
     {"select-of-update", false, selected_scatter(1)},
+    {"branch-to-update", true, kRowUpdate + "r = f32[4,4] conditional(j, m, u), branch_computations={same, same}"},
+    {"branch-to-update", true, kRowUpdate + "q = pred[] compare(i, j), direction=LT  r = f32[4,4] conditional(q, u, m), true_computation=same, false_computation=same"},
+    {"branch-to-update", false, kRowUpdate + "o = f32[4,4] negate(m)  r = f32[4,4] conditional(j, o, u), branch_computations={same, same}"},
+    {"masked-rows", true, loop_with("mask_row")},
+    {"masked-rows", false, loop_with("mask_others")},
     {"roll", true, "w = f32[2,5,32] parameter(6)  a = f32[2,2,32] slice(w), slice={[0:2], [3:5], [0:32]}  b = f32[2,3,32] slice(w), slice={[0:2], [0:3], [0:32]}  r = f32[2,5,32] concatenate(a, b), dimensions={1}"},
     {"roll", false, "w = f32[2,5,32] parameter(6)  a = f32[2,2,32] slice(w), slice={[0:2], [2:4], [0:32]}  b = f32[2,3,32] slice(w), slice={[0:2], [0:3], [0:32]}  r = f32[2,5,32] concatenate(a, b), dimensions={1}"},
     {"roll", false, "a = f32[1] slice(x), slice={[3:4]}  b = f32[3] slice(x), slice={[0:3]}  r = f32[4] concatenate(a, b), dimensions={0}"},
+    {"reduce-one-term", true, "w = f32[4,1] reshape(x)  r = f32[4] reduce(w, s), dimensions={1}, to_apply=sum"},
+    {"reduce-one-term", false, "w = f32[4,1] reshape(x)  r = f32[1] reduce(w, s), dimensions={0}, to_apply=sum"},
     {"reduce-in-blocks", true, "w = f32[1031] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0}, to_apply=last_positive"},
     {"reduce-in-blocks", true, "w = f32[40,3,50] parameter(6)  z = f32[] constant(0)  r = f32[3] reduce(w, z), dimensions={2,0}, to_apply=last_positive"},
-    {"reduce-in-blocks", false, "w = f32[1031] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0}, to_apply=difference"},
+    {"reduce-in-blocks", false, "w = f32[1031] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0}, to_apply=sum"},
+    {"reduce-in-blocks", true, "w = f32[1031] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0}, to_apply=sizes"},
+    {"reduce-in-blocks", false, "w = f32[32,32] parameter(6)  z = f32[] constant(0)  r = f32[] reduce(w, z), dimensions={0,1}, to_apply=sizes"},
     {"reduce-in-blocks", true, long_integer_sum(0)},
     {"reduce-in-blocks", false, long_integer_sum(5)},
     {"small-dot", true, "r = f32[4,4] dot(m, m), lhs_contracting_dims={0}, rhs_contracting_dims={1}"},

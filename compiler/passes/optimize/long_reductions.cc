@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kEnoughResults = 32;
 /// A plain op fills its vectors anyway, and so gains only where more threads would.
 constexpr int64_t kFewestTerms = 1024, kFewestPlainTerms = 1 << 18;
-constexpr int64_t kLongestBlock = 1024;
+constexpr int64_t kLongestBlock = 1024, kLongestInTurn = 32;
 
 /// Whether each block may begin with the initial values. That holds for a result that the reducer
 /// only picks from its two arguments, and for one that begins with its op's identity.
@@ -101,7 +101,13 @@ std::optional<Id> reduce_in_blocks(Builder& b, const Instruction& in) {
       (terms < kFewestPlainTerms || reduced != counting(std::ssize(reduced), std::ssize(kept)))) {
     return std::nullopt;
   }
-  if (plan::first_non_scalar(reducer) || !can_restart(b, in)) return std::nullopt;
+  // XLA regroups any reducer of one array along a long dimension, so no program can count on its
+  // being applied in turn. One plain op is applied to its initial value just once, whatever that
+  // is.
+  const bool is_free = in.operands.size() == 2 && !plan::as_plain_op(reducer) &&
+                       in.shape->element == input.element &&
+                       std::ranges::max(picked(input.dims, reduced)) > kLongestInTurn;
+  if (plan::first_non_scalar(reducer) || !(is_free || can_restart(b, in))) return std::nullopt;
 
   const int64_t length = block_length(terms, is_plain), whole = terms / length * length;
   Ids blocks, rests;

@@ -104,4 +104,29 @@ std::optional<Id> select_of_update(Builder& b, const Instruction& in) {
   return std::nullopt;
 }
 
+/// `cond(p, lambda: updated, lambda: x)` is such a select too.
+std::optional<Id> branch_to_update(Builder& b, const Instruction& in) {
+  if (in.calls.size() != 2) return std::nullopt;
+  Ids passed[2];
+  int64_t first = 1;
+  for (const int side : {0, 1}) {
+    const hlo::Computation& branch = b.module().computations[in.calls[side]];
+    for (const Id result : branch[branch.root].operands) {
+      if (branch[result].op != Op::parameter) return std::nullopt;
+      passed[side].push_back(in.operands[first + branch[result].attributes.number(Attr::index)]);
+    }
+    first += std::ssize(branch.parameters);
+  }
+  const auto updates = [&](Id updated, Id original) {
+    return differs_in_windows(b, updated, original) ||
+           (b[updated].op == Op::scatter && b[updated].operands[0] == original);
+  };
+  const auto is_unrelated = [&](Id x, Id y) { return !updates(x, y) && !updates(y, x); };
+  if (std::ranges::equal(passed[0], passed[1], is_unrelated)) return std::nullopt;
+  const Term takes_first = Term(b, in.operands[0]) == 0;
+  return for_each_result(b, *in.shape, [&](size_t i, const Shape&) {
+    return where(takes_first, Term(b, passed[0][i]), Term(b, passed[1][i])).id();
+  });
+}
+
 }  // namespace hlod::passes

@@ -228,6 +228,19 @@ std::optional<Id> start_of_sort(Builder& b, const Instruction& in) {
   return b.element(best, part.attributes.number(Attr::index));
 }
 
+/// A reduction cannot fuse into its users. JAX checks a gather's indices with one over each index
+/// vector, which mostly has one component.
+std::optional<Id> reduce_one_term(Builder& b, const Instruction& in) {
+  if (in.operands.size() != 2 || b.shape(in.operands[0]).elements() != in.shape->elements() ||
+      b.shape(in.operands[0]).element != in.shape->element) {
+    return std::nullopt;
+  }
+  const std::optional<Op> op = plan::as_plain_op(b.module().computations[in.calls[0]]);
+  if (!op) return std::nullopt;
+  const Id initial = b.broadcast(b.convert(in.operands[1], in.shape->element), in.shape->dims);
+  return b.elementwise(*op, {initial, b.reshape(in.operands[0], in.shape->dims)});
+}
+
 std::optional<Id> known_select(Builder& b, const Instruction& in) {
   if (in.operands[1] == in.operands[2]) return in.operands[1];
   const std::optional<double> condition = uniform_value(b, in.operands[0]);
@@ -282,6 +295,9 @@ constexpr Rule kSimplifications[] = {
     {"neutral-operand", std::nullopt, drop_neutral_operand},
     {"known-select", Op::select, known_select},
     {"select-of-update", Op::select, select_of_update},
+    {"branch-to-update", Op::conditional, branch_to_update},
+    {"masked-rows", Op::while_loop, update_masked_rows},
+    {"reduce-one-term", Op::reduce, reduce_one_term},
     {"reduce-in-blocks", Op::reduce, reduce_in_blocks},
     {"roll", Op::concatenate, roll_as_gather},
     {"sink-broadcasts", std::nullopt, sink_broadcasts},

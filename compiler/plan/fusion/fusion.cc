@@ -128,6 +128,10 @@ class Fuser {
       if (code_[id].op == Op::dynamic_update_slice || code_[id].op == Op::scatter) {
         updated_[without_reshapes(code_, code_[id].operands[0])] = true;
       }
+      if (code_[id].op == Op::conditional) {  // A branch may update any of its operands.
+        for (const Id operand : code_[id].operands)
+          updated_[without_reshapes(code_, operand)] = true;
+      }
       if (!has(code_[id].op, hlo::elementwise)) continue;
       for (const Id operand : code_[id].operands) mapped_[without_reshapes(code_, operand)] = true;
     }
@@ -302,6 +306,8 @@ class Fuser {
       if (in.attributes.list(Attr::index_map).size() > 1) return {Reuse::repeated, id};
     }
     const int64_t copies = product(picked(in.shape->dims, spread));
+    // Element i of such a gather reads index i, as an elementwise op would.
+    if (copies == 1 && in.op == Op::gather) return path;
     if (copies == 1) return {std::max(path.reuse, Reuse::once), id};
     const bool along_rows = spread.front() == in.shape->rank() - std::ssize(spread) &&
                             copies >= kShortestRow && path.reuse == Reuse::identity &&

@@ -21,6 +21,7 @@ struct Dependencies {
     std::vector<int> values;  ///< One for each of the step's uses.
     std::vector<int> predecessors, successors;
     bool is_copy = false;
+    bool may_vanish = false;  ///< It is a copy whose source could be overwritten.
   };
   struct Storage {
     int64_t bytes = 0;  ///< It is zero unless the order decides how long it is held.
@@ -34,6 +35,9 @@ struct Dependencies {
     std::vector<int> last_writers;
     for (int step = 0; step < std::ssize(block); ++step) {
       steps[step].is_copy = plan.is_copy(block[step]);
+      steps[step].may_vanish =
+          steps[step].is_copy &&
+          plan.buffers[block[step].uses[0].buffer].space == proto::Place::SCRATCH;
       for (const Use& use : block[step].uses) {
         const auto [entry, is_new] = numbers.try_emplace(use.buffer, values.size());
         if (is_new) {
@@ -152,18 +156,21 @@ class Scheduler {
     return grown;
   }
 
-  /// Returns the value's remaining users, each after the steps that it waits for, or nothing if
-  /// those are many.
   Order steps_that_free(int value) const {
+    return uses_left_[value] == 0 ? Order{} : with_predecessors(graph_.values[value].users);
+  }
+
+  /// Returns those of these steps that remain, each after the steps that it waits for, or nothing
+  /// if those are many.
+  Order with_predecessors(std::span<const int> wanted) const {
     Order steps;
-    if (uses_left_[value] == 0) return steps;
     size_t uses = 0;
     const auto add = [&](int step) {
       if (done_[step] || std::ranges::count(steps, step) > 0) return;
       steps.push_back(step);
       uses += graph_.steps[step].values.size();
     };
-    std::ranges::for_each(graph_.values[value].users, add);
+    std::ranges::for_each(wanted, add);
     for (size_t next = 0; next < steps.size(); ++next) {
       if (uses > kMostUsesAhead) return {};
       std::ranges::for_each(graph_.steps[steps[next]].predecessors, add);
@@ -178,16 +185,23 @@ class Scheduler {
     while (!candidates_.empty()) {
       const int candidate = candidates_.back();
       candidates_.pop_back();
+      const Dependencies::Task& task = graph_.steps[candidate];
+      if (task.may_vanish && uses_left_[task.values[0]] > 1) continue;
       if (is_ready(candidate) && growth({&candidate, 1}) <= 0) emit(candidate);
     }
   }
 
   void emit(int step) {
     // A copy disappears if it is the last to read its source, so other readers go first.
-    if (graph_.steps[step].is_copy) {
+    const auto is_copy = [&](int other) { return graph_.steps[other].is_copy; };
+    if (is_copy(step)) {
       const std::vector<int>& readers = graph_.values[graph_.steps[step].values[0]].users;
       for (const int reader : std::span(readers).last(std::min(readers.size(), kMostReaders))) {
-        if (is_ready(reader) && !graph_.steps[reader].is_copy) append(reader);
+        if (is_ready(reader) && !is_copy(reader)) append(reader);
+        if (!graph_.steps[step].may_vanish) continue;
+        const Order early = with_predecessors({&reader, 1});
+        if (std::ranges::any_of(early, is_copy)) continue;
+        for (const int next : early) append(next);
       }
     }
     append(step);
