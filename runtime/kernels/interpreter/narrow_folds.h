@@ -23,19 +23,16 @@ struct Bf16 {
     return floats_of(reinterpret_cast<EightWords>(_mm256_cvtepu16_epi32(x)) << 16);
   }
   /// A NaN needs no care. It is quiet, and comes from bf16 operands, so its low half is zero.
+  static auto round_bits(auto bits) { return (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
   static __m128i round(EightFloats x) {
-    const EightWords bits = words_of(x);
-    const auto high = reinterpret_cast<__m256i>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    const auto high = reinterpret_cast<__m256i>(round_bits(words_of(x)));
     return _mm_packus_epi32(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1));
   }
 };
 
 struct F16 {
   static EightFloats widen(__m128i x) { return _mm256_cvtph_ps(x); }
-  static __m128i round(EightFloats x) {
-    const EightFloats without_payload = x != x ? floats_of(words_of(x) & 0xffc00000) : x;
-    return _mm256_cvtps_ph(without_payload, _MM_FROUND_TO_NEAREST_INT);
-  }
+  static __m128i round(EightFloats x) { return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 };
 
 template <class Narrow, ScalarOp kOp>
@@ -71,6 +68,10 @@ struct Rounded {
     if constexpr (kWidth > 8) {
       apply<kWidth / 2>(totals, values);
       apply<kWidth / 2>(totals + kWidth / 2, values + kWidth / 2);
+    } else if constexpr (kWidth == 1 && std::is_same_v<Narrow, Bf16>) {
+      // The integer units are idle, so they convert a single element sooner.
+      const auto widen = [](uint32_t x) { return floats_of(EightWords{x << 16}); };
+      *totals = Bf16::round_bits(words_of(combine(widen(*totals), widen(*values)))[0]);
     } else {
       const __m128i results = Narrow::round(combine(load<kWidth>(totals), load<kWidth>(values)));
       __builtin_memcpy(totals, &results, kWidth * sizeof(Total));

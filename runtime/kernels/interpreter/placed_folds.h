@@ -87,36 +87,27 @@ template <class Fold, int kWidth>
   if constexpr (kWidth > 1) fold_short_run<Fold, kWidth / 2>(totals, values, length);
 }
 
-// A branch on whether to skip a short run could cost more than the run does, so it is folded into a
-// sink instead. Several sinks take turns, so that none waits for its last store.
-constexpr int kSinks = 8;
-
-template <class Fold>
-void fold_singles(typename Fold::Total* all, const typename Fold::Value* value,
-                  const Placement& where) {
-  typename Fold::Total sinks[kSinks] = {};
-  const int64_t *place = where.places, *const end = place + where.count, step = where.value_step;
-  const auto fold_next = [&](int sink) __attribute__((always_inline)) {
-    Fold::template apply<1>(place_or_sink(all, *place++, sinks + sink), value);
-    value += step;
-  };
-  while (end - place >= kSinks) {
-#pragma GCC unroll 8
-    for (int sink = 0; sink < kSinks; ++sink) fold_next(sink);
-  }
-  while (place < end) fold_next(0);
-}
-
-/// Folds runs of fewer than twice `kWidth` values.
-template <class Fold, int kWidth>
+/// Folds runs of fewer than twice `kWidth` values, `kTurns` runs in each round of the loop. A
+/// branch on whether to skip one could cost more than the run does, so it is folded into a sink
+/// instead.
+template <class Fold, int kWidth, int kTurns>
 [[gnu::always_inline]] inline void fold_short_runs(typename Fold::Total* all,
                                                    const typename Fold::Value* value,
                                                    const Placement& where, int64_t run) {
-  typename Fold::Total sinks[kSinks][2 * kWidth] = {};
-  const int64_t *const places = where.places, count = where.count, step = where.value_step;
-  for (int64_t i = 0; i < count; ++i, value += step) {
-    fold_short_run<Fold, kWidth>(place_or_sink(all, places[i], sinks[i & (kSinks - 1)]), value,
-                                 run);
+  // The processor would not fetch the values early enough, since their stream pauses while each
+  // batch of places is found.
+  constexpr int64_t kRunsAhead = 256;
+  typename Fold::Total sinks[kTurns][2 * kWidth] = {};
+  const int64_t *place = where.places, *const end = place + where.count, step = where.value_step;
+  for (; end - place >= kTurns; place += kTurns) {
+    __builtin_prefetch(value + kRunsAhead * step);
+#pragma GCC unroll 4
+    for (int turn = 0; turn < kTurns; ++turn, value += step) {
+      fold_short_run<Fold, kWidth>(place_or_sink(all, place[turn], sinks[turn]), value, run);
+    }
+  }
+  for (; kTurns > 1 && place < end; ++place, value += step) {
+    if (*place >= 0) fold_short_run<Fold, kWidth>(all + *place, value, run);
   }
 }
 
@@ -147,13 +138,20 @@ void fold_places(void* totals, const void* values, const Placement& where) {
   auto* const all = static_cast<typename Fold::Total*>(totals);
   const auto* const first = static_cast<const typename Fold::Value*>(values);
   if (where.run >= 16) return fold_long_runs<Fold>(all, first, where);
-  if (where.run >= 4) return fold_short_runs<Fold, 8>(all, first, where, where.run);
-  if (where.run > 1) return fold_short_runs<Fold, 2>(all, first, where, where.run | 2);
+  // The commonest short lengths get loops without a branch.
+  switch (where.run) {
+    case 1: break;
+    case 2: return fold_short_runs<Fold, 2, 4>(all, first, where, 2);
+    case 3: return fold_short_runs<Fold, 2, 4>(all, first, where, 3);
+    case 4: return fold_short_runs<Fold, 4, 4>(all, first, where, 4);
+    case 8: return fold_short_runs<Fold, 8, 2>(all, first, where, 8);
+    default: return fold_short_runs<Fold, 8, 1>(all, first, where, where.run);
+  }
   if constexpr (std::is_floating_point_v<typename Fold::Total>) {
     if (where.value_step == 1 && fold_rising_places<Fold>(all, first, where.places, where.count))
       return;
   }
-  fold_singles<Fold>(all, first, where);
+  fold_short_runs<Fold, 1, 4>(all, first, where, 1);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ std::optional<PlainOp> as_plain_op(const Function& function) {
 /// longer ones to a wider copy of itself.
 template <int kWidth = 1>
 void overwrite(std::byte* target, const std::byte* update, const Placement& where, int64_t size) {
-  constexpr int kWidest = 32;
+  constexpr int kWidest = 32, kPlacesAhead = 24;
   const auto [places, count, step, run] = where;
   const int64_t bytes = run * size;
   if constexpr (kWidth <= kWidest) {
@@ -45,6 +45,7 @@ void overwrite(std::byte* target, const std::byte* update, const Placement& wher
   }
   std::byte sink[2 * kWidth];
   for (int64_t i = 0; i < count; ++i, update += step * size) {
+    if (i + kPlacesAhead < count) __builtin_prefetch(target + places[i + kPlacesAhead] * size);
     if constexpr (kWidth <= kWidest) {
       std::byte* to = place_or_sink(target, places[i] * size, sink);
       std::memcpy(to, update, kWidth);

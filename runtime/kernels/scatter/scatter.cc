@@ -39,7 +39,7 @@ class Scatter final : public Kernel {
     const void* indices = buffers[combiner_.arrays()];
     void* const* updates = buffers + combiner_.arrays() + 1;
     const Sharing sharing = choose_sharing(indices);
-    const bool is_wide = has_long_sums(indices);
+    const bool is_wide = has_long_sums(indices, sharing.copies());
     if (sharing.way == Way::by_copies || is_wide) {
       return fold_into_totals(buffers[0], indices, updates[0], sharing, is_wide);
     }
@@ -56,6 +56,8 @@ class Scatter final : public Kernel {
   struct Sharing {
     Way way;
     int64_t pieces;
+
+    int64_t copies() const { return way == Way::by_copies ? pieces : 1; }
   };
 
   Sharing choose_sharing(const void* indices) const {
@@ -103,13 +105,13 @@ class Scatter final : public Kernel {
   /// Whether to sum in doubles, where a sum in floats would drift. That costs time for every
   /// element of the target, so it is done only when the indices show a need, and never for very few
   /// updates.
-  bool has_long_sums(const void* indices) const {
+  bool has_long_sums(const void* indices, int64_t copies) const {
     constexpr int64_t kLongestChain = 4096, kMostElementsPerUpdate = 8;
     const std::optional<PlainOp>& plain = combiner_.plain();
     return plain && plain->type == ElementType::f32 && merging_op() == ScalarOp::add &&
            windows_.count() > kLongestChain &&
            windows_.updates() * kMostElementsPerUpdate >= windows_.reach() &&
-           windows_.are_crowded(indices, kLongestChain);
+           windows_.are_crowded(indices, kLongestChain, copies);
   }
 
   /// The op that folds totals together.
@@ -124,7 +126,7 @@ class Scatter final : public Kernel {
     const ElementType type = is_wide ? ElementType::f64 : plain.type;
     const Moves &own = moves_of_size(byte_size(plain.type)),
                 &moves = moves_of_size(byte_size(type));
-    const int64_t copies = sharing.way == Way::by_copies ? sharing.pieces : 1;
+    const int64_t copies = sharing.copies();
     // The padding keeps the copies out of each other's cache lines.
     const int64_t size = windows_.reach(), step = size + 128;
     const Memory totals = allocate(copies * step * moves.bytes);

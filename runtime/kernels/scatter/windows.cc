@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "proto/executable.pb.h"
 #include "runtime/abi/sizes.h"
@@ -81,6 +82,14 @@ void add_component(const Index* indices, int64_t step, Range values, int64_t str
   });
 }
 
+/// The processor would not fetch the indices early enough, since their stream pauses while each
+/// batch is applied.
+template <class Index>
+void fetch_later_batch(const Index* indices) {
+  for (int64_t i = 0; i < kBatch; i += 64 / sizeof(Index))
+    __builtin_prefetch(indices + 2 * kBatch + i);
+}
+
 /// Returns the least part of `values` that holds those of a whole batch of neighbouring indices.
 template <class Index>
 Range span_of(const Index* indices, Range values) {
@@ -156,10 +165,10 @@ bool Windows::are_clustered(const void* indices) const {
   return narrow > kSamples / 2;
 }
 
-bool Windows::are_crowded(const void* indices, int64_t crowd) const {
+bool Windows::are_crowded(const void* indices, int64_t crowd, int64_t stretches) const {
   // The gap is prime, so that the sample does not fall in step with indices that repeat.
   constexpr int64_t kGap = 1021;
-  Ints sample;
+  std::vector<std::pair<int64_t, int64_t>> sample;
   for (int64_t number = 0; number < count_; number += kGap) {
     Offsets at;
     for (int64_t rest = number, i = std::ssize(positions_); i-- > 0; rest /= positions_[i].extent) {
@@ -167,7 +176,7 @@ bool Windows::are_crowded(const void* indices, int64_t crowd) const {
     }
     int64_t start = kNowhere;
     find_starts(indices, at.index, at.target, all().band, {&start, 1});
-    if (start != kNowhere) sample.push_back(start);
+    if (start != kNowhere) sample.emplace_back(number * stretches / count_, start);
   }
   std::ranges::sort(sample);
   const size_t repeats = crowd / kGap;
@@ -217,6 +226,8 @@ void Windows::find_starts(const void* indices, int64_t index, int64_t target, Ra
   const Axis& list = positions_.back();
   const auto add = [&](const Component& each, Range values, const auto& base) {
     const auto from = [&](const auto* all) {
+      if (list.index == 1 && starts.size() == kBatch)
+        fetch_later_batch(all + index + each.index_offset);
       add_component(all + index + each.index_offset, list.index, values, each.target_stride, base,
                     starts);
     };

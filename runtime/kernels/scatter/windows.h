@@ -58,8 +58,9 @@ class Windows {
   /// Whether most batches of neighbouring windows stay within a narrow band, as they do when the
   /// indices are sorted. It goes by a sample.
   bool are_clustered(const void* indices) const;
-  /// Whether about `crowd` windows start at one place. It goes by a sample.
-  bool are_crowded(const void* indices, int64_t crowd) const;
+  /// Whether about `crowd` windows start at one place, within one of some even stretches of the
+  /// indices. It goes by a sample.
+  bool are_crowded(const void* indices, int64_t crowd, int64_t stretches) const;
 
  private:
   struct Component {

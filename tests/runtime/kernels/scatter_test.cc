@@ -44,7 +44,7 @@ constexpr char kAlternate[] = "r = @ subtract(y, x)";
 
 TEST_CASE("rows of any length are combined in order") {
   const ElementType type = GENERATE(f32, f64, bf16, f16, s8, c64, f8e4m3fn);
-  const int64_t length = GENERATE(1, 2, 3, 6, 15, 16, 127);
+  const int64_t length = GENERATE(1, 2, 3, 4, 6, 8, 15, 16, 127);
   CAPTURE(info(type).name, length);
   const Arrays inputs = rows_of(type, 20, length < 10 ? 150 : 40, length,
                                 is_integer(type) ? whole_numbers(-99, 99) : normal_numbers);
