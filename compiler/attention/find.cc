@@ -26,7 +26,7 @@ using Axes = Ints;
 using Grouping = std::vector<Axes>;
 
 /// Outside these sizes, plain products are as fast.
-constexpr int64_t kFewestKeys = 16, kFewestFeatures = 8, kMostFeatures = 256;
+constexpr int64_t kFewestKeys = 32, kFewestFeatures = 8, kMostFeatures = 256;
 /// The kernel reads features that are not contiguous slowly, which takes this many rows to repay.
 constexpr int64_t kRowsToGather = 128;
 

@@ -87,7 +87,7 @@ class Gradients {
 
   void open(Member& panel, Range rows) {
     const int64_t head = region_.head;
-    scorer_.open(panel, head, rows, panel.query_rows);
+    scorer_.open(panel, head, rows, region_.keys.end, panel.query_rows);
     panel.gradient_source =
         scorer_.load(kGradient, head, rows, panel.gradient_rows, panel.gradients);
     panel.largest_gradient.reset();
@@ -124,7 +124,7 @@ class Gradients {
     for (Member& panel : band) {
       const Range keys = scorer_.keys_of(panel);
       if (keys.size() == 0) continue;
-      const Cover cover = scorer_.cover(panel.bias, panel.mask, keys);
+      const Cover cover = scorer_.cover(panel.masks, keys.begin);
       if (vanishes(panel, cover)) continue;
       weigh(panel, cover, keys.size());
       if (region_.for_queries) add_for_queries(panel, keys.size());

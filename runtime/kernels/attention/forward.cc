@@ -73,7 +73,7 @@ class ByPanels {
     for (int64_t first = panels.begin; first < panels.end; first += at_once_) {
       const std::span band(band_.data(), std::min(at_once_, panels.end - first));
       for (int64_t number = first; Member & panel : band) {
-        scorer_.open(panel, task.head, problem_.panels[number++], rows_);
+        scorer_.open(panel, task.head, problem_.panels[number++], task.keys.end, rows_);
         reset(panel.softmax, panel.width);
         std::fill_n(panel.sums.data, problem_.value_depth * kSide, 0);
       }
@@ -107,9 +107,8 @@ class ByPanels {
       const Range block{key, std::min(key + kSide, task.keys.end)};
       scorer_.move_to(task.head, block);
       for (Member& panel : band) {
-        const Range seen = scorer_.keys_of(panel);
-        if (seen.size() == 0) continue;
-        const Cover cover = scorer_.cover(panel.bias, panel.mask, seen);
+        if (scorer_.keys_of(panel).size() == 0) continue;
+        const Cover cover = scorer_.cover(panel.masks, key);
         if (cover.ceiling < kSeemsHidden) {
           postponed_.push_back({block, &panel, cover});
         } else {
@@ -163,37 +162,36 @@ class ByRows {
         queries_(workspace_.matrix(problem.rows, problem.depth)),
         sums_(workspace_.matrix(problem.rows, problem.value_depth)),
         terms_(workspace_.matrix(problem.rows, problem.value_depth)),
-        masks_(workspace_.block(problem.rows)) {}
+        mask_lines_(workspace_.block(problem.rows)) {}
 
   void run(const Task& task, Range /*panels*/) {
     const Range rows{0, problem_.rows};
     routines_.widen(problem_.by_query(buffers_, kQuery, task.head, rows), queries_);
-    Rows bias = problem_.by_query(buffers_, kBias, task.head, rows);
-    Rows mask = problem_.by_query(buffers_, kMask, task.head, rows);
+    scorer_.open(masks_, task.head, rows, task.keys.end);
     reset(softmax_, rows.end);
     std::fill_n(sums_.data, rows.end * sums_.step, 0);
     const Range keys = problem_.visible(task.keys, rows.end);
     for (int64_t key = keys.begin; key < keys.end; key += kSide) {
       const Range block{key, std::min(key + kSide, keys.end)};
-      score(task.head, block, bias, mask);
+      score(task.head, block);
       add_values(task.head, block);
     }
     results_.write(task, rows, softmax_, sums_);
   }
 
  private:
-  void score(int64_t head, Range keys, Rows& bias, Rows& mask) {
+  void score(int64_t head, Range keys) {
     float* const scores = scorer_.scores().data;
     routines_.score_rows(queries_, problem_.rows, problem_.by_key(buffers_, kKey, head, keys),
                          scorer_.scale(), scores);
-    const Cover cover = scorer_.cover(bias, mask, keys);
+    const Cover cover = scorer_.cover(masks_, keys.begin);
     if (cover.adds) {
-      routines_.widen(bias, masks_);
-      routines_.blend(masks_.data, 1, problem_.rows * kSide, scores);
+      routines_.widen(columns_of(masks_.bias, keys), mask_lines_);
+      routines_.blend(mask_lines_.data, 1, problem_.rows * kSide, scores);
     }
     if (cover.hides) {
-      routines_.widen(mask, masks_);
-      routines_.hide(masks_.data, scorer_.fill(), problem_.rows * kSide, scores);
+      routines_.widen(columns_of(masks_.mask, keys), mask_lines_);
+      routines_.hide(mask_lines_.data, scorer_.fill(), problem_.rows * kSide, scores);
     }
     for (int64_t i = 0; i < problem_.rows; ++i) {
       float* const line = scores + i * kSide;
@@ -220,7 +218,8 @@ class ByRows {
   const Results& results_;
   Workspace workspace_;
   Scorer scorer_;
-  const Matrix queries_, sums_, terms_, masks_;
+  const Matrix queries_, sums_, terms_, mask_lines_;
+  Masks masks_;
   Softmax softmax_;
 };
 

@@ -69,7 +69,7 @@ Rows Problem::by_query(void* const* buffers, int operand, int64_t head, Range ra
   found.length = operand == kQuery ? depth : operand == kGradient ? value_depth : 1;
   found.offset = 0;
   found.step = strides[4];
-  found.ahead = is_mask ? kSide * strides[4] : divide_up(kSide, group) * strides[1];
+  found.ahead = (is_mask ? 1 : divide_up(kSide, group)) * strides[1];
   const char* position = start_of(buffers, operand, head) + range.begin / group * strides[1];
   for (int64_t i = 0, member = range.begin % group; i < found.count; ++i) {
     found.starts[i] = position + member * strides[3];

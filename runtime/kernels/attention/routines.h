@@ -11,6 +11,7 @@ namespace hlod::attention {
 inline constexpr int64_t kSide = 64;
 /// The rows of the kernels' own buffers are padded to a multiple of this, which is whole vectors.
 inline constexpr int64_t kGrain = 16;
+inline constexpr int64_t kMostSpans = 16;
 
 enum class Element : uint8_t { f32, bf16, f16, pred };
 
@@ -57,7 +58,8 @@ struct Softmax {
 struct Routines {
   /// Converts to floats, and pads each row with zeros.
   void (*widen)(const Rows& from, Matrix to);
-  Extremes (*extremes)(const Rows& rows);
+  /// Gives those of each `span` columns, of which there are up to kMostSpans.
+  void (*extremes)(const Rows& rows, int64_t span, Extremes* each);
   /// Both sizes are those of `from`, and are rounded up to multiples of kGrain.
   void (*transpose)(Matrix from, int64_t rows, int64_t columns, Matrix to);
   void (*multiply)(const Product& product);

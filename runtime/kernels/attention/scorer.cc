@@ -35,7 +35,7 @@ Scorer::Scorer(const Problem& problem, void* const* buffers, Workspace& workspac
       mask_lines_(workspace.block()) {
   const auto if_uniform = [&](int operand) -> std::optional<Extremes> {
     if (!problem.is_uniform(operand)) return std::nullopt;
-    return routines_.extremes(problem.by_query(buffers, operand, 0, {0, 1}));
+    return extremes_of(problem.by_query(buffers, operand, 0, {0, 1}));
   };
   uniform_bias_ = if_uniform(kBias);
   uniform_mask_ = if_uniform(kMask);
@@ -49,13 +49,21 @@ Rows Scorer::load(int operand, int64_t head, Range range, Matrix rows, Matrix tr
   return source;
 }
 
-void Scorer::open(Panel& panel, int64_t head, Range range, Matrix rows) const {
+void Scorer::open(Panel& panel, int64_t head, Range range, int64_t keys_end, Matrix rows) const {
   panel.rows = range;
   panel.source = load(kQuery, head, range, rows, panel.queries);
   panel.width = panel.source.count;
   panel.largest_query.reset();
-  repeat_last(panel.bias = problem_.by_query(buffers_, kBias, head, range));
-  repeat_last(panel.mask = problem_.by_query(buffers_, kMask, head, range));
+  open(panel.masks, head, range, keys_end);
+  repeat_last(panel.masks.bias);
+  repeat_last(panel.masks.mask);
+}
+
+void Scorer::open(Masks& masks, int64_t head, Range range, int64_t keys_end) const {
+  masks.bias = problem_.by_query(buffers_, kBias, head, range);
+  masks.mask = problem_.by_query(buffers_, kMask, head, range);
+  masks.end = problem_.visible({0, keys_end}, range.end).end;
+  masks.surveyed = {};
 }
 
 void Scorer::move_to(int64_t head, Range keys) {
@@ -66,19 +74,29 @@ void Scorer::move_to(int64_t head, Range keys) {
   largest_key_ = largest_value_ = std::nullopt;
 }
 
-Cover Scorer::cover(Rows& bias, Rows& mask, Range keys) const {
-  columns_of(bias, keys);
-  columns_of(mask, keys);
-  const Extremes shown = uniform_mask_ ? *uniform_mask_ : routines_.extremes(mask);
+Cover Scorer::cover(Masks& masks, int64_t key) const {
+  if (key >= masks.surveyed.end) {
+    const Range keys = masks.surveyed = {key, std::min(key + kMostSpans * kSide, masks.end)};
+    if (!uniform_bias_) routines_.extremes(columns_of(masks.bias, keys), kSide, masks.added.data());
+    if (!uniform_mask_) routines_.extremes(columns_of(masks.mask, keys), kSide, masks.shown.data());
+  }
+  const int64_t block = (key - masks.surveyed.begin) / kSide;
+  const Extremes added = uniform_bias_ ? *uniform_bias_ : masks.added[block];
+  const Extremes shown = uniform_mask_ ? *uniform_mask_ : masks.shown[block];
   if (shown.high == 0) return {.adds = false, .hides = true, .ceiling = fill_};
-  const Extremes added = uniform_bias_ ? *uniform_bias_ : routines_.extremes(bias);
   const bool hides = shown.low == 0;
   const bool fill_is_higher = hides && (fill_ > added.high || std::isnan(fill_));
   return {added.low != 0 || added.high != 0, hides, fill_is_higher ? fill_ : added.high};
 }
 
+Extremes Scorer::extremes_of(const Rows& rows) const {
+  Extremes all{};
+  routines_.extremes(rows, rows.length, &all);
+  return all;
+}
+
 float Scorer::largest(const Rows& rows) const {
-  const auto [low, high] = routines_.extremes(rows);
+  const auto [low, high] = extremes_of(rows);
   return std::max(-low, high);
 }
 
@@ -121,9 +139,10 @@ void Scorer::score(Panel& panel, const Cover& cover) {
                       .depth = problem_.depth,
                       .scale = scale_});
   const int64_t count = keys.size() * kSide;
-  if (cover.adds) routines_.blend(transposed(columns_of(panel.bias, keys)), 1, count, scores_.data);
+  if (cover.adds)
+    routines_.blend(transposed(columns_of(panel.masks.bias, keys)), 1, count, scores_.data);
   if (cover.hides) {
-    routines_.hide(transposed(columns_of(panel.mask, keys)), fill_, count, scores_.data);
+    routines_.hide(transposed(columns_of(panel.masks.mask, keys)), fill_, count, scores_.data);
   }
   for (int64_t key = keys.end - 1; problem_.causal && key >= keys.begin; --key) {
     const int64_t earlier_rows = key * problem_.group - panel.rows.begin;

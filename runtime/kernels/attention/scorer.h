@@ -8,12 +8,22 @@
 
 namespace hlod::attention {
 
+/// The bias and the mask of some rows. They are surveyed several blocks at a time, since memory is
+/// slow to give many short rows.
+struct Masks {
+  Rows bias, mask;
+  int64_t end;  ///< Of the keys that will be asked for.
+  Range surveyed;
+  std::array<Extremes, kMostSpans> added, shown;
+};
+
 /// Up to kSide rows of one head. The lanes beyond them repeat the last row.
 struct Panel {
   Range rows;
   int64_t width;   ///< The lanes in use.
   Matrix queries;  ///< A line for each feature.
-  Rows source, bias, mask;
+  Rows source;
+  Masks masks;
   std::optional<float> largest_query;
 };
 
@@ -31,13 +41,15 @@ class Scorer {
   /// Reads rows of the query or the gradient as floats, both into `rows` and into `transposed`.
   Rows load(int operand, int64_t head, Range range, Matrix rows, Matrix transposed) const;
   /// Also leaves the queries in `rows`.
-  void open(Panel& panel, int64_t head, Range range, Matrix rows) const;
+  void open(Panel& panel, int64_t head, Range range, int64_t keys_end, Matrix rows) const;
+  void open(Masks& masks, int64_t head, Range range, int64_t keys_end) const;
   /// Chooses the block. It is read only once it is needed.
   void move_to(int64_t head, Range keys);
 
   /// The part of the block that the panel may see.
   Range keys_of(const Panel& panel) const { return problem_.visible(range_, panel.rows.end); }
-  Cover cover(Rows& bias, Rows& mask, Range keys) const;
+  /// For the block that begins at this key. The blocks must be asked for in order.
+  Cover cover(Masks& masks, int64_t key) const;
   /// Whether every score is so far below `floor` that its weight is exactly zero, and the values
   /// are finite. Only then would the block change nothing.
   bool vanishes(Panel& panel, const Cover& cover, float floor);
@@ -58,6 +70,7 @@ class Scorer {
   float largest_value();
 
  private:
+  Extremes extremes_of(const Rows& rows) const;
   const float* transposed(const Rows& rows) const;
 
   const Problem& problem_;

@@ -118,6 +118,7 @@ double outside_a_window(int64_t query, int64_t key) {
 }
 double in_a_window(int64_t query, int64_t key) { return outside_a_window(query, key) == 0; }
 double by_distance(int64_t query, int64_t key) { return -0.1 * std::abs(query - key); }
+double beyond_a_thousand(int64_t query, int64_t key) { return key > 1000 + 9 * query; }
 double from_the_second_query(int64_t query, int64_t) { return query > 0; }
 
 plan::Plan attention_plan(const std::string& module) {
@@ -148,6 +149,7 @@ TEST_CASE("attention takes any sizes, types and masks") {
       {.queries = 2, .keys = 70, .group = 2, .type = "f16", .bias = by_distance, .mask = in_a_window},
       {.keys = 3100, .group = 2, .depth = 4, .width = 4},
       {.queries = 14, .keys = 2100, .depth = 4, .width = 4, .bias = later_keys},
+      {.queries = 14, .keys = 1200, .depth = 4, .width = 4, .mask = beyond_a_thousand},
       {.queries = 9, .keys = 11, .heads = 2, .group = 2, .type = "f64", .is_causal = true},
       {.queries = 30, .keys = 30, .type = "f64", .bias = by_distance, .mask = in_a_window},
       {.queries = 3, .keys = 5, .depth = 0},

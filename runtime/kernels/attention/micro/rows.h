@@ -113,17 +113,23 @@ struct Reader {
   /// at element j, of which `lanes` lanes lie within the row.
   template <class Body>
   [[gnu::always_inline]] static void for_each_vector(const Rows& rows, const Body& body) {
-    const int64_t length = rows.length, step = rows.step, ahead = rows.ahead;
-    int64_t j = 0, at = rows.offset;
-    for (; step == kSize && j + kLanes <= length; j += kLanes, at += kLanes * kSize) {
+    for_each_vector(rows, 0, rows.length, body);
+  }
+
+  template <class Body>
+  [[gnu::always_inline]] static void for_each_vector(const Rows& rows, int64_t j, int64_t end,
+                                                     const Body& body) {
+    const int64_t step = rows.step, ahead = rows.ahead;
+    int64_t at = rows.offset + j * step;
+    for (; step == kSize && j + kLanes <= end; j += kLanes, at += kLanes * kSize) {
       const auto read = [=](const char* start) {
         __builtin_prefetch(start + at + ahead, /*write=*/0, /*locality=*/2);
         return whole(start + at);
       };
       body(j, read, kLanes);
     }
-    for (; j < length; j += kLanes, at += kLanes * step) {
-      const int lanes = static_cast<int>(smaller(kLanes, length - j));
+    for (; j < end; j += kLanes, at += kLanes * step) {
+      const int lanes = static_cast<int>(smaller(kLanes, end - j));
       body(j, [=](const char* start) { return gather(start + at, step, lanes); }, lanes);
     }
   }
@@ -154,26 +160,45 @@ auto with_reader(Element element, const Body& body) {
   });
 }
 
-[[gnu::flatten]] Extremes extremes(const Rows& rows) {
-  Floats low = broadcast(__builtin_inff()), high = -low;
-  Integers is_nan{};
+struct LaneExtremes {
+  Floats low, high;
+  Integers is_nan;
+
+  void add(Floats x) {
+    low = lesser(x, low);
+    high = greater(x, high);
+    is_nan |= x != x;
+  }
+
+  Extremes folded() const {
+    const float nan =
+        fold(reinterpret_cast<Floats>(is_nan), [](float a, float b) { return a + b; });
+    return {fold(low, [](float a, float b) { return a < b ? a : b; }) + nan,
+            fold(high, [](float a, float b) { return a > b ? a : b; }) + nan};
+  }
+};
+
+[[gnu::flatten]] void extremes(const Rows& rows, int64_t span, Extremes* each) {
+  const int64_t spans = (rows.length + span - 1) / span;
+  const Floats infinity = broadcast(__builtin_inff());
+  LaneExtremes all[kMostSpans];
+  for (int64_t s = 0; s < spans; ++s) all[s] = {infinity, -infinity, Integers{}};
   with_reader(rows.element, [&](auto reader) {
     for (int64_t i = 0; i < rows.count; ++i) {
       const char* start = rows.starts[i];
       if (i > 0 && start == rows.starts[i - 1]) continue;  // Masks are often broadcast.
-      reader.for_each_vector(rows, [&](int64_t, auto read, int lanes) {
-        Floats x = read(start);
-        if (lanes < kLanes) x = lane_numbers() < lanes ? x : broadcast(x[0]);
-        low = lesser(x, low);
-        high = greater(x, high);
-        is_nan |= x != x;
-      });
+      for (int64_t s = 0; s < spans; ++s) {
+        LaneExtremes own = all[s];
+        const int64_t end = smaller((s + 1) * span, rows.length);
+        reader.for_each_vector(rows, s * span, end, [&](int64_t, auto read, int lanes) {
+          const Floats x = read(start);
+          own.add(lanes == kLanes ? x : lane_numbers() < lanes ? x : broadcast(x[0]));
+        });
+        all[s] = own;
+      }
     }
   });
-  const Floats nans = reinterpret_cast<Floats>(is_nan);
-  const float poison = fold(nans, [](float a, float b) { return a + b; });
-  return {fold(low, [](float a, float b) { return a < b ? a : b; }) + poison,
-          fold(high, [](float a, float b) { return a > b ? a : b; }) + poison};
+  for (int64_t s = 0; s < spans; ++s) each[s] = all[s].folded();
 }
 
 [[gnu::flatten]] void transpose(Matrix from, int64_t rows, int64_t columns, Matrix to) {
