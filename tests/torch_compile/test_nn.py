@@ -193,6 +193,28 @@ def test_other_types(dtype, tolerance, cases):
 
 
 @pytest.mark.slow
+def test_what_a_mask_hides_from_attention():
+    """The lengths span several of the kernel's blocks, of which it skips some."""
+    shape = (1, 2, 200, 8)
+    later = torch.ones(200, 200).triu(1).bool()
+    padded = later | (torch.arange(200) < 70)
+    lowest = torch.zeros(200, 200).masked_fill(padded, torch.finfo(torch.float32).min)
+    last_is_nan = torch.ones(shape).index_fill(2, torch.tensor([199]), NAN)
+
+    def by_hand(q, k, v):
+        return (q @ k.mT / 3).masked_fill(padded, -INF).softmax(-1) @ v
+
+    check_each([(attention(), shape, shape, shape, mask) for mask in (~padded, lowest)])
+    cases = [
+        (attention(), shape, last_is_nan, shape, ~later),
+        (attention(), shape, shape, last_is_nan, ~later),
+        (attention(is_causal=True), shape, last_is_nan, shape),
+        (by_hand, shape, shape, shape),
+    ]
+    check_each(cases, trains=False)
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(aten, "_upsample_inter_area2d"), reason="an older PyTorch")
 def test_the_newest_filters():
     cases = [
