@@ -94,12 +94,12 @@ Arrays inputs_of(const Call& c) {
   return inputs;
 }
 
-/// The kernels are the same at every level, so each instruction set is tried once.
+/// The kernels are the same at every level, so each target is tried once.
 void check_results(const std::string& module, const Arrays& inputs) {
   Arrays expected = reference_results(module, inputs);
   for (Array& x : expected) x.accuracy = reference::Accuracy::per_array;
   for (const compiler::Options& options : configurations()) {
-    if (options.level != Level::o1) continue;
+    if (options.level != Level::o2) continue;
     CAPTURE(label(options));
     CHECK(difference(run(compile(module, options), inputs), expected, Zeros::alike) == "");
   }
@@ -159,6 +159,19 @@ TEST_CASE("attention takes any sizes, types and masks") {
   const size_t number = GENERATE_COPY(range(size_t{0}, std::size(calls)));
   CAPTURE(number);
   check_both_ways(calls[number], inputs_of(calls[number]));
+}
+
+TEST_CASE("a call whose operands do not fit together is refused") {
+  const auto [from, to, message] = GENERATE(table<std::string, std::string, std::string>({
+      {"(q, k, v,", "(k, k, v,", "must have rank 5"},
+      {"(q, k, v,", "(q, v, v,", "operand 1 should be f32[1,5,1,16]"},
+      {"bias, mask, fill)", "bias, bias, fill)", "operand 5 should be pred"},
+      {"v, scale, bias", "v, mask, bias", "the scale must be f32 or f64"},
+      {"g, log_total", "q, log_total", "operand 7 should be f32[1,1,1,1,8]"},
+  }));
+  std::string module = attention_module({.keys = 5, .width = 8}, true);
+  module.replace(module.find(from), from.size(), to);
+  CHECK_THROWS_WITH(compile(module), ContainsSubstring(message));
 }
 
 TEST_CASE("a row that is wholly hidden gives zeros, NaN or the mean of the values") {

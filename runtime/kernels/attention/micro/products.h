@@ -126,9 +126,10 @@ template <class Reader, int Height, int Keys = 4>
       unroll<Keys>([&](int k) { line[k] = read(starts[k]); });
       unroll<Height>([&](int i) {
         float* const to = sums.data + i * sums.step + j;
-        Floats sum = load(to);
-        unroll<Keys>([&](int k) { sum = multiply_add(factors[i][k], line[k], sum); });
-        store(to, sum);
+        Floats sum = factors[i][0] * line[0];
+        unroll<Keys>(
+            [&](int k) { sum = k == 0 ? sum : multiply_add(factors[i][k], line[k], sum); });
+        store(to, load(to) + sum);
       });
     });
   }
