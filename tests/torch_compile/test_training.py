@@ -247,3 +247,16 @@ def test_a_jacobian_may_batch_the_backward_pass():
     fast = compiled(lambda x: x.sin(), fallback=True)
     jacobian = torch.autograd.functional.jacobian(fast, torch.ones(2), vectorize=True)
     torch.testing.assert_close(jacobian, torch.ones(2).cos().diag())
+
+
+def test_images_are_saved_with_their_channels_last_and_returned_as_eager_does():
+    model = nn.Sequential(
+        nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.MaxPool2d(2), nn.Conv2d(8, 4, 1)
+    )
+    fast, saved = compiled(model), []
+    check(model, torch.randn(2, 3, 10, 10), under_test=fast, rtol=1e-4, atol=1e-4)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        fast(torch.randn(2, 3, 10, 10))
+    images = [x for x in saved if x.shape[:2] == (2, 8)]
+    assert images
+    assert all(x.is_contiguous(memory_format=torch.channels_last) for x in images)

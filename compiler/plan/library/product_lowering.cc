@@ -109,10 +109,10 @@ class ProductLowering {
   /// Lets a pipeline take the result a few rows at a time, so that the ops that follow find them in
   /// cache. Every round reads the whole right factor, so it needs rows enough to hide that.
   bool split_by_rows(int64_t batch, int64_t rows) {
-    constexpr int64_t kCachedBytes = int64_t{512} << 10, kFewestRounds = 16;
-    const int64_t fewest_rows = operand(1).bytes() / batch <= kCachedBytes ? 24 : 48;
-    const int64_t rounds = batch * (rows / fewest_rows);
-    if (rounds < kFewestRounds) return false;
+    const bool stays_in_cache = operand(1).bytes() / batch <= int64_t{512} << 10;
+    const int64_t rounds = batch * (rows / (stays_in_cache ? 24 : 48));
+    // The longer the rounds, the more of them it takes to keep all threads busy to the end.
+    if (rounds < (stays_in_cache ? 8 : 16)) return false;
     call_.kernel.parts = batch * rows;
     call_.kernel.most_rounds = rounds;
     return true;

@@ -26,7 +26,9 @@ struct Plain {
 [[maybe_unused]] Words broadcast_word(const void* from) {
   uint32_t word;
   __builtin_memcpy(&word, from, sizeof word);
-  return broadcast(word);
+  Words words = broadcast(word);
+  asm("" : "+v"(words));  // GCC would take the word apart first, and broadcast from a register.
+  return words;
 }
 
 #if defined(__AVX512BF16__)

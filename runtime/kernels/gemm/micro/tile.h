@@ -44,8 +44,12 @@ class Sums {
       unroll<Vectors>([&](int v) { row[v] = Arithmetic::right(load(b + v * kLanes<T>), pass); });
       unroll<Rows>([&](int i) {
         const Vector<T> factor = Arithmetic::left(a[i] + at, pass);
-        unroll<Vectors>(
-            [&](int v) { sums_[i][v] = Arithmetic::add_products(factor, row[v], sums_[i][v]); });
+        unroll<Vectors>([&](int v) {
+          Vector<T> sum = Arithmetic::add_products(factor, row[v], sums_[i][v]);
+          // GCC would put off the sums of one pass until the next, and spill their terms.
+          if constexpr (Arithmetic::kPasses > 1) asm volatile("" : "+v"(sum));
+          sums_[i][v] = sum;
+        });
       });
     });
   }
