@@ -77,7 +77,7 @@ class EigenSolver {
       std::copy_n(below, m, v_.begin());
       v_[0] = 1;
       // Reflecting both sides of the rest subtracts v w^H + w v^H from it.
-      with_vectors_for(m, [=, n = n_, rest = below + n_, v = v_.data(), w = w_.data()] {
+      with_vectors_for<T>(m, [=, n = n_, rest = below + n_, v = v_.data(), w = w_.data()] {
         for (int64_t i = 0; i < m; ++i) w[i] = times(scale, dot<true>(rest + i * n, v, m));
         subtract_scaled(w, times(scale, dot<true>(w, v, m)) / R{2}, v, m);
         for (int64_t i = 0; i < m; ++i) {

@@ -31,7 +31,7 @@ T make_reflector(T* x, int64_t length) {
 
 template <class T>
 void reflect(const T* v, T scale, T* x, int64_t length) {
-  with_vectors_for(length, [=] {
+  with_vectors_for<T>(length, [=] {
     const T amount = times(scale, x[0] + dot<true>(v + 1, x + 1, length - 1));
     x[0] -= amount;
     subtract_scaled(x + 1, amount, v + 1, length - 1);

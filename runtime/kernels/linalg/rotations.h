@@ -33,7 +33,7 @@ struct Rotation {
     using R = Real<T>;
     const int64_t count = rows * (sizeof(T) / sizeof(R));  // Both parts of a number rotate alike.
     R* parts = reinterpret_cast<R*>(matrix);
-    with_vectors_for(
+    with_vectors_for<R>(
         count, [x = parts + first * count, y = parts + second * count, count,
                 c = static_cast<R>(cosine), s = static_cast<R>(sine)] { turn(x, y, c, s, count); });
   }

@@ -109,7 +109,7 @@ class SvdSolver {
 
   /// Multiplies the square block at `block` by a reflector on its right.
   void reflect_rows(const T* v, T scale, T* block, int64_t size) {
-    with_vectors_for(size, [=, n = n_, image = image_.data()] {
+    with_vectors_for<T>(size, [=, n = n_, image = image_.data()] {
       std::fill_n(image, size, T{});
       for (int64_t k = 0; k < size; ++k) subtract_scaled(image, -v[k], block + k * n, size);
       for (int64_t k = 0; k < size; ++k) {
