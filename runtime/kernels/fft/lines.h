@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <complex>
 #include <cstdint>
+#include <cstring>
+#include <utility>
 #include <vector>
 
 #include "runtime/cpu/memory.h"
@@ -88,62 +90,71 @@ struct Rows {
   Rows(R* start, int64_t step) : pair{start, start + step}, pair_step(2 * step) {}
   Rows(Planes<R> planes, int64_t step) : pair{planes.real, planes.imag}, pair_step(step) {}
 
-  /// `even` must be even.
-  R* row(int64_t even, int more) const {
-    return (more % 2 == 0 ? pair.real : pair.imag) + (even / 2 + more / 2) * pair_step;
+  R* operator[](uint64_t row) const {
+    return (row % 2 == 0 ? pair.real : pair.imag) + row / 2 * pair_step;
   }
 
   Planes<R> pair;
   int64_t pair_step;
 };
 
-/// Transposes the square of 16 bytes a side that begins at row i and column j of `from`.
-template <class R>
-void transpose_square(Rows<R> from, Rows<R> to, int64_t i, int64_t j) {
-  typedef R Quad [[gnu::vector_size(16), gnu::aligned(sizeof(R))]];
-  const auto in = [&](int row) -> Quad { return *reinterpret_cast<Quad*>(from.row(i, row) + j); };
-  const auto out = [&](int row, Quad v) { *reinterpret_cast<Quad*>(to.row(j, row) + i) = v; };
-  const Quad a = in(0), b = in(1);
-  if constexpr (sizeof(R) == 8) {
-    out(0, __builtin_shufflevector(a, b, 0, 2));
-    out(1, __builtin_shufflevector(a, b, 1, 3));
-  } else {
-    const Quad c = in(2), d = in(3);
-    const auto finish = [&](int row, Quad ab, Quad cd) {
-      out(row, __builtin_shufflevector(ab, cd, 0, 1, 4, 5));
-      out(row + 1, __builtin_shufflevector(ab, cd, 2, 3, 6, 7));
-    };
-    finish(0, __builtin_shufflevector(a, b, 0, 4, 1, 5), __builtin_shufflevector(c, d, 0, 4, 1, 5));
-    finish(2, __builtin_shufflevector(a, b, 2, 6, 3, 7), __builtin_shufflevector(c, d, 2, 6, 3, 7));
+/// Transposes the square that begins at row i and column j of `from`, and has a row for each of
+/// `kLane`. Each round deals the upper rows and the lower into each other, like cards.
+template <class R, int... kLane>
+void transpose_square(Rows<R> from, Rows<R> to, int64_t i, int64_t j,
+                      std::integer_sequence<int, kLane...>) {
+  constexpr int kSide = sizeof...(kLane), kHalf = kSide / 2;
+  typedef R Row [[gnu::vector_size(kSide * sizeof(R))]];
+  const R* const sources[] = {from[i] + j, from[i + 1] + j};
+  R* const targets[] = {to[j] + i, to[j + 1] + i};
+  Row rows[kSide];
+  (std::memcpy(&rows[kLane], sources[kLane % 2] + kLane / 2 * from.pair_step, sizeof(Row)), ...);
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    const Row old[] = {rows[kLane]...};
+#pragma GCC unroll 8
+    for (int k = 0; k < kHalf; ++k) {
+      const Row a = old[k], b = old[kHalf + k];
+      rows[2 * k] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...);
+      rows[2 * k + 1] = __builtin_shufflevector(a, b, (kHalf + kLane / 2 + kLane % 2 * kSide)...);
+    }
   }
+  (std::memcpy(targets[kLane % 2] + kLane / 2 * to.pair_step, &rows[kLane], sizeof(Row)), ...);
+}
+
+/// Covers the matrix with squares. The last in each direction may overlap the one before.
+template <int kSide, class R>
+void transpose_squares(Rows<R> from, Rows<R> to, int64_t rows, int64_t columns) {
+  // The long rows may be a power of two apart, and so compete for one set of the cache. Each cache
+  // line of theirs is therefore finished before the next is begun.
+  const auto cover = [](int64_t along, int64_t across, const auto& square) {
+    for (int64_t first = 0; first < along; first += kLanes<R>) {
+      for (int64_t a = 0; a < across; a += kSide) {
+        for (int64_t b = first; b < std::min(first + kLanes<R>, along); b += kSide) {
+          square(std::min(a, across - kSide), std::min(b, along - kSide));
+        }
+      }
+    }
+  };
+  const bool is_wide = rows < columns;
+  cover(std::max(rows, columns), std::min(rows, columns), [=](int64_t a, int64_t b) {
+    transpose_square(from, to, is_wide ? a : b, is_wide ? b : a,
+                     std::make_integer_sequence<int, kSide>{});
+  });
 }
 
 /// `from` has the given rows and columns. One of those counts is small.
 template <class R>
 [[gnu::flatten]] void transpose(Rows<R> from, Rows<R> to, int64_t rows, int64_t columns) {
-  constexpr int64_t kSide = 16 / sizeof(R), kStretch = 2 * kLanes<R>;
-  const int64_t whole_rows = rows / kSide * kSide, whole_columns = columns / kSide * kSide;
-  // The long rows may be a power of two apart, and so compete for one set of the cache. Each cache
-  // line of theirs is therefore finished before the next is begun.
-  const auto squares = [](int64_t along, int64_t across, const auto& square) {
-    for (int64_t first = 0; first < along; first += kStretch) {
-      const int64_t last = std::min(first + kStretch, along);
-      for (int64_t a = 0; a < across; a += kSide) {
-        for (int64_t b = first; b < last; b += kSide) square(a, b);
-      }
-    }
-  };
-  if (rows < columns) {
-    squares(whole_columns, whole_rows,
-            [=](int64_t i, int64_t j) { transpose_square(from, to, i, j); });
-  } else {
-    squares(whole_rows, whole_columns,
-            [=](int64_t j, int64_t i) { transpose_square(from, to, i, j); });
+  constexpr int kNarrowSide = 16 / sizeof(R);
+  const int64_t shorter = std::min(rows, columns);
+  // AVX2's shuffles stay within 16 bytes, so only AVX-512 gains from larger squares.
+  if (shorter >= kLanes<R> && host_isa() == Isa::avx512) {
+    return with_avx512([=] { transpose_squares<kLanes<R>>(from, to, rows, columns); });
   }
-  for (int64_t i = whole_columns < columns ? 0 : whole_rows; i < rows; ++i) {
-    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j) {
-      to.row(j & -2, j & 1)[i] = from.row(i & -2, i & 1)[j];
-    }
+  if (shorter >= kNarrowSide) return transpose_squares<kNarrowSide>(from, to, rows, columns);
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) to[j][i] = from[i][j];
   }
 }
 
