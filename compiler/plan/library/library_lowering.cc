@@ -103,7 +103,7 @@ class Lowering {
     }
     function(*spec.mutable_less(), 0);
     call_.kernel.parts = spec.outer();
-    call_.kernel.cycles = product(dims) * 50;
+    call_.kernel.cycles = product(dims) * 10;
     update_in_place(static_cast<int>(in_.operands.size()), spec.outer());
   }
 
