@@ -109,7 +109,19 @@ def bags(x, i):
     ]
 
 
-GROUPS = [views, gathers, scatters, padding, losses, reductions, masks, bags]
+def long_bags(x, i):
+    table, offsets = x[0], i.new_tensor([0, 3, 3, 41, 48])
+    many, weights = i.repeat(12), x.flatten()[:48]
+    with_nan = table.detach().index_fill(0, i[1:2], math.nan)
+    return [
+        F.embedding_bag(many, table, offsets, mode="mean"),
+        F.embedding_bag(many, table, offsets, mode="mean", padding_idx=1, include_last_offset=True),
+        F.embedding_bag(many, table, offsets[:4], mode="sum", per_sample_weights=weights),
+        F.embedding_bag(many.sort().values.view(4, 12), with_nan, mode="sum"),
+    ]
+
+
+GROUPS = [views, gathers, scatters, padding, losses, reductions, masks, bags, long_bags]
 
 
 @pytest.mark.parametrize("cases", GROUPS)

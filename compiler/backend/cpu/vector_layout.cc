@@ -83,6 +83,19 @@ std::vector<Direction> possible_directions(const Nest& nest, Isa isa) {
   return directions;
 }
 
+/// The cycles that find the rows of a gather. All lanes share them, however many there are.
+int64_t cycles_of_row_indices(const Nest& nest, std::span<const AxisSet> varies, int axis) {
+  std::vector<NodeId> indices;
+  for (const Address& address : nest.addresses) {
+    for (const Address::Term& term : address.terms) {
+      if ((varies[term.node] & axis_bit(axis)) == 0) indices.push_back(term.node);
+    }
+  }
+  Nest shared;
+  for (const NodeId id : needed_by(nest, {}, indices)) shared.nodes.push_back(nest.nodes[id]);
+  return cycles_per_vector(shared);
+}
+
 int narrowest_width(int64_t extent, int native) {
   return static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(extent), native));
 }
@@ -157,7 +170,9 @@ VectorLayout choose_layout(const Nest& nest, Isa isa) {
   VectorLayout layout{best.axis};
   const int64_t extent = nest.extents[layout.axis];
   layout.width = narrowest_width(extent, native);
-  if (!nest.accumulators.empty() && cycles_per_vector(nest) <= kShortBodyCycles) {
+  if (!nest.accumulators.empty() &&
+      cycles_per_vector(nest) - cycles_of_row_indices(nest, varies, layout.axis) <=
+          kShortBodyCycles) {
     const int64_t fewest_steps = layout.along_reduction(nest) ? 2 : 1;
     while (layout.width < kIndependentVectors * native && extent % (2 * layout.width) == 0 &&
            extent / (2 * layout.width) >= fewest_steps) {

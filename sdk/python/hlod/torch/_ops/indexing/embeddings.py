@@ -15,6 +15,8 @@ from hlod.torch._ops.table import lowers
 SUM, MEAN, MAX = range(3)
 """PyTorch's numbers for the modes of a bag."""
 
+_SHORTEST_LONG_BAG, _LONGEST_PIECE = 8, 64
+
 
 @lowers("embedding")
 def embedding(table: Value, indices: Value) -> Value:
@@ -58,6 +60,32 @@ def _members(bags: Value, indices: Value, padding_index: int) -> Picks:
     return Picks([hlo.where(indices.eq(padding_index), -1, bags)], [0])
 
 
+def _sums_of_long_bags(
+    table: Value, indices: Value, weights: Value | None, bounds: Value, padding_index: int
+) -> Value:
+    """Bag i runs from bounds[i] to bounds[i + 1].
+
+    A scatter would take the rows from memory. So the bags are cut at each multiple of one length,
+    and each piece is summed as it is gathered. Only those sums are scattered.
+    """
+    count = bounds.size - 1
+    length = min(indices.size // count // 2, _LONGEST_PIECE)
+    shape = [count + indices.size // length, length]
+    starts, ends = bounds.slice(0, 0, count), bounds.slice(0, 1, count + 1)
+    bags = run_numbers(hlo.iota([count], 0) + starts / length, shape[0]) - 1
+    bag = bags.broadcast(shape, [0])
+    start, end = (hlo.gather(x, [bags], [0]).broadcast(shape, [0]) for x in (starts, ends))
+    positions = (hlo.iota(shape, 0) - bag) * length + hlo.iota(shape, 1)
+    picks = hlo.gather(indices, [positions], [0])
+    rows = hlo.gather(table, [picks], [0]).widened()
+    if weights is not None:
+        rows *= hlo.gather(weights, [positions], [0]).widened().unsqueeze(2)
+    is_member = (start <= positions) & (positions < end) & picks.ne(padding_index)
+    sums = hlo.where(is_member.unsqueeze(2), rows, 0).sum([1])
+    zeros = hlo.full(0, rows.dtype, [count, table.shape[1]])
+    return Picks([bags], [0]).write(zeros, sums, operator.add)
+
+
 @lowers("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag(
     table: Value,
@@ -86,7 +114,11 @@ def embedding_bag(
 
     bags = _bag_numbers(indices, offsets)
     members = _members(bags, indices, padding_index)
-    sizes = members.write(hlo.full(0, torch.int64, [count]), 1, operator.add)
+    bounds = offsets if has_end else offsets.pad({0: (0, 1)}, indices.size)
+    if padding_index < 0:
+        sizes = bounds.slice(0, 1, count + 1) - bounds.slice(0, 0, count)
+    else:
+        sizes = members.write(hlo.full(0, torch.int64, [count]), 1, operator.add)
     rows = hlo.gather(table, [indices], [0]).widened()
     zeros, winners = hlo.full(0, rows.dtype, [count, table.shape[1]]), sizes
     if weights is not None:
@@ -97,6 +129,8 @@ def embedding_bag(
         result = hlo.gather(rows, [positions, hlo.iota(zeros.shape, 1)], [0, 1])
         result = hlo.where(is_empty, 0, result)
         winners = hlo.where(is_empty, 0, hlo.gather(indices, [positions], [0]))
+    elif indices.size >= _SHORTEST_LONG_BAG * count > 0:
+        result = _sums_of_long_bags(table, indices, weights, bounds, padding_index)
     else:
         result = members.write(zeros, rows, operator.add)
     if mode == MEAN:
