@@ -1,5 +1,6 @@
 #include "runtime/abi/nest.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 
@@ -88,6 +89,9 @@ bool is_harmless_start(ScalarOp op, const Node& initial) {
 std::vector<Fold> as_folds(const Nest& nest) {
   if (nest.accumulators.empty()) return {};
   const std::vector<AxisSet> varies = variation(nest);
+  // A running total must take its values in order.
+  const auto is_carried = [&](const Store& store) { return (varies[store.node] & kCarried) != 0; };
+  if (std::ranges::any_of(nest.stores, is_carried)) return {};
   std::vector<Fold> folds;
   for (const Accumulator& accumulator : nest.accumulators) {
     const Node& next = nest.nodes[accumulator.next];

@@ -24,6 +24,11 @@ std::string entry_of(const std::string& lines) {
       a = s32[] parameter(0)  b = s32[] parameter(1)  base = s32[] constant(7)
       shifted = s32[] multiply(a, base)  r = s32[] add(shifted, b)
     }
+    last_positive {
+      a = s32[] parameter(0)  b = s32[] parameter(1)  z = s32[] constant(0)
+      p = pred[] compare(b, z), direction=GT  r = s32[] select(p, b, a)
+    }
+    sum { a = f32[] parameter(0)  b = f32[] parameter(1)  r = f32[] add(a, b) }
     alternating { a = c64[] parameter(0)  b = c64[] parameter(1)  r = c64[] subtract(b, a) }
     ENTRY e {)" +
          lines + "}";
@@ -62,6 +67,27 @@ TEST_CASE("transposes of every element size are done in tiles, whole or not") {
 TEST_CASE("short runs are transposed as single elements") {
   const auto [type, run] = GENERATE(table<std::string, int>({{"bf16", 2}, {"s8", 4}, {"f32", 2}}));
   CHECK(is_tiled(transpose_of(type, {2, 64, 37, run}, {0, 2, 1, 3})));
+}
+
+TEST_CASE("scans run along any dimension, either way, whole or in blocks") {
+  const auto [dims, dim] = GENERATE(table<Ints, size_t>(
+      {{{40}, 0}, {{641}, 0}, {{33, 50}, 1}, {{64, 33, 2}, 1}, {{2, 263, 9}, 1}, {{5, 300}, 1}}));
+  const bool backward = GENERATE(false, true);
+  Ints sizes(dims.size(), 1);
+  sizes[dim] = dims[dim];
+  std::vector<std::string> pads(dims.size(), "0_0");
+  pads[dim] = backward ? fmt::format("0_{}", dims[dim] - 1) : fmt::format("{}_0", dims[dim] - 1);
+  const std::string module = entry_of(fmt::format(
+      R"(x = f32{0} parameter(0)  n = s32{0} parameter(1)  i = s32{0} iota(), iota_dimension={2}
+         zero = f32[] constant(0)  none = s32[] constant(0)  least = f32[] constant(-inf)
+         sums = f32{0} reduce-window(x, zero), {1}, to_apply=sum
+         latest = s32{0} reduce-window(n, none), {1}, to_apply=last_positive
+         best = (f32{0}, s32{0}) reduce-window(x, i, least, none), {1}, to_apply=larger
+         r = (f32{0}, s32{0}, (f32{0}, s32{0})) tuple(sums, latest, best))",
+      fmt::format("[{}]", fmt::join(dims, ",")),
+      fmt::format("window={{size={} pad={}}}", fmt::join(sizes, "x"), fmt::join(pads, "x")), dim));
+  CAPTURE(dims, backward);
+  CHECK(disagreement(module) == "");
 }
 
 // clang-format off

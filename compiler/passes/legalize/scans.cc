@@ -1,21 +1,22 @@
 // Frameworks write a scan, such as a cumulative sum, as a reduce-window whose window is as long as
-// the axis. Taken literally, that costs n^2. This rule scans short blocks, scans the totals of the
-// blocks recursively, and combines the two, which takes linear time.
+// the axis. Taken literally, that costs n^2. This rule makes it a running total, with a row in each
+// lane. A long row is cut into blocks, whose totals are scanned in turn and then combined with
+// them.
 
 #include "compiler/ir/dim_lists.h"
+#include "compiler/ir/running_window.h"
 #include "compiler/passes/rules.h"
 #include "compiler/passes/term.h"
 
 namespace hlod::passes {
 namespace {
 
-constexpr int64_t kBlock = 8;
-constexpr int64_t kLongestDirect = 32;
+using hlo::Scan;
+using Terms = std::vector<Term>;
 
-struct Scan {
-  int64_t dim;
-  bool backward;
-};
+constexpr int64_t kLongestDirect = 32;
+/// A longer total would lose accuracy, and leave a GPU too few threads.
+constexpr int64_t kLongestRunning = 256;
 
 hlo::Attributes window_of(Scan scan, const Ints& dims) {
   const auto along = [&](int64_t value, int64_t elsewhere) {
@@ -42,22 +43,129 @@ std::optional<Scan> as_long_scan(const Instruction& in, const Ints& dims) {
   return std::nullopt;
 }
 
-/// Repeats the reduce-window `in` as a scan of other arrays.
-std::vector<Term> scanned(Builder& b, Instruction in, const std::vector<Term>& arrays, Scan scan) {
-  std::vector<const Shape*> shapes;
-  for (const Term& array : arrays) {
-    in.operands[shapes.size()] = array.id();
-    shapes.push_back(&b.shape(array.id()));
+/// The largest divisor of `number` in [least, most], or else `otherwise`.
+int64_t divisor_between(int64_t number, int64_t least, int64_t most, int64_t otherwise) {
+  for (int64_t divisor = most; divisor >= least; --divisor) {
+    if (number % divisor == 0) return divisor;
   }
-  in.attributes = window_of(scan, arrays[0].dims());
-  in.shape = shapes.size() == 1 ? shapes[0] : b.module().shapes.tuple(shapes);
-  const Id all = b.add(std::move(in));
-  std::vector<Term> results;
-  for (int64_t i = 0; i < std::ssize(shapes); ++i) {
-    results.emplace_back(b, shapes.size() == 1 ? all : b.element(all, i));
-  }
-  return results;
+  return otherwise;
 }
+
+Terms each_of(Terms arrays, const auto& change) {
+  for (Term& array : arrays) array = change(array);
+  return arrays;
+}
+
+/// Scans arrays with the reducer and the initial values of one reduce-window.
+class ScanBuilder {
+ public:
+  ScanBuilder(Builder& b, const Instruction& window, bool backward)
+      : b_(b), window_(window), backward_(backward) {}
+
+  Terms scan(const Terms& arrays, int64_t dim) {
+    const int64_t size = arrays[0].dims()[dim];
+    if (size <= kLongestRunning) return across_lanes(arrays, dim);
+    constexpr int64_t kBlock = kLongestRunning / 2;
+    const int64_t length = divisor_between(size, kBlock / 2, kBlock, kBlock);
+    const int64_t blocks = size / length, rest = size % length;
+    const auto part = [&](int64_t start, int64_t count) {
+      if (backward_) start = size - start - count;
+      return each_of(arrays, [&](const Term& x) { return x.slice(dim, start, start + count); });
+    };
+    const auto last = [&](const Terms& scanned, int64_t along) {
+      const int64_t index = backward_ ? 0 : scanned[0].dims()[along] - 1;
+      return each_of(scanned, [&](const Term& x) { return x.at(along, index); });
+    };
+
+    const Terms whole = part(0, size - rest);
+    Ints blocked = whole[0].dims();
+    blocked[dim] = length;
+    blocked.insert(blocked.begin() + dim, blocks);
+    const Terms inner =
+        across_lanes(each_of(whole, [&](const Term& x) { return x.reshape(blocked); }), dim + 1);
+    const Terms totals = scan(last(inner, dim + 1), dim);
+    Terms results = each_of(after(shifted(totals, dim), inner, dim + 1),
+                            [&](const Term& x) { return x.reshape(whole[0].dims()); });
+    if (rest == 0) return results;
+
+    const Terms ends = after(last(totals, dim), across_lanes(part(size - rest, rest), dim), dim);
+    for (size_t i = 0; i < results.size(); ++i) {
+      results[i] = Term::concatenate(
+          backward_ ? Terms{ends[i], results[i]} : Terms{results[i], ends[i]}, dim);
+    }
+    return results;
+  }
+
+ private:
+  /// The totals of neighbouring lanes are stored side by side. So unless enough elements follow
+  /// `dim`, a piece of the longest dimension before it is moved to the end, and back afterwards.
+  Terms across_lanes(const Terms& arrays, int64_t dim) {
+    constexpr int64_t kFewestLanes = 8, kMostLanes = 32;
+    const Ints& dims = arrays[0].dims();
+    const int64_t lanes = product(IntSpan(dims).subspan(dim + 1));
+    const int64_t rows = std::max_element(dims.begin(), dims.begin() + dim) - dims.begin();
+    if (dim == 0 || lanes >= kFewestLanes || dims[rows] <= lanes) return running(arrays, dim);
+
+    // Short pieces let a pipeline keep the moved elements in cache.
+    const int64_t piece = divisor_between(dims[rows], kFewestLanes, kMostLanes, dims[rows]);
+    Ints split = dims;
+    split[rows] /= piece;
+    split.insert(split.begin() + rows + 1, piece);
+    const Ints moved = {dim + 1, rows + 1};
+    const Ints order = joined({other_dims(arrays[0].rank() + 1, moved), moved});
+    const Terms turned = each_of(arrays, [&](const Term& x) {
+      return Term(b_, b_.transpose(x.reshape(split).id(), order));
+    });
+    return each_of(running(turned, std::ssize(order) - 2), [&](const Term& x) {
+      return Term(b_, b_.transpose(x.id(), inverse(order))).reshape(dims);
+    });
+  }
+
+  Terms running(Terms arrays, int64_t dim) {
+    Instruction in = window_;
+    std::vector<const Shape*> shapes;
+    for (const Term& array : arrays) {
+      in.operands[shapes.size()] = array.id();
+      shapes.push_back(&b_.shape(array.id()));
+    }
+    in.shape = shapes.size() == 1 ? shapes[0] : b_.module().shapes.tuple(shapes);
+    in.attributes = window_of({dim, backward_}, arrays[0].dims());
+    Ints mark(arrays[0].rank());
+    mark[dim] = 1;
+    in.attributes.set(Attr::index, std::move(mark));
+    const Id all = b_.add(std::move(in));
+    for (int64_t i = 0; i < std::ssize(arrays); ++i) {
+      arrays[i] = {b_, arrays.size() == 1 ? all : b_.element(all, i)};
+    }
+    return arrays;
+  }
+
+  /// Gives each block the total of the blocks before it.
+  Terms shifted(Terms totals, int64_t dim) const {
+    const int64_t shift = backward_ ? -1 : 1;
+    for (size_t i = 0; i < totals.size(); ++i) {
+      totals[i] = totals[i].pad(dim, shift, -shift, window_.operands[totals.size() + i]);
+    }
+    return totals;
+  }
+
+  /// Combines each row along `dim` with the total that precedes it.
+  Terms after(const Terms& totals, Terms rows, int64_t dim) {
+    const size_t count = rows.size();
+    Ids arguments(2 * count);
+    for (size_t i = 0; i < count; ++i) {
+      arguments[backward_ ? count + i : i] = totals[i].repeat(dim, rows[i].dims()[dim]).id();
+      arguments[backward_ ? i : count + i] = rows[i].id();
+    }
+    const Ids results = apply_to_arrays(b_, window_.calls[0], arguments);
+    for (size_t i = 0; i < count; ++i) rows[i] = {b_, results[i]};
+    return rows;
+  }
+
+  Builder& b_;
+  const Instruction& window_;
+  bool backward_;
+};
 
 }  // namespace
 
@@ -71,38 +179,12 @@ Id running_sums(Builder& b, Id x, int64_t dim) {
 }
 
 std::optional<Id> expand_scan(Builder& b, const Instruction& in) {
-  const Ints& dims = b.shape(in.operands[0]).dims;
-  const std::optional<Scan> scan = as_long_scan(in, dims);
+  const std::optional<Scan> scan = as_long_scan(in, b.shape(in.operands[0]).dims);
   if (!scan) return std::nullopt;
-  const auto [dim, backward] = *scan;
-  const size_t count = in.operands.size() / 2;
-  const int64_t blocks = (dims[dim] + kBlock - 1) / kBlock;
-  Ints padded = dims, blocked = dims;
-  padded[dim] = blocks * kBlock;
-  blocked[dim] = kBlock;
-  blocked.insert(blocked.begin() + dim, blocks);
-
-  std::vector<Term> inner, totals;
-  for (size_t i = 0; i < count; ++i) {
-    const Term x(b, in.operands[i]);
-    inner.push_back(
-        x.pad(dim, 0, padded[dim] - dims[dim], in.operands[count + i]).reshape(blocked));
-  }
-  inner = scanned(b, in, inner, {dim + 1, backward});
-  for (const Term& x : inner) totals.push_back(x.at(dim + 1, backward ? 0 : kBlock - 1));
-  totals = scanned(b, in, totals, *scan);
-
-  // Each block is combined with the total of the blocks before it.
-  Ids arguments(2 * count);
-  const int64_t shift = backward ? -1 : 1;
-  for (size_t i = 0; i < count; ++i) {
-    const Term carried = totals[i].pad(dim, shift, -shift, in.operands[count + i]);
-    arguments[backward ? count + i : i] = carried.repeat(dim + 1, kBlock).id();
-    arguments[backward ? i : count + i] = inner[i].id();
-  }
-  Ids results = apply_to_arrays(b, in.calls[0], arguments);
-  for (Id& x : results) x = Term(b, x).reshape(padded).slice(dim, 0, dims[dim]).id();
-  return count == 1 ? results[0] : b.tuple(std::move(results));
+  Terms arrays;
+  for (size_t i = 0; i < in.operands.size() / 2; ++i) arrays.emplace_back(b, in.operands[i]);
+  const Terms results = ScanBuilder(b, in, scan->backward).scan(arrays, scan->dim);
+  return for_each_result(b, *in.shape, [&](size_t i, const Shape&) { return results[i].id(); });
 }
 
 }  // namespace hlod::passes

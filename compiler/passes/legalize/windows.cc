@@ -1,8 +1,9 @@
 // Reduces reduce-window to the form that a loop nest computes: a reduction over strided elements,
-// with no padding or base dilation.
+// with no padding or base dilation. scans.cc makes the only other form.
 
 #include <algorithm>
 
+#include "compiler/ir/running_window.h"
 #include "compiler/passes/rules.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
 
@@ -94,7 +95,7 @@ std::optional<Id> expand_window_start(Builder& b, const Instruction& in) {
 /// XLA skips padding. A plain reducer may see its initial value there instead, since that changes
 /// nothing after expand_window_start. Any other is told which elements are padding.
 std::optional<Id> expand_window_padding(Builder& b, const Instruction& in) {
-  if (!pads_or_dilates(in.attributes)) return std::nullopt;
+  if (!pads_or_dilates(in.attributes) || hlo::as_running_window(in)) return std::nullopt;
   const bool is_plain = plan::as_plain_op(b.module().computations[in.calls[0]]).has_value();
   Instruction whole = is_plain ? in : with_mask(b, in);
   const size_t arrays = whole.operands.size() / 2;
@@ -110,7 +111,7 @@ std::optional<Id> expand_window_padding(Builder& b, const Instruction& in) {
 
 /// A window that takes whole dimensions is a reduce, which fuses with its operand.
 std::optional<Id> expand_whole_window(Builder& b, const Instruction& in) {
-  if (!in.shape->is_array()) return std::nullopt;
+  if (!in.shape->is_array() || hlo::as_running_window(in)) return std::nullopt;
   const Ints& dims = b.shape(in.operands[0]).dims;
   Ints reduced, kept;
   for (int d = 0; d < std::ssize(dims); ++d) {

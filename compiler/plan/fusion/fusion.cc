@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "compiler/ir/dim_lists.h"
+#include "compiler/ir/running_window.h"
 #include "compiler/plan/code_size.h"
 #include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/op_class.h"
@@ -324,6 +325,7 @@ class Fuser {
       const Ints& reduced = in.attributes.list(Attr::dimensions);
       path = {.by_columns = !contains(reduced, code_[in.operands[0]].shape->rank() - 1)};
     }
+    if (hlo::as_running_window(in)) path = {Reuse::once, id};
     for (const Id operand : in.operands) use(operand, {group, path});
   }
 

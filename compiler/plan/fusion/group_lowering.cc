@@ -7,6 +7,7 @@
 #include <map>
 
 #include "compiler/ir/dim_lists.h"
+#include "compiler/ir/running_window.h"
 #include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/fusion/scalar_lowering.h"
 #include "compiler/plan/op_class.h"
@@ -37,7 +38,12 @@ Domain domain_of(const hlo::Computation& code, const Group& group) {
       std::ranges::sort(dims);
       return {result, picked(operand(0), dims)};
     }
-    case Op::reduce_window: return {result, root.attributes.list(Attr::window_size)};
+    case Op::reduce_window:
+      if (const std::optional<hlo::Scan> scan = hlo::as_running_window(root)) {
+        return {picked(result, other_dims(static_cast<int>(result.size()), Ints{scan->dim})),
+                {result[scan->dim]}};
+      }
+      return {result, root.attributes.list(Attr::window_size)};
     case Op::dot: return {result, {operand(0).back()}};
     case Op::convolution: {
       Ints outputs = result;
@@ -76,7 +82,7 @@ class GroupBuilder {
     Address identity = point_;
     switch (root_.op) {
       case Op::reduce: identity = reduce(); break;
-      case Op::reduce_window: accumulate(flatten(under_window(0, parallel_.size()), 0)); break;
+      case Op::reduce_window: reduce_window(); break;
       case Op::dot: dot(); break;
       case Op::convolution: convolution(); break;
       case Op::concatenate:
@@ -230,6 +236,49 @@ class GroupBuilder {
     Address at = flatten(from, 0);
     accumulate(at);
     return at;
+  }
+
+  void reduce_window() {
+    const std::optional<hlo::Scan> scan = hlo::as_running_window(root_);
+    scan ? run_along(*scan) : accumulate(flatten(under_window(0, parallel_.size()), 0));
+  }
+
+  /// Stores the totals after each step.
+  void run_along(hlo::Scan scan) {
+    Coordinates from = parallel_;
+    const Address end = indexer_.constant(domain_.reduced[0] - 1);
+    from.insert(from.begin() + scan.dim, scan.backward ? end + reduced_[0] * -1 : reduced_[0]);
+    const Address at = flatten(from, 0);
+
+    const hlo::Computation& combine = module_.computations[root_.calls[0]];
+    const std::optional<ScalarOp> op = as_fold_op(combine);
+    const int arrays = static_cast<int>(root_.operands.size() / 2);
+    std::vector<NodeId> initials, totals, terms;
+    for (int i = 0; i < arrays; ++i) {
+      const ElementType type = combine[combine.parameters[i]].shape->element;
+      const auto operand = [&](int number) {
+        const NodeId value = b_.convert(element(root_.operands[number], at), type);
+        return op ? b_.widen(value) : value;
+      };
+      initials.push_back(operand(arrays + i));
+      terms.push_back(operand(i));
+      totals.push_back(b_.accumulator(b_.type(terms.back()), i));
+    }
+    std::vector<NodeId> arguments = totals;
+    arguments.insert(scan.backward ? arguments.begin() : arguments.end(), terms.begin(),
+                     terms.end());
+    const std::vector<NodeId> next = op ? std::vector{b_.apply(*op, totals[0], terms[0])}
+                                        : lower_application(b_, module_, combine, arguments);
+    std::vector<NodeId> results = next;
+    if (scan.backward && !op) {  // A window begins with the initial value, whichever way it faces.
+      results.insert(results.begin(), initials.begin(), initials.end());
+      results = lower_application(b_, module_, combine, results);
+    }
+    for (int i = 0; i < arrays; ++i) {
+      b_.nest().accumulators.push_back({totals[i], initials[i], next[i]});
+      const ElementType type = shape(root_.operands[i]).element;
+      store(b_.nest().stores, {group_.root, i}, b_.convert(results[i], type), at);
+    }
   }
 
   Coordinates under_window(size_t first_dim, size_t dims) const {

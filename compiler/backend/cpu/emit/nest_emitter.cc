@@ -360,7 +360,7 @@ class NestEmitter {
     return scoped([&] {
       std::vector<NodeId> nexts;
       for (const Accumulator& accumulator : nest_.accumulators) nexts.push_back(accumulator.next);
-      compute_carried(accumulators, needed_by(nest_, {}, nexts));
+      compute_carried(accumulators, needed_by(nest_, nest_.stores, nexts));
       store_all(nest_.stores);
       const bool has_idle_lanes = layout_.along_reduction(nest_) && scope_.lanes < layout_.width;
       Values after;
