@@ -69,7 +69,7 @@ double work_to_reduce(const hlo::Computation& code, const hlo::Instruction& in,
 /// The interpreter moves an array in runs of neighbours. Here they are the last dimensions of the
 /// result for which `is_in_order` holds.
 double work_to_move(const hlo::Shape& result, const auto& is_in_order) {
-  constexpr double kPerRun = 32, kMostPerElement = 4;
+  constexpr double kPerRun = 64, kMostPerElement = 16;
   double run = 1;
   for (int d = result.rank() - 1; d >= 0 && (result.dims[d] <= 1 || is_in_order(d)); --d) {
     run *= static_cast<double>(std::max<int64_t>(result.dims[d], 1));

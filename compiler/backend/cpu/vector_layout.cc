@@ -127,9 +127,11 @@ std::vector<int> VectorLayout::unit_axes(const Nest& nest) const {
     if (other != axis) axes.push_back(other);
   }
   if (vectors_are_units) axes.push_back(axis);
-  if (tiles_are_units(nest)) {  // One tile follows another along the rows that are transposed.
-    axes[tiling.across] = axis;
-    axes.push_back(tiling.across);
+  if (tiles_are_units(nest)) {
+    axes.push_back(axis);
+    // Tiles follow each other along the rows that are transposed, unless the results' rows are so
+    // short that neighbours share their cache lines.
+    if (nest.extents[axis] >= width) std::swap(axes[tiling.across], axes.back());
   }
   return axes;
 }
