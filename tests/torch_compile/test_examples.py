@@ -61,14 +61,15 @@ def test_whisper_hears_what_eager_hears(tmp_path, compiles):
 @pytest.mark.slow
 def test_two_ranks_fine_tune_as_eager_does_and_compile_once(sandbox):
     def train(name, *flags):
-        output = run_job(sandbox, EXAMPLES / "fine_tune.py", "--steps=6", "--save", name, *flags)
+        script = Path(__file__).with_name("in_f64.py"), EXAMPLES / "fine_tune.py"
+        output = run_job(sandbox, *script, "--steps=6", "--save", name, *flags)
         losses = [float(line.split()[-1]) for line in output.splitlines()]
         return losses, torch.load(sandbox.folder / name)
 
     expected_losses, expected = train("eager.pt", "--eager")
     losses, weights = train("hlod.pt")
-    assert losses == pytest.approx(expected_losses, abs=5e-3)
+    assert losses == pytest.approx(expected_losses, abs=2e-4)
     assert losses[-1] < losses[0]
-    torch.testing.assert_close(weights, expected, rtol=1e-2, atol=1e-2)
+    torch.testing.assert_close(weights, expected, rtol=1e-6, atol=1e-6)
     counters = sandbox.json("hloc", "status")["counters"]
     assert counters["compiles"] == len(sandbox.json("hlocache", "ls")) >= 2

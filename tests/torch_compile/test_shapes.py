@@ -73,7 +73,8 @@ def on_a_position(cache, table, new, position):
 def on_a_float(x, rate):
     return (
         (x * rate, rate - x, x / rate, x > rate, torch.add(x, x, alpha=-rate)),
-        (x.clamp(-rate, 2), x.lerp(x * 2, rate), x.masked_fill(x > 0, rate), rate**x),
+        (x.lerp(x * 2, rate), x.masked_fill(x > 0, rate)),
+        (x.detach().clamp(-rate, 2), rate ** x.detach()),
     )
 
 
