@@ -67,6 +67,8 @@ class Candidate {
   }
 
   bool let_overtake(const Step& step) {
+    // The copy of a donated argument costs nothing only if it is the last step to read that.
+    if (plan_->is_copy(step) && uses_.contains(step.uses[0].buffer)) return false;
     return !empty() && !depends_on_it(step) && ++overtakes_ <= kMostOvertakes;
   }
 
