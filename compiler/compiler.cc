@@ -46,7 +46,8 @@ void warm_up() {
 namespace {
 
 bool generates_code(Level level, Backend& backend) {
-  return std::ranges::count(phases_at(level, backend), Output::code, &Phase::output) > 0;
+  return std::ranges::count(phases_for({.level = level}, backend), Output::code, &Phase::output) >
+         0;
 }
 
 void check_fixed(const hlo::Module& module, std::span<const int> fixed) {

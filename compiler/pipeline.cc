@@ -116,23 +116,23 @@ plan::FusionMode fusion_mode_at(Level level) {
   return level == Level::eager ? plan::FusionMode::views : plan::FusionMode::everything;
 }
 
-std::vector<Phase> phases_at(Level level, Backend& backend) {
+std::vector<Phase> phases_for(const Options& options, Backend& backend) {
   std::vector<Phase> phases = shared_phases();
   std::ranges::move(backend.phases(), std::back_inserter(phases));
-  std::erase_if(phases, [&](const Phase& phase) { return level < phase.lowest_level; });
+  std::erase_if(phases, [&](const Phase& phase) {
+    return options.level < phase.lowest_level || (phase.name == kSplit && options.fixed.empty());
+  });
   return phases;
 }
 
 void run_pipeline(CompileState& state, Backend& backend, const PhaseListener& on_phase,
                   const DumpListener& on_dump) {
   if (on_dump) dump(state, backend, Output::module, "00-read", on_dump);
-  std::vector<Phase> phases = phases_at(state.options.level, backend);
-  if (state.options.fixed.empty()) phases.erase(std::ranges::find(phases, kSplit, &Phase::name));
-  run_phases(phases, state, backend, on_phase, on_dump);
+  run_phases(phases_for(state.options, backend), state, backend, on_phase, on_dump);
 }
 
 void plan_and_generate(CompileState& state, Backend& backend, const DumpListener& on_dump) {
-  std::vector<Phase> phases = phases_at(state.options.level, backend);
+  std::vector<Phase> phases = phases_for(state.options, backend);
   // The passes have no work left, but the last one gives the module its dump and its verification.
   std::erase_if(phases, [](const Phase& phase) {
     return phase.output == Output::module && phase.name != "order";

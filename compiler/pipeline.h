@@ -9,8 +9,8 @@ namespace hlod::compiler {
 
 plan::FusionMode fusion_mode_at(Level level);
 
-/// The phases that run at `level`: first those that all targets share, and then the back end's.
-std::vector<Phase> phases_at(Level level, Backend& backend);
+/// The phases of a compile: first those that all targets share, and then the back end's.
+std::vector<Phase> phases_for(const Options& options, Backend& backend);
 
 /// Runs the phases of the state's level. Either listener may be empty. A preparation is left as a
 /// module, which plan_and_generate takes further.

@@ -106,8 +106,8 @@ struct Kernel {
   bool on_host = false;    ///< The device cannot run it, so the host's library does.
   /// How many parts the work has, in the row-major order of the result.
   int64_t parts = 1;
-  /// A pipeline would slow the kernel if it ran it in more rounds than this. A product reads all its
-  /// weights in each round, and so needs enough rows to repay that.
+  /// A pipeline would slow the kernel if it ran it in more rounds than this. A product reads all
+  /// its weights in each round, and so needs enough rows to repay that.
   int64_t most_rounds = INT64_MAX;
   int64_t cycles = 0;  ///< An estimate of one call's time on one core.
   double calls = 0;    ///< An estimate of how often one run of the executable calls it.

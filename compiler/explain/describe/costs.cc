@@ -51,14 +51,13 @@ double useful_taps(const Instruction& in, size_t dim, int64_t inputs, int64_t ou
   return taps;
 }
 
-double convolution_flops(const Instruction& in, const Shape& input, const Shape& kernel) {
+double convolution_flops(const Instruction& in, const Shape& input) {
   const Ints& input_dims = in.attributes.list(Attr::input_dims);
   const Ints& output_dims = in.attributes.list(Attr::output_dims);
-  const Ints& kernel_dims = in.attributes.list(Attr::kernel_dims);
   const size_t spatial = input_dims.size() - 2;
   double flops =
       2 * volume(Ints{in.shape->dims[output_dims.front()], in.shape->dims[output_dims.back()],
-                      kernel.dims[kernel_dims[spatial]]});
+                      input.dims[input_dims.back()] / in.attributes.number(Attr::feature_groups)});
   for (size_t d = 0; d < spatial; ++d) {
     flops *= useful_taps(in, d, input.dims[input_dims[d + 1]], in.shape->dims[output_dims[d + 1]]);
   }
@@ -131,7 +130,7 @@ class CostCounter {
       case Op::ragged_dot:
         return {2 * elements_of(in.shape) *
                 volume(picked(operand(0)->dims, list(Attr::lhs_contracting)))};
-      case Op::convolution: return {convolution_flops(in, *operand(0), *operand(1))};
+      case Op::convolution: return {convolution_flops(in, *operand(0))};
       case Op::custom_call: {
         if (!is_attention(in)) break;
         using enum hlo::Attention::Operand;

@@ -168,7 +168,7 @@ Carried read_carried(const HloxSections& sections, const proto::Executable& prog
 Costs optimize(CompileState& state) {
   const std::unique_ptr<Backend> backend = make_backend(state.options);
   Costs written;
-  for (const Phase& phase : phases_at(state.options.level, *backend)) {
+  for (const Phase& phase : phases_for(state.options, *backend)) {
     if (phase.output != Output::module) break;
     phase.run(state);
     if (phase.name == "flatten") written = count_costs(state.module);

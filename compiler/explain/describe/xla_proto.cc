@@ -25,9 +25,12 @@ using hlo::Op;
 constexpr int64_t kMostPrintedElements = 10;
 constexpr size_t kLongestStem = 64;
 
-/// A planned ragged dot has its kernel's form, for which XLA has no dimension numbers.
-bool is_custom_call_to_xla(Op op) {
-  return op == Op::custom_call || op == Op::fma || op == Op::ragged_dot || has(op, hlo::internal);
+/// A ragged dot, and a product of packed factors, have their kernels' forms, for which XLA has no
+/// dimension numbers.
+bool is_custom_call_to_xla(const Instruction& in) {
+  return in.op == Op::custom_call || in.op == Op::fma || in.op == Op::ragged_dot ||
+         has(in.op, hlo::internal) || in.attributes.number(hlo::Attr::terms) != 0 ||
+         in.attributes.number(hlo::Attr::panel_columns) != 0;
 }
 
 /// Names a fusion after its root, and after the costliest kind of op that feeds it.
@@ -133,7 +136,7 @@ class XlaWriter {
     } else {
       write_row_major(*in.shape, *out.mutable_shape());
     }
-    if (is_custom_call_to_xla(in.op)) {
+    if (is_custom_call_to_xla(in)) {
       out.set_opcode("custom-call");
       out.set_target(as_utf8(kind_of_work(in)));
       out.set_api_version(in.op == Op::foreign_call ? hlo::foreign_call_of(in).api_version : 1);

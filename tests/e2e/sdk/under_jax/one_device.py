@@ -175,14 +175,14 @@ def test_the_level_follows_from_the_graph():
 
     assert "level eager" in text(lambda x: x * 2 + 1)
     assert "level 2" in text(control_flow)
+    square = jax.ShapeDtypeStruct((4096, 4096), jnp.float32)
+    assert "level 2" in jax.jit(jnp.argmax).lower(square).compile().as_text()
 
 
 def test_the_default_level_stores_no_large_array_that_fusion_would_avoid():
     x = jax.ShapeDtypeStruct((100_000,), jnp.float32)
     compiled = jax.jit(lambda a, b: (a[:, None] * b[None, :]).max(1)).lower(x, x).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 1 << 20
-    square = jax.ShapeDtypeStruct((4096, 4096), jnp.float32)
-    assert "level eager" in jax.jit(lambda a: a + a).lower(square).compile().as_text()
 
 
 def test_the_environment_picks_the_level(monkeypatch):

@@ -174,7 +174,11 @@ def with_effects(x):
         (lambda x: jax.grad(lambda y: jax.checkpoint(jnp.sin)(y).sum())(x), "cosine("),
         (lambda x: (jnp.fft.fft(x), lax.top_k(x, 2), jnp.pad(x, 1).cumsum(0)), " fft("),
         (lambda x: jnp.linalg.eigh(x), "custom-call("),
-        (lambda x: lax.conv(x, x, (), "VALID"), " convolution("),
+        (
+            lambda x: lax.conv(x.reshape(4, 64, 256), x.reshape(32, 64, 32), [1], "SAME"),
+            "convolution",
+        ),
+        (lambda x: x.astype(jnp.bfloat16) @ x.T.astype(jnp.bfloat16), 'custom_call_target="dot"'),
         (with_effects, "custom_call_has_side_effect=true"),
     ],
 )

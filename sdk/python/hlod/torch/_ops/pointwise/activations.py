@@ -4,7 +4,6 @@ import math
 
 import torch
 
-from hlod.torch import _hlo as hlo
 from hlod.torch._hlo import Value, where
 from hlod.torch._ops.pointwise import functions as f
 from hlod.torch._ops.pointwise.promotion import elementwise, formulas, operand, rounded
