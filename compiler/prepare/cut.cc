@@ -68,7 +68,8 @@ class Cutter {
         source_bytes_(find_source_bytes(code_)),
         is_used_(code_.size()),
         is_wanted_in_memory_(code_.size()),
-        is_kernel_(code_.size()) {}
+        is_kernel_(code_.size()),
+        is_read_as_words_(code_.size()) {}
 
   Cut run() && {
     for (Id id = code_.root; id >= 0; --id) {
@@ -85,7 +86,7 @@ class Cutter {
  private:
   bool is_worth_keeping(Id id) const {
     const Instruction& in = code_[id];
-    if (!in.shape->is_array() || in.shape->bytes() == 0) return false;
+    if (!in.shape->is_array() || in.shape->bytes() == 0 || is_read_as_words_[id]) return false;
     const double growth = is_kernel_[id] ? kMostKernelGrowth : kMostGrowth;
     if (static_cast<double>(in.shape->bytes()) > growth * static_cast<double>(source_bytes_[id])) {
       return false;
@@ -109,6 +110,14 @@ class Cutter {
     if (in.op == Op::convolution) is_kernel_[plan::without_reshapes(code_, in.operands[1])] = true;
     for (size_t i = 0; i < in.operands.size(); ++i) {
       is_wanted_in_memory_[plan::without_reshapes(code_, plan::source_of(code_, in, i))] = true;
+      if (in.op != Op::dot ||
+          byte_size(code_[in.operands[i]].shape->element) == byte_size(in.shape->element)) {
+        continue;
+      }
+      for (Id view = in.operands[i]; plan::is_static_view(code_[view].op);
+           view = code_[view].operands[0]) {
+        is_read_as_words_[view] = true;
+      }
     }
   }
 
@@ -118,6 +127,8 @@ class Cutter {
   std::vector<bool> is_used_;              ///< By an instruction that the runs compute.
   std::vector<bool> is_wanted_in_memory_;  ///< By one of those that cannot read through a view.
   std::vector<bool> is_kernel_;            ///< Of a convolution that the runs compute.
+  /// A view through which a dot reads narrow terms as words. A copy would have other strides.
+  std::vector<bool> is_read_as_words_;
 };
 
 }  // namespace

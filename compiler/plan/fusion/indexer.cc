@@ -217,6 +217,12 @@ std::optional<Ints> strides_by_dim(const Address& number, const IterationSpace& 
 
 }  // namespace
 
+bool StridedView::lies_in_words(int64_t dim, int64_t count) const {
+  Ints steps = strides;
+  steps[dim] = offset;
+  return strides[dim] == 1 && std::ranges::all_of(steps, [&](int64_t x) { return x % count == 0; });
+}
+
 StridedView as_strided(const hlo::Computation& computation, hlo::Id id) {
   constexpr int kDeepest = 16;
   const hlo::Shape& shape = *computation[id].shape;

@@ -77,6 +77,9 @@ struct StridedView {
   hlo::Id source;
   int64_t offset;
   Ints strides;
+
+  /// Whether each `count` elements along `dim` are neighbours that begin at a multiple of `count`.
+  bool lies_in_words(int64_t dim, int64_t count) const;
 };
 
 /// Looks through static views for as long as strides can express them.

@@ -38,16 +38,23 @@ class ProductLowering {
     spec.set_k(dims.back() / terms_per_word(0));
     for (const int side : {0, 1}) {
       const bool is_dense = side == 1 && is_packed();
-      auto [source, offset, strides] =
-          is_dense ? StridedView{in_.operands[1], 0, row_major_strides(operand(1).dims)}
-                   : as_strided(code_, in_.operands[side]);
+      StridedView view = is_dense
+                             ? StridedView{in_.operands[1], 0, row_major_strides(operand(1).dims)}
+                             : as_strided(code_, in_.operands[side]);
+      auto& [source, offset, strides] = view;
       const IntSpan split = IntSpan(dims).first(side == 0 && is_packed() ? rows + 1 : rows);
       call_.arguments.push_back(
           {{source}, local_parts(split, strides, code_[source].shape->elements())});
 
       // The terms of a word are neighbours, and so are the words.
       const int64_t terms = terms_per_word(side);
-      if (terms > 1) strides[side == 0 ? rows + 1 : rows] = terms;
+      if (terms > 1) {
+        const auto summed = static_cast<int64_t>(side == 0 ? rows + 1 : rows);
+        if (!view.lies_in_words(summed, terms)) {
+          fail(Fault::internal, "a narrow factor of a product does not lie in whole words");
+        }
+        strides[summed] = terms;
+      }
       for (int64_t& stride : strides) stride /= terms;
       proto::Matmul::Operand& matrix = side == 0 ? *spec.mutable_a() : *spec.mutable_b();
       matrix.set_offset(offset / terms);

@@ -110,6 +110,21 @@ def test_only_what_is_worth_keeping_is_prepared(hlod, box, name):
         np.testing.assert_allclose(got, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("narrow", "wide"), [(jnp.bfloat16, np.float32), (np.uint8, np.int32)])
+def test_a_narrow_factor_keeps_its_strides_when_a_branch_takes_its_view(hlod, narrow, wide):
+    def function(w, x, flag):
+        odd = w[:, :63]
+        chosen = jax.lax.cond(flag, lambda: odd * 2, lambda: odd + 1)
+        return odd[:, :60].astype(wide) @ x.astype(wide), chosen
+
+    random = np.random.default_rng(0)
+    w = random.integers(0, 5, (130, 64)).astype(narrow)
+    x = random.integers(0, 5, (60, 40)).astype(np.int8 if wide is np.int32 else narrow)
+    module = jax.jit(function).lower(w, x, True).as_text()
+    product, _ = hlod.compile(module, fixed=[0]).bind(w).run(x, np.True_)
+    np.testing.assert_array_equal(product, w[:, :60].astype(wide) @ x.astype(wide))
+
+
 @pytest.mark.parametrize("has_effect", ["true", "false"])
 def test_a_handler_is_called_in_each_run(box, has_effect):
     module = f"""HloModule m ENTRY e {{
