@@ -260,3 +260,25 @@ def test_images_are_saved_with_their_channels_last_and_returned_as_eager_does():
     images = [x for x in saved if x.shape[:2] == (2, 8)]
     assert images
     assert all(x.is_contiguous(memory_format=torch.channels_last) for x in images)
+
+
+@torch.library.custom_op("hlod_tests::flat_square", mutates_args=())
+def flat_square(x: torch.Tensor) -> torch.Tensor:
+    return x.view(-1).square()
+
+
+flat_square.register_fake(lambda x: x.new_empty(x.numel()))
+flat_square.register_autograd(
+    lambda context, gradient: (
+        2 * gradient.view_as(*context.saved_tensors) * context.saved_tensors[0]
+    ),
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+)
+
+
+def test_a_custom_op_gets_a_saved_image_as_it_was_traced():
+    def function(x, w):
+        return flat_square(nn.functional.conv2d(x, w))
+
+    x, w = torch.randn(2, 4, 9, 9), torch.randn(6, 4, 3, 3, requires_grad=True)
+    check(function, x, w, under_test=compiled(function, fallback=True), rtol=1e-4, atol=1e-3)

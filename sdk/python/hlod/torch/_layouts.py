@@ -14,9 +14,8 @@ _CHANNELS_LAST = "hlod.channels_last"
 
 def keep_saved_channels_last(forward: fx.Graph, backward: fx.Graph, visible: int) -> None:
     """The caller sees the first `visible` results of the forward graph."""
-    nodes = [*forward.nodes, *backward.nodes]
-    if any(word in str(node.target) for node in nodes for word in ("stride", "storage")):
-        return  # Such an op can tell how a tensor lies in memory.
+    if any(map(_can_tell_strides, [*forward.nodes, *backward.nodes])):
+        return
     images: set[fx.Node] = set()
     for node in forward.nodes:
         is_convolution = node.target is torch.ops.aten.convolution.default
@@ -28,6 +27,12 @@ def keep_saved_channels_last(forward: fx.Graph, backward: fx.Graph, visible: int
         is_shared = any(is_view(user) or is_update(user) for user in node.users)
         if isinstance(x, torch.Tensor) and x.dim() >= 3 and not is_shared:
             node.meta = node.meta | {_CHANNELS_LAST: True}
+
+
+def _can_tell_strides(node: fx.Node) -> bool:
+    """A custom op may count on the strides that it was traced with."""
+    is_custom = getattr(node.target, "namespace", "aten") not in ("aten", "prims")
+    return is_custom or any(word in str(node.target) for word in ("stride", "storage"))
 
 
 def result_strides(node: fx.Node, shape: _strides.Ints) -> _strides.Ints:
