@@ -141,11 +141,13 @@ Id Builder::pad(Id x, Id value, Ints low, Ints high, Ints interior) {
                {Attr::padding_interior, std::move(interior)}}});
 }
 
-hlo::ComputationId Builder::combiner(Op op, ElementType type) {
+hlo::ComputationId Builder::combiner(Op op, ElementType type, int arrays) {
   Builder body(module_, {});
-  const Id total = body.parameter(array(type, {}));
-  const Id term = body.parameter(array(type, {}));
-  return body.finish(body.tuple({body.elementwise(op, {total, term})}));
+  Ids totals(arrays), terms(arrays);
+  for (Id& total : totals) total = body.parameter(array(type, {}));
+  for (Id& term : terms) term = body.parameter(array(type, {}));
+  for (int i = 0; i < arrays; ++i) totals[i] = body.elementwise(op, {totals[i], terms[i]});
+  return body.finish(body.tuple(std::move(totals)));
 }
 
 Id Builder::reduce(Op op, Id x, double initial, Ints dims) {

@@ -72,8 +72,9 @@ class Builder {
   Id pad(Id x, Id value, Ints low, Ints high, Ints interior);
   Id reduce(Op op, Id x, double initial, Ints dims);
   Id sum(Id x, Ints dims) { return reduce(Op::add, x, 0, std::move(dims)); }
-  /// Adds a computation that applies `op` to two scalars, for use as a reducer.
-  hlo::ComputationId combiner(Op op, ElementType type);
+  /// Adds a computation that applies `op` to two scalars, for use as a reducer. For a reduction of
+  /// several arrays, it does so for each.
+  hlo::ComputationId combiner(Op op, ElementType type, int arrays = 1);
 
   /// Appends the computation to the module. `root` is a tuple of arrays.
   hlo::ComputationId finish(Id root);

@@ -28,6 +28,7 @@ struct Arranger {
 
   // dots.cc. The factors are [batch..., m, k] and [batch..., k, n].
   Term dot(const Term& left, const Term& right) const;
+  Term sum_of_products(const Term& matrix, const Term& vector) const;
   Term integer_dot(const Term& left, const Term& right) const;
   Term dot_of_words(const Term& left, const Term& right) const;
   Term dot_by_panels(const Term& left, const Term& right) const;
@@ -49,6 +50,8 @@ struct Arranger {
   /// Gives a view of an elementwise formula a formula of its own, on views of the sources. Fusion
   /// would otherwise store a value of which several views are taken.
   Term computed_apart(const Term& x) const;
+  /// Whether the rows of `x`, or of an array that it is computed from, are stretches of memory.
+  bool is_read_along_rows(const Term& x) const;
   /// The width of the panels for a factor with so many columns, or 0 if they would be mostly
   /// padding.
   int64_t panel_columns(int64_t columns, ElementType type) const;

@@ -29,17 +29,6 @@ Instruction plain_dot(Builder& b, const Term& left, const Term& right, ElementTy
            {Attr::rhs_contracting, {batch}}}};
 }
 
-/// A matrix times a vector is bound by memory. As a sum of products it is one nest, which widens
-/// each element of the matrix in a register.
-Term sum_of_products(const Term& left, const Term& right) {
-  const int rows = left.rank() - 2, last = rows + 1;
-  if (rows_of(left) == 1) {
-    const Term factors = left.at(rows, 0).repeat(last, columns_of(right));
-    return (right * factors).reduce(Op::add, 0, rows);
-  }
-  return (left * right.at(last, 0).repeat(rows, rows_of(left))).reduce(Op::add, 0, last);
-}
-
 }  // namespace
 
 Term Arranger::dot(const Term& left, const Term& right) const {
@@ -52,7 +41,10 @@ Term Arranger::dot(const Term& left, const Term& right) const {
 
   if (rows_of(left) == 1 || columns_of(right) == 1) {
     if (!machine.fuses || !is_widened(rows_of(left) == 1 ? right : left)) return {b, b.add(plain)};
-    return sum_of_products(left, right).reshape(plain.shape->dims);
+    const int rows = left.rank() - 2;
+    const Term sums = rows_of(left) == 1 ? sum_of_products(right.transposed(), left.at(rows, 0))
+                                         : sum_of_products(left, right.at(rows + 1, 0));
+    return sums.reshape(plain.shape->dims);
   }
   if (!machine.isa) return {b, b.add(plain)};
 
@@ -70,6 +62,36 @@ Term Arranger::dot(const Term& left, const Term& right) const {
     return dot_by_panels(x, y);
   }
   return x.type() == bf16 ? dot_of_words(x, y) : library_dot(x, y, type);
+}
+
+/// A matrix times a vector is bound by memory. As a sum of products it is one nest, which widens
+/// each element of the matrix in a register. A large matrix is summed as four bands of rows at
+/// once, since the processor prefetches four streams much faster than one.
+Term Arranger::sum_of_products(const Term& matrix, const Term& vector) const {
+  constexpr int kBands = 4;
+  constexpr int64_t kFewestInBands = int64_t{64} << 10;
+  const int rows = matrix.rank() - 2, last = rows + 1;
+  if (!machine.isa || rows_of(matrix) % kBands != 0 ||
+      rows_of(matrix) * columns_of(matrix) < kFewestInBands || !is_read_along_rows(matrix)) {
+    return (matrix * vector.repeat(rows, rows_of(matrix))).reduce(Op::add, 0, last);
+  }
+  const int64_t each = rows_of(matrix) / kBands;
+  Instruction sum{Op::reduce,
+                  nullptr,
+                  {},
+                  {{Attr::dimensions, {last}}},
+                  {b.combiner(Op::add, matrix.type(), kBands)}};
+  for (int64_t first = 0; first < rows_of(matrix); first += each) {
+    const Term band = computed_apart(matrix.slice(rows, first, first + each));
+    sum.operands.push_back((band * vector.repeat(rows, each)).id());
+  }
+  sum.operands.resize(2 * sum.operands.size(), b.splat(matrix.type(), {}, 0));
+  const Ints dims = joined({picked(matrix.dims(), counting(rows)), {each}});
+  sum.shape = b.module().shapes.tuple(std::vector(kBands, b.array(matrix.type(), dims)));
+  const Id all = b.add(std::move(sum));
+  std::vector<Term> bands;
+  for (int band = 0; band < kBands; ++band) bands.emplace_back(b, b.element(all, band));
+  return Term::concatenate(bands, rows);
 }
 
 /// Integers wrap, so sums in 32 bits serve every type that is no wider.

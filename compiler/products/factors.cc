@@ -32,18 +32,19 @@ double bytes_per_element(const hlo::Computation& code, Id x, int& visited) {
   return std::min(total, own);
 }
 
+bool is_elementwise(const Builder& b, Id x) {
+  return !has(b[x].op, hlo::view) && !b[x].operands.empty() &&
+         plan::class_of(b.computation(), x) == plan::OpClass::pointwise;
+}
+
 /// Moves the views at the top of `x` below its elementwise ops.
 Id with_views_below(Builder& b, Id x, int& visited) {
   Instruction in = b[x];
   const bool is_view = plan::is_static_view(in.op) && in.op != Op::broadcast;
-  const auto is_elementwise = [&](Id id) {
-    return !has(b[id].op, hlo::view) && !b[id].operands.empty() &&
-           plan::class_of(b.computation(), id) == plan::OpClass::pointwise;
-  };
-  if (!(is_view || is_elementwise(x)) || ++visited > kMostMoved) return x;
+  if (!(is_view || is_elementwise(b, x)) || ++visited > kMostMoved) return x;
   if (is_view) {
     const Id source = with_views_below(b, in.operands[0], visited);
-    if (!is_elementwise(source)) return x;
+    if (!is_elementwise(b, source)) return x;
     const Instruction view = std::exchange(in, b[source]);
     in.shape = b.array(in.shape->element, view.shape->dims);
     for (Id& operand : in.operands) {
@@ -60,6 +61,20 @@ Id with_views_below(Builder& b, Id x, int& visited) {
 Term Arranger::computed_apart(const Term& x) const {
   int visited = 0;
   return {b, with_views_below(b, x.id(), visited)};
+}
+
+bool Arranger::is_read_along_rows(const Term& x) const {
+  hlo::Ids found = {computed_apart(x).id()};
+  for (size_t i = 0; i < found.size() && i < kMostVisited; ++i) {
+    const Id id = found[i];
+    if (is_elementwise(b, id)) {
+      found.insert(found.end(), b[id].operands.begin(), b[id].operands.end());
+    } else if (const plan::StridedView view = plan::as_strided(b.computation(), id);
+               b.shape(view.source).elements() >= b.shape(id).elements()) {
+      return view.strides.back() == 1;
+    }
+  }
+  return false;
 }
 
 std::optional<Term> Arranger::narrowed(const Term& x, ElementType type) const {
@@ -133,11 +148,8 @@ Term Arranger::in_words(const Term& x) const {
 }
 
 bool Arranger::lies_in_words(const Term& x, int64_t dim) const {
-  const int count = kWordBytes / byte_size(x.type());
-  auto [source, offset, strides] = plan::as_strided(b.computation(), x.id());
-  if (strides[dim] != 1) return false;
-  strides[dim] = offset;
-  return std::ranges::all_of(strides, [&](int64_t stride) { return stride % count == 0; });
+  return plan::as_strided(b.computation(), x.id())
+      .lies_in_words(dim, kWordBytes / byte_size(x.type()));
 }
 
 }  // namespace hlod::products

@@ -201,6 +201,25 @@ TEST_CASE("quantised weights are never widened whole") {
   CHECK(disagreement_of(module, is_fixed).empty());
 }
 
+TEST_CASE("a large narrow matrix times a vector is summed as four bands at once") {
+  const std::string dot = GENERATE(
+      "dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={2}, lhs_batch_dims={0}, "
+      "rhs_batch_dims={0}",
+      "dot(w, x), lhs_contracting_dims={2}, rhs_contracting_dims={1}, lhs_batch_dims={0}, "
+      "rhs_batch_dims={0}");
+  const std::string module = module_of(R"(
+      x = f32[2,301] parameter(0)  q = s8[2,260,301] parameter(1)  s = f32[2,260] parameter(2)
+      scales = f32[2,260,301] broadcast(s), dimensions={0,1}  wide = f32[2,260,301] convert(q)
+      w = f32[2,260,301] multiply(scales, wide)  ROOT y = f32[2,260] )" +
+                                       dot);
+  const proto::Executable program = program_of(module);
+  CHECK(program.scratch_bytes() < 8 * 260 * sizeof(float));
+  // The first call takes the three arguments, and the sums of each band.
+  const proto::Step& first = program.blocks(0).steps(0);
+  CHECK((first.has_call() ? first.call() : first.pipeline().stages(0)).places_size() == 3 + 4);
+  CHECK(disagreement_of(module, false).empty());
+}
+
 TEST_CASE("a transposed convolution multiplies no holes, and a kernel's gradient moves no array") {
   const proto::Executable transposed = program_of(module_of(R"(
       x = f32[2,8,8,16] parameter(0)  w = f32[4,4,16,16] parameter(1)

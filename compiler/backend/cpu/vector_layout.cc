@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kEnoughUnits = 16;
 /// A reduction is bound by the latency of its accumulators, so it keeps this many independent
 /// vectors of them, as long as they fit in registers.
-constexpr int kIndependentVectors = 4;
+constexpr int kIndependentVectors = 4, kMostAccumulators = 8;
 constexpr int64_t kShortBodyCycles = 24;
 constexpr int64_t kLongestShuffled = 4;
 
@@ -176,7 +176,9 @@ VectorLayout choose_layout(const Nest& nest, Isa isa) {
       cycles_per_vector(nest) - cycles_of_row_indices(nest, varies, layout.axis) <=
           kShortBodyCycles) {
     const int64_t fewest_steps = layout.along_reduction(nest) ? 2 : 1;
-    while (layout.width < kIndependentVectors * native && extent % (2 * layout.width) == 0 &&
+    const int64_t most_vectors =
+        std::min<int64_t>(kIndependentVectors, kMostAccumulators / std::ssize(nest.accumulators));
+    while (2 * layout.width <= most_vectors * native && extent % (2 * layout.width) == 0 &&
            extent / (2 * layout.width) >= fewest_steps) {
       layout.width *= 2;
     }

@@ -136,7 +136,6 @@ Value* NestValues::index(size_t number, llvm::Type* type) {
 }
 
 Value* NestValues::load(size_t number) {
-  prefetch_narrow_row(number);
   Value* value = load_from_tile(number);
   if (!value) value = load_from_pair(number);
   if (!value) value = locate(number).load(ir_, memory_type(number), isa_);
@@ -201,21 +200,6 @@ void NestValues::store(const Store& store) {
     value = ir_.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
   }
   access.store(ir_, value, isa_);
-}
-
-/// Narrow weights are summed faster than memory brings them, and the processor's own prefetching
-/// stops at the end of each page.
-void NestValues::prefetch_narrow_row(size_t number) {
-  constexpr int64_t kBytesAhead = 2048;
-  const Address& address = nest_.addresses[number];
-  const int bytes = byte_size(element_types_[number]);
-  if (!layout_.along_reduction(nest_) || bytes > 2 || address.strides[layout_.axis] != 1 ||
-      !address.terms.empty() || address.strides.front() == 0) {
-    return;
-  }
-  for (int64_t at = 0; at < scope_.lanes; at += kLineBytes / bytes) {
-    prefetch(number, locate(number).first, kBytesAhead / bytes + at);
-  }
 }
 
 void NestValues::prefetch(size_t number, Value* cursor, int64_t elements_ahead) {

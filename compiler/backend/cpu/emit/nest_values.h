@@ -75,7 +75,6 @@ class NestValues {
   Value* load_from_pair(size_t number);
   bool are_pair(size_t low, size_t high) const;
   LaneAccess locate_pair(size_t low);
-  void prefetch_narrow_row(size_t number);
   void store(const Store& store);
 
   std::vector<AxisSet> varies_;
