@@ -29,7 +29,7 @@ class Convolution final : public Kernel {
         group_step_(spec.factors().panel_columns() == 0 ? kernel_.columns : gemm_.packed_size()) {
     window_.slice(gemm_.slice_depth(), gemm_.slice_depth() / window_.run_length);
     cycles_ = spec.groups() * (gemm_.cycles() + window_.rows * window_.runs * 2);
-    grid_ = gemm_.grid(spec.groups(), threads, /*packs_a=*/false);
+    grid_ = gemm_.grid(spec.groups(), threads);
     units_ = spec.groups() * grid_.units();
   }
 
@@ -93,7 +93,7 @@ class DepthwiseConvolution final : public Kernel {
   void convolve(void* const* buffers, Range rows) const {
     Patches<T> patches(window_, Workspace<T>::of_this_thread());
     patches.read_from(static_cast<const T*>(buffers[0]));
-    const Split strips = Split::at_most(rows, kMostTileRows);
+    const Split strips = Split::at_most(rows, kDepthwiseRows);
     RunningTotals<T> totals(static_cast<T*>(buffers[2]) + rows.begin * features_, features_,
                             rows.size(), features_);
     // Each slice adds to one piece of the features, and the pieces take turns.
@@ -109,7 +109,7 @@ class DepthwiseConvolution final : public Kernel {
       for (int64_t strip = 0; strip < strips.count(); ++strip) {
         patches.point(strips, strip, tile);
         tile.c = static_cast<T*>(buffers[2]) + strips.start(strip) * features_ + first % features_;
-        routines_.depthwise(tile, static_cast<int>(strips[strip].size()));
+        routines_.depthwise[strips[strip].size() - 1](tile);
       }
     }
     totals.give_back();

@@ -37,15 +37,16 @@ template <class T>
 class Gemm {
  public:
   /// Only the sizes and steps of `b` are used. If it is packed, in panels of `panel_columns`, only
-  /// its sizes are.
+  /// its sizes are. `packs_a` says whether the left operand copies each strip before it is used.
   Gemm(const Routines<T>& routines, int64_t m, const Matrix<T>& b, int64_t c_step,
-       int64_t panel_columns = 0)
+       int64_t panel_columns = 0, bool packs_a = false)
       : routines_(routines),
         m_(m),
         n_(b.columns),
         k_(b.depth),
         c_step_(c_step),
-        is_packed_(panel_columns != 0) {
+        is_packed_(panel_columns != 0),
+        packs_a_(packs_a) {
     const int64_t columns = is_packed_ ? panel_columns : n_;
     const int64_t vectors =
         std::clamp<int64_t>((columns - 1) / routines.lanes + 1, 1, routines.tile_vectors);
@@ -70,9 +71,9 @@ class Gemm {
   int64_t cycles() const { return (m_ + 8) * divide_up(n_, routines_.lanes) * (k_ + 4) / 2 + 150; }
 
   /// Divides one of `batches` equal products into units of work.
-  Grid grid(int64_t batches, int threads, bool packs_a) const {
+  Grid grid(int64_t batches, int threads) const {
     const int64_t grain = std::max<int64_t>(width_, kCacheLine / sizeof(T));
-    return choose_grid({batches, m_, n_, height_, grain, routines_.lanes, cycles(), packs_a},
+    return choose_grid({batches, m_, n_, height_, grain, routines_.lanes, cycles(), packs_a_},
                        threads);
   }
 
@@ -149,8 +150,12 @@ class Gemm {
   int64_t choose_slice_depth(const Matrix<T>& b) const {
     // Each slice is a pass over c, so slices are long unless that would cut b's rows too short.
     constexpr int64_t kFewRows = 256;
-    if (is_packed_ || b.column_step != 1 || m_ > kFewRows) return kMostDepth / 2;
     const int64_t row_bytes = round_up(n_, width_) * sizeof(T);
+    // A strip of a is packed again for each block, so the blocks have to be wide.
+    if (packs_a_) {
+      return std::min(routines_.block_bytes / std::min<int64_t>(row_bytes, 1024), kMostDepth / 2);
+    }
+    if (is_packed_ || b.column_step != 1 || m_ > kFewRows) return kMostDepth / 2;
     // A single strip is limited by memory, and the hardware prefetchers follow only a few rows at
     // once.
     if (m_ <= height_ && b.column_step == 1 && row_bytes >= 1024) return 16;
@@ -229,7 +234,7 @@ class Gemm {
 
   const Routines<T>& routines_;
   int64_t m_, n_, k_, c_step_;
-  bool is_packed_;
+  bool is_packed_, packs_a_;
   int64_t width_, height_;  ///< Of a whole tile.
   int64_t slice_depth_, block_columns_;
 };

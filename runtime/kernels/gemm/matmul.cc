@@ -14,14 +14,14 @@ class MatrixProduct final : public Kernel {
   MatrixProduct(const proto::Matmul& spec, const Routines<T>& routines, int threads)
       : a_(Operand<T>::left(spec)),
         b_(Operand<T>::right(spec)),
-        gemm_(routines, spec.m(), b_.shape(), spec.n(), spec.factors().panel_columns()),
-        slices_(Split::at_most({0, spec.k()}, gemm_.slice_depth())),
         packs_a_(needs_packing(a_.shape())),
+        gemm_(routines, spec.m(), b_.shape(), spec.n(), spec.factors().panel_columns(), packs_a_),
+        slices_(Split::at_most({0, spec.k()}, gemm_.slice_depth())),
         batches_(batch_count(spec)),
         m_(spec.m()),
         n_(spec.n()) {
     cycles_ = batches_ * gemm_.cycles();
-    grid_ = gemm_.grid(batches_, threads, packs_a_);
+    grid_ = gemm_.grid(batches_, threads);
     units_ = batches_ * grid_.units();
   }
 
@@ -52,9 +52,9 @@ class MatrixProduct final : public Kernel {
   }
 
   Operand<T> a_, b_;
+  bool packs_a_;
   Gemm<T> gemm_;
   Split slices_;
-  bool packs_a_;
   int64_t batches_, m_, n_;
   Grid grid_;
 };

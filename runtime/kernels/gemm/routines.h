@@ -13,6 +13,7 @@ inline constexpr int64_t kCacheLine = 64;
 inline constexpr int64_t kMostBlockBytes = 256 << 10;
 inline constexpr int kMostTileRows = 8;
 inline constexpr int kMostTileVectors = 4;
+inline constexpr int kDepthwiseRows = 6;
 
 /// Rows of memory that will be needed next. Tiles prefetch them into L2 while they compute, at
 /// `rate` cache lines for every Routines::fetch_period steps of k, and record their progress here.
@@ -75,9 +76,9 @@ struct Routines {
   VectorFunction combine_rows;  ///< For a column_step of 1.
   VectorFunction dot_columns;   ///< For a depth_step of 1.
 
-  /// A depthwise convolution's tile, with one run per row of b and `depth` columns:
-  /// c[i][j] = sum over runs r of a[r][i][j] * b[r][j].
-  void (*depthwise)(const Tile<T>&, int rows);
+  /// A depthwise convolution's tiles, with one run per row of b and `depth` columns:
+  /// c[i][j] = sum over runs r of a[r][i][j] * b[r][j]. They are indexed by rows - 1.
+  TileFunction depthwise[kDepthwiseRows];
 };
 
 struct RoutineSet {

@@ -2,6 +2,7 @@
 // HLOD_ROUTINES names the table to define.
 
 #include "runtime/kernels/gemm/micro/arithmetic.h"
+#include "runtime/kernels/gemm/micro/depthwise.h"
 #include "runtime/kernels/gemm/micro/table.h"
 #include "runtime/kernels/gemm/micro/vector.h"
 
@@ -13,7 +14,7 @@ constexpr Routines<T> plain_routines() {
   Routines<T> routines = matrix_routines<Plain<T>>();
   routines.combine_rows = combine_rows<T>;
   routines.dot_columns = dot_columns<T>;
-  routines.depthwise = depthwise_tile<T>;
+  add_depthwise_tiles(routines);
   return routines;
 }
 

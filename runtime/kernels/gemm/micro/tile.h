@@ -131,26 +131,5 @@ template <class Arithmetic, int Rows, int Vectors, bool Packs = false,
   sums.write(tile.c, tile.c_step, tile.last_lanes, tile.accumulate, tile.sign);
 }
 
-template <class T>
-void depthwise_tile(const Tile<T>& tile, int rows) {
-  for_each_vector<T>(tile.depth, [&](int64_t j, auto load, auto store) {
-    Vector<T> sums[kMostTileRows] = {};
-    for (int64_t run = 0; run < tile.runs; ++run) {
-      const Vector<T> weights = load(tile.b + run * tile.b_step + j);
-      const T* const* a = tile.a + run * kMostTileRows;
-#pragma GCC unroll 8
-      for (int i = 0; i < kMostTileRows; ++i) {
-        if (i < rows) sums[i] = multiply_add(load(a[i] + j), weights, sums[i]);
-      }
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < kMostTileRows; ++i) {
-      if (i >= rows) break;
-      T* const to = tile.c + i * tile.c_step + j;
-      store(to, tile.accumulate ? sums[i] + load(to) : sums[i]);
-    }
-  });
-}
-
 }  // namespace
 }  // namespace hlod::gemm
