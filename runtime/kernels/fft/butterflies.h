@@ -55,8 +55,8 @@ void butterfly(C (&x)[kRadix], const C (&roots)[kRadix]) {
 }
 
 /// One pass over `lanes` interleaved lines of `size`. `done` is the product of earlier radices,
-/// and `roots` are the powers of exp(-2 pi i / size).
-template <int kRadix, class R>
+/// and `roots` are the powers of exp(-2 pi i / size). The last pass turns nothing.
+template <int kRadix, bool kIsLast, class R>
 void pass(Planes<R> from, Planes<R> to, const std::complex<R>* roots, int64_t size, int64_t done,
           int64_t lanes) {
   using C = std::complex<R>;
@@ -75,7 +75,9 @@ void pass(Planes<R> from, Planes<R> to, const std::complex<R>* roots, int64_t si
       butterfly(x, own_roots);
       to.set(i, x[0]);
 #pragma GCC unroll 16
-      for (int k = 1; k < kRadix; ++k) to.set(k * count + i, math::times(x[k], turns[k]));
+      for (int k = 1; k < kRadix; ++k) {
+        to.set(k * count + i, kIsLast ? x[k] : math::times(x[k], turns[k]));
+      }
     }
   }
 }

@@ -98,27 +98,32 @@ struct Rows {
   int64_t pair_step;
 };
 
+/// Transposes each 2 by 2 group of blocks of kBlock by kBlock, and then does so for larger blocks.
+template <int kBlock, int... kLane, class Row, int kSide>
+void swap_blocks(Row (&rows)[kSide]) {
+#pragma GCC unroll 16
+  for (int k = 0; k < kSide; ++k) {
+    if (k & kBlock) continue;
+    const Row a = rows[k], b = rows[k + kBlock];
+    rows[k] = __builtin_shufflevector(a, b, (kLane & kBlock ? kSide + kLane - kBlock : kLane)...);
+    rows[k + kBlock] =
+        __builtin_shufflevector(a, b, (kLane & kBlock ? kSide + kLane : kLane + kBlock)...);
+  }
+  if constexpr (2 * kBlock < kSide) swap_blocks<2 * kBlock, kLane...>(rows);
+}
+
 /// Transposes the square that begins at row i and column j of `from`, and has a row for each of
-/// `kLane`. Each round deals the upper rows and the lower into each other, like cards.
+/// `kLane`.
 template <class R, int... kLane>
 void transpose_square(Rows<R> from, Rows<R> to, int64_t i, int64_t j,
                       std::integer_sequence<int, kLane...>) {
-  constexpr int kSide = sizeof...(kLane), kHalf = kSide / 2;
+  constexpr int kSide = sizeof...(kLane);
   typedef R Row [[gnu::vector_size(kSide * sizeof(R))]];
   const R* const sources[] = {from[i] + j, from[i + 1] + j};
   R* const targets[] = {to[j] + i, to[j + 1] + i};
   Row rows[kSide];
   (std::memcpy(&rows[kLane], sources[kLane % 2] + kLane / 2 * from.pair_step, sizeof(Row)), ...);
-#pragma GCC unroll 4
-  for (int round = 1; round < kSide; round *= 2) {
-    const Row old[] = {rows[kLane]...};
-#pragma GCC unroll 8
-    for (int k = 0; k < kHalf; ++k) {
-      const Row a = old[k], b = old[kHalf + k];
-      rows[2 * k] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kSide)...);
-      rows[2 * k + 1] = __builtin_shufflevector(a, b, (kHalf + kLane / 2 + kLane % 2 * kSide)...);
-    }
-  }
+  swap_blocks<1, kLane...>(rows);
   (std::memcpy(targets[kLane % 2] + kLane / 2 * to.pair_step, &rows[kLane], sizeof(Row)), ...);
 }
 
@@ -127,20 +132,27 @@ template <int kSide, class R>
 void transpose_squares(Rows<R> from, Rows<R> to, int64_t rows, int64_t columns) {
   // The long rows may be a power of two apart, and so compete for one set of the cache. Each cache
   // line of theirs is therefore finished before the next is begun.
+  constexpr auto kLanesOfSquare = std::make_integer_sequence<int, kSide>{};
   const auto cover = [](int64_t along, int64_t across, const auto& square) {
-    for (int64_t first = 0; first < along; first += kLanes<R>) {
+    const auto stretch = [&](int64_t first, int64_t length) {
       for (int64_t a = 0; a < across; a += kSide) {
-        for (int64_t b = first; b < std::min(first + kLanes<R>, along); b += kSide) {
-          square(std::min(a, across - kSide), std::min(b, along - kSide));
-        }
+#pragma GCC unroll 4
+        for (int64_t b = 0; b < length; b += kSide) square(std::min(a, across - kSide), first + b);
       }
+    };
+    const int64_t whole = along / kLanes<R> * kLanes<R>;
+    for (int64_t first = 0; first < whole; first += kLanes<R>) stretch(first, kLanes<R>);
+    for (int64_t first = whole; first < along; first += kSide) {
+      stretch(std::min(first, along - kSide), kSide);
     }
   };
-  const bool is_wide = rows < columns;
-  cover(std::max(rows, columns), std::min(rows, columns), [=](int64_t a, int64_t b) {
-    transpose_square(from, to, is_wide ? a : b, is_wide ? b : a,
-                     std::make_integer_sequence<int, kSide>{});
-  });
+  if (rows < columns) {
+    cover(columns, rows,
+          [=](int64_t i, int64_t j) { transpose_square(from, to, i, j, kLanesOfSquare); });
+  } else {
+    cover(rows, columns,
+          [=](int64_t j, int64_t i) { transpose_square(from, to, i, j, kLanesOfSquare); });
+  }
 }
 
 /// `from` has the given rows and columns. One of those counts is small.
@@ -148,9 +160,11 @@ template <class R>
 [[gnu::flatten]] void transpose(Rows<R> from, Rows<R> to, int64_t rows, int64_t columns) {
   constexpr int kNarrowSide = 16 / sizeof(R);
   const int64_t shorter = std::min(rows, columns);
-  // AVX2's shuffles stay within 16 bytes, so only AVX-512 gains from larger squares.
   if (shorter >= kLanes<R> && host_isa() == Isa::avx512) {
     return with_avx512([=] { transpose_squares<kLanes<R>>(from, to, rows, columns); });
+  }
+  if (shorter >= 2 * kNarrowSide && host_isa() != Isa::portable) {
+    return with_avx2([=] { transpose_squares<2 * kNarrowSide>(from, to, rows, columns); });
   }
   if (shorter >= kNarrowSide) return transpose_squares<kNarrowSide>(from, to, rows, columns);
   for (int64_t i = 0; i < rows; ++i) {

@@ -66,8 +66,15 @@ class Stockham {
  private:
   template <int kRadix>
   void fixed_pass(const Lines<R>& lines, int64_t done) const {
-    with_widest_vectors(
-        [&] { pass<kRadix>(lines.data, lines.spare, roots_.data(), size(), done, lines.lanes); });
+    done* kRadix == size() ? fixed_pass<kRadix, true>(lines, done)
+                           : fixed_pass<kRadix, false>(lines, done);
+  }
+
+  template <int kRadix, bool kIsLast>
+  void fixed_pass(const Lines<R>& lines, int64_t done) const {
+    with_widest_vectors([&] {
+      pass<kRadix, kIsLast>(lines.data, lines.spare, roots_.data(), size(), done, lines.lanes);
+    });
   }
 
   std::vector<int> radices_;
