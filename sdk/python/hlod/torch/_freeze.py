@@ -53,8 +53,8 @@ def is_frozen(node: fx.Node) -> bool:
 
 class _Binding(NamedTuple):
     executable: hlod.Executable
-    state: list[tuple[int, int]]
-    """The address and the version that each tensor had."""
+    state: tuple[list[int], list[int]]
+    """The addresses and the versions that the tensors had."""
     watches: list["weakref.ref[Any]"]
 
 
@@ -66,34 +66,40 @@ class Bindings:
         fixed = set(executable.fixed)
         self._fixed = executable.fixed
         self._others = [i for i in range(executable._arity) if i not in fixed]
-        self._by_tensors: dict[tuple[tuple[int, int], ...], _Binding] = {}
+        self._by_tensors: dict[tuple[int, ...], _Binding] = {}
 
     def bind(self, arguments: list[torch.Tensor]) -> tuple[hlod.Executable, list[torch.Tensor]]:
         """Returns the executable that is bound to the fixed arguments, and the other arguments."""
         fixed = [arguments[i] for i in self._fixed]
         # A weight is known by its storage, since `weight.data = ...` keeps the tensor and its
         # version, and the new memory may come to have the old address.
-        key = tuple([(id(x.untyped_storage()), x.storage_offset()) for x in fixed])
-        state = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in fixed]
+        key = (*map(torch._C._storage_address, fixed), *map(torch.Tensor.storage_offset, fixed))
+        addresses = [*map(torch.Tensor.data_ptr, fixed)]
+        state = addresses, _versions(fixed)
         binding = self._by_tensors.get(key)
         if binding is None or binding.state != state:
             del binding
             self._by_tensors.pop(key, None)  # The old values make room for the new.
-            addresses = [address for address, _ in state]
             bound = self._executable._bind_at(addresses, torch.get_num_threads())
             binding = self._by_tensors[key] = _Binding(bound, state, self._watch(key, fixed))
         return binding.executable, [arguments[i] for i in self._others]
 
     def _watch(self, key: Any, tensors: list[torch.Tensor]) -> list["weakref.ref[Any]"]:
-        owner = weakref.ref(
-            self
-        )  # A cycle would keep the prepared values until the next collection.
+        # A cycle would keep the prepared values until the next collection.
+        owner = weakref.ref(self)
 
         def forget(_: object) -> None:
             if bindings := owner():
                 bindings._by_tensors.pop(key, None)
 
         return [weakref.ref(x.untyped_storage(), forget) for x in tensors]
+
+
+def _versions(tensors: list[torch.Tensor]) -> list[int]:
+    try:
+        return [x._version for x in tensors]
+    except RuntimeError:  # An inference tensor has none. To ask each would double the time.
+        return [0 if x.is_inference() else x._version for x in tensors]
 
 
 def _is_buffer(node: fx.Node) -> bool:

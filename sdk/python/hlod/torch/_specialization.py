@@ -16,6 +16,7 @@ from hlod.torch._layouts import result_strides
 from hlod.torch._lowering import NoLowering, lower
 from hlod.torch._nodes import Values, call, is_update, is_view
 from hlod.torch._options import Options
+from hlod.torch._pages import is_large, use_huge_pages
 from hlod.torch._signature import Constant, TensorType
 
 
@@ -74,6 +75,7 @@ class Specialization:
             if self._checks:
                 results.append(hlo.failed_check())
             text = module.text(results)
+        self._large = [node for node, dtype, shape, _ in self._results if is_large(dtype, shape)]
         fixed = [
             position
             for position, (node, is_copied) in enumerate(self._arguments)
@@ -92,6 +94,8 @@ class Specialization:
             node: _empty_strided_cpu(shape, strides, dtype)
             for node, dtype, shape, strides in self._results
         }
+        for node in self._large:
+            use_huge_pages(made[node])
         results = [*made.values(), *[values[node] for node in self._updated_in_place]]
         if self._checks:
             results.append(_empty_strided_cpu((), (), torch.int32))
