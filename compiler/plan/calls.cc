@@ -1,5 +1,6 @@
 #include "compiler/plan/calls.h"
 
+#include <map>
 #include <numeric>
 
 #include "compiler/plan/fusion/nest_builder.h"
@@ -45,6 +46,18 @@ Step CallMaker::nest(Nest nest, std::span<const BufferId> buffers, double calls)
                 .cycles = (nest.points() + 15) / 16 * cycles_per_vector(nest)};
   kernel.nest = std::move(nest);
   return call(std::move(identity), std::move(kernel), std::move(uses), calls);
+}
+
+Step CallMaker::nest_on_some(Nest nest, std::span<const BufferId> buffers, double calls) {
+  std::map<int, int> numbers;
+  std::vector<BufferId> used;
+  for (Address& address : nest.addresses) {
+    if (address.buffer == kNoBuffer) continue;
+    const auto [entry, is_new] = numbers.emplace(address.buffer, used.size());
+    if (is_new) used.push_back(buffers[address.buffer]);
+    address.buffer = entry->second;
+  }
+  return this->nest(std::move(nest), used, calls);
 }
 
 Step CallMaker::library(Kernel kernel, std::vector<Use> uses, double calls) {

@@ -16,6 +16,8 @@ class CallMaker {
   explicit CallMaker(Plan& plan) : plan_(plan) {}
 
   Step nest(Nest nest, std::span<const BufferId> buffers, double calls);
+  /// The call has only those of the buffers that the nest uses.
+  Step nest_on_some(Nest nest, std::span<const BufferId> buffers, double calls);
   Step library(Kernel kernel, std::vector<Use> uses, double calls);
   Step copy(BufferId from, BufferId to);
 

@@ -34,13 +34,17 @@ std::string entry_of(const std::string& lines) {
          lines + "}";
 }
 
-/// Checks the module's results, and returns whether any of its kernels has tiles.
-bool is_tiled(const std::string& module) {
+/// Checks the module's results, and returns its plan.
+plan::Plan checked_plan(const std::string& module) {
   CHECK(disagreement(module) == "");
   compiler::CompileState state{{Level::o2, CpuTarget{Isa::avx512}}, hlo::read_module(module)};
   hlo::canonicalize(state.module);
   compiler::run_pipeline(state, *compiler::make_backend(state.options));
-  return std::ranges::any_of(state.plan.kernels, [](const plan::Kernel& kernel) {
+  return std::move(state.plan);
+}
+
+bool is_tiled(const std::string& module) {
+  return std::ranges::any_of(checked_plan(module).kernels, [](const plan::Kernel& kernel) {
     return kernel.generated && kernel.nest && cpu::choose_layout(*kernel.nest, Isa::avx512).tiling;
   });
 }
@@ -120,6 +124,16 @@ TEST_CASE("any reducer runs along rows, with a row in each lane") {
   CHECK(is_tiled(entry_of(lines)));
 }
 // clang-format on
+
+TEST_CASE("a small array that all pairs read across is transposed once") {
+  const plan::Plan plan = checked_plan(entry_of(R"(
+      points = f32[2000,5] parameter(0)  centres = f32[35,5] parameter(1)  z = f32[] constant(0)
+      p = f32[2000,35,5] broadcast(points), dimensions={0,2}
+      c = f32[2000,35,5] broadcast(centres), dimensions={1,2}  d = f32[2000,35,5] subtract(p, c)
+      r = f32[2000,35] reduce(d, z), dimensions={2}, to_apply=sum)"));
+  REQUIRE(plan.entry.size() == 2);
+  CHECK(plan.kernels[plan.entry[0].kernel].nest.value_or(Nest()).extents == Ints{5, 35});
+}
 
 }  // namespace
 }  // namespace hlod::testing

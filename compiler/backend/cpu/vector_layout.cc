@@ -186,6 +186,12 @@ VectorLayout choose_layout(const Nest& nest, Isa isa) {
   return layout_of(nest, best, layout.width, isa);
 }
 
+double cost_of_best_layout(const Nest& nest, Isa isa) {
+  const VectorLayout best = choose_layout(nest, isa);
+  if (best.axis == VectorLayout::kScalar) return static_cast<double>(cycles_of(nest, best));
+  return cost(nest, variation(nest), {best.axis, best.tiling.across}, isa);
+}
+
 std::vector<VectorLayout> possible_layouts(const Nest& nest, Isa isa) {
   constexpr int64_t kLargestCode = 1200;
   const int native = native_width(nest, isa);

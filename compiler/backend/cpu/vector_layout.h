@@ -46,6 +46,8 @@ bool stores_by_shuffle(int64_t stride, Isa isa);
 
 /// The layout that a cost model expects to be fastest.
 VectorLayout choose_layout(const Nest& nest, Isa isa);
+/// What the model expects that layout to cost, in cycles.
+double cost_of_best_layout(const Nest& nest, Isa isa);
 /// All the layouts that are worth timing.
 std::vector<VectorLayout> possible_layouts(const Nest& nest, Isa isa);
 

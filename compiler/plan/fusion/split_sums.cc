@@ -177,7 +177,7 @@ class SumSplitter {
       do {
         rest = sum_blocks(rest, buffers, times, rewritten);
       } while (is_long_sum(rest, kLongestChainOfBlocks));
-      rewritten.push_back(call(std::move(rest), buffers, times));
+      rewritten.push_back(calls_.nest_on_some(std::move(rest), buffers, times));
       for (Step& piece : std::span(rewritten).subspan(first)) piece.source = step.source;
     }
     block = std::move(rewritten);
@@ -224,7 +224,7 @@ class SumSplitter {
             nest.addresses[a].strides[axes[parallel].old] * first_block * axes[block_axis].scale;
       }
       store_sums(piece, first_sums, first_block * axes[block_axis].sums_stride);
-      out.push_back(call(piece.finish(), buffers, times));
+      out.push_back(calls_.nest_on_some(piece.finish(), buffers, times));
     };
     sum_run(0, whole, length);
     if (rest > 0) sum_run(whole, 1, rest);
@@ -252,19 +252,6 @@ class SumSplitter {
       const NodeId sum = piece.load(piece.type(accumulator.node), piece.sum_in(buffer++));
       accumulator.next = piece.apply(piece[accumulator.next].op, accumulator.node, sum);
     }
-  }
-
-  /// Makes a call that has only those of the buffers that the nest uses.
-  Step call(Nest nest, const Buffers& buffers, double times) {
-    std::map<int, int> numbers;
-    Buffers used;
-    for (Address& address : nest.addresses) {
-      if (address.buffer == kNoBuffer) continue;
-      const auto [entry, is_new] = numbers.emplace(address.buffer, used.size());
-      if (is_new) used.push_back(buffers[address.buffer]);
-      address.buffer = entry->second;
-    }
-    return calls_.nest(std::move(nest), used, times);
   }
 
   Plan& plan_;
