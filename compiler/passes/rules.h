@@ -21,6 +21,7 @@ Rewrite drop_empty_arrays;
 Rewrite expand_fft, expand_cholesky, expand_triangular_solve, expand_qr, expand_householder_product,
     expand_eigh, expand_svd;
 Rewrite expand_dot, expand_complex_dot, expand_integer_dot, expand_convolution, spell_out_small_dot;
+Rewrite expand_tiled_select_and_scatter;
 Rewrite expand_ragged_dot;
 Rewrite expand_rng, expand_rng_bit_generator, expand_rng_get_and_update_state,
     expand_stochastic_convert;

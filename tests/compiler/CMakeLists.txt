@@ -13,7 +13,8 @@ hlod_add_test(explain_test
   SOURCES explain/edits_test.cc explain/explain_test.cc LIBRARIES hlod_explain hlod_nearest)
 
 hlod_add_test(compiler_test
-  SOURCES passes/spmd_test.cc plan_test.cc semantics_test.cc simplify_test.cc verify_test.cc
+  SOURCES passes/pool_gradients_test.cc passes/spmd_test.cc plan_test.cc semantics_test.cc
+          simplify_test.cc verify_test.cc
   LIBRARIES hlod_test_harness)
 
 hlod_add_test(products_test SOURCES products_test.cc LIBRARIES hlod_test_harness)

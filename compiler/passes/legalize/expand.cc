@@ -142,6 +142,7 @@ constexpr Rule kExpansions[] = {
     {"scattered-sums", Op::scatter, widen_scattered_sums},
     {"select-and-scatter", Op::select_and_scatter, expand_select_and_scatter},
     {"features-last", Op::select_and_scatter, expand_features_last},
+    {"tiled-select-and-scatter", Op::select_and_scatter, expand_tiled_select_and_scatter},
     {"loop-invariants", Op::while_loop, hoist_invariants},
     {"topk", Op::topk, expand_topk},
     {"dot", Op::dot, expand_dot},
