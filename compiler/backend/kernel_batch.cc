@@ -32,7 +32,8 @@ std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests
   std::atomic<size_t> taken = 0;
   std::mutex reporting;
   double finished = 0;
-  parallel_for(std::ssize(missing), 1, [&](int64_t, int64_t) {
+  const bool takes_turns = std::ranges::any_of(requests, &KernelRequest::needs_quiet);
+  parallel_for(takes_turns ? 1 : std::ssize(missing), 1, [&](int64_t, int64_t) {
     for (size_t next = taken++; next < missing.size(); next = taken++) {
       code[missing[next]] = requests[missing[next]].compile();
       if (!on_progress) continue;

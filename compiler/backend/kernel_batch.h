@@ -19,6 +19,7 @@ struct KernelRequest {
   std::string fingerprint;
   int64_t size = 0;  ///< Any measure that grows with the time that it takes to compile.
   std::function<std::string()> compile;
+  bool needs_quiet = false;  ///< `compile` takes timings, so the requests run one at a time.
 };
 
 /// A last step for the kernels that have just been compiled, which changes their code in place. It

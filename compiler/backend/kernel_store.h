@@ -9,7 +9,7 @@ namespace hlod::compiler {
 
 /// Holds machine code from earlier compiles, so that an edited module pays only for the kernels
 /// that changed. A digest is 64 hex digits, and covers the kernel, the target, the effort and the
-/// compiler's identity. A compile makes each call at most once, on the thread that started it.
+/// compiler's identity. A compile makes its calls on the thread that started it.
 class KernelStore {
  public:
   struct Entry {

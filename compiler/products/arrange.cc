@@ -12,8 +12,16 @@ namespace {
 
 bool is_product(const Instruction& in) { return in.op == Op::dot || in.op == Op::convolution; }
 
+/// Whether `x` is a constant, or its transpose, that a packed constant could replace.
+bool is_own_constant(const hlo::Computation& code, Id x, std::span<const int> users) {
+  while (users[x] == 1 && (code[x].op == Op::transpose || code[x].op == Op::reshape)) {
+    x = code[x].operands[0];
+  }
+  return users[x] == 1 && code[x].op == Op::constant && byte_size(code[x].shape->element) >= 4;
+}
+
 /// For each instruction of each computation, whether it is a product whose right factor outlasts
-/// it, because that is fixed or is invariant in a loop.
+/// it, because that is fixed, constant or invariant in a loop.
 std::vector<std::vector<bool>> find_steady_factors(const hlo::Module& module,
                                                    std::span<const int> fixed) {
   std::vector<std::vector<bool>> steady(module.computations.size());
@@ -28,8 +36,14 @@ std::vector<std::vector<bool>> find_steady_factors(const hlo::Module& module,
     const hlo::Computation& code = module.computations[number];
     std::vector<bool>& marks = steady[number];
     marks.resize(code.size());
+    std::vector<int> users(code.size());
+    for (const Instruction& in : code.instructions) {
+      for (const Id operand : in.operands) ++users[operand];
+    }
     for (Id id = code.size(); id-- > 0;) {
-      marks[id] = is_product(code[id]) && !marks[id] && marks[code[id].operands[1]];
+      marks[id] =
+          is_product(code[id]) && !marks[id] &&
+          (marks[code[id].operands[1]] || is_own_constant(code, code[id].operands[1], users));
     }
   }
   return steady;

@@ -28,6 +28,8 @@ struct Arranger {
 
   // dots.cc. The factors are [batch..., m, k] and [batch..., k, n].
   Term dot(const Term& left, const Term& right) const;
+  bool has_short_rows(const Term& left, const Term& right) const;
+  Term dot_by_bands(const Term& left, const Term& right) const;
   Term sum_of_products(const Term& matrix, const Term& vector) const;
   Term integer_dot(const Term& left, const Term& right) const;
   Term dot_of_words(const Term& left, const Term& right) const;

@@ -13,6 +13,8 @@ namespace {
 
 using enum ElementType;
 
+constexpr int64_t kBandsOfTerms = 8;
+
 int64_t rows_of(const Term& x) { return x.dims()[x.rank() - 2]; }
 int64_t columns_of(const Term& x) { return x.dims().back(); }
 
@@ -40,7 +42,9 @@ Term Arranger::dot(const Term& left, const Term& right) const {
   if (!is_float(type)) return {b, b.add(plain)};
 
   if (rows_of(left) == 1 || columns_of(right) == 1) {
-    if (!machine.fuses || !is_widened(rows_of(left) == 1 ? right : left)) return {b, b.add(plain)};
+    if (!machine.fuses || !is_widened(rows_of(left) == 1 ? right : left)) {
+      return has_short_rows(left, right) ? dot_by_bands(left, right) : Term(b, b.add(plain));
+    }
     const int rows = left.rank() - 2;
     const Term sums = rows_of(left) == 1 ? sum_of_products(right.transposed(), left.at(rows, 0))
                                          : sum_of_products(left, right.at(rows + 1, 0));
@@ -62,6 +66,24 @@ Term Arranger::dot(const Term& left, const Term& right) const {
     return dot_by_panels(x, y);
   }
   return x.type() == bf16 ? dot_of_words(x, y) : library_dot(x, y, type);
+}
+
+/// Whether a vector meets a large matrix whose rows are too short for threads to share by columns.
+bool Arranger::has_short_rows(const Term& left, const Term& right) const {
+  constexpr int64_t kLeastBytes = 512 << 10, kLongestRow = 32 << 10;
+  const int64_t bytes = b.shape(right.id()).bytes();
+  return machine.isa && left.rank() == 2 && rows_of(left) == 1 && bytes >= kLeastBytes &&
+         bytes / rows_of(right) <= kLongestRow && rows_of(right) % (8 * kBandsOfTerms) == 0 &&
+         columns_of(right) > 1 && plan::as_strided(b.computation(), right.id()).strides[1] == 1;
+}
+
+/// Each band of the matrix's rows is one stretch of memory, and one thread's work.
+Term Arranger::dot_by_bands(const Term& left, const Term& right) const {
+  const int64_t each = rows_of(right) / kBandsOfTerms;
+  const Term sums(b, b.add(plain_dot(b, left.reshape(Ints{kBandsOfTerms, 1, each}),
+                                     right.reshape(Ints{kBandsOfTerms, each, columns_of(right)}),
+                                     left.type())));
+  return sums.reduce(Op::add, -0.0, 0);
 }
 
 /// A matrix times a vector is bound by memory. As a sum of products it is one nest, which widens

@@ -1,12 +1,15 @@
 // Where a product's factors come from, and the forms in which the CPU's kernels take them.
 
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "compiler/ir/dim_lists.h"
 #include "compiler/plan/fusion/indexer.h"
 #include "compiler/plan/op_class.h"
 #include "compiler/products/arranger.h"
+#include "runtime/kernels/odometer.h"
 
 namespace hlod::products {
 namespace {
@@ -54,6 +57,29 @@ Id with_views_below(Builder& b, Id x, int& visited) {
   }
   for (Id& operand : in.operands) operand = with_views_below(b, operand, visited);
   return b.add(std::move(in));
+}
+
+/// The panels of a view of a literal. The last one is padded with zeros.
+std::string packed(std::string_view literal, const plan::StridedView& view, IntSpan dims,
+                   const hlo::Shape& panels) {
+  const int64_t size = byte_size(panels.element), width = panels.dims.back(), n = dims.back();
+  const IntSpan rows = dims.first(dims.size() - 1);
+  std::string bytes(panels.bytes(), '\0');
+  Ints row(rows.size());
+  int64_t number = 0;
+  do {
+    const int64_t k = rows.back(), matrix = number++ / k;
+    const int64_t from =
+        std::inner_product(row.begin(), row.end(), view.strides.begin(), view.offset);
+    int64_t to = (matrix * ((n + width - 1) / width) * k + row.back()) * width;
+    for (int64_t first = 0; first < n; first += width, to += k * width) {
+      for (int64_t j = 0; j < std::min(width, n - first); ++j) {
+        std::memcpy(&bytes[(to + j) * size],
+                    &literal[(from + (first + j) * view.strides.back()) * size], size);
+      }
+    }
+  } while (advance(row.data(), rows));
+  return bytes;
 }
 
 }  // namespace
@@ -120,6 +146,13 @@ Term Arranger::in_panels(const Term& x, int64_t width) const {
   const int rows = x.rank() - 2, last = rows + 1;
   const int64_t k = x.dims()[rows], n = x.dims()[last], whole = n / width * width;
   const Ints batch(x.dims().begin(), x.dims().end() - 2);
+  if (const plan::StridedView view = plan::as_strided(b.computation(), x.id());
+      b[view.source].op == Op::constant && b.shape(view.source).elements() >= product(x.dims())) {
+    const hlo::Shape* shape =
+        b.array(x.type(), joined({batch, {(n + width - 1) / width, k, width}}));
+    return {b,
+            b.constant(shape, packed(b.module().literal(b[view.source]), view, x.dims(), *shape))};
+  }
   const auto cut = [&](const Term& columns) -> Term {
     const int64_t panels = columns.dims()[last] / width;
     if (panels == 1) return columns.reshape(joined({batch, {1, k, width}}));

@@ -2,14 +2,16 @@
 
 Each side has a new process and empty caches. `first` runs from the model to its first result, and
 its ratio is to Inductor. `warm` is the best later call, and its ratio is to the best peer. Above 1,
-hlod wins. The weights are random. For inference, every side may take them as fixed. It needs the
-environment .venv-torch-newest.
+hlod wins. `memory` is the process's peak as a share of Inductor's, which leaves out hlod's daemon
+and Inductor's C++ compiler. The weights are random. For inference, every side may take them as
+fixed. It needs the environment .venv-torch-newest.
 """
 
 import argparse
 import json
 import math
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -99,13 +101,14 @@ def measure(name, side):
     call()
     first = time.perf_counter() - start
     repeats = math.ceil(1.5 / timeit.timeit(call, number=1))
-    return first, min(timeit.repeat(call, number=1, repeat=max(repeats, 5)))
+    warm = min(timeit.repeat(call, number=1, repeat=max(repeats, 5)))
+    return first, warm, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def in_new_process(name, side):
     # The two runtimes do not train, and do not take a model in bf16 from PyTorch.
     if side in PEERS[1:] and name.endswith(("training", "bf16")):
-        return math.inf, math.inf
+        return math.inf, math.inf, math.inf
     with tempfile.TemporaryDirectory() as folder:
         inductor = {
             "TORCHINDUCTOR_CACHE_DIR": folder,
@@ -125,18 +128,21 @@ def main():
     if options.measure:
         print(json.dumps(measure(*options.measure)))
         return
-    print(f"{'first, s:':>20}  inductor  hlod  ratio   warm, ms: {'  '.join(PEERS)}  hlod  ratio")
+    warm_titles = "".join(f"{side:>13}" for side in (*PEERS, "hlod"))
+    print(f"{'first, s:':>20}  inductor  hlod  ratio   warm, ms:{warm_titles}  ratio  memory")
     ratios = []
     for name in filter(re.compile(options.only).search, MODELS):
-        firsts, warms = zip(*(in_new_process(name, side) for side in (*PEERS, "hlod")), strict=True)
-        ratios.append((firsts[0] / firsts[-1], min(warms[:-1]) / warms[-1]))
+        measured = [in_new_process(name, side) for side in (*PEERS, "hlod")]
+        firsts, warms, peaks = zip(*measured, strict=True)
+        ratios.append((firsts[0] / firsts[-1], min(warms[:-1]) / warms[-1], peaks[-1] / peaks[0]))
+        first, warm, memory = ratios[-1]
         print(
-            f"{name:20}{firsts[0]:10.1f}{firsts[-1]:6.1f}{ratios[-1][0]:7.2f}{'':10}"
-            f"{''.join(f'{each * 1e3:10.1f}' for each in warms)}{ratios[-1][1]:7.2f}",
+            f"{name:20}{firsts[0]:10.1f}{firsts[-1]:6.1f}{first:7.2f}{'':12}"
+            f"{''.join(f'{each * 1e3:13.1f}' for each in warms)}{warm:7.2f}{memory:8.2f}",
             flush=True,
         )
-    first, warm = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"{'geometric mean':36}{first:7.2f}{warm:57.2f}")
+    first, warm, memory = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"{'geometric mean':36}{first:7.2f}{warm:71.2f}{memory:8.2f}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@
 #include "proto/hlox.h"
 #include "tests/catch.h"
 #include "tests/harness.h"
+#include "tests/kept_kernels.h"
 
 namespace hlod::testing {
 namespace {
@@ -171,6 +172,56 @@ TEST_CASE("a factor that a loop does not change is packed before the loop") {
   CHECK(program.blocks(1).steps_size() <= 3);  // The count, the product and a copy of its result.
   CHECK(disagreement_of(module, false).empty());
   CHECK(disagreement_of(module, true).empty());
+}
+
+TEST_CASE("a constant factor is packed by the compiler") {
+  const int contracted = GENERATE(1, 2);
+  const Ints dims = contracted == 1 ? Ints{2, 12, 90} : Ints{2, 90, 12};
+  std::vector<std::string> rows, matrices;
+  for (int64_t i = 0; i < 2 * dims[1]; ++i) {
+    rows.push_back(fmt::format("{{{}}}", fmt::join(counting(dims[2], i % 17), ",")));
+    if (std::ssize(rows) < dims[1]) continue;
+    matrices.push_back(fmt::format("{{{}}}", fmt::join(std::exchange(rows, {}), ",")));
+  }
+  const std::string module = module_of(fmt::format(
+      "x = f32[2,9,12] parameter(0)  w = {} constant({{{}}})  y = f32[2,9,90] dot(x, w), "
+      "lhs_batch_dims={{0}}, rhs_batch_dims={{0}}, lhs_contracting_dims={{2}}, "
+      "rhs_contracting_dims={{{}}}",
+      array("f32", dims), fmt::join(matrices, ","), contracted));
+  const proto::Executable program = program_of(module);
+  REQUIRE(program.kernels_size() == 1);
+  CHECK(program.kernels(0).matmul().factors().panel_columns() > 0);
+  CHECK(disagreement_of(module, false).empty());
+}
+
+TEST_CASE("a vector times a large matrix of short rows is summed by bands of them") {
+  const std::string module = module_of(R"(x = f32[576] parameter(0)  w = f32[576,250] parameter(1)
+      y = f32[250] dot(x, w), lhs_contracting_dims={0}, rhs_contracting_dims={0})");
+  CHECK(products_of(program_of(module)).at(0).matmul().k() == 576 / 8);
+  CHECK(disagreement_of(module, false).empty());
+}
+
+TEST_CASE("a kernel's gradient with many features is right") {
+  CHECK(disagreement_of(module_of(R"(x = f32[2,5,4,67] parameter(0)  g = f32[2,3,3,70] parameter(1)
+      y = f32[3,2,67,70] convolution(x, g), window={size=3x3}, dim_labels=f01b_i01o->01bf)"),
+                        false)
+            .empty());
+}
+
+TEST_CASE("level 3 times a product once, and remembers the winner") {
+  const auto module_with = [](std::string_view op) {
+    return module_of(fmt::format(R"(x = f32[40,600] parameter(0)  w = f32[600,200] parameter(1)
+        s = f32[] parameter(2)  t = f32[] {}(s)
+        y = f32[40,200] dot(x, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
+        r = (f32[40,200], f32[]) tuple(y, t))",
+                                 op));
+  };
+  KeptKernels store;
+  const compiler::Options level_3[] = {{Level::o3}};
+  CHECK(disagreement(module_with("negate"), level_3, &store).empty());
+  CHECK(store.stored() == 1);
+  CHECK(disagreement(module_with("abs"), level_3, &store).empty());
+  CHECK(store.stored() == 1);
 }
 
 TEST_CASE("narrow factors are multiplied as words, where they lie") {

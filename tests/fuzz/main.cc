@@ -9,9 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <random>
-#include <unordered_map>
 
-#include "compiler/backend/kernel_store.h"
 #include "compiler/read/read.h"
 #include "runtime/abi/isa.h"
 #include "support/environment.h"
@@ -19,6 +17,7 @@
 #include "support/numbers.h"
 #include "tests/fuzz/scope.h"
 #include "tests/harness.h"
+#include "tests/kept_kernels.h"
 
 namespace hlod::fuzz {
 namespace {
@@ -36,23 +35,7 @@ constexpr int kMostFailures = 10;
 /// One process checks this many modules, which bounds the memory that their kernels take.
 constexpr uint64_t kBatch = 5000;
 
-/// Keeps machine code from one module for the next, as the daemon's cache does. That saves time,
-/// and shows up any two kernels that wrongly share a digest.
-class KeptKernels final : public compiler::KernelStore {
- public:
-  std::vector<std::string> find(std::span<const std::string> digests) override {
-    std::vector<std::string> found;
-    for (const std::string& digest : digests) found.push_back(code_[digest]);
-    return found;
-  }
-  void keep(std::vector<Entry> entries) override {
-    for (Entry& entry : entries) code_[entry.digest] = std::move(entry.code);
-  }
-
- private:
-  std::unordered_map<std::string, std::string> code_;
-};
-
+using testing::KeptKernels;
 using Configurations = std::vector<compiler::Options>;
 
 /// Returns the four levels, on an instruction set that the seed picks. If HLOD_TEST_TARGET names a

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "compiler/backend/cpu/emit/library_calls.h"
-#include "compiler/backend/cpu/tuning.h"
 #include "compiler/backend/kernel_batch.h"
 #include "compiler/plan/code_size.h"
 #include "compiler/plan/fusion/nest_builder.h"
@@ -58,11 +57,8 @@ VectorLayout CodeGenerator::layout_of(const Nest& nest) const {
   return found == tuned_.end() ? choose_layout(nest, isa_) : found->second;
 }
 
-void CodeGenerator::tune(Nest& nest, IntSpan buffer_bytes) {
-  if (std::optional<Variant> faster = find_faster_variant(nest, buffer_bytes, isa_)) {
-    nest = std::move(faster->nest);
-    tuned_[plan::fingerprint(nest)] = faster->layout;
-  }
+void CodeGenerator::use_layout(const Nest& nest, const VectorLayout& layout) {
+  tuned_[plan::fingerprint(nest)] = layout;
 }
 
 bool CodeGenerator::can_generate(const Nest& nest) const {

@@ -14,9 +14,8 @@ class CodeGenerator {
 
   bool can_generate(const Nest& nest) const;
 
-  /// Looks for faster code for this nest, by timing it on buffers of these sizes. It may rewrite
-  /// the nest, and it remembers the vector layout that won.
-  void tune(Nest& nest, IntSpan buffer_bytes);
+  /// Gives this nest a layout other than the one that choose_layout would.
+  void use_layout(const Nest& nest, const VectorLayout& layout);
 
   /// The plan::Kernel::parts of the code that this nest would get.
   int64_t parts(const Nest& nest) const;

@@ -4,6 +4,7 @@
 #include "compiler/backend/cpu/cpu_backend.h"
 
 #include "compiler/backend/cpu/code_generator.h"
+#include "compiler/backend/cpu/reused_operands.h"
 #include "compiler/backend/cpu/selection.h"
 #include "compiler/plan/planning.h"
 
@@ -16,7 +17,8 @@ using compiler::Output;
 class CpuBackend final : public compiler::Backend {
  public:
   CpuBackend(Isa isa, Level level)
-      : generator_(isa, level == Level::o1 ? Effort::quick : Effort::thorough),
+      : isa_(isa),
+        generator_(isa, level == Level::o1 ? Effort::quick : Effort::thorough),
         negligible_share_(level == Level::o1 ? 0.01 : 0.001) {}
 
   /// LLVM is linked in, so the compiler's identity covers its version.
@@ -26,11 +28,15 @@ class CpuBackend final : public compiler::Backend {
 
   std::vector<compiler::Phase> phases() override {
     return {
+        {"operands", Level::o1, Output::plan, 1,
+         [this](CompileState& s) { transpose_reused_operands(s.plan, isa_); }},
         // This precedes "pipelines", since a kernel's vector layout decides how its work splits.
         {"choose", Level::o1, Output::plan, 1,
          [this](CompileState& s) { choose_generated(s.plan, generator_, negligible_share_); }},
         {"tune", Level::o3, Output::plan, 200,
-         [this](CompileState& s) { tune_generated(s.plan, generator_, s.on_progress); }},
+         [this](CompileState& s) {
+           tune_kernels(s.plan, generator_, isa_, s.kernels, s.on_progress);
+         }},
         // This precedes "memory", since the values inside a pipeline need no scratch memory.
         {"pipelines", Level::o1, Output::plan, 1,
          [](CompileState& s) { plan::form_pipelines(s.plan); }},
@@ -58,6 +64,7 @@ class CpuBackend final : public compiler::Backend {
   }
 
  private:
+  Isa isa_;
   CodeGenerator generator_;
   double negligible_share_;  ///< See choose_generated.
 };

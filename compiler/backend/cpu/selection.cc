@@ -1,9 +1,18 @@
 #include "compiler/backend/cpu/selection.h"
 
-#include <algorithm>
-#include <map>
+#include <fmt/core.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/TargetParser/Host.h>
 
+#include <algorithm>
+
+#include "compiler/backend/cpu/product_tuning.h"
+#include "compiler/backend/cpu/tuning.h"
+#include "compiler/backend/kernel_batch.h"
 #include "compiler/plan/fusion/complex_parts.h"
+#include "compiler/plan/fusion/nest_builder.h"
+#include "runtime/cpu/thread_pool.h"
+#include "support/numbers.h"
 
 namespace hlod::cpu {
 namespace {
@@ -62,6 +71,36 @@ void mark_costly(const plan::Plan& plan, int64_t guess, double share, std::vecto
   }
 }
 
+/// The versions of one kernel, which is either a nest or a product.
+struct Contest {
+  plan::KernelId kernel;
+  Ints buffer_bytes;
+  std::vector<Variant> variants;
+  std::vector<proto::Kernel> blockings;
+};
+
+std::vector<Contest> find_contests(const plan::Plan& plan, Isa isa) {
+  // Starting a run takes thousands of cycles, which would hide any gain on a smaller kernel.
+  constexpr double kSmallestShare = 0.002, kFewestCycles = 1000;
+  const double least = std::max(kSmallestShare * cycles_per_run(plan), kFewestCycles);
+  std::vector<Contest> contests;
+  std::vector<bool> is_seen(plan.kernels.size());
+  for_each_step(plan.entry, [&](const plan::Step& step) {
+    if (step.kind != plan::Step::Kind::call || is_seen[step.kernel]) return;
+    is_seen[step.kernel] = true;
+    const plan::Kernel& kernel = plan.kernels[step.kernel];
+    if (cycles_per_run(kernel) < least) return;
+    Contest contest{step.kernel, {}, {}, blockings_of(kernel.spec)};
+    if (kernel.generated && kernel.nest) contest.variants = variants_of(*kernel.nest, isa);
+    for (const plan::Use& use : step.uses) {
+      contest.buffer_bytes.push_back(plan.buffers[use.buffer].bytes);
+    }
+    if (contest.variants.size() + contest.blockings.size() > 1)
+      contests.push_back(std::move(contest));
+  });
+  return contests;
+}
+
 }  // namespace
 
 void choose_generated(plan::Plan& plan, const CodeGenerator& generator, double negligible_share) {
@@ -84,27 +123,41 @@ void choose_generated(plan::Plan& plan, const CodeGenerator& generator, double n
   }
 }
 
-void tune_generated(plan::Plan& plan, CodeGenerator& generator,
-                    const compiler::ProgressListener& on_progress) {
-  // Starting a run takes thousands of cycles, which would hide any gain on a smaller kernel.
-  constexpr double kSmallestShare = 0.002, kFewestCycles = 1000;
-  const double least = std::max(kSmallestShare * cycles_per_run(plan), kFewestCycles);
-  std::map<plan::KernelId, Ints> buffer_bytes;
-  for_each_step(plan.entry, [&](const plan::Step& step) {
-    if (step.kind != plan::Step::Kind::call) return;
-    const plan::Kernel& kernel = plan.kernels[step.kernel];
-    if (!kernel.generated || cycles_per_run(kernel) < least) return;
-    const auto [entry, is_new] = buffer_bytes.try_emplace(step.kernel);
-    if (!is_new) return;
-    for (const plan::Use& use : step.uses) entry->second.push_back(plan.buffers[use.buffer].bytes);
-  });
-  double done = 0;
-  for (const auto& [id, bytes] : buffer_bytes) {
+void tune_kernels(plan::Plan& plan, CodeGenerator& generator, Isa isa, compiler::KernelStore* store,
+                  const compiler::ProgressListener& on_progress) {
+  if (isa > host_isa()) return;
+  const std::vector<Contest> contests = find_contests(plan, isa);
+  int64_t weight_bytes = 0;
+  for (const ArrayType& parameter : plan.parameters) weight_bytes += parameter.bytes();
+
+  // A winner is stored as a kernel's code would be. It is a position in the list of versions.
+  const std::string machine =
+      fmt::format("winner on {}, {} threads, isa {}: ", llvm::sys::getHostCPUName().str(),
+                  thread_count(), static_cast<int>(isa));
+  std::vector<compiler::KernelRequest> requests;
+  for (const Contest& contest : contests) {
+    const plan::Kernel& kernel = plan.kernels[contest.kernel];
+    const auto hold = [&] {
+      const auto& [_, bytes, variants, blockings] = contest;
+      return std::to_string(variants.empty()
+                                ? find_fastest_blocking(blockings, bytes, weight_bytes, isa)
+                                : find_fastest_variant(variants, bytes, isa));
+    };
+    requests.push_back({machine + (kernel.nest ? plan::fingerprint(*kernel.nest)
+                                               : kernel.spec.SerializeAsString()),
+                        0, hold, /*needs_quiet=*/true});
+  }
+  const std::vector<std::string> winners = compiler::find_or_compile(requests, store, on_progress);
+
+  for (size_t i = 0; i < contests.size(); ++i) {
+    const auto& [id, _, variants, blockings] = contests[i];
+    const size_t winner = parse_number<size_t>(winners[i]).value_or(0);
     plan::Kernel& kernel = plan.kernels[id];
-    if (!kernel.nest) continue;
-    generator.tune(*kernel.nest, bytes);
-    kernel.parts = generator.parts(*kernel.nest);
-    if (on_progress) on_progress(++done / static_cast<double>(buffer_bytes.size()));
+    if (winner < blockings.size()) kernel.spec = blockings[winner];
+    if (winner == 0 || winner >= variants.size()) continue;
+    kernel.nest = variants[winner].nest;
+    generator.use_layout(variants[winner].nest, variants[winner].layout);
+    kernel.parts = generator.parts(variants[winner].nest);
   }
 }
 

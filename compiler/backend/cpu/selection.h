@@ -1,4 +1,4 @@
-// Decides which nests get machine code, and which of those are worth tuning.
+// Decides which nests get machine code, and which kernels are worth tuning.
 #pragma once
 
 #include "compiler/backend/cpu/code_generator.h"
@@ -10,8 +10,9 @@ namespace hlod::cpu {
 /// cycles to generate, and most of the distinct nests of a training step are tiny.
 void choose_generated(plan::Plan& plan, const CodeGenerator& generator, double negligible_share);
 
-/// Has the generator time other versions of the generated kernels that take the most time.
-void tune_generated(plan::Plan& plan, CodeGenerator& generator,
-                    const compiler::ProgressListener& on_progress);
+/// Times other versions of the kernels that take the most time, and keeps the fastest. `store`,
+/// which may be null, remembers the winners for this kind of machine.
+void tune_kernels(plan::Plan& plan, CodeGenerator& generator, Isa isa, compiler::KernelStore* store,
+                  const compiler::ProgressListener& on_progress);
 
 }  // namespace hlod::cpu

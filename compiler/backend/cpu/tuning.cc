@@ -27,25 +27,6 @@ constexpr int kTrials = 7;
 /// A variant must take at most this share of the usual time, so that noise does not choose.
 constexpr double kClearWin = 0.92;
 
-/// The first variant is the one that choose_layout would take.
-std::vector<Variant> variants_of(const Nest& nest, Isa isa) {
-  const VectorLayout usual = choose_layout(nest, isa);
-  const int64_t fewest_parts = std::min(usual.parts(nest), kEnoughParts);
-  // One unit will do for work that is too little to share.
-  const bool is_small = cycles_of(nest, usual) < kCyclesPerTrial / 16;
-  std::vector<Variant> variants = {{nest, usual}};
-  const auto add = [&](const Nest& form, const VectorLayout& except) {
-    for (const VectorLayout& layout : possible_layouts(form, isa)) {
-      if (layout != except && (is_small || layout.parts(form) >= fewest_parts)) {
-        variants.push_back({form, layout});
-      }
-    }
-  };
-  add(nest, usual);
-  if (const std::optional<Nest> unrolled = with_reduction_unrolled(nest)) add(*unrolled, {});
-  return variants;
-}
-
 /// A variant that is ready to run.
 class Benchmark {
  public:
@@ -81,14 +62,30 @@ class Benchmark {
 
 }  // namespace
 
-std::optional<Variant> find_faster_variant(const Nest& nest, IntSpan buffer_bytes, Isa isa) {
-  if (isa > host_isa() || std::reduce(buffer_bytes.begin(), buffer_bytes.end()) > kMostBytes) {
-    return std::nullopt;
-  }
-  std::vector<Variant> variants = variants_of(nest, isa);
-  const int64_t cycles = cycles_of(nest, variants[0].layout);
-  const bool has_long_units = cycles / variants[0].layout.units(nest) > 100 * kCyclesPerTrial;
-  if (variants.size() == 1 || has_long_units) return std::nullopt;
+std::vector<Variant> variants_of(const Nest& nest, Isa isa) {
+  const VectorLayout usual = choose_layout(nest, isa);
+  const int64_t fewest_parts = std::min(usual.parts(nest), kEnoughParts);
+  // One unit will do for work that is too little to share.
+  const bool is_small = cycles_of(nest, usual) < kCyclesPerTrial / 16;
+  std::vector<Variant> variants = {{nest, usual}};
+  const auto add = [&](const Nest& form, const VectorLayout& except) {
+    for (const VectorLayout& layout : possible_layouts(form, isa)) {
+      if (layout != except && (is_small || layout.parts(form) >= fewest_parts)) {
+        variants.push_back({form, layout});
+      }
+    }
+  };
+  add(nest, usual);
+  if (const std::optional<Nest> unrolled = with_reduction_unrolled(nest)) add(*unrolled, {});
+  return variants;
+}
+
+size_t find_fastest_variant(std::span<const Variant> variants, IntSpan buffer_bytes, Isa isa) {
+  const auto& [nest, usual] = variants[0];
+  const int64_t cycles = cycles_of(nest, usual);
+  const bool has_long_units = cycles / usual.units(nest) > 100 * kCyclesPerTrial;
+  if (has_long_units || std::reduce(buffer_bytes.begin(), buffer_bytes.end()) > kMostBytes)
+    return 0;
   std::vector<std::optional<Benchmark>> benchmarks(variants.size());
   parallel_for(std::ssize(variants), 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) benchmarks[i].emplace(variants[i], isa);
@@ -107,8 +104,7 @@ std::optional<Variant> find_faster_variant(const Nest& nest, IntSpan buffer_byte
     }
   }
   const auto best = std::ranges::min_element(benchmarks, {}, &Benchmark::seconds);
-  if ((*best)->seconds() > kClearWin * benchmarks[0]->seconds()) return std::nullopt;
-  return std::move(variants[best - benchmarks.begin()]);
+  return (*best)->seconds() > kClearWin * benchmarks[0]->seconds() ? 0 : best - benchmarks.begin();
 }
 
 }  // namespace hlod::cpu

@@ -23,8 +23,9 @@ class Convolution final : public Kernel {
         window_(spec, group_inputs_),
         kernel_{nullptr, spec.output_features(), 1, window_.runs * window_.run_length,
                 spec.output_features() / spec.groups()},
-        gemm_(routines, window_.rows, kernel_, spec.output_features(),
-              spec.factors().panel_columns()),
+        packs_(window_.run_step >= kFarApart && kernel_.columns >= kFarApart),
+        gemm_(routines, window_.rows, kernel_, spec.output_features(), Form::of(spec.factors()),
+              packs_),
         groups_(spec.groups()),
         group_step_(spec.factors().panel_columns() == 0 ? kernel_.columns : gemm_.packed_size()) {
     window_.slice(gemm_.slice_depth(), gemm_.slice_depth() / window_.run_length);
@@ -34,7 +35,7 @@ class Convolution final : public Kernel {
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end) const override {
-    Patches<T> patches(window_, Workspace<T>::of_this_thread());
+    Patches<T> patches(window_, Workspace<T>::of_this_thread(), packs_);
     grid_.for_each(begin, end, [&](int64_t group, Range rows, Range columns) {
       multiply(buffers, patches, group, rows, columns);
     });
@@ -42,7 +43,7 @@ class Convolution final : public Kernel {
 
   /// A part is some of the output's positions, with all their features.
   void run_parts(void* const* buffers, int64_t begin, int64_t end, int64_t parts) const override {
-    Patches<T> patches(window_, Workspace<T>::of_this_thread());
+    Patches<T> patches(window_, Workspace<T>::of_this_thread(), packs_);
     const int64_t each = window_.rows / parts;
     for (int64_t group = 0; group < groups_; ++group) {
       multiply(buffers, patches, group, {begin * each, end * each}, {0, kernel_.columns});
@@ -59,9 +60,14 @@ class Convolution final : public Kernel {
     gemm_.multiply(patches, kernel, nullptr, output, rows, columns, Workspace<T>::of_this_thread());
   }
 
+  /// A kernel's gradient with this many features reads a cache line for each term, and has enough
+  /// panels to share a copy.
+  static constexpr int64_t kFarApart = 64;
+
   int64_t group_inputs_;
   Window window_;
   Matrix<T> kernel_;  ///< The filter of one group.
+  bool packs_;
   Gemm<T> gemm_;
   int64_t groups_, group_step_;
   Grid grid_;

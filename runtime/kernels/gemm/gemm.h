@@ -6,6 +6,8 @@
 //   panel   The columns of b that one tile takes. A block is several panels.
 //   slice   A part of the contracted axis k that is summed in one pass.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -19,6 +21,21 @@
 #include "support/error.h"
 
 namespace hlod::gemm {
+
+/// As in proto::Factors.
+struct Form {
+  int64_t panel_columns = 0, slice_depth = 0, block_bytes = 0;
+
+  static Form of(const auto& factors) {
+    return {factors.panel_columns(), factors.slice_depth(), factors.block_bytes()};
+  }
+};
+
+/// Half of the L2 cache, within limits. The size of a block changes no bits.
+inline int64_t usual_block_bytes() {
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE) / 2;
+  return std::clamp(bytes, kMostBlockBytes / 2, kMostBlockBytes);
+}
 
 /// Computes c = a * b. It packs a block of b, unless all of b comes packed, and sweeps each strip
 /// of a across the block while that stays in the L2 cache. Each tile also prefetches what comes
@@ -36,17 +53,18 @@ namespace hlod::gemm {
 template <class T>
 class Gemm {
  public:
-  /// Only the sizes and steps of `b` are used. If it is packed, in panels of `panel_columns`, only
-  /// its sizes are. `packs_a` says whether the left operand copies each strip before it is used.
+  /// Only the sizes and steps of `b` are used. If `form` says that it is packed, only its sizes
+  /// are. `packs_a` says whether the left operand copies each strip before it is used.
   Gemm(const Routines<T>& routines, int64_t m, const Matrix<T>& b, int64_t c_step,
-       int64_t panel_columns = 0, bool packs_a = false)
+       const Form& form = {}, bool packs_a = false)
       : routines_(routines),
         m_(m),
         n_(b.columns),
         k_(b.depth),
         c_step_(c_step),
-        is_packed_(panel_columns != 0),
+        is_packed_(form.panel_columns != 0),
         packs_a_(packs_a) {
+    const int64_t panel_columns = form.panel_columns;
     const int64_t columns = is_packed_ ? panel_columns : n_;
     const int64_t vectors =
         std::clamp<int64_t>((columns - 1) / routines.lanes + 1, 1, routines.tile_vectors);
@@ -55,9 +73,12 @@ class Gemm {
       refuse("a product has panels of {} columns, which is not a tile's width", panel_columns);
     }
     height_ = routines.tile_rows[vectors - 1];
-    slice_depth_ = choose_slice_depth(b);
-    block_columns_ =
-        routines.block_bytes / sizeof(T) / std::min(k_, slice_depth_) / width_ * width_;
+    slice_depth_ =
+        form.slice_depth > 0 ? std::min(form.slice_depth, kMostDepth) : choose_slice_depth(b);
+    int64_t block_bytes = form.block_bytes > 0 ? form.block_bytes : usual_block_bytes();
+    if (!is_packed_) block_bytes = std::min(block_bytes, kMostBlockBytes);
+    const int64_t panel_bytes = std::min(k_, slice_depth_) * width_ * sizeof(T);
+    block_columns_ = std::max<int64_t>(block_bytes / panel_bytes, 1) * width_;
   }
 
   /// How many elements a packed b has.
@@ -155,6 +176,8 @@ class Gemm {
     if (packs_a_) {
       return std::min(routines_.block_bytes / std::min<int64_t>(row_bytes, 1024), kMostDepth / 2);
     }
+    // A block still has several narrow panels if they are this deep.
+    if (is_packed_ && width_ <= 16 && sizeof(T) == 4) return kMostDepth;
     if (is_packed_ || b.column_step != 1 || m_ > kFewRows) return kMostDepth / 2;
     // A single strip is limited by memory, and the hardware prefetchers follow only a few rows at
     // once.

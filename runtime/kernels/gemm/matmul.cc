@@ -15,7 +15,7 @@ class MatrixProduct final : public Kernel {
       : a_(Operand<T>::left(spec)),
         b_(Operand<T>::right(spec)),
         packs_a_(needs_packing(a_.shape())),
-        gemm_(routines, spec.m(), b_.shape(), spec.n(), spec.factors().panel_columns(), packs_a_),
+        gemm_(routines, spec.m(), b_.shape(), spec.n(), Form::of(spec.factors()), packs_a_),
         slices_(Split::at_most({0, spec.k()}, gemm_.slice_depth())),
         batches_(batch_count(spec)),
         m_(spec.m()),

@@ -19,8 +19,10 @@ namespace hlod::gemm {
 template <class T>
 class Patches {
  public:
-  Patches(const Window& window, Workspace<T>& workspace)
+  /// With `packs`, it copies each strip, which repays runs whose elements lie far apart.
+  Patches(const Window& window, Workspace<T>& workspace, bool packs = false)
       : window_(window),
+        packs_(packs),
         axes_(window.axes.data()),
         rank_(static_cast<int>(window.axes.size())),
         workspace_(workspace),
@@ -80,6 +82,7 @@ class Patches {
     tile.a_step = window_.run_step;
     tile.runs = runs_;
     tile.depth = piece_.size();
+    if (packs_) pack(rows.size(), tile);
   }
 
  private:
@@ -144,6 +147,28 @@ class Patches {
     }
   }
 
+  /// Copies the strip as [k][kMostTileRows], and makes it one run.
+  void pack(int64_t rows, Tile<T>& tile) const {
+    T* to = workspace_.left;
+    const int64_t step = tile.a_step, depth = tile.depth;
+    for (int64_t run = 0; run < runs_; ++run) {
+      const T* const* from = workspace_.pointers + run * kMostTileRows;
+      const bool are_neighbours = rows >= 4 && from[rows - 1] - from[0] == rows - 1;
+      for (int64_t k = 0; k < depth; ++k, to += kMostTileRows) {
+        if (are_neighbours) {
+          std::memcpy(to, from[0] + k * step, 4 * sizeof(T));
+          std::memcpy(to + rows - 4, from[0] + k * step + rows - 4, 4 * sizeof(T));
+        } else {
+          for (int64_t i = 0; i < rows; ++i) to[i] = from[i][k * step];
+        }
+      }
+    }
+    for (int64_t i = 0; i < rows; ++i) workspace_.pointers[i] = workspace_.left + i;
+    tile.a_step = kMostTileRows;
+    tile.depth = runs_ * depth;
+    tile.runs = 1;
+  }
+
   void point_tap_by_tap(const T** pointers, int64_t origin) const {
     const int64_t* taps = last_taps();
     for (int64_t run = 0; run < runs_; ++run) {
@@ -173,6 +198,7 @@ class Patches {
   }
 
   const Window& window_;
+  bool packs_;
   const Window::Axis* axes_;
   int rank_;
   Workspace<T>& workspace_;

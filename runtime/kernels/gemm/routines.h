@@ -65,7 +65,7 @@ struct Routines {
   int tile_vectors;                 ///< The width of the widest tile.
   int tile_rows[kMostTileVectors];  ///< The greatest height, indexed by vectors - 1.
   int fetch_period;
-  int64_t block_bytes;  ///< About a quarter of L2 on processors of this kind.
+  int64_t block_bytes;  ///< What any processor of this kind has room for in L2.
   TileFunction tiles[kMostTileVectors][kMostTileRows];  ///< Indexed by vectors - 1 and rows - 1.
   TileFunction packing_tile;  ///< The largest tile, which also packs its panel of b.
 

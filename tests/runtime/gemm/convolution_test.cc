@@ -132,6 +132,10 @@ TEST_CASE("convolutions that span several blocks match the plain sum") {
   for (int i = 0; i < 2; ++i) add_dimension(spec, image, kernel, stride, padding);
   check<float>(spec, random);
   check<double>(spec, random);
+  // Level 3 may choose any blocking.
+  spec.mutable_factors()->set_slice_depth(random.among({256, 1024}));
+  spec.mutable_factors()->set_block_bytes(random.among({1, 512 << 10}));
+  check<double>(spec, random);
 }
 
 TEST_CASE("a malformed convolution is refused") {

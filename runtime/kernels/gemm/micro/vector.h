@@ -10,10 +10,11 @@ namespace hlod::gemm {
 namespace {
 
 template <int Rows, class T>
-void add_rows(const T* x, const T* rows, int64_t step, int64_t columns, T* y, bool accumulate) {
+void add_rows(const T* x, const T* rows, int64_t apart, const Matrix<T>& b, T* y, bool accumulate) {
+  const int64_t step = apart * b.depth_step, columns = b.columns;
   Vector<T> factors[Rows];
 #pragma GCC unroll 8
-  for (int i = 0; i < Rows; ++i) factors[i] = broadcast(x[i]);
+  for (int i = 0; i < Rows; ++i) factors[i] = broadcast(x[i * apart]);
   for_each_vector<T>(columns, [&](int64_t j, auto load, auto store) {
     Vector<T> sum{};
 #pragma GCC unroll 8
@@ -22,15 +23,16 @@ void add_rows(const T* x, const T* rows, int64_t step, int64_t columns, T* y, bo
   });
 }
 
+/// Takes a row at a time from each eighth of the matrix, for the same reason as dot_columns.
 template <class T>
 void combine_rows(const T* x, const Matrix<T>& b, T* y) {
-  constexpr int kRows = 8;
-  int64_t k = 0;
-  for (; k + kRows <= b.depth; k += kRows) {
-    add_rows<kRows>(x + k, b.data + k * b.depth_step, b.depth_step, b.columns, y, k > 0);
+  constexpr int kStreams = 8;
+  const int64_t each = b.depth / kStreams;
+  for (int64_t k = 0; k < each; ++k) {
+    add_rows<kStreams>(x + k, b.data + k * b.depth_step, each, b, y, k > 0);
   }
-  for (; k < b.depth; ++k) {
-    add_rows<1>(x + k, b.data + k * b.depth_step, b.depth_step, b.columns, y, k > 0);
+  for (int64_t k = each * kStreams; k < b.depth; ++k) {
+    add_rows<1>(x + k, b.data + k * b.depth_step, 0, b, y, k > 0);
   }
 }
 
