@@ -20,6 +20,10 @@ Plan lower(const hlo::Module& module, FusionMode fusion_mode, bool check_nan);
 /// Makes each long sum of floats a sum of short ones, so that its rounding error stays small.
 void split_long_sums(Plan& plan);
 
+/// Has two arrays take turns as a counted loop's state, where each trip would copy one to the
+/// other.
+void double_buffer_loops(Plan& plan);
+
 /// Joins consecutive calls into pipelines, whose intermediate values need no scratch memory.
 void form_pipelines(Plan& plan);
 

@@ -7,6 +7,8 @@ target_compile_definitions(hlo_test PRIVATE HLOD_FIXTURES="${CMAKE_CURRENT_SOURC
 
 hlod_add_test(meanings_test SOURCES ir/meanings_test.cc LIBRARIES hlod_test_harness)
 
+hlod_add_test(double_buffering_test SOURCES double_buffering_test.cc LIBRARIES hlod_test_harness)
+
 hlod_add_test(tiles_test SOURCES tiles_test.cc LIBRARIES hlod_test_harness)
 
 hlod_add_test(explain_test

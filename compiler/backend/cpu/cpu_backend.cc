@@ -28,6 +28,8 @@ class CpuBackend final : public compiler::Backend {
 
   std::vector<compiler::Phase> phases() override {
     return {
+        {"loops", Level::o1, Output::plan, 1,
+         [](CompileState& s) { plan::double_buffer_loops(s.plan); }},
         {"operands", Level::o1, Output::plan, 1,
          [this](CompileState& s) { transpose_reused_operands(s.plan, isa_); }},
         // This precedes "pipelines", since a kernel's vector layout decides how its work splits.

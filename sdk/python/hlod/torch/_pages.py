@@ -17,7 +17,8 @@ _madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 def is_large(dtype: torch.dtype, shape: tuple[int, ...]) -> bool:
-    return math.prod(shape) * dtype.itemsize >= _LEAST_BYTES
+    size: int = math.prod(shape) * dtype.itemsize
+    return size >= _LEAST_BYTES
 
 
 def use_huge_pages(x: torch.Tensor) -> None:
