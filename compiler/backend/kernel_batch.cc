@@ -13,7 +13,7 @@ namespace hlod::compiler {
 std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests,
                                          KernelStore* store,
                                          const std::function<void(double share)>& on_progress,
-                                         const FinishKernels& finish) {
+                                         const FinishKernels& finish, bool one_at_a_time) {
   std::vector<std::string> digests, code(requests.size());
   if (store && !requests.empty()) {
     for (const KernelRequest& request : requests) {
@@ -32,8 +32,7 @@ std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests
   std::atomic<size_t> taken = 0;
   std::mutex reporting;
   double finished = 0;
-  const bool takes_turns = std::ranges::any_of(requests, &KernelRequest::needs_quiet);
-  parallel_for(takes_turns ? 1 : std::ssize(missing), 1, [&](int64_t, int64_t) {
+  parallel_for(one_at_a_time ? 1 : std::ssize(missing), 1, [&](int64_t, int64_t) {
     for (size_t next = taken++; next < missing.size(); next = taken++) {
       code[missing[next]] = requests[missing[next]].compile();
       if (!on_progress) continue;

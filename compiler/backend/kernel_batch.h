@@ -19,7 +19,6 @@ struct KernelRequest {
   std::string fingerprint;
   int64_t size = 0;  ///< Any measure that grows with the time that it takes to compile.
   std::function<std::string()> compile;
-  bool needs_quiet = false;  ///< `compile` takes timings, so the requests run one at a time.
 };
 
 /// A last step for the kernels that have just been compiled, which changes their code in place. It
@@ -27,10 +26,12 @@ struct KernelRequest {
 using FinishKernels = std::function<void(std::span<std::string* const> code)>;
 
 /// Returns each kernel's code. The kernels that `store` lacks are compiled in parallel, and then
-/// kept there. `store` may be null, and either function may be empty.
+/// kept there. `store` may be null, and either function may be empty. Requests that take timings
+/// must run `one_at_a_time`.
 std::vector<std::string> find_or_compile(std::span<const KernelRequest> requests,
                                          KernelStore* store,
                                          const std::function<void(double share)>& on_progress,
-                                         const FinishKernels& finish = {});
+                                         const FinishKernels& finish = {},
+                                         bool one_at_a_time = false);
 
 }  // namespace hlod::compiler

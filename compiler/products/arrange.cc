@@ -20,10 +20,9 @@ bool is_own_constant(const hlo::Computation& code, Id x, std::span<const int> us
   return users[x] == 1 && code[x].op == Op::constant && byte_size(code[x].shape->element) >= 4;
 }
 
-/// For each instruction of each computation, whether it is a product whose right factor outlasts
-/// it, because that is fixed, constant or invariant in a loop.
-std::vector<std::vector<bool>> find_steady_factors(const hlo::Module& module,
-                                                   std::span<const int> fixed) {
+/// The lifetime of the right factor of each product, by computation and instruction.
+std::vector<std::vector<Lifetime>> find_lifetimes(const hlo::Module& module,
+                                                  std::span<const int> fixed) {
   std::vector<std::vector<bool>> steady(module.computations.size());
   if (!fixed.empty()) steady.back() = prepare::find_known(module, fixed);
   for (const hlo::Computation& code : module.computations) {
@@ -32,6 +31,7 @@ std::vector<std::vector<bool>> find_steady_factors(const hlo::Module& module,
       steady[in.calls[1]] = passes::find_invariants(module.computations[in.calls[1]]);
     }
   }
+  std::vector<std::vector<Lifetime>> lifetimes;
   for (size_t number = 0; number < steady.size(); ++number) {
     const hlo::Computation& code = module.computations[number];
     std::vector<bool>& marks = steady[number];
@@ -40,13 +40,14 @@ std::vector<std::vector<bool>> find_steady_factors(const hlo::Module& module,
     for (const Instruction& in : code.instructions) {
       for (const Id operand : in.operands) ++users[operand];
     }
-    for (Id id = code.size(); id-- > 0;) {
-      marks[id] =
-          is_product(code[id]) && !marks[id] &&
-          (marks[code[id].operands[1]] || is_own_constant(code, code[id].operands[1], users));
+    std::vector<Lifetime>& own = lifetimes.emplace_back(code.size(), Lifetime::one_product);
+    for (Id id = 0; id < code.size(); ++id) {
+      if (!is_product(code[id]) || marks[id]) continue;
+      if (marks[code[id].operands[1]]) own[id] = Lifetime::steady;
+      if (is_own_constant(code, code[id].operands[1], users)) own[id] = Lifetime::own_constant;
     }
   }
-  return steady;
+  return lifetimes;
 }
 
 }  // namespace
@@ -59,13 +60,13 @@ void arrange(hlo::Module& module, const compiler::Options& options) {
 
   Machine machine{.fuses = options.level != Level::eager};
   if (const auto* cpu = std::get_if<CpuTarget>(&options.target)) machine.isa = cpu->isa;
-  const std::vector<std::vector<bool>> steady = find_steady_factors(module, options.fixed);
+  const std::vector<std::vector<Lifetime>> lifetimes = find_lifetimes(module, options.fixed);
   const passes::Rule rules[] = {
       {"loop-invariants", Op::while_loop, passes::hoist_invariants},
       *std::ranges::find(passes::simplifications(), "merge-transposes", &passes::Rule::name)};
   passes::rewrite(module, rules, [&](Builder& b, Instruction in, hlo::ComputationId code, Id id) {
     if (!is_product(in)) return b.add(std::move(in));
-    const Arranger arranger{b, machine, steady[code][id]};
+    const Arranger arranger{b, machine, lifetimes[code][id]};
     if (in.op == Op::convolution) return arranger.convolution(std::move(in)).id();
     return arranger.dot({b, in.operands[0]}, {b, in.operands[1]}).id();
   });

@@ -20,11 +20,21 @@ struct Machine {
   bool fuses = false;      ///< Elementwise ops will join the nests that use them.
 };
 
+/// How long a product's right factor lasts.
+enum class Lifetime : uint8_t {
+  one_product,
+  steady,        ///< It is fixed, or invariant in a loop, and so serves many products.
+  own_constant,  ///< It is a constant that nothing else uses, so the compiler can pack it.
+};
+
 /// Rewrites one product. It adds only ops that need no expansion.
 struct Arranger {
   Builder& b;
   Machine machine;
-  bool is_steady;  ///< The right factor serves many products, and so is worth packing ahead.
+  Lifetime lifetime;
+
+  /// Whether the right factor is worth packing ahead.
+  bool is_steady() const { return lifetime != Lifetime::one_product; }
 
   // dots.cc. The factors are [batch..., m, k] and [batch..., k, n].
   Term dot(const Term& left, const Term& right) const;

@@ -166,7 +166,7 @@ Term Arranger::with_packed_kernel(Instruction in) const {
     in.operands[0] = narrow_input->id();
     in.attributes.set(Attr::terms, {proto::Factors::BF16_PAIRS});
     kernel = *narrow_kernel;
-  } else if (!is_steady && !(has(maker, hlo::view) && columns % width == 0)) {
+  } else if (!is_steady() && !(has(maker, hlo::view) && columns % width == 0)) {
     return {b, b.add(std::move(in))};
   }
   const int64_t depth = product(kernel.dims()) / groups / columns;

@@ -146,7 +146,7 @@ Term Arranger::dot_of_words(const Term& left, const Term& right) const {
   const int rows = left.rank() - 2;
   const bool is_bf16 = left.type() == bf16;
   return library_dot(
-      left_in_words(left), lies_in_words(right, rows) && !is_steady ? right : in_words(right),
+      left_in_words(left), lies_in_words(right, rows) && !is_steady() ? right : in_words(right),
       is_bf16 ? f32 : s32,
       {{Attr::terms, {is_bf16 ? proto::Factors::BF16_PAIRS : proto::Factors::BYTE_QUADS}}});
 }
@@ -184,7 +184,7 @@ Term Arranger::library_dot(const Term& left, const Term& right, ElementType type
   for (const auto& [attr, value] : form.entries()) call.attributes.set(attr, value);
   // To pack a broadcast would copy it.
   const int64_t width = panel_columns(columns_of(right), type);
-  if (is_steady && width > 0 &&
+  if (is_steady() && width > 0 &&
       !contains(
           IntSpan(plan::as_strided(b.computation(), right.id()).strides).first(right.rank() - 2),
           0)) {

@@ -147,7 +147,7 @@ Term Arranger::in_panels(const Term& x, int64_t width) const {
   const int64_t k = x.dims()[rows], n = x.dims()[last], whole = n / width * width;
   const Ints batch(x.dims().begin(), x.dims().end() - 2);
   if (const plan::StridedView view = plan::as_strided(b.computation(), x.id());
-      b[view.source].op == Op::constant && b.shape(view.source).elements() >= product(x.dims())) {
+      lifetime == Lifetime::own_constant && b[view.source].op == Op::constant) {
     const hlo::Shape* shape =
         b.array(x.type(), joined({batch, {(n + width - 1) / width, k, width}}));
     return {b,

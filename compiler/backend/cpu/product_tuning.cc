@@ -7,12 +7,14 @@
 
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/kernels/gemm/routines.h"
 #include "runtime/kernels/library.h"
 
 namespace hlod::cpu {
 namespace {
 
-constexpr int64_t kMostOperandBytes = int64_t{256} << 20, kMostCycles = 2'000'000'000;
+/// A larger product would take seconds to time, and is near the peak with any blocking.
+constexpr int64_t kMostOperandBytes = int64_t{256} << 20, kMostCycles = 50'000'000;
 /// Weights that take this much leave nothing of one in cache when its turn comes again.
 constexpr int64_t kColdBytes = int64_t{64} << 20;
 constexpr int kRounds = 9;
@@ -39,9 +41,11 @@ std::vector<proto::Kernel> blockings_of(const proto::Kernel& spec) {
   const bool has_blocks = spec.has_matmul() ? std::min(spec.matmul().m(), spec.matmul().n()) > 1
                                             : convolution.output_features() > convolution.groups();
   if (!has_blocks) return {};
+  const proto::Factors& usual = spec.has_matmul() ? spec.matmul().factors() : convolution.factors();
   std::vector<proto::Kernel> blockings = {spec};
   for (const int64_t depth : {256, 512, 1024}) {
     for (const int64_t bytes : {128 << 10, 256 << 10, 512 << 10}) {
+      if (bytes > gemm::kMostBlockBytes && usual.panel_columns() == 0) break;
       proto::Kernel& kernel = blockings.emplace_back(spec);
       proto::Factors& factors =
           *(spec.has_matmul() ? kernel.mutable_matmul()->mutable_factors()

@@ -25,6 +25,7 @@ struct Transposition {
   };
 
   Nest nest;
+  int first_copy;  ///< The number of its buffer.
   std::vector<Copy> copies;
 };
 
@@ -34,8 +35,11 @@ bool is_written(const Nest& nest, int buffer) {
 }
 
 /// Has each small, reused operand read from a copy in which neighbours along `axis` are adjacent.
-Transposition with_copies_along(const Nest& nest, int axis, int buffers) {
-  Transposition result{nest};
+Transposition with_copies_along(const Nest& nest, int axis) {
+  Transposition result{nest, 0};
+  for (const Address& address : nest.addresses) {
+    result.first_copy = std::max(result.first_copy, address.buffer + 1);
+  }
   for (Node& node : result.nest.nodes) {
     if (node.op != ScalarOp::load) continue;
     const Address from = nest.addresses[node.value];
@@ -59,7 +63,7 @@ Transposition with_copies_along(const Nest& nest, int axis, int buffers) {
     const NodeId element = copy.load(node.type, {0, from.offset, picked(from.strides, axes)});
     copy.nest().stores.push_back({element, copy.address({1, 0, dense})});
 
-    Address to{buffers + static_cast<int>(result.copies.size()), 0, Ints(nest.axes())};
+    Address to{result.first_copy + static_cast<int>(result.copies.size()), 0, Ints(nest.axes())};
     for (size_t i = 0; i < axes.size(); ++i) to.strides[axes[i]] = dense[i];
     node.value = result.nest.addresses.size();
     result.nest.addresses.push_back(std::move(to));
@@ -68,13 +72,13 @@ Transposition with_copies_along(const Nest& nest, int axis, int buffers) {
   return result;
 }
 
-std::optional<Transposition> best_transposition(const Nest& nest, int buffers, Isa isa) {
+std::optional<Transposition> best_transposition(const Nest& nest, Isa isa) {
   std::optional<Transposition> best;
   if (nest.points() < kFewestPoints || nest.axes() < 2) return best;
   std::optional<double> to_beat;
   for (const int axis : {nest.parallel_axes - 1, nest.axes() - 1}) {
     if (axis < 0) continue;
-    Transposition tried = with_copies_along(nest, axis, buffers);
+    Transposition tried = with_copies_along(nest, axis);
     if (tried.copies.empty()) continue;
     if (!to_beat) to_beat = kClearGain * cost_of_best_layout(nest, isa);
     if (const double cost = cost_of_best_layout(tried.nest, isa); cost < *to_beat) {
@@ -98,13 +102,13 @@ class Transposer {
 
  private:
   const Transposition* transposition_for(const plan::Step& step) {
-    if (step.kind != plan::Step::Kind::call || !plan_.kernels[step.kernel].nest) return nullptr;
+    if (step.kind != plan::Step::Kind::call) return nullptr;
     const auto [entry, is_new] = by_kernel_.try_emplace(step.kernel);
-    if (is_new) {
-      entry->second = best_transposition(*plan_.kernels[step.kernel].nest,
-                                         static_cast<int>(step.uses.size()), isa_);
+    std::optional<Transposition>& found = entry->second;
+    if (const std::optional<Nest>& nest = plan_.kernels[step.kernel].nest; nest && is_new) {
+      found = best_transposition(*nest, isa_);
     }
-    return entry->second ? &*entry->second : nullptr;
+    return found ? &*found : nullptr;
   }
 
   void rewrite(plan::Block& block, double times) {
@@ -118,6 +122,7 @@ class Transposer {
       }
       std::vector<plan::BufferId> buffers;
       for (const plan::Use& use : step.uses) buffers.push_back(use.buffer);
+      buffers.resize(transposition->first_copy);
       for (const auto& [copy, source] : transposition->copies) {
         buffers.push_back(static_cast<plan::BufferId>(plan_.buffers.size()));
         plan_.buffers.push_back({copy.points() * byte_size(copy.nodes.back().type)});

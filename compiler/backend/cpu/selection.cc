@@ -127,7 +127,7 @@ void tune_kernels(plan::Plan& plan, CodeGenerator& generator, Isa isa, compiler:
                   const compiler::ProgressListener& on_progress) {
   if (isa > host_isa()) return;
   const std::vector<Contest> contests = find_contests(plan, isa);
-  int64_t weight_bytes = 0;
+  int64_t weight_bytes = std::ssize(plan.constants);
   for (const ArrayType& parameter : plan.parameters) weight_bytes += parameter.bytes();
 
   // A winner is stored as a kernel's code would be. It is a position in the list of versions.
@@ -145,9 +145,10 @@ void tune_kernels(plan::Plan& plan, CodeGenerator& generator, Isa isa, compiler:
     };
     requests.push_back({machine + (kernel.nest ? plan::fingerprint(*kernel.nest)
                                                : kernel.spec.SerializeAsString()),
-                        0, hold, /*needs_quiet=*/true});
+                        0, hold});
   }
-  const std::vector<std::string> winners = compiler::find_or_compile(requests, store, on_progress);
+  const std::vector<std::string> winners =
+      compiler::find_or_compile(requests, store, on_progress, {}, /*one_at_a_time=*/true);
 
   for (size_t i = 0; i < contests.size(); ++i) {
     const auto& [id, _, variants, blockings] = contests[i];

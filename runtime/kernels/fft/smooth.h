@@ -66,8 +66,8 @@ class Stockham {
  private:
   template <int kRadix>
   void fixed_pass(const Lines<R>& lines, int64_t done) const {
-    done* kRadix == size() ? fixed_pass<kRadix, true>(lines, done)
-                           : fixed_pass<kRadix, false>(lines, done);
+    if (done * kRadix == size()) return fixed_pass<kRadix, true>(lines, done);
+    fixed_pass<kRadix, false>(lines, done);
   }
 
   template <int kRadix, bool kIsLast>

@@ -153,6 +153,7 @@ class Patches {
     const int64_t step = tile.a_step, depth = tile.depth;
     for (int64_t run = 0; run < runs_; ++run) {
       const T* const* from = workspace_.pointers + run * kMostTileRows;
+      // With the features first there is no padding, so the pointers ascend.
       const bool are_neighbours = rows >= 4 && from[rows - 1] - from[0] == rows - 1;
       for (int64_t k = 0; k < depth; ++k, to += kMostTileRows) {
         if (are_neighbours) {
