@@ -5,6 +5,7 @@
 #include "compiler/plan/fusion/fusion.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "compiler/ir/dim_lists.h"
@@ -39,6 +40,10 @@ constexpr int kMostRepeatedArithmetic = 4;
 /// user computes it again, even with costly ops and from a larger tree.
 constexpr int64_t kVastBytes = int64_t{1} << 30, kVastExpansion = 64;
 constexpr int kLargestVastRepeated = 64;
+/// A value that leaves the L2 cache takes longer to store and load than this many ops, of which two
+/// may be costly, take to compute.
+constexpr int64_t kSmallestRecomputed = 512 << 10;
+constexpr int kMostRecomputedOps = 12;
 /// A row must be this long before it pays to compute a value once per row, rather than in vectors.
 constexpr int64_t kShortestRow = 16;
 constexpr Id kNever = std::numeric_limits<Id>::max();
@@ -65,11 +70,21 @@ struct Demand {
   Path path;       ///< How that group reads it.
   bool in_later_groups = false;
   Id first_in_memory = kNever;  ///< The first user that takes it from memory.
+  int last_group = group;
+  /// At most two groups use it, and in both point i reads element i.
+  bool is_simple = path.reuse == Reuse::identity;
 
   /// Groups are numbered as they are made, so a higher one runs earlier.
   void add(const Demand& other) {
     first_in_memory = std::min(first_in_memory, other.first_in_memory);
     if (other.group < 0) return;
+    if (group < 0) last_group = other.last_group;
+    const int first = std::max(group, other.group), last = std::min(last_group, other.last_group);
+    const auto is_an_end = [&](int each) { return each < 0 || each == first || each == last; };
+    is_simple = is_simple && other.is_simple && other.path.reuse == Reuse::identity &&
+                std::ranges::all_of(std::array{group, last_group, other.group, other.last_group},
+                                    is_an_end);
+    last_group = last;
     in_later_groups |= other.in_later_groups || (group >= 0 && group != other.group);
     if (other.group > group) {
       group = other.group;
@@ -242,6 +257,10 @@ class Fuser {
     const bool is_repeated = recompute_[id].is_cheap && !in_memory;
     if (is_repeated) {
       fusion_.stored_by[id] = Fusion::kInlined;
+    } else if (shared && is_recomputed(id)) {
+      fusion_.stored_by[id] = Fusion::kInlined;
+      for (const int group : {demand.group, demand.last_group})
+        sizes_[group] += code_size_of(code_[id]);
     } else if (!must_be_read_early(id) && can_join(id, demand, shared)) {
       sizes_[demand.group] += code_size_of(code_[id]) + (shared ? kArrayCodeSize : 0);
       fusion_.stored_by[id] = shared ? demand.group : Fusion::kInlined;
@@ -260,6 +279,33 @@ class Fuser {
       if (!is_repeated) sizes_[demand.group] += size_of_use(code_[id].operands[i], demand.group);
       use(code_[id].operands[i], passed);
     }
+  }
+
+  /// Whether the later of two groups should compute a value again, from values that it reads
+  /// anyway. An activation's gradient then keeps only the activation's input, and none of its
+  /// intermediates.
+  bool is_recomputed(Id id) const {
+    const Demand& demand = demands_[id];
+    if (!fuses_arithmetic_ || !demand.is_simple || demand.first_in_memory != kNever ||
+        code_[id].shape->bytes() < kSmallestRecomputed || !has_room(demand.group, id) ||
+        !has_room(demand.last_group, id)) {
+      return false;
+    }
+    std::vector<Id> tree = {id};
+    int costly = 0;
+    for (size_t next = 0; next < tree.size(); ++next) {
+      const Instruction& in = code_[tree[next]];
+      costly += is_costly(in);
+      if (!has(in.op, hlo::elementwise) || costly > 2 || tree.size() > kMostRecomputedOps)
+        return false;
+      for (const Id operand : in.operands) {
+        const bool is_at_hand = (recompute_[operand].is_cheap &&
+                                 recompute_[operand].bytes_read * 4 <= in.shape->bytes()) ||
+                                demands_[operand].last_group == demand.last_group;
+        if (!is_at_hand && std::ranges::count(tree, operand) == 0) tree.push_back(operand);
+      }
+    }
+    return true;
   }
 
   /// The code that a group gains by using a value, not counting a decision to fuse it.

@@ -20,6 +20,9 @@ constexpr int64_t kLongestChain = 4096, kLongestChainOfBlocks = 1024;
 /// columns.
 constexpr int64_t kRowBlock = 4096, kColumnBlock = 512;
 constexpr int64_t kFewestLanes = 4;
+/// Threads share a sum along columns by its vectors of results. With fewer than this many results,
+/// one of this many terms in all is cut into short blocks, so that many threads can share those.
+constexpr int64_t kEnoughColumns = 256, kSharedTerms = 1 << 16, kSharedBlock = 64;
 /// Blocks are made longer if their sums would otherwise take more than this many elements, and more
 /// than this many times the size of the result.
 constexpr int64_t kMostBlockSums = 1 << 20, kMostBlocksPerResult = 16;
@@ -146,7 +149,8 @@ class SumSplitter {
 
   void run() {
     for (Kernel& kernel : plan_.kernels) {
-      if (kernel.nest && is_long_sum(*kernel.nest, kLongestChain)) {
+      if (kernel.nest &&
+          (is_long_sum(*kernel.nest, kLongestChain) || is_narrow_sum(*kernel.nest))) {
         long_sums_.emplace(&kernel - plan_.kernels.data(), std::move(*kernel.nest));
         kernel = {};
       }
@@ -159,6 +163,12 @@ class SumSplitter {
     const int64_t terms = nest.points() / nest.parallel_points();
     return terms > longest_chain && has_inexact_sum(nest) &&
            (terms > longest_chain * kFewestLanes || !sums_rows(nest));
+  }
+
+  static bool is_narrow_sum(const Nest& nest) {
+    return nest.parallel_points() < kEnoughColumns && nest.points() >= kSharedTerms &&
+           nest.points() / nest.parallel_points() <= kLongestChainOfBlocks * kSharedBlock / 4 &&
+           has_inexact_sum(nest) && !sums_rows(nest);
   }
 
   void rewrite(Block& block, double times) {
@@ -189,8 +199,10 @@ class SumSplitter {
     const bool by_rows = sums_rows(nest);
     const int64_t results = nest.parallel_points(), terms = nest.points() / results;
     const int64_t most_blocks = std::max(kMostBlockSums / results, kMostBlocksPerResult);
-    const auto [cut, length] =
-        choose_cut(nest, std::max(by_rows ? kRowBlock : kColumnBlock, terms / most_blocks));
+    const auto [cut, length] = choose_cut(nest, std::max(by_rows               ? kRowBlock
+                                                         : is_narrow_sum(nest) ? kSharedBlock
+                                                                               : kColumnBlock,
+                                                         terms / most_blocks));
     const auto [whole, rest] = std::div(nest.extents[cut], length);
 
     // The sums lie as their terms do: [result, block] for rows, and [batch, block, column] for
