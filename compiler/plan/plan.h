@@ -65,6 +65,12 @@ struct Step {
   /// computation after another. Only the profiler uses it.
   uint32_t source = 0;
 
+  /// What the step waits for, as in proto::Step. It is empty if its block only runs in order.
+  struct Dependencies {
+    std::vector<int> after, after_if_in_place;
+  };
+  std::optional<Dependencies> dependencies;
+
   /// How often the step's blocks run. A guess will do, since it only weighs kernels against each
   /// other.
   double likely_trips() const {

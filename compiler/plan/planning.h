@@ -30,6 +30,16 @@ void form_pipelines(Plan& plan);
 /// Gives scratch buffers their offsets. Buffers share memory if their lifetimes do not overlap.
 void assign_memory(Plan& plan);
 
+/// Whether some block would gain from running independent steps at once.
+bool has_steps_to_overlap(const Plan& plan);
+
+/// Assigns the offsets again with a little more memory, so that fewer independent steps have to
+/// wait for each other's.
+void loosen_memory(Plan& plan);
+
+/// Writes the dependencies of the steps in each block that gains from them.
+void find_dependencies(Plan& plan);
+
 /// Finds the results that could take over a parameter's memory if the caller donates it.
 /// `is_kept` marks the parameters that no caller can donate.
 void find_donations(Plan& plan, const std::vector<bool>& is_kept);

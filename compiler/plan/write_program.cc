@@ -21,7 +21,15 @@ class Writer {
 
   uint32_t write_block(const Block& block) {
     auto* written = google::protobuf::Arena::CreateMessage<proto::Block>(out_.GetArena());
-    for (const Step& step : block) write_step(step, *written->add_steps());
+    for (const Step& step : block) {
+      proto::Step& out = *written->add_steps();
+      write_step(step, out);
+      if (!step.dependencies) continue;
+      const auto& [after, if_in_place] = *step.dependencies;
+      out.mutable_after()->Add(after.begin(), after.end());
+      out.mutable_after_if_in_place()->Add(if_in_place.begin(), if_in_place.end());
+      written->set_is_graph(true);
+    }
     out_.mutable_blocks()->AddAllocated(written);
     return out_.blocks_size() - 1;
   }

@@ -21,8 +21,8 @@ constexpr bool is_stale(uint32_t interface) {
 /// A kernel that is ready to run on the CPU.
 ///
 /// Its work is cut into units, which are the smallest pieces that can run independently, such as
-/// the rows of a reduction or the tiles of a product. A kernel starts no threads: the runtime hands
-/// ranges of units to its own. The choice of ranges never changes the bits of a result.
+/// the rows of a reduction or the tiles of a product. The runtime hands ranges of units to its
+/// threads. The choice of ranges never changes the bits of a result.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -39,10 +39,13 @@ class Kernel {
   int64_t units() const { return units_; }
   /// A rough cost of all the units on one core, which decides whether more threads would pay.
   int64_t cycles() const { return cycles_; }
+  /// About how many threads one unit keeps busy, if it calls parallel_for itself.
+  int64_t threads_per_unit() const { return threads_per_unit_; }
 
  protected:
   int64_t units_ = 1;
   int64_t cycles_ = 0;
+  int64_t threads_per_unit_ = 1;
 };
 
 }  // namespace hlod

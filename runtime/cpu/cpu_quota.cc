@@ -39,11 +39,15 @@ std::optional<int> cpu_quota(const std::string& root) {
   return tightest;
 }
 
-int usable_processors() {
+int allowed_processors() {
   cpu_set_t allowed;
-  const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                             ? CPU_COUNT(&allowed)
-                             : static_cast<int>(std::thread::hardware_concurrency());
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : static_cast<int>(std::thread::hardware_concurrency());
+}
+
+int usable_processors() {
+  const int processors = allowed_processors();
   return std::max(std::min(processors, cpu_quota().value_or(processors)) / sharers, 1);
 }
 

@@ -10,6 +10,9 @@ namespace hlod {
 /// processors, rounded up. `root` is prefixed to the paths under /proc and /sys.
 std::optional<int> cpu_quota(const std::string& root = "");
 
+/// How many processors this thread's affinity mask holds.
+int allowed_processors();
+
 /// This process's share of the processors that its affinity mask and its quota allow.
 int usable_processors();
 

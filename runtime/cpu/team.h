@@ -1,7 +1,8 @@
-// How the threads of a team share the ranges of a parallel_for. It is private to thread_pool.cc,
+// How the threads of a team share the ranges of parallel_for. It is private to thread_pool.cc,
 // which says where those threads come from.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -19,16 +20,18 @@ struct Job {
   int threads = 0;     ///< Only the members with lower numbers take part.
 };
 
-/// Member 0 brings the jobs, and the others serve. A member may come late or never, since those
-/// that are there steal its share.
+/// Any thread may bring a job, and counts as member 0 of it. The other members serve all the jobs.
+/// A member may come late or never, since those that are there steal its share.
 class Team {
  public:
   static constexpr int kMostMembers = 1024;
 
   explicit Team(int members);
+  ~Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
 
-  /// Does nothing and returns false if the team is busy with another job.
-  bool try_run(const Job& job);
+  void run(Job job);
   /// Works as member `self` until the team is dismissed.
   void serve(int self);
   void dismiss();
@@ -36,6 +39,8 @@ class Team {
  private:
   /// Two cache lines, since processors fetch them in pairs.
   static constexpr size_t kFalseSharingBytes = 128;
+  /// Beyond so many jobs at once, a new one runs on its caller's thread alone.
+  static constexpr int kSlots = 64;
 
   /// A number that threads can wait on. Unlike a condition variable it has no lock, which a
   /// descheduled thread could hold against the others.
@@ -54,36 +59,59 @@ class Team {
     std::atomic<int> sleepers_{0};
   };
 
+  /// Who may claim them is here too, so that no thread that comes late can join the wrong job.
   struct alignas(8) Chunks {
     uint16_t begin = 0, end = 0;
-    /// The job's limit is here too, so that no member that comes late can join the wrong job.
-    int32_t threads = 0;
+    uint16_t threads = 0;
+    int16_t parent = -1;  ///< The slot of the job inside which this one was brought.
 
     int size() const { return end - begin; }
+  };
+
+  /// A thread that looks for chunks. One that waits for a job of its own takes only those of the
+  /// jobs inside that. Others could hold it up, or need the thread's workspace while it is in use.
+  struct Claimant {
+    int member = 0;
+    int waits_for = -1;
   };
 
   /// The chunks of one member that nobody has claimed yet.
   struct alignas(kFalseSharingBytes) Share {
     /// Takes half of what is left: the owner from the front, and a thief from the back.
-    Chunks claim(int self, bool owner);
+    Chunks claim(Claimant claimant, bool owner);
 
     std::atomic<Chunks> unclaimed;
   };
 
-  void work(int self, int threads);
-  void run(Chunks chunks);
+  /// A place for one job.
+  struct Slot {
+    void run(Chunks claimed);
 
-  std::vector<Share> shares_;
+    std::vector<Share> shares;
+    std::atomic<int> shares_in_use{0};
+    /// The low half counts the unfinished chunks, and the high half the jobs brought inside them.
+    Signal state;
+    Job job;
+    int64_t chunks = 0;
+    std::atomic<bool> failed{false};
+    std::exception_ptr failure;
+  };
+
+  int take_slot();
+  void publish(int number, const Job& job, int parent, int limit);
+  void finish(int number);
+  void work(int number, Claimant claimant);
+  void work_on_all(Claimant claimant);
+
+  const int members_;
+  std::array<std::atomic<Slot*>, kSlots> slots_{};  ///< Each is made when it is first taken.
   Signal threads_;  ///< The last job's limit. The members beyond it sleep until it grows.
   Signal epoch_;
-  Signal unfinished_;
-  alignas(kFalseSharingBytes) Job job_;
-  int64_t chunks_ = 0;
+  std::atomic<uint64_t> open_{0};  ///< A bit for each slot that may have unclaimed chunks.
   std::atomic<int> callers_processor_;
   std::atomic<bool> dismissed_{false};
-  std::atomic<bool> failed_{false};
-  std::exception_ptr failure_;
-  alignas(kFalseSharingBytes) std::atomic<bool> busy_{false};
+  alignas(kFalseSharingBytes) std::atomic<uint64_t> taken_{0};
+  std::atomic<int> callers_{0};  ///< The threads outside the team that are in run().
 };
 
 }  // namespace hlod

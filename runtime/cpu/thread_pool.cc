@@ -13,6 +13,7 @@
 
 #include "runtime/abi/float_mode.h"
 #include "runtime/cpu/cpu_quota.h"
+#include "runtime/cpu/numa.h"
 #include "runtime/cpu/team.h"
 #include "support/error.h"
 #include "support/numbers.h"
@@ -48,21 +49,23 @@ class ThreadPool {
  public:
   Team& team_of(int threads) {
     for (int self = started_; self < threads;) {
-      if (started_.compare_exchange_weak(self, self + 1)) start_worker(self++);
+      if (started_.compare_exchange_weak(self, self + 1)) {
+        start_worker(self++, threads == allowed_processors());
+      }
     }
     return team_;
   }
 
  private:
-  void start_worker(int self) {
+  void start_worker(int self, bool fills_machine) {
     // The worker inherits this mask, which leaves the host program's signals to its own threads.
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
-      std::thread([this, self] {
+      std::thread([this, self, fills_machine] {
         pthread_setname_np(pthread_self(), "hlod-pool");
-        choice.threads = 1;  // A nested call must not make the pool grow.
+        if (fills_machine) stay_on_node_of(self);
         team_.serve(self);
       }).detach();
     } catch (const std::system_error&) {
@@ -165,11 +168,18 @@ void detail::parallel_for(int64_t count, int64_t grain, RangeFunction function, 
   if (count <= 0) return;
   const FlushDenormals mode;
   const int64_t grains = count / std::max<int64_t>(grain, 1);
-  if (const int threads = grains > 1 ? thread_count() : 1; threads > 1) {
-    Team& team = choice.borrowed ? *choice.borrowed : pool().team_of(threads);
-    if (team.try_run({function, body, count, grains, threads})) return;
-  }
-  function(body, 0, count);
+  const int threads = grains > 1 ? thread_count() : 1;
+  if (threads == 1) return function(body, 0, count);
+  // A call inside a range has the same threads as this one, whichever thread makes it.
+  const auto in_range = [&, own = Choice{threads, choice.borrowed}](int64_t begin, int64_t end) {
+    const ChoiceScope scope(own);
+    function(body, begin, end);
+  };
+  const auto call = [](const void* erased, int64_t begin, int64_t end) {
+    (*static_cast<decltype(&in_range)>(erased))(begin, end);
+  };
+  (choice.borrowed ? *choice.borrowed : pool().team_of(threads))
+      .run({call, &in_range, count, grains, threads});
 }
 
 }  // namespace hlod

@@ -39,8 +39,8 @@ void with_threads(Threads threads, const F& body) {
 /// The caller works too, and each thread claims a range only when it is ready to run it. So a
 /// worker that is asleep or descheduled delays nothing unless it holds a range. Each thread begins
 /// with the same share of [0, count) in every call, where its cache still has what it wrote in the
-/// last. The pool serves one call at a time, and a nested or concurrent call runs on its caller's
-/// thread alone. A forked child starts a pool of its own.
+/// last. Nested and concurrent calls share the pool's threads. A forked child starts a pool of its
+/// own.
 template <class F>
 void parallel_for(int64_t count, int64_t grain, const F& body) {
   const auto call = [](const void* erased, int64_t begin, int64_t end) {

@@ -7,6 +7,7 @@
 #include "runtime/abi/cycles.h"
 #include "runtime/abi/float_mode.h"
 #include "runtime/cpu/memory.h"
+#include "runtime/cpu/numa.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/exec/overlap.h"
 #include "runtime/kernels/library.h"
@@ -16,14 +17,23 @@
 namespace hlod::cpu {
 namespace {
 
-/// Handing work to another thread costs about a microsecond, and then its cache is cold.
-constexpr int64_t kCyclesPerChunk = 15'000;
+/// A chunk that goes to another NUMA node costs about twice as much to hand over.
+const int64_t kDistance = count_numa_nodes() > 1 ? 2 : 1;
 
-int64_t units_per_chunk(int64_t units, int64_t cycles) {
-  return units / std::clamp<int64_t>(cycles / kCyclesPerChunk, 1, units);
+int64_t chunks_of(int64_t units, int64_t cycles) {
+  return cycles < kFewestSharedCycles ? 1 : count_chunks(units, cycles / kDistance, thread_count());
 }
 
-bool is_short(const Kernel& kernel) { return kernel.cycles() < 2 * kCyclesPerChunk; }
+int64_t units_per_chunk(int64_t units, int64_t cycles) { return units / chunks_of(units, cycles); }
+
+bool is_in_place(const RunMemory& memory) {
+  std::vector<void*> results(memory.results.begin(), memory.results.end());
+  std::ranges::sort(results);
+  return std::ranges::any_of(memory.parameters,
+                             [&](void* data) { return std::ranges::binary_search(results, data); });
+}
+
+bool is_short(const Kernel& kernel) { return chunks_of(kernel.units(), kernel.cycles()) == 1; }
 
 /// This is not inlined, so that a short call that nobody times pays nothing for it.
 [[gnu::noinline]] void run_in_shares(const Kernel& kernel, void* const* buffers, Profile* profile,
@@ -76,14 +86,52 @@ Program::Program(const proto::Executable& spec, const HloxSections& sections, Is
                                                  : load_kernel(kernel, code_.start(), isa));
   }
   kernel_times_ = KernelTimes::if_asked(kernels_.size());
-  for (const proto::Block& block : spec.blocks()) {
-    std::vector<Step> steps;
-    steps.reserve(block.steps_size());
-    for (const proto::Step& step : block.steps()) steps.push_back(load(spec, step));
-    blocks_.push_back(std::move(steps));
-  }
+  for (const proto::Block& block : spec.blocks()) blocks_.push_back(load(spec, block));
   checked(0, blocks_.size(), "block");
   workload_ = estimate_workload();
+}
+
+Program::Block Program::load(const proto::Executable& spec, const proto::Block& block) {
+  const auto as_span = [](const auto& list) { return std::span(list.data(), list.size()); };
+  Block loaded;
+  loaded.steps.reserve(block.steps_size());
+  if (block.is_graph()) loaded.graph.emplace();
+  has_graphs_ |= block.is_graph();
+  for (const proto::Step& step : block.steps()) {
+    const StepGraph::Kind kind = kind_of(spec, loaded.steps.emplace_back(load(spec, step)));
+    loaded.kind = std::max(loaded.kind, kind);
+    if (loaded.graph)
+      loaded.graph->add(kind, as_span(step.after()), as_span(step.after_if_in_place()));
+  }
+  return loaded;
+}
+
+StepGraph::Kind Program::kind_of(const proto::Executable& spec, const Step& step) const {
+  using enum StepGraph::Kind;
+  const auto by_size = [](int64_t units, int64_t cycles) {
+    if (cycles == kCyclesOfLoop) return narrow;
+    if (cycles < 2 * kCyclesPerChunk) return brief;
+    return chunks_of(units, cycles) < thread_count() ? narrow : wide;
+  };
+  if (const auto* call = std::get_if<Call>(&step)) {
+    const proto::Kernel& own = spec.kernels(call->kernel_number);
+    if (own.has_exchange()) return exchange;
+    if (own.has_host_call() || own.has_foreign_call() || own.has_rng_state()) return on_caller;
+    return by_size(call->kernel->units() * call->kernel->threads_per_unit(),
+                   call->kernel->cycles());
+  }
+  if (const auto* pipeline = std::get_if<Pipeline>(&step)) {
+    int64_t cycles = 0;
+    for (const Call& stage : pipeline->stages) cycles += stage.kernel->cycles();
+    return by_size(pipeline->parts / pipeline->parts_at_once, cycles);
+  }
+  const auto* loop = std::get_if<Loop>(&step);
+  StepGraph::Kind kind = loop ? narrow : brief;
+  for (const size_t block :
+       loop ? std::vector{loop->condition, loop->body} : std::get<Branch>(step).blocks) {
+    kind = std::max(kind, std::min(blocks_[block].kind, on_caller));
+  }
+  return kind;
 }
 
 Program::Step Program::load(const proto::Executable& spec, const proto::Step& step) {
@@ -155,12 +203,12 @@ size_t Program::add_operand(const proto::Executable& spec, size_t place) {
 Workload Program::estimate_workload() const {
   std::vector<double> by_block;
   bool has_loops = false, is_parallel = false;
-  for (const std::vector<Step>& steps : blocks_) {
+  for (const Block& own_block : blocks_) {
     double cycles = 0;
-    for (const Step& step : steps) {
+    for (const Step& step : own_block.steps) {
       if (const auto* call = std::get_if<Call>(&step)) {
         has_loops |= call->kernel->cycles() == kCyclesOfLoop;
-        is_parallel |= !is_short(*call->kernel);
+        is_parallel |= call->kernel->cycles() >= 2 * kCyclesPerChunk;
         cycles += std::max<int64_t>(call->kernel->cycles(), 0);
       } else if (const auto* pipeline = std::get_if<Pipeline>(&step)) {
         double own = 0;
@@ -178,7 +226,7 @@ Workload Program::estimate_workload() const {
     }
     by_block.push_back(cycles);
   }
-  return {by_block.back(), has_loops, is_parallel};
+  return {by_block.back(), has_loops, is_parallel || has_graphs_};
 }
 
 void Program::copy_from_host(void* to, const void* from, size_t bytes) const {
@@ -203,31 +251,42 @@ void Program::run(const RunMemory& memory) const {
     }
   });
   const std::vector<Memory> copies = align_foreign_operands(pointers);
+  const Peers* peers = memory.replica ? memory.replica->peers : nullptr;
+  const Frame frame{pointers.data(),
+                    {has_graphs_ && is_in_place(memory), peers && peers->are_remote()}};
   const FlushDenormals mode;
   std::shared_ptr<Trace> trace = Trace::current();
-  if (!trace && !kernel_times_) return run_block(blocks_.size() - 1, pointers.data(), nullptr);
+  if (!trace && !kernel_times_) return run_block(blocks_.size() - 1, frame, nullptr);
   Profile profile(std::move(trace), kernel_times_.get(), id(),
                   memory.replica ? memory.replica->number : 0);
   const int64_t start = Profile::now();
-  run_block(blocks_.size() - 1, pointers.data(), &profile);
+  run_block(blocks_.size() - 1, frame, &profile);
   profile.end(Trace::Event::Kind::run, 0, start);
 }
 
-void Program::run_block(size_t block, void* const* pointers, Profile* profile) const {
-  for (const Step& step : blocks_[block]) {
+void Program::run_block(size_t block, const Frame& frame, Profile* profile) const {
+  const auto& [steps, graph, _] = blocks_[block];
+  const auto run_step = [&](const Step& step) {
+    std::visit([&, this](const auto& kind) { this->run(kind, frame, profile); }, step);
+  };
+  // A profile times one step at a time.
+  if (graph && !profile && graph->would_overlap(frame.circumstances)) {
+    return graph->run(frame.circumstances, [&](size_t number) { run_step(steps[number]); });
+  }
+  for (const Step& step : steps) {
     if (profile) profile->begin_step();
-    std::visit([&, this](const auto& kind) { this->run(kind, pointers, profile); }, step);
+    run_step(step);
   }
 }
 
-void Program::run(const Call& call, void* const* pointers, Profile* profile) {
+void Program::run(const Call& call, const Frame& frame, Profile* profile) {
   const Kernel& kernel = *call.kernel;
-  void* const* buffers = pointers + call.first_operand;
+  void* const* buffers = frame.pointers + call.first_operand;
   if (is_short(kernel) && !profile) return kernel.run(buffers, 0, kernel.units());
   run_in_shares(kernel, buffers, profile, call.source, call.kernel_number);
 }
 
-void Program::run(const Pipeline& pipeline, void* const* pointers, Profile* profile) const {
+void Program::run(const Pipeline& pipeline, const Frame& frame, Profile* profile) const {
   int64_t cycles = 0;
   size_t most_operands = 0;
   for (const Call& stage : pipeline.stages) {
@@ -249,7 +308,7 @@ void Program::run(const Pipeline& pipeline, void* const* pointers, Profile* prof
           // begin.
           buffers[i] = operand.space == proto::Place::LOCAL
                            ? locals + operand.at - first * operand.part_bytes
-                           : pointers[stage.first_operand + i];
+                           : frame.pointers[stage.first_operand + i];
         }
         stage.kernel->run_parts(buffers.data(), first, last, pipeline.parts);
         watch.lap(&stage - pipeline.stages.data(), stage.source, stage.kernel_number);
@@ -259,22 +318,22 @@ void Program::run(const Pipeline& pipeline, void* const* pointers, Profile* prof
   });
 }
 
-void Program::run(const Loop& loop, void* const* pointers, Profile* profile) const {
+void Program::run(const Loop& loop, const Frame& frame, Profile* profile) const {
   const int64_t start = profile ? Profile::now() : 0;
   int64_t untraced_trips = 0;
   for (Profile* inner = profile;; untraced_trips += inner != profile) {
     if (inner && !inner->traces_trips()) inner = inner->without_trace();
-    run_block(loop.condition, pointers, inner);
-    if (*static_cast<const uint8_t*>(pointers[loop.flag]) == 0) break;
-    run_block(loop.body, pointers, inner);
+    run_block(loop.condition, frame, inner);
+    if (*static_cast<const uint8_t*>(frame.pointers[loop.flag]) == 0) break;
+    run_block(loop.body, frame, inner);
   }
   if (profile) profile->end(Trace::Event::Kind::loop, loop.source, start, untraced_trips);
 }
 
-void Program::run(const Branch& branch, void* const* pointers, Profile* profile) const {
+void Program::run(const Branch& branch, const Frame& frame, Profile* profile) const {
   const int64_t start = profile ? Profile::now() : 0;
-  const size_t chosen = *static_cast<const uint32_t*>(pointers[branch.selector]);
-  run_block(branch.blocks[std::min(chosen, branch.blocks.size() - 1)], pointers, profile);
+  const size_t chosen = *static_cast<const uint32_t*>(frame.pointers[branch.selector]);
+  run_block(branch.blocks[std::min(chosen, branch.blocks.size() - 1)], frame, profile);
   if (profile) profile->end(Trace::Event::Kind::branch, branch.source, start);
 }
 

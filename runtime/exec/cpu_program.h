@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -12,9 +13,11 @@
 #include "runtime/cpu/mapped_code.h"
 #include "runtime/exec/profile.h"
 #include "runtime/exec/program.h"
+#include "runtime/exec/step_graph.h"
 #include "runtime/ffi/call_sites.h"
 
 namespace hlod::proto {
+class Block;
 class Call;
 class Executable;
 class Step;
@@ -70,20 +73,33 @@ class Program final : public hlod::Program {
     int64_t bytes;
   };
   using Step = std::variant<Call, Pipeline, Loop, Branch>;
+  struct Block {
+    std::vector<Step> steps;
+    std::optional<StepGraph> graph;
+    /// That of its most demanding step, which is how a loop or branch around it counts.
+    StepGraph::Kind kind = StepGraph::Kind::brief;
+  };
+  /// What the steps of one run share.
+  struct Frame {
+    void* const* pointers;  ///< One for each operand.
+    StepGraph::Circumstances circumstances;
+  };
 
+  Block load(const proto::Executable& spec, const proto::Block& block);
   Step load(const proto::Executable& spec, const proto::Step& step);
   Call load(const proto::Executable& spec, const proto::Call& call);
   size_t add_operand(const proto::Executable& spec, size_t place);
   void note_foreign_operands(const proto::Executable& spec, size_t first);
+  StepGraph::Kind kind_of(const proto::Executable& spec, const Step& step) const;
   Workload estimate_workload() const;
   std::vector<Memory> align_foreign_operands(std::span<void*> pointers) const;
 
   // `profile` is null unless the steps are to be timed.
-  void run_block(size_t block, void* const* pointers, Profile* profile) const;
-  static void run(const Call& call, void* const* pointers, Profile* profile);
-  void run(const Pipeline& pipeline, void* const* pointers, Profile* profile) const;
-  void run(const Loop& loop, void* const* pointers, Profile* profile) const;
-  void run(const Branch& branch, void* const* pointers, Profile* profile) const;
+  void run_block(size_t block, const Frame& frame, Profile* profile) const;
+  static void run(const Call& call, const Frame& frame, Profile* profile);
+  void run(const Pipeline& pipeline, const Frame& frame, Profile* profile) const;
+  void run(const Loop& loop, const Frame& frame, Profile* profile) const;
+  void run(const Branch& branch, const Frame& frame, Profile* profile) const;
 
   MappedCode code_;
   const char* constants_;
@@ -92,7 +108,8 @@ class Program final : public hlod::Program {
   std::unique_ptr<KernelTimes> kernel_times_;
   std::vector<Operand> operands_;
   std::vector<ForeignOperand> foreign_operands_;
-  std::vector<std::vector<Step>> blocks_;
+  std::vector<Block> blocks_;
+  bool has_graphs_ = false;
   Workload workload_;
 };
 

@@ -67,18 +67,20 @@ class Copy final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa) {
+std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa,
+                                    int threads) {
+  if (threads == 0) threads = thread_count();
   using Spec = proto::Kernel;
   switch (spec.kind_case()) {
     case Spec::kGenerated: return std::make_unique<Generated>(spec.generated(), code, isa);
     case Spec::kNest: return make_interpreter(decode(spec.nest()), isa);
     case Spec::kCopy: return std::make_unique<Copy>(spec.copy().bytes());
-    case Spec::kMatmul: return make_matmul(spec.matmul(), isa, thread_count());
-    case Spec::kRaggedMatmul: return make_ragged_matmul(spec.ragged_matmul(), isa, thread_count());
-    case Spec::kConvolution: return make_convolution(spec.convolution(), isa, thread_count());
+    case Spec::kMatmul: return make_matmul(spec.matmul(), isa, threads);
+    case Spec::kRaggedMatmul: return make_ragged_matmul(spec.ragged_matmul(), isa, threads);
+    case Spec::kConvolution: return make_convolution(spec.convolution(), isa, threads);
     case Spec::kAttention: return make_attention(spec.attention(), isa);
     case Spec::kAttentionBackward:
-      return make_attention_backward(spec.attention_backward(), isa, thread_count());
+      return make_attention_backward(spec.attention_backward(), isa, threads);
     case Spec::kScatter: return make_scatter(spec.scatter(), isa);
     case Spec::kSort: return make_sort(spec.sort(), isa);
     case Spec::kTopK: return make_top_k(spec.top_k());

@@ -27,8 +27,9 @@ class TopK;
 
 /// Makes a runnable kernel from its description in an executable. `code` is where the executable's
 /// code section is mapped. The kernel rounds as the instruction set `isa` does, even on a host that
-/// has a better one.
-std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa);
+/// has a better one. Its units suit so many `threads`, or by default thread_count().
+std::unique_ptr<Kernel> make_kernel(const proto::Kernel& spec, const void* code, Isa isa,
+                                    int threads = 0);
 
 /// Makes a kernel that interprets a loop nest. Its units are the points of the nest's parallel
 /// axes, in row-major order.

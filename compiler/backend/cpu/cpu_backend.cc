@@ -47,9 +47,15 @@ class CpuBackend final : public compiler::Backend {
            plan::assign_memory(s.plan);
            plan::find_donations(s.plan, s.kept_parameters());
          }},
+        {"slack", Level::o1, Output::plan, 1,
+         [](CompileState& s) {
+           if (plan::has_steps_to_overlap(s.plan)) plan::loosen_memory(s.plan);
+         }},
         // This follows "memory", which finds lifetimes from the steps that a routine would hide.
         {"routines", Level::o1, Output::plan, 1,
          [](CompileState& s) { plan::form_routines(s.plan); }},
+        {"dependencies", Level::o1, Output::plan, 1,
+         [](CompileState& s) { plan::find_dependencies(s.plan); }},
         {"generate", Level::o1, Output::code, 75,
          [this](CompileState& s) {
            s.code = generator_.generate(s.plan, s.kernels, s.on_progress);

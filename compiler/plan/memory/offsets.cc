@@ -1,5 +1,6 @@
 #include "compiler/plan/memory/offsets.h"
 
+#include <deque>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -70,8 +71,8 @@ class Arena {
 class Assigner {
  public:
   Assigner(Plan& plan, proto::Place::Space space,
-           const std::function<int64_t(const Buffer&)>& bytes_of)
-      : plan_(plan), space_(space), bytes_of_(bytes_of) {}
+           const std::function<int64_t(const Buffer&)>& bytes_of, int64_t slack = 0)
+      : plan_(plan), space_(space), bytes_of_(bytes_of), slack_(slack) {}
 
   int64_t run(const Block& block) {
     for_each_step(block, [&](const Step& step) {
@@ -99,8 +100,18 @@ class Assigner {
       });
       for (const Block& inner : step.blocks) walk(inner);
       for_each_life(step, [&](const Buffer& buffer, Life& life) {
-        if (--life.uses_left == 0) arena_.give(buffer.at, life.bytes);
+        if (--life.uses_left == 0) release(buffer.at, life.bytes);
       });
+    }
+  }
+
+  /// The memory that was used last rests, as far as the slack allows.
+  void release(int64_t start, int64_t bytes) {
+    if (bytes > slack_) return arena_.give(start, bytes);
+    resting_.emplace_back(start, bytes);
+    for (resting_bytes_ += bytes; resting_bytes_ > slack_; resting_.pop_front()) {
+      arena_.give(resting_.front().first, resting_.front().second);
+      resting_bytes_ -= resting_.front().second;
     }
   }
 
@@ -115,7 +126,10 @@ class Assigner {
   Plan& plan_;
   proto::Place::Space space_;
   const std::function<int64_t(const Buffer&)>& bytes_of_;
+  const int64_t slack_;
   std::unordered_map<BufferId, Life> lives_;
+  std::deque<std::pair<int64_t, int64_t>> resting_;
+  int64_t resting_bytes_ = 0;
   Arena arena_;
 };
 
@@ -130,6 +144,15 @@ void assign_memory(Plan& plan) {
   plan.has_offsets = true;
   plan.scratch_bytes = assign_offsets(plan, plan.entry, proto::Place::SCRATCH,
                                       [](const Buffer& buffer) { return buffer.bytes; });
+}
+
+void loosen_memory(Plan& plan) {
+  constexpr int64_t kLeastSlack = 256 << 10;
+  const int64_t tight = plan.scratch_bytes, slack = std::max(tight / 8, kLeastSlack);
+  const std::function<int64_t(const Buffer&)> bytes_of = &Buffer::bytes;
+  plan.scratch_bytes = Assigner(plan, proto::Place::SCRATCH, bytes_of, slack).run(plan.entry);
+  // Resting buffers can split the gap that a large one would have taken.
+  if (plan.scratch_bytes > tight + 2 * slack) assign_memory(plan);
 }
 
 }  // namespace hlod::plan

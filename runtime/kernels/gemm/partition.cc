@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "runtime/abi/cycles.h"
+
 namespace hlod::gemm {
 namespace {
 
@@ -43,9 +45,9 @@ Grid grid_of(const ProductWork& work, int64_t units, int threads) {
 }  // namespace
 
 int64_t units_wanted(int64_t batches, int64_t cycles, int threads, int per_thread) {
-  constexpr int64_t kLeastCycles = 8000;
   if (threads <= 1) return 1;
-  const int64_t affordable = std::max<int64_t>(cycles / kLeastCycles, 1);
+  const int64_t least = std::min<int64_t>(cycles_per_chunk(threads), 8000);
+  const int64_t affordable = std::max<int64_t>(cycles / least, 1);
   if (affordable < threads) return divide_up(affordable, batches);
   const int64_t units = std::min<int64_t>(affordable / threads, per_thread) * threads;
   const int64_t each = divide_up(units, batches);

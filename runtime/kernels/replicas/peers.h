@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <span>
 #include <vector>
 
 namespace hlod {
@@ -26,6 +27,12 @@ struct Handover {
   size_t chunk_bytes = 0;
   Moves sends, receives;
 
+  /// The moves among `routes` that carry any bytes to or from `peer`.
+  std::span<const Move> moves(const Moves& routes, int peer) const {
+    const auto route = routes.find(peer);
+    return route == routes.end() || chunk_bytes == 0 ? std::span<const Move>() : route->second;
+  }
+
   void copy(const std::vector<Move>& moves, const std::byte* operand, std::byte* result) const {
     for (const auto [from, to] : moves) std::memcpy(result + to, operand + from, chunk_bytes);
   }
@@ -40,6 +47,9 @@ class Peers {
   /// failed, or has reached another collective.
   virtual void exchange(int self, const Handover& handover, const std::byte* operand,
                         std::byte* result) = 0;
+
+  /// Whether an exchange mostly waits for a network, so that other steps should run meanwhile.
+  virtual bool are_remote() const { return false; }
 };
 
 }  // namespace hlod

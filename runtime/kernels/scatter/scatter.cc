@@ -33,6 +33,12 @@ class Scatter final : public Kernel {
         combiner_(decode(spec.combine().body()), isa),
         windows_(spec, combiner_.parts()) {
     cycles_ = windows_.updates() + kCyclesPerWindow * windows_.count();
+    const Selection all = windows_.all();
+    const int64_t parts = windows_.are_apart_by_position() ? all.outer.end
+                          : windows_.are_apart_by_band()   ? all.band.end
+                          : combiner_.plain()              ? kMostCopies
+                                                           : 1;
+    threads_per_unit_ = std::max<int64_t>(std::min(cycles_ / kCyclesPerPiece, parts), 1);
   }
 
   void run(void* const* buffers, int64_t, int64_t) const override {
@@ -51,6 +57,7 @@ class Scatter final : public Kernel {
  private:
   static constexpr int64_t kCyclesPerWindow = 2;
   static constexpr int64_t kCyclesPerPiece = 20'000;
+  static constexpr int64_t kMostCopies = 16;
 
   enum class Way { by_position, by_band, by_copies };
   struct Sharing {
@@ -61,7 +68,7 @@ class Scatter final : public Kernel {
   };
 
   Sharing choose_sharing(const void* indices) const {
-    constexpr int64_t kShortestSkippedRow = 16, kMostCopies = 16, kFewestUpdatesEach = 4;
+    constexpr int64_t kShortestSkippedRow = 16, kFewestUpdatesEach = 4;
     constexpr int64_t kCachedBytes = int64_t{1} << 20;
     const Selection all = windows_.all();
     const int64_t pieces = cycles_ / kCyclesPerPiece;

@@ -51,7 +51,7 @@ class Quicksort {
           if (pieces[i].count <= longest) {
             finish(pieces[i]);
           } else {
-            std::ranges::copy(cut(pieces[i]), &halves[2 * i]);
+            std::ranges::copy(cut_together(pieces[i]), &halves[2 * i]);
           }
         }
       });
@@ -76,6 +76,39 @@ class Quicksort {
     }
     if (piece.count == 0) return;
     routines_.sort_short(words_of(piece), arrays_[1] + piece.first, 1, piece.count);
+  }
+
+  /// The first cuts are too few to keep many threads busy. So each thread partitions a block, and
+  /// then copies its two sides back to their places. That pays only if it has several helpers.
+  std::array<Piece, 2> cut_together(const Piece& piece) const {
+    constexpr int64_t kFewestBlocks = 4;
+    const int64_t blocks =
+        std::min(piece.count / kShortestShare, thread_count() * piece.count / length_);
+    if (blocks < kFewestBlocks) return cut(piece);
+    Word *const words = words_of(piece), *const spare = words_of({piece.first, 0, piece.depth + 1});
+    const Word pivot = pivot_of(piece);
+    const auto start = [&](int64_t block) {
+      return piece.count / blocks * block + std::min(block, piece.count % blocks);
+    };
+    const auto for_each_block = [&](const auto& body) {
+      parallel_for(blocks, 1, [&](int64_t begin, int64_t end) {
+        for (int64_t b = begin; b < end; ++b) body(b, start(b), start(b + 1) - start(b));
+      });
+    };
+    std::vector<int64_t> lows(blocks + 1);
+    for_each_block([&](int64_t b, int64_t first, int64_t count) {
+      lows[b + 1] = routines_.partition(words + first, spare + first, count, pivot);
+    });
+    std::partial_sum(lows.begin(), lows.end(), lows.begin());
+    const int64_t all = lows.back();
+    if (all == 0) return cut(piece);
+    for_each_block([&](int64_t b, int64_t first, int64_t count) {
+      const int64_t own = lows[b + 1] - lows[b];
+      std::copy_n(spare + first, own, words + lows[b]);
+      std::copy_n(spare + first + own, count - own, words + all + first - lows[b]);
+    });
+    return {{{piece.first, all, piece.depth + 2},
+             {piece.first + all, piece.count - all, piece.depth + 2}}};
   }
 
   /// Returns the pieces that remain to be sorted.

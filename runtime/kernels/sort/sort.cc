@@ -9,6 +9,7 @@
 #include "runtime/abi/sizes.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/kernels/library.h"
+#include "runtime/kernels/sort/quicksort.h"
 #include "runtime/kernels/sort/rows.h"
 
 namespace hlod {
@@ -56,6 +57,7 @@ class Sort final : public Kernel {
     const int64_t cycles_each = keys_.empty() ? 1000 : 10 * std::ssize(keys_);
     cycles_ = checked_product("a sort", {spec.outer(), inner_, length_, cycles_each});
     units_ = spec.outer() * inner_;
+    if (!keys_.empty()) threads_per_unit_ = std::max<int64_t>(length_ / kShortestShare, 1);
     block_rows_ = kBlock / std::clamp<int64_t>(length_, 1, kBlock);
   }
 

@@ -136,6 +136,36 @@ TEST_CASE("calls may be nested and concurrent") {
   CHECK(failures == 0);
 }
 
+TEST_CASE("a nested call gets the threads that are idle, the waiting caller among them") {
+  const auto caller = std::this_thread::get_id();
+  std::latch both(2);
+  std::atomic<int> inner = 0;
+  parallel_for(2, 1, [&](int64_t, int64_t) {
+    both.arrive_and_wait();
+    if (std::this_thread::get_id() != caller) on_every_thread([&] { ++inner; });
+  });
+  CHECK(inner == kThreads);
+}
+
+TEST_CASE("a second caller gets workers while the first is still at work") {
+  std::latch first_is_inside(1), second_is_done(1), pair(2);
+  const std::jthread first([&] {
+    parallel_for(2, 1, [&](int64_t begin, int64_t) {
+      if (begin > 0) return;
+      first_is_inside.count_down();
+      second_is_done.wait();
+    });
+  });
+  first_is_inside.wait();
+  std::atomic<int> met = 0;
+  parallel_for(2, 1, [&](int64_t, int64_t) {
+    pair.arrive_and_wait();
+    ++met;
+  });
+  second_is_done.count_down();
+  CHECK(met == 2);
+}
+
 TEST_CASE("a worker's exception reaches the caller, and the pool lives on") {
   const auto caller = std::this_thread::get_id();
   const auto fail_on_workers = [&] {
