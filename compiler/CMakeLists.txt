@@ -4,10 +4,10 @@ hlod_library(hlod_hlo ir ir/shape_rules read read/hlo_proto read/hlo_text
 target_link_libraries(hlod_hlo PUBLIC hlod_types PRIVATE hlod_hlo_proto hlod_support)
 
 hlod_library(hlod_compiler .
-  attention passes passes/legalize passes/optimize passes/spmd
+  attention passes passes/legalize passes/optimize passes/spmd passes/spmd/emit
   plan plan/fusion plan/library plan/memory prepare products
   backend backend/cpu backend/cpu/emit backend/cuda backend/cuda/emit backend/cuda/lower)
-target_sources(hlod_compiler PRIVATE explain/inspection.cc)
+target_sources(hlod_compiler PRIVATE explain/inspection.cc explain/parallelism.cc)
 target_link_libraries(hlod_compiler PUBLIC hlod_hlo hlod_runtime hlod_signature_proto hlod_support)
 
 # LLVM is linked statically, since a worker then starts in a quarter of the time.

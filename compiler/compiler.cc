@@ -115,7 +115,8 @@ struct Compilation::State {
   std::string key;
   std::optional<PackedModule> packed_module;  ///< For the executable to carry.
   std::unique_ptr<Backend> backend;
-  std::optional<passes::EntryTilings> tilings;  ///< Only if the caller asked for partitions.
+  std::optional<passes::Partitioning> tilings;  ///< Only if the caller asked for partitions.
+  hlo::Grid stated_grid;
 };
 
 Compilation::Compilation(std::string_view module, const Options& options)
@@ -123,6 +124,7 @@ Compilation::Compilation(std::string_view module, const Options& options)
   // Partitions, layouts and the level `auto` are settled before the key. So the key needs no field
   // for them, and the module that an executable carries gives the same key when it is compiled
   // again.
+  state_->stated_grid = state_->module.grid;
   if (options.partitions > 1) {
     state_->module.grid.replicas = std::max(options.replicas / options.partitions, 1);
     state_->tilings = passes::partition(state_->module, options.open_results);
@@ -163,10 +165,15 @@ Compilation::~Compilation() = default;
 
 const std::string& Compilation::key() const { return state_->key; }
 const Options& Compilation::options() const { return state_->options; }
+hlo::Grid Compilation::stated_grid() const { return state_->stated_grid; }
 const hlo::Module& Compilation::module() const { return state_->module; }
 
 std::string Compilation::signature() const {
   return write_signature(state_->module, state_->tilings);
+}
+
+std::vector<passes::ReplicatedOp> Compilation::replicated_ops() const {
+  return state_->tilings ? state_->tilings->replicated : std::vector<passes::ReplicatedOp>();
 }
 
 bool Compilation::is_trivial() const {
@@ -201,6 +208,9 @@ Inspection Compilation::inspect() {
   run_pipeline(compile, *state_->backend);
   describe_plan(compile.module, compile.plan, inspection);
   inspection.code_bytes = std::ssize(compile.code);
+  if (const auto* cpu = std::get_if<CpuTarget>(&compile.options.target)) {
+    inspection.parallelism = model_parallelism(compile.plan, compile.code, cpu->isa.value());
+  }
   if (!compile.preparation) return inspection;
 
   const Preparation preparation(compile, {});

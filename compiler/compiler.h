@@ -8,10 +8,7 @@
 
 #include "compiler/explain/inspection.h"
 #include "compiler/options.h"
-
-namespace hlod::hlo {
-struct Module;
-}
+#include "compiler/passes/spmd/partition.h"
 
 namespace hlod::compiler {
 
@@ -50,6 +47,11 @@ class Compilation {
   const hlo::Module& module() const;
   /// The serialized Signature of proto/signature.proto. It is read from module().
   std::string signature() const;
+
+  /// The devices that the module itself states.
+  hlo::Grid stated_grid() const;
+  /// Empty unless the options asked for partitions.
+  std::vector<passes::ReplicatedOp> replicated_ops() const;
 
   /// Whether finish() is sure to take well under a millisecond, and to want no stored kernel.
   bool is_trivial() const;

@@ -36,15 +36,23 @@ void write_laid_out(const hlo::Shape& shape, std::span<const hlo::Format>& forma
 }
 
 void write_tiling(const hlo::Tiling& tiling, hlo_proto::Sharding& message) {
-  if (tiling.is_whole()) return;
-  const int64_t tiles = product(tiling.tiles), copies = std::ssize(tiling.members) / tiles;
+  if (tiling.members.empty()) return;
+  const int64_t parts = product(tiling.tiles) * tiling.terms;
+  const int64_t copies = std::ssize(tiling.members) / parts;
+  if (tiling.terms == std::ssize(tiling.members))
+    return message.set_kind(hlo_proto::Sharding::UNREDUCED);
   message.set_kind(hlo_proto::Sharding::TILED);
   message.mutable_tiles()->Add(tiling.tiles.begin(), tiling.tiles.end());
+  if (tiling.terms > 1) {
+    message.add_tiles(tiling.terms);
+    message.add_extra_dims(hlo_proto::Sharding::UNREDUCED);
+    if (copies > 1) message.add_extra_dims(hlo_proto::Sharding::REPLICATED);
+  }
   if (copies > 1) message.add_tiles(copies);
-  message.set_last_dim_replicates(copies > 1);
-  for (int64_t tile = 0; tile < tiles; ++tile) {
+  message.set_last_dim_replicates(copies > 1 && tiling.terms == 1);
+  for (int64_t part = 0; part < parts; ++part) {
     for (int64_t copy = 0; copy < copies; ++copy) {
-      message.add_devices(tiling.members[copy * tiles + tile]);
+      message.add_devices(tiling.members[copy * parts + part]);
     }
   }
 }
@@ -108,7 +116,7 @@ class DonatedLeaves {
 }  // namespace
 
 std::string write_signature(const hlo::Module& module,
-                            const std::optional<passes::EntryTilings>& tilings) {
+                            const std::optional<passes::Partitioning>& tilings) {
   const hlo::Computation& entry = module.entry();
   google::protobuf::Arena arena;
   auto& signature = *google::protobuf::Arena::CreateMessage<v1::Signature>(&arena);
@@ -125,7 +133,14 @@ std::string write_signature(const hlo::Module& module,
   }
   const hlo::Shape& result = *entry[entry.root].shape;
   write_laid_out(result, results, *signature.mutable_shape()->mutable_result());
-  if (tilings) write_tilings(result, tilings->results, *signature.mutable_result_sharding());
+  if (tilings) {
+    write_tilings(result, tilings->results, *signature.mutable_result_sharding());
+    for (const auto& [number, tiling] : tilings->groups) {
+      v1::Signature::Group& group = *signature.add_groups();
+      group.set_number(number);
+      write_tiling(tiling, *group.mutable_sharding());
+    }
+  }
   const DonatedLeaves donated(module);
   signature.mutable_donated()->Add(donated.places.begin(), donated.places.end());
   signature.set_calls_host(calls_host(module));

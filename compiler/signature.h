@@ -12,6 +12,6 @@ namespace hlod::compiler {
 /// Serializes the Signature of proto/signature.proto. `tilings` is empty unless the module has been
 /// partitioned. Refuses a module that donates a parameter that it does not have.
 std::string write_signature(const hlo::Module& module,
-                            const std::optional<passes::EntryTilings>& tilings);
+                            const std::optional<passes::Partitioning>& tilings);
 
 }  // namespace hlod::compiler

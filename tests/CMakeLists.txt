@@ -4,7 +4,7 @@ add_library(hlod_test_main STATIC EXCLUDE_FROM_ALL main.cc)
 target_link_libraries(hlod_test_main PUBLIC Catch2::Catch2)
 target_compile_options(hlod_test_main PUBLIC -O0)
 
-add_library(hlod_test_harness STATIC EXCLUDE_FROM_ALL harness.cc)
+add_library(hlod_test_harness STATIC EXCLUDE_FROM_ALL harness.cc partitioned.cc)
 target_link_libraries(hlod_test_harness PUBLIC hlod_compiler hlod_reference)
 target_compile_options(hlod_test_harness PRIVATE -O1)
 

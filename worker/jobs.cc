@@ -169,10 +169,10 @@ void run_job(Channel& parent, Frame& job, const compiler::PhaseListener& on_phas
     return parent.send(Frame::done, response.SerializeAsString());
   }
   compiler::Compilation compilation(job.body, options_from(request, job.kind, assembler));
-  discard_body(job);
   if (job.kind == Frame::inspect) {
-    return parent.send(Frame::inspected, {}, inspect_as_json(compilation));
+    return parent.send(Frame::inspected, {}, inspect_as_json(compilation, job.body));
   }
+  discard_body(job);
   compiler::DumpListener on_dump;
   if (job.kind == Frame::dump) {
     on_dump = [&](std::string_view name, std::string_view text) {

@@ -9,6 +9,6 @@ namespace hlod::worker {
 
 /// Compiles the module, and returns the report. Its fields are a public format, described in
 /// docs/cli.md.
-std::string inspect_as_json(compiler::Compilation& compilation);
+std::string inspect_as_json(compiler::Compilation& compilation, std::string_view module);
 
 }  // namespace hlod::worker

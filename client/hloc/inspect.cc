@@ -211,6 +211,38 @@ void print_kernels(std::string_view title, const Json& kernels, bool all) {
               std::move(rows), all);
 }
 
+void print_parallelism(const Json& model) {
+  std::vector<Row> rows = {
+      {fmt::format("{:.3g}", model["work_cycles"].get<double>()), "cycles of work"},
+      {fmt::format("{:.3g}", model["critical_path_cycles"].get<double>()),
+       "cycles on the critical path"}};
+  for (const auto& bound : model["speedup_bounds"].items()) {
+    rows.push_back({fmt::format("{:.1f}", bound.value().get<double>()),
+                    fmt::format("times as fast on {} cores as on one, at most", bound.key())});
+  }
+  print_table("parallelism (a model, not a measurement)", "><", std::move(rows), true);
+}
+
+void print_partitioning(const Json& partitioning, bool all) {
+  if (partitioning.contains("refusal")) {
+    return print_table("partitioned for a framework", "<",
+                       {{partitioning["refusal"].get<std::string>()}}, all);
+  }
+  std::vector<Row> rows, replicated;
+  for (const auto& need : partitioning["memory_bytes"].items())
+    rows.push_back({size_text(need.value()), need.key()});
+  for (const auto& kind : partitioning["collectives"].items())
+    rows.push_back({kind.value().dump(), kind.key()});
+  print_table(fmt::format("each of {} devices, when a framework has it partitioned",
+                          partitioning["partitions"].get<int>()),
+              "><", std::move(rows), true);
+  for (const Json& op : partitioning["replicated"]) {
+    replicated.push_back({size_text(op["bytes"]), op.value("op", ""), op.value("instruction", "")});
+  }
+  print_table("replicated ops (with what each adds to a device's memory)", "><<",
+              std::move(replicated), all);
+}
+
 }  // namespace
 
 void inspect(const Flags& flags) {
@@ -235,6 +267,8 @@ void inspect(const Flags& flags) {
   print_ops(report["ops"], flags.all);
   print_memory(report);
   print_kernels("kernels", report["kernels"], flags.all);
+  if (!report["parallelism"].is_null()) print_parallelism(report["parallelism"]);
+  if (!report["partitioning"].is_null()) print_partitioning(report["partitioning"], flags.all);
   if (const Json& preparation = report["preparation"]; !preparation.is_null()) {
     print_arrays(
         fmt::format("prepared from the fixed arguments ({})", size_text(preparation["bytes"])),

@@ -3,8 +3,11 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "compiler/explain/parallelism.h"
 
 namespace hlod::hlo {
 struct Module;
@@ -34,7 +37,8 @@ struct Inspection {
   int64_t argument_bytes = 0, result_bytes = 0, scratch_bytes = 0, constant_bytes = 0;
   int64_t code_bytes = 0;
   std::vector<Buffer> largest_buffers;
-  std::vector<Kernel> kernels;  ///< The costliest first.
+  std::vector<Kernel> kernels;             ///< The costliest first.
+  std::optional<Parallelism> parallelism;  ///< Only for the CPU.
 
   // These describe the preparation, if the module has fixed arguments and there is one.
   std::vector<std::string> prepared;

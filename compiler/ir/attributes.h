@@ -53,6 +53,7 @@ enum class Attr : uint8_t {
   source_targets,     ///< collective-permute's pairs, one after another.
   across_partitions,  ///< 1 where a collective has a channel. See IdKind for what that means.
   peers, chunks,      ///< An exchange's table, as in executable.proto.
+  collective,         ///< The Op that an exchange is a part of. Only reports use it.
   device_ids,         ///< 1 where groups number devices. It is gone after passes/spmd.
 };
 // clang-format on

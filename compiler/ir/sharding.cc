@@ -45,7 +45,6 @@ Mesh::Mesh(std::vector<Axis> given_axes, Ints given_devices)
 
 Sharding Sharding::from_tiles(IntSpan tiles, Ints devices, std::span<const Kind> subgroups) {
   if (subgroups.size() > tiles.size()) refuse("it has more subgroups than counts of tiles");
-  if (std::ranges::count(subgroups, Kind::unreduced) > 0) return {.kind = Kind::unreduced};
   std::vector<Mesh::Axis> axes;
   for (const int64_t count : tiles) axes.push_back({.size = count});
   Sharding sharding{Kind::on_mesh, std::make_shared<Mesh>(std::move(axes), std::move(devices))};
@@ -55,8 +54,10 @@ Sharding Sharding::from_tiles(IntSpan tiles, Ints devices, std::span<const Kind>
       sharding.dims.push_back({.axes = {{axis}}});
     } else if (subgroups[axis - rank] == Kind::manual) {
       sharding.manual_axes.push_back(axis);
+    } else if (subgroups[axis - rank] == Kind::unreduced) {
+      sharding.unreduced.push_back({axis});
     } else if (subgroups[axis - rank] != Kind::replicated) {
-      refuse("it has a subgroup that is neither replicated nor manual");
+      refuse("it has a subgroup that is not replicated, manual or unreduced");
     }
   }
   return sharding;
@@ -75,22 +76,6 @@ std::vector<const Shape*> leaves_and_tokens(const Shape* shape) {
   std::vector<const Shape*> found;
   collect_leaves_and_tokens(shape, found);
   return found;
-}
-
-Tiling tiling_of(const Sharding& sharding) {
-  Tiling tiling{sharding.tiles()};
-  if (tiling.is_whole()) return {};
-  MeshGroups cut{.devices = sharding.mesh->devices};
-  for (const Mesh::Axis& axis : sharding.mesh->axes) cut.axes.push_back(axis.size);
-  for (const Sharding::Dimension& dim : sharding.dims) {
-    cut.spans.insert(cut.spans.end(), dim.axes.begin(), dim.axes.end());
-  }
-  Groups groups = cut.groups();
-  std::ranges::sort(groups);
-  for (const Ints& group : groups) {
-    tiling.members.insert(tiling.members.end(), group.begin(), group.end());
-  }
-  return tiling;
 }
 
 Edge edge_of(const Instruction& instruction) {

@@ -40,7 +40,7 @@ struct Sharding {
     on_mesh,     ///< The fields below say how it is cut. Along all other axes, it is replicated.
     manual,      ///< Every partition has a value of its own.
     one_device,  ///< One partition holds it.
-    unreduced,   ///< Partitions hold terms, and the array is their sum.
+    unreduced,   ///< Every partition holds a term, and the array is their sum.
     unreadable,  ///< hlod does not know this form. That is an error only where it matters.
   };
 
@@ -59,11 +59,13 @@ struct Sharding {
   Kind kind = Kind::unknown;
   std::shared_ptr<const Mesh> mesh;
   std::vector<Dimension> dims;
+  std::vector<AxisRef> unreduced;  ///< Along these, partitions hold terms of a sum.
   /// The axes along which the program is written for one device. On the edge of a manual region,
   /// these include the axes that become manual there, and only they change the array's shape.
   Ints manual_axes;
-  std::string problem;  ///< Why it is unreadable.
-  int64_t device = 0;   ///< The partition that holds it, if only one does.
+  std::string problem;           ///< Why it is unreadable.
+  int64_t device = 0;            ///< The partition that holds it, if only one does.
+  std::optional<int64_t> group;  ///< The arrays that name one group are to be cut alike.
 };
 
 /// The shardings of a value: one for each of its arrays and tokens, or a single one for them all.
@@ -73,19 +75,12 @@ using Shardings = std::vector<Sharding>;
 std::vector<const Shape*> leaves_and_tokens(const Shape* shape);
 
 /// Which device holds which tile of an array. By default, every device holds the whole array.
-/// This is also the configuration of the custom calls hlod.Shard and hlod.Assemble.
 struct Tiling {
   Ints tiles;  ///< How many lie along each dimension.
   /// Every device, group after group. A group holds the array once, its tiles in row-major order.
   Ints members;
-
-  bool is_whole() const { return product(tiles) == 1; }
-  bool operator==(const Tiling&) const = default;
+  int64_t terms = 1;  ///< If the array is unreduced, this many members in a row share each tile.
 };
-
-/// The tiling of a sharding that is on a mesh. Shardings that place every tile alike give equal
-/// tilings, whatever their meshes.
-Tiling tiling_of(const Sharding& sharding);
 
 struct Instruction;
 

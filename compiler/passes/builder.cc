@@ -49,6 +49,12 @@ Id Builder::add(Instruction instruction) {
   return intern(std::move(instruction));
 }
 
+Id Builder::add_unshared(Instruction instruction) {
+  instruction.origin = origin_;
+  computation_.instructions.push_back(std::move(instruction));
+  return computation_.size() - 1;
+}
+
 Id Builder::intern(Instruction instruction) {
   const auto is_equal = [&](Id id) { return equal(module_, (*this)[id], instruction); };
   const Id id = by_hash_.find_or_add(hash(module_, instruction), computation_.size(), is_equal);

@@ -55,6 +55,9 @@ class Builder {
   void reserve(size_t instructions);
 
   Id add(Instruction instruction);
+  /// Adds an instruction that is neither rewritten nor shared, as one with a side effect must not
+  /// be in a module that is not flat.
+  Id add_unshared(Instruction instruction);
   Id parameter(const Shape* shape);
   Id constant(const Shape* shape, std::string bytes);
   /// Returns an array with `value`, rounded to `type`, in every element.

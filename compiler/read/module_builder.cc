@@ -309,19 +309,6 @@ Attributes ModuleBuilder::foreign_call(const StatedCall& call, const Computation
   return read_foreign_call(call, shapes, result, attribute_bytes_left_);
 }
 
-/// Shardy's edges are in the IR's form already. In XLA's older form, an edge into a manual region
-/// has the sharding of the array inside, and every axis that cuts the array outside becomes manual.
-void ModuleBuilder::settle_edge(Instruction& edge, const Instruction& operand) {
-  if (edge.attributes.number(Attr::target) == edge_target(edge_of(edge))) return;
-  const ShardingId outside = edge_of(edge) == Edge::enter ? operand.sharding : edge.sharding;
-  if (outside == kNone || module_.shardings[outside].size() != 1) return;
-  Sharding sharding = module_.shardings[outside].front();
-  for (const Sharding::Dimension& dim : sharding.dims) {
-    for (const AxisRef& ref : dim.axes) sharding.manual_axes.push_back(ref.axis);
-  }
-  edge.sharding = add_shardings([&] { return Shardings{sharding}; });
-}
-
 /// Settles what depends on an instruction's operands.
 void ModuleBuilder::normalize(Instruction& instruction, const Computation& computation) {
   // A module that has stand-ins is refused anyway, and their shapes could cause false errors.
@@ -336,7 +323,6 @@ void ModuleBuilder::normalize(Instruction& instruction, const Computation& compu
   }
   if (instruction.operands.empty()) return;
   const Instruction& operand = computation[instruction.operands.front()];
-  if (edge_of(instruction) != Edge::none) settle_edge(instruction, operand);
   if (instruction.op == Op::compare && (instruction.attributes.number(Attr::total_order) != 1 ||
                                         !is_float(operand.shape->element))) {
     instruction.attributes.set(Attr::total_order, {});

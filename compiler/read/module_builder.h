@@ -157,7 +157,6 @@ class ModuleBuilder {
                          Computation& computation);
   void settle(Instruction& instruction);
   void settle_custom_call(Instruction& instruction);
-  void settle_edge(Instruction& edge, const Instruction& operand);
   void normalize(Instruction& instruction, const Computation& computation);
 
   Module module_;

@@ -102,8 +102,6 @@ Shardings ShardyReader::convert_all(const mlir::Attribute& shardings,
 
 Sharding ShardyReader::convert(const mlir::Attribute& sharding,
                                const mlir::Attribute* manual_axes) const {
-  const mlir::Attribute* unreduced = mlir::find(sharding.entries, "unreduced");
-  if (unreduced && !sdy_items(*unreduced).empty()) return {.kind = Sharding::Kind::unreduced};
   Sharding result = mesh_for(sdy_field(sharding, "mesh"));
   if (result.kind == Sharding::Kind::one_device) return result;
 
@@ -118,6 +116,13 @@ Sharding ShardyReader::convert(const mlir::Attribute& sharding,
         refuse("it makes more tiles than its mesh has devices");
       }
       tiles *= size;
+    }
+  }
+  if (const mlir::Attribute* unreduced = mlir::find(sharding.entries, "unreduced")) {
+    const mlir::Attribute* op = mlir::find(sharding.entries, "reduction_op");
+    if (op && (op->integer != 0 || !op->text.empty())) refuse("it is unreduced, but not a sum");
+    for (const mlir::Attribute* axis : sdy_items(*unreduced)) {
+      result.unreduced.push_back(convert_axis(*result.mesh, *axis));
     }
   }
   if (!manual_axes) return result;

@@ -96,7 +96,7 @@ Answer Job::await(const Caller& caller) {
   try {
     answer_ = drive(caller);
     // Wherever the executable came from, the signature is that of this job's own module.
-    if (spec_.digest && answer_->artifact) answer_->details.set_signature(identity_.signature());
+    if (spec_.digest) answer_->details.set_signature(identity_.signature());
   } catch (const CallerGaveUp&) {
     thrown = std::current_exception();
   } catch (const std::exception& error) {

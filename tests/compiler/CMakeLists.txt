@@ -1,5 +1,5 @@
 hlod_add_test(hlo_test
-  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc ir/sharding_test.cc
+  SOURCES ir/canonical_test.cc ir/groups_test.cc ir/ops_test.cc
           read/bytecode_test.cc
           read/mlir_text_test.cc read/proto_test.cc read/stablehlo_test.cc read/text_test.cc
   LIBRARIES hlod_hlo hlod_hlo_proto)
@@ -15,8 +15,12 @@ hlod_add_test(explain_test
   SOURCES explain/edits_test.cc explain/explain_test.cc LIBRARIES hlod_explain hlod_nearest)
 
 hlod_add_test(compiler_test
-  SOURCES passes/pool_gradients_test.cc passes/spmd_test.cc plan_test.cc semantics_test.cc
+  SOURCES passes/pool_gradients_test.cc plan_test.cc semantics_test.cc
           simplify_test.cc verify_test.cc
+  LIBRARIES hlod_test_harness)
+
+hlod_add_test(spmd_test
+  SOURCES ir/sharding_test.cc passes/partitioner_test.cc passes/spmd_test.cc
   LIBRARIES hlod_test_harness)
 
 hlod_add_test(products_test SOURCES products_test.cc LIBRARIES hlod_test_harness)

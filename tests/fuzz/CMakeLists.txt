@@ -6,3 +6,4 @@ set_target_properties(fuzz_levels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_
 add_dependencies(tests fuzz_levels)
 
 add_test(NAME fuzz_levels COMMAND fuzz_levels 600 0 10)
+add_test(NAME fuzz_shardings COMMAND fuzz_levels sharded 1000)

@@ -112,7 +112,8 @@ std::vector<Edit> edits_of(const Computation& computation, Role role) {
 
 std::string Computation::module() const {
   std::set<std::string> printed;
-  return "HloModule fuzz, replica_count=" + std::to_string(replicas) + "\n" +
+  return "HloModule fuzz, replica_count=" + std::to_string(replicas) +
+         (partitions > 1 ? ", num_partitions=" + std::to_string(partitions) : "") + "\n" +
          text_of(*this, Role::entry, printed);
 }
 

@@ -29,7 +29,7 @@ struct Computation {
   std::string name;
   std::vector<Line> lines;
   std::vector<int> results;  ///< The root is the only result, or else a tuple of them all.
-  int replicas = 1;
+  int replicas = 1, partitions = 1;
 
   /// Returns the text of a module that has this computation as its entry.
   std::string module() const;

@@ -18,6 +18,7 @@
 #include "tests/fuzz/scope.h"
 #include "tests/harness.h"
 #include "tests/kept_kernels.h"
+#include "tests/partitioned.h"
 
 namespace hlod::fuzz {
 namespace {
@@ -25,6 +26,7 @@ namespace {
 constexpr char kUsage[] =
     R"(usage: fuzz_levels COUNT [FIRST_SEED [N]]   checks random modules, one in N at level 3 too
        fuzz_levels print SEED               prints one
+       fuzz_levels sharded ...              does either under random shardings
        fuzz_levels check FILE...            checks modules whose results are exact
 )";
 constexpr int kSecondsPerModule = 120;
@@ -37,6 +39,7 @@ constexpr uint64_t kBatch = 5000;
 
 using testing::KeptKernels;
 using Configurations = std::vector<compiler::Options>;
+using Generate = Computation(uint64_t seed);
 
 /// Returns the four levels, on an instruction set that the seed picks. If HLOD_TEST_TARGET names a
 /// GPU target, it returns that target's configurations instead.
@@ -71,12 +74,27 @@ int argument_count(std::string_view text) {
   return static_cast<int>(count);
 }
 
-int replica_count(std::string_view module) {
-  constexpr std::string_view kKey = "replica_count=";
-  const size_t at = module.find(kKey);
+int count_in_header(std::string_view module, std::string_view key) {
+  const size_t at = module.find(key);
   if (at == module.npos) return 1;
-  module.remove_prefix(at + kKey.size());
+  module.remove_prefix(at + key.size());
   return consume_number<int>(module).value_or(1);
+}
+
+/// Partitioning comes before the levels differ, so two of them are enough.
+std::string sharded_disagreement(std::string_view module, const Configurations& all,
+                                 KeptKernels& kernels) {
+  std::string plain(module);
+  plain.erase(plain.find(", num_partitions"), plain.find('\n') - plain.find(", num_partitions"));
+  for (compiler::Options options : all) {
+    if (!options.fixed.empty() || (options.level != Level::eager && options.level != Level::o2))
+      continue;
+    options.replicas = options.partitions = count_in_header(module, "num_partitions=");
+    options.open_results = {options.level == Level::o2};
+    const std::string finding = testing::partitioned_disagreement(module, options, plain, &kernels);
+    if (!finding.empty()) return finding;
+  }
+  return "";
 }
 
 /// Returns 0 if all the configurations agree with the evaluator, or else a number for the kind of
@@ -84,13 +102,16 @@ int replica_count(std::string_view module) {
 int judge(const std::string& module, Configurations all, KeptKernels& kernels, bool explains,
           int seconds = kSecondsPerModule) {
   alarm(seconds);
-  for (compiler::Options& options : all) options.replicas = replica_count(module);
+  for (compiler::Options& options : all)
+    options.replicas = count_in_header(module, "replica_count=");
   std::string finding;
   int kind = 1;
   try {
     const int arguments = argument_count(module);
     std::erase_if(all.back().fixed, [&](int position) { return position >= arguments; });
-    finding = testing::disagreement(module, all, &kernels);
+    finding = count_in_header(module, "num_partitions=") > 1
+                  ? sharded_disagreement(module, all, kernels)
+                  : testing::disagreement(module, all, &kernels);
   } catch (const Error& error) {
     finding = error.what();
     kind += static_cast<int>(error.fault());
@@ -125,7 +146,7 @@ int check(const std::string& module, const Configurations& all, bool explains,
   return status;
 }
 
-void report(uint64_t seed) {
+void report(Generate* generate, uint64_t seed) {
   const Computation computation = generate(seed);
   for (const compiler::Options& options : configurations_for(seed)) {
     const int status = check(computation.module(), {options}, false);
@@ -147,7 +168,7 @@ void report(uint64_t seed) {
       seed);
 }
 
-int check_seeds(uint64_t count, uint64_t first, uint64_t seeds_per_level_3) {
+int check_seeds(Generate* generate, uint64_t count, uint64_t first, uint64_t seeds_per_level_3) {
   // The seed that is being checked is in shared memory, so that it outlives a crash.
   void* const shared =
       mmap(nullptr, sizeof first, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -164,7 +185,7 @@ int check_seeds(uint64_t count, uint64_t first, uint64_t seeds_per_level_3) {
     });
     if (status == 0) continue;
     ++failures;
-    report(seed++);
+    report(generate, seed++);
   }
   fmt::print("{} of {} modules failed, from seed {}\n", failures, seed - first, first);
   return failures > 0;
@@ -190,7 +211,8 @@ uint64_t number(std::string_view text) {
   return *value;
 }
 
-int run(std::span<const std::string_view> words) {
+int run(std::span<const std::string_view> words, Generate* generate = fuzz::generate) {
+  if (!words.empty() && words[0] == "sharded") return run(words.subspan(1), generate_sharded);
   if (words.size() == 2 && words[0] == "print") {
     fmt::print("{}", generate(number(words[1])).module());
     return 0;
@@ -200,7 +222,8 @@ int run(std::span<const std::string_view> words) {
   if (words.empty() || words.size() > 3) fail(Fault::usage, "{}", kUsage);
   const uint64_t seeds_per_level_3 = words.size() > 2 ? number(words[2]) : 1;
   if (seeds_per_level_3 == 0) fail(Fault::usage, "{}", kUsage);
-  return check_seeds(number(words[0]), words.size() > 1 ? number(words[1]) : 0, seeds_per_level_3);
+  return check_seeds(generate, number(words[0]), words.size() > 1 ? number(words[1]) : 0,
+                     seeds_per_level_3);
 }
 
 }  // namespace

@@ -172,5 +172,7 @@ Callee combiner(Random& rng, ElementType type, const std::string& op);
 Callee pair_combiner(Random& rng, ElementType first, ElementType second, const std::string& body);
 
 Computation generate(uint64_t seed);
+/// The same module under random shardings, unless it has several replicas.
+Computation generate_sharded(uint64_t seed);
 
 }  // namespace hlod::fuzz

@@ -175,6 +175,8 @@ std::string kind_of_work(const Instruction& in) {
     case Op::reshape: return "bitcast";  // It never moves data.
     case Op::custom_call: return std::string(custom_call_of(in).name);
     case Op::foreign_call: return hlo::foreign_target(in);
+    case Op::exchange:
+      return std::string(info(static_cast<Op>(in.attributes.number(hlo::Attr::collective))).name);
     default: return std::string(info(in.op).name);
   }
 }

@@ -99,7 +99,7 @@ void tile_move(const Check& c) {
             "a tile must have the type and rank of the whole");
   c.require(std::ssize(c.list(Attr::config)) > whole.rank(),
             "backend_config should be a count of tiles for each dimension, and then the replicas");
-  const auto [tiles, members] = tiling_of(c.instruction);
+  const auto [tiles, members, terms] = tiling_of(c.instruction);
   Ints sorted = members;
   std::ranges::sort(sorted);
   c.require(sorted == counting(std::ssize(members)), "backend_config must name each replica once");

@@ -145,16 +145,6 @@ class Flattener {
     const hlo::CustomCallKind kind = custom_call_of(call).kind;
     if (kind == hlo::CustomCallKind::identity) return inputs;
     if (is_host_call(call)) return call_host(builder, call, std::move(inputs));
-    // An array that is assembled and then cut into the same tiles again can stay in its tiles,
-    // which needs no communication.
-    if (kind == hlo::CustomCallKind::shard) {
-      const Instruction& whole = builder[inputs[0]];
-      if (whole.op == Op::custom_call &&
-          custom_call_of(whole).kind == hlo::CustomCallKind::assemble &&
-          whole.attributes.list(Attr::config) == call.attributes.list(Attr::config)) {
-        return whole.operands;
-      }
-    }
     return emit(builder, call, std::move(inputs));
   }
 

@@ -1,5 +1,5 @@
 // The runtime only moves chunks between replicas. A reduce-scatter is an all-to-all and a local
-// reduction, and an all-reduce is that and an all-gather. So each element is reduced once, in the
+// reduction, and an all-reduce is that and an all-gather. So each element is reduced in the
 // group's order, and every replica gets the same bits. A collective's operands travel
 // together: that saves round trips, and keeps the order that torch_xla states by an extra operand.
 
@@ -224,6 +224,9 @@ class Collective {
   Id all_reduce(Id x, const Groups& all) {
     const Shape& shape = b_.shape(x);
     const int64_t size = std::ssize(all[0]);
+    // A small array is quicker to reduce on every replica than to wait for a second exchange.
+    constexpr int64_t kSmallBytes = 16 << 10;
+    if (shape.bytes() * size <= kSmallBytes) return combine(gather_from(all, x));
     const int64_t each = (shape.elements() + size - 1) / size;
     const Id padded =
         b_.pad(x, b_.splat(shape.element, {}, 0), {0}, {each * size - shape.elements()}, {0});
@@ -309,6 +312,7 @@ class Collective {
                      {chunks},
                      {{Attr::peers, std::move(peers)}, {Attr::chunks, std::move(numbers)}}};
     step.attributes.set(Attr::index, {signature(step)});
+    step.attributes.set(Attr::collective, {static_cast<int64_t>(in_.op)});
     return b_.add(std::move(step));
   }
 

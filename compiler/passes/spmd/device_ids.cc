@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "compiler/passes/spmd/appender.h"
+#include "compiler/ir/dim_lists.h"
+#include "compiler/ir/order.h"
+#include "compiler/passes/builder.h"
 #include "compiler/passes/spmd/partition.h"
 #include "support/error.h"
 
@@ -23,7 +25,9 @@ class DeviceNumbering {
       if (hlo::is_collective(op)) renumber(computation.instructions[id]);
       if (op == Op::replica_id || op == Op::partition_id) derive_from_device(computation, id);
     }
-    if (computation.size() > size) restore_order(module_, computation);
+    if (computation.size() == size) return;
+    const Ints all = counting(computation.size());
+    order_instructions(module_, computation, Ids(all.begin(), all.end()));
   }
 
  private:
@@ -35,11 +39,13 @@ class DeviceNumbering {
       computation.instructions[id].op = Op::replica_id;
       return;
     }
-    Appender out(module_, computation, asked.origin);
     const auto partitions = static_cast<uint32_t>(grid_.partitions);
-    const Id device = out.add({Op::replica_id, asked.shape});
-    const Id divisor =
-        out.constant(asked.shape, {reinterpret_cast<const char*>(&partitions), sizeof partitions});
+    const int64_t literal = std::ssize(module_.literals);
+    module_.literals.emplace_back(std::string(reinterpret_cast<const char*>(&partitions), 4));
+    const Id device = computation.size(), divisor = device + 1;
+    computation.instructions.push_back({Op::replica_id, asked.shape, {}, {}, {}, asked.origin});
+    computation.instructions.push_back(
+        {Op::constant, asked.shape, {}, {{Attr::literal, {literal}}}, {}, asked.origin});
     computation.instructions[id].op = asked.op == Op::replica_id ? Op::divide : Op::remainder;
     computation.instructions[id].operands = {device, divisor};
   }

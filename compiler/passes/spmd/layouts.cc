@@ -1,6 +1,7 @@
 #include "compiler/passes/spmd/layouts.h"
 
-#include "compiler/passes/spmd/appender.h"
+#include "compiler/ir/dim_lists.h"
+#include "compiler/passes/spmd/tuples.h"
 #include "support/error.h"
 
 namespace hlod::passes {
@@ -35,28 +36,31 @@ void transpose_to_layouts(hlo::Module& module) {
   if (!any_is_reordered(module.result_formats, "result") && !reorders_parameters) return;
 
   const hlo::Computation& old = module.entry();
-  hlo::Computation entry;
-  Appender out(module, entry, old[old.root].origin);
-  const auto transposed = [&](Id x, Ints order) {
-    if (order.empty()) return x;
-    const Shape* shape =
-        module.shapes.array(out.shape(x)->element, picked(out.shape(x)->dims, order));
-    return out.add({Op::transpose, shape, {x}, {{Attr::dimensions, std::move(order)}}});
+  Builder b(module, {});
+  // Transposes each array of a value by the next format, or by its inverse.
+  const auto transposed = [&](Id value, NextFormat& format, bool is_inverse) {
+    Ids arrays = unpack(b, value);
+    for (Id& x : arrays) {
+      const Ints& order = format++->major_to_minor;
+      x = b.transpose(x, is_inverse ? inverse(order) : order);
+    }
+    std::span<const Id> leaves(arrays);
+    return pack(b, b.shape(value), leaves);
   };
 
   Ids arguments;
   auto next = module.parameter_formats.cbegin();
   for (const Id id : old.parameters) {
     auto first = next;
-    const Id stored = out.parameter(stored_shape(module, old[id].shape, first), old[id].origin);
-    arguments.push_back(out.map_leaves(
-        stored, [&](Id x) { return transposed(x, inverse(next++->major_to_minor)); }));
+    b.set_origin(old[id].origin);
+    arguments.push_back(
+        transposed(b.parameter(stored_shape(module, old[id].shape, first)), next, true));
   }
   const auto callee = static_cast<hlo::ComputationId>(module.computations.size()) - 1;
-  const Id results = out.add({Op::call, old[old.root].shape, std::move(arguments), {}, {callee}});
+  b.set_origin(old[old.root].origin);
+  const Id results = b.add({Op::call, old[old.root].shape, std::move(arguments), {}, {callee}});
   next = module.result_formats.cbegin();
-  entry.root = out.map_leaves(results, [&](Id x) { return transposed(x, next++->major_to_minor); });
-  module.computations.push_back(std::move(entry));
+  b.finish(transposed(results, next, false));
 }
 
 }  // namespace hlod::passes

@@ -1,192 +1,238 @@
-// Guesses how a program's arrays should be cut, by following shardings forwards from operands.
+// Spreads placements from the annotated values to the others, forwards and backwards, along the
+// factors of each op's row. A dimension only ever gains axes, so this ends. Any outcome gives the
+// same results: it decides only memory and traffic.
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/ir/dim_lists.h"
-#include "compiler/passes/spmd/partition.h"
+#include "compiler/passes/spmd/graph.h"
 
-namespace hlod::passes {
+namespace hlod::spmd {
 namespace {
 
-/// The guess for an array or, in `members`, for a tuple. What is missing is replicated.
-struct Guess {
-  GuessedSharding sharding;
-  std::vector<Guess> members;
+using hlo::Op;
+
+/// When several suggestions compete for a value, the first wins. So a stage runs only when all
+/// before it have nothing left to do. The order is Shardy's.
+enum class Stage : uint8_t {
+  same_elements,  ///< Ops whose results have their operands' elements, or one for each.
+  other_ops,
+  weak_hints,  ///< From a small array to its broadcast, and between the two sides of a contraction.
 };
 
-Guess guess_at(const std::vector<Guess>& guesses, int64_t place) {
-  return place < std::ssize(guesses) ? guesses[place] : Guess();
-}
+/// Arrays that a row relates: those of an op, or two that are one across a region's boundary.
+struct Relation {
+  const Row* row;
+  ValueIds arrays;
+  size_t first_result;
+  Op op;
+};
 
-bool cuts_evenly(const hlo::Sharding& sharding, const hlo::Shape& shape) {
-  const Ints tiles = sharding.tiles();
-  const auto divides = [](int64_t count, int64_t size) { return size % count == 0; };
-  return product(tiles) > 1 && std::ranges::equal(tiles, shape.dims, divides);
-}
+class Propagator {
+ public:
+  explicit Propagator(Graph& graph) : graph_(graph), relations_of_(graph.values.size()) {}
 
-/// Whether a sharding says nothing yet, so that those of the operands still count.
-bool is_left_open(const hlo::Sharding& sharding) {
-  return sharding.kind == hlo::Sharding::Kind::unknown ||
-         (product(sharding.tiles()) == 1 &&
-          std::ranges::any_of(sharding.dims, &hlo::Sharding::Dimension::is_open));
-}
-
-/// `leaf` counts the arrays and tokens that have been visited.
-Guess declared_guess(const hlo::Shardings& shardings, const hlo::Shape& shape, size_t& leaf) {
-  Guess guess;
-  for (const hlo::Shape* member : shape.members) {
-    guess.members.push_back(declared_guess(shardings, *member, leaf));
-  }
-  if (shape.is_tuple()) return guess;
-  const size_t place = shardings.size() == 1 ? 0 : leaf++;
-  if (place < shardings.size() && cuts_evenly(shardings[place], shape)) {
-    guess.sharding = std::make_shared<hlo::Sharding>(shardings[place]);
-  }
-  return guess;
-}
-
-constexpr int64_t kLost = -1;
-
-/// Gives each of `dims` the next of the result's dimensions in `places`.
-void send_dims(IntSpan dims, IntSpan places, Ints& destinations) {
-  for (size_t i = 0; i < dims.size(); ++i) destinations[dims[i]] = places[i];
-}
-
-/// Returns, for each dimension of an operand, the dimension of the result that it becomes, or
-/// kLost.
-Ints destinations_of(const hlo::Instruction& in, size_t operand, IntSpan from, IntSpan to) {
-  using hlo::Attr;
-  const auto list = [&](Attr attr) -> const Ints& { return in.attributes.list(attr); };
-  const int rank = static_cast<int>(from.size());
-  Ints destinations(rank, kLost);
-  switch (in.op) {
-    case hlo::Op::transpose: return inverse(list(Attr::dimensions));
-    case hlo::Op::broadcast: return list(Attr::dimensions);
-    case hlo::Op::reduce:
-      send_dims(other_dims(rank, list(Attr::dimensions)), counting(rank), destinations);
-      return destinations;
-    case hlo::Op::dot: {
-      const Ints& batch = list(operand == 0 ? Attr::lhs_batch : Attr::rhs_batch);
-      const Ints& summed = list(operand == 0 ? Attr::lhs_contracting : Attr::rhs_contracting);
-      const Ints free = other_dims(rank, joined({batch, summed}));
-      const int64_t first = operand == 0 ? std::ssize(batch) : std::ssize(to) - std::ssize(free);
-      send_dims(batch, counting(rank), destinations);
-      send_dims(free, counting(rank, first), destinations);
-      return destinations;
+  void run() {
+    visit(graph_.entry);
+    for (const auto& [number, group] : graph_.sharding_groups) {
+      for (const ValueId member : group) graph_[member].is_cheap = false;
+      for (size_t i = 1; i < group.size(); ++i) {
+        if (graph_[group[0]].shape->dims == graph_[group[i]].shape->dims) tie(group[0], group[i]);
+      }
     }
-    case hlo::Op::gather: {
-      const Ints& window = list(Attr::window_dims);
-      if (operand == 0) {
-        const Ints dropped =
-            joined({list(Attr::collapsed_dims), list(Attr::operand_batching_dims)});
-        send_dims(other_dims(rank, dropped), window, destinations);
+    for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+      if (!graph_[id].placement.axes().empty()) wake_relations_of(id);
+    }
+    while (!waiting_.empty()) {
+      const auto [stage, number] = waiting_.extract(waiting_.begin()).value();
+      spread(relations_[number], stage);
+    }
+  }
+
+ private:
+  /// Lists the relations. Which values are unreduced or cheap needs only this one forward pass.
+  void visit(const Region& region) {
+    for (const Node* node : region.nodes) {
+      const Op op = node->instruction.op;
+      if (op == Op::while_loop || op == Op::opt_barrier) {
+        flow(node->operands, node->results);
+        for (const Region& inner : node->regions) visit(inner);
+        if (op == Op::while_loop) flow(node->regions[1].results, node->results, false);
+      } else if (op == Op::conditional) {
+        std::span<const ValueId> rest = std::span(node->operands).subspan(1);
+        for (const Region& branch : node->regions) {
+          flow(rest.first(branch.parameters.size()), branch.parameters);
+          rest = rest.subspan(branch.parameters.size());
+          visit(branch);
+          flow(branch.results, node->results, &branch == &node->regions.front());
+        }
       } else {
-        send_dims(other_dims(rank, Ints{in.attributes.number(Attr::index_vector_dim)}),
-                  other_dims(static_cast<int>(to.size()), window), destinations);
-      }
-      return destinations;
-    }
-    case hlo::Op::reshape:
-      // A dimension goes to the one that has as many elements before it.
-      for (size_t d = 0, same = 0; d < from.size(); ++d) {
-        const int64_t before = product(from.first(d));
-        while (same < to.size() && (to[same] == 1 || product(to.first(same)) < before)) ++same;
-        if (same < to.size() && product(to.first(same)) == before) destinations[d] = same;
-      }
-      return destinations;
-    default: return from.size() == to.size() ? counting(rank) : destinations;
-  }
-}
-
-bool shares_an_axis(const hlo::Sharding& sharding, const hlo::Sharding::Dimension& wanted) {
-  return std::ranges::any_of(sharding.dims, [&](const hlo::Sharding::Dimension& dim) {
-    return std::ranges::find_first_of(dim.axes, wanted.axes, {}, &hlo::AxisRef::axis,
-                                      &hlo::AxisRef::axis) != dim.axes.end();
-  });
-}
-
-/// Cuts each dimension of a result as the first operand does that can: the cut must be even, and
-/// along axes of the one mesh that cut no other dimension.
-GuessedSharding inherited(const hlo::Computation& computation, const hlo::Instruction& in,
-                          const std::vector<Guess>& operands, const hlo::Shape& result) {
-  std::shared_ptr<hlo::Sharding> merged;
-  for (size_t i = 0; i < operands.size() && result.is_array(); ++i) {
-    const GuessedSharding& own = operands[i].sharding;
-    if (!own || (merged && merged->mesh != own->mesh)) continue;
-    const Ints tiles = own->tiles();
-    const Ints destinations =
-        destinations_of(in, i, computation[in.operands[i]].shape->dims, result.dims);
-    for (size_t d = 0; d < tiles.size(); ++d) {
-      const int64_t place = destinations[d];
-      if (tiles[d] == 1 || place == kLost || result.dims[place] % tiles[d] != 0) continue;
-      if (!merged) {
-        merged = std::make_shared<hlo::Sharding>(*own);
-        merged->dims.assign(result.rank(), {});
-      }
-      if (merged->dims[place].axes.empty() && !shares_an_axis(*merged, own->dims[d])) {
-        merged->dims[place] = own->dims[d];
+        visit_op(*node);
       }
     }
   }
-  return merged;
-}
 
-/// It recurses over calls, whose depth and inlined size the verifier has bounded.
-Guess guess_through(const hlo::Module& module, const hlo::Computation& computation,
-                    const std::vector<Guess>& arguments, ForeignOperands& foreign) {
-  using hlo::Op;
-  std::vector<Guess> guesses;
-  const auto guess_for = [&](const hlo::Instruction& in) -> Guess {
-    if (in.op == Op::foreign_call) {
-      auto& all = foreign[&in];
-      all.clear();
-      for (const hlo::Id operand : in.operands) all.push_back(guesses[operand].sharding);
-    }
-    const int64_t index = in.attributes.number(hlo::Attr::index);
-    if (in.op == Op::get_tuple_element) return guess_at(guesses[in.operands[0]].members, index);
-    if (edge_of(in) == hlo::Edge::enter) return {};
-    // The sharding of the entry's root tuple has placeholders for the results that are left open.
-    const bool lists_results = in.op == Op::tuple && &in == &module.entry()[module.entry().root];
-    if (in.sharding != hlo::kNone && !lists_results &&
-        !std::ranges::all_of(module.shardings[in.sharding], is_left_open)) {
-      size_t leaf = 0;
-      return declared_guess(module.shardings[in.sharding], *in.shape, leaf);
-    }
-    if (in.op == Op::parameter) return guess_at(arguments, index);
-
-    std::vector<Guess> operands;
-    for (const hlo::Id operand : in.operands) operands.push_back(guesses[operand]);
-    if (in.op == Op::tuple) return {.members = std::move(operands)};
-    if (in.op == Op::call) {
-      return guess_through(module, module.computations[in.calls[0]], operands, foreign);
-    }
-    if (in.op == Op::while_loop || in.op == Op::opt_barrier) return guess_at(operands, 0);
-    Guess guess{inherited(computation, in, operands, *in.shape)};
-    for (const hlo::Shape* member : in.shape->members) {
-      guess.members.push_back({inherited(computation, in, operands, *member)});
-    }
-    return guess;
-  };
-  for (const hlo::Instruction& in : computation.instructions) guesses.push_back(guess_for(in));
-  return std::move(guesses[computation.root]);
-}
-
-void list_guesses(const Guess& guess, const hlo::Shape& shape,
-                  std::vector<GuessedSharding>& found) {
-  if (!shape.is_tuple()) found.push_back(guess.sharding);
-  for (int64_t i = 0; i < std::ssize(shape.members); ++i) {
-    list_guesses(guess_at(guess.members, i), *shape.members[i], found);
+  void visit_op(const Node& node) {
+    const Axes terms =
+        node.edge == hlo::Edge::enter
+            ? without(graph_[node.operands[0]].placement.unreduced, node.across_edge.unreduced)
+            : unreduced_axes(graph_, node);
+    for (const ValueId id : node.results) set_unreduced(id, terms);
+    if (terms.empty()) note_if_cheap(node);
+    ValueIds arrays = node.operands;
+    arrays.insert(arrays.end(), node.results.begin(), node.results.end());
+    const Op op = node.edge == hlo::Edge::none ? node.instruction.op : Op::copy;
+    relate({&node.row, std::move(arrays), node.operands.size(), op});
   }
-}
+
+  void flow(std::span<const ValueId> from, const ValueIds& to, bool passes_terms = true) {
+    for (size_t i = 0; i < to.size(); ++i) {
+      if (passes_terms) set_unreduced(to[i], graph_[from[i]].placement.unreduced);
+      if (from[i] != to[i]) tie(from[i], to[i]);
+    }
+  }
+
+  void set_unreduced(ValueId id, const Axes& axes) {
+    Value& value = graph_[id];
+    if (!value.is_annotated && graph_.axes.are_independent(joined({axes, {value.manual}}))) {
+      value.placement.unreduced = axes;
+    }
+  }
+
+  /// Users share constants by chance, so placements must not pass from one to another through them.
+  void note_if_cheap(const Node& node) {
+    constexpr int kDeepest = 8;
+    const Op op = node.instruction.op;
+    if (op != Op::constant && op != Op::iota && op != Op::broadcast && !keeps_elements(op)) return;
+    Value& result = graph_[node.results[0]];
+    if (result.is_annotated || result.shape->rank() == 0) return;
+    int depth = 1;
+    for (const ValueId id : node.operands) {
+      if (graph_[id].shape->rank() == 0) continue;
+      if (!graph_[id].is_cheap) return;
+      depth = std::max(depth, depths_[id] + 1);
+    }
+    result.is_cheap = depth <= kDeepest;
+    depths_[node.results[0]] = depth;
+  }
+
+  static bool keeps_elements(Op op) {
+    return has(op, hlo::elementwise) || op == Op::reshape || op == Op::transpose;
+  }
+
+  void tie(ValueId from, ValueId to) {
+    const hlo::Shape* shape = graph_[to].shape;
+    const auto [row, is_new] = identities_.try_emplace(shape);
+    if (is_new) row->second = identity_row(*shape);
+    relate({&row->second, {from, to}, 1, Op::copy});
+  }
+
+  void relate(Relation relation) {
+    if (relation.row->factors.empty()) return;
+    for (const ValueId id : relation.arrays) relations_of_[id].push_back(relations_.size());
+    relations_.push_back(std::move(relation));
+  }
+
+  void wake_relations_of(ValueId id) {
+    for (const size_t number : relations_of_[id]) {
+      const Op op = relations_[number].op;
+      if (keeps_elements(op) || op == Op::copy || op == Op::bitcast_convert) {
+        waiting_.emplace(Stage::same_elements, number);
+      } else {
+        waiting_.emplace(Stage::other_ops, number);
+        waiting_.emplace(Stage::weak_hints, number);
+      }
+    }
+  }
+
+  void spread(const Relation& relation, Stage stage) {
+    const Row& row = *relation.row;
+    // The largest array has the first word, since it would cost the most to move.
+    Ints by_size = counting(std::ssize(relation.arrays));
+    std::ranges::stable_sort(by_size, std::greater(), [&](int64_t array) {
+      return graph_[relation.arrays[array]].shape->elements();
+    });
+    Cuts suggested(row.factors.size());
+    Ints order;
+    for (const int64_t array : by_size) {
+      const Cuts own = row.project(graph_.axes, array, graph_[relation.arrays[array]].placement);
+      for (int64_t f = 0; f < std::ssize(own); ++f) {
+        if (own[f].empty() || !is_prefix(suggested[f], own[f])) continue;
+        if (stage == Stage::other_ops && row.factors[f].role == Factor::Role::folded) continue;
+        if (suggested[f].empty()) order.push_back(f);
+        suggested[f] = own[f];
+      }
+    }
+
+    if (stage != Stage::other_ops || relation.op != Op::broadcast) {
+      for (size_t i = relation.first_result; i < relation.arrays.size(); ++i) {
+        extend(relation, i, suggested, order);
+      }
+    }
+    // An operand gains nothing from a cut that the result does not have.
+    const size_t result = relation.first_result;
+    const Cuts taken = row.project(graph_.axes, result, graph_[relation.arrays[result]].placement);
+    if (!graph_[relation.arrays[result]].is_cheap) {
+      for (const Ints& dim : row.arrays[result]) {
+        for (const int64_t f : dim) suggested[f] = taken[f];
+      }
+    }
+    for (size_t i = 0; i < result; ++i) extend(relation, i, suggested, order);
+  }
+
+  /// Gives an array the suggested axes of each factor in turn, as far as it can take them.
+  void extend(const Relation& relation, size_t array, const Cuts& suggested, const Ints& order) {
+    const Row& row = *relation.row;
+    const ValueId id = relation.arrays[array];
+    Value& value = graph_[id];
+    if (value.is_cheap) return;
+    Cuts cuts = row.project(graph_.axes, array, value.placement);
+    for (size_t f = 0; f < cuts.size(); ++f) {
+      if (is_prefix(cuts[f], suggested[f])) cuts[f] = suggested[f];
+    }
+    const Placement wanted = row.place(graph_.axes, array, cuts);
+    bool has_grown = false;
+    for (const int64_t factor : order) {
+      for (size_t d = 0; d < wanted.dims.size(); ++d) {
+        Axes& dim = value.placement.dims[d];
+        if (!value.is_open[d] || !contains(row.arrays[array][d], factor)) continue;
+        while (dim.size() < wanted.dims[d].size() && is_prefix(dim, wanted.dims[d])) {
+          const Axis next = wanted.dims[d][dim.size()];
+          if (graph_.axes.count(joined({dim, {next}})) > value.shape->dims[d] ||
+              !graph_.axes.are_independent(
+                  joined({value.placement.axes(), {value.manual, next}}))) {
+            break;
+          }
+          dim.push_back(next);
+          has_grown = true;
+        }
+      }
+    }
+    if (has_grown) wake_relations_of(id);
+  }
+
+  Graph& graph_;
+  std::vector<Relation> relations_;
+  std::vector<std::vector<size_t>> relations_of_;
+  std::map<const hlo::Shape*, Row> identities_;
+  std::map<ValueId, int> depths_;  ///< How many ops make each cheap value.
+  std::set<std::pair<Stage, size_t>> waiting_;
+};
 
 }  // namespace
 
-Propagated propagate_shardings(const hlo::Module& module) {
-  const hlo::Computation& entry = module.entry();
-  Propagated found;
-  const Guess root = guess_through(module, entry, {}, found.foreign_operands);
-  list_guesses(root, *entry[entry.root].shape, found.results);
-  return found;
+Axes unreduced_axes(const Graph& graph, const Node& node) {
+  for (const int64_t operand : node.row.linear) {
+    Axes axes = graph[node.operands[operand]].placement.unreduced;
+    if (const Value& result = graph[node.results[0]]; result.is_annotated) {
+      axes = without(axes, without(axes, result.placement.unreduced));
+    }
+    if (!axes.empty() && graph.axes.are_independent(joined({axes, {node.manual}}))) return axes;
+  }
+  return {};
 }
 
-}  // namespace hlod::passes
+void propagate(Graph& graph) { Propagator(graph).run(); }
+
+}  // namespace hlod::spmd

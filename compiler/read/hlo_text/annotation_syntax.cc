@@ -50,7 +50,9 @@ Sharding parse_sharding(Scanner& scanner) {
   Sharding sharding = scanner.eat("devices=") ? parse_tiled_sharding(scanner)
                                               : Sharding{parse_sharding_kind(scanner)};
   if (scanner.eat("device=")) sharding.device = scanner.integer();
-  if (scanner.eat_keyword("shard_as") || scanner.eat_keyword("shard_like")) scanner.integer();
+  if (scanner.eat_keyword("shard_as") || scanner.eat_keyword("shard_like")) {
+    sharding.group = scanner.integer();
+  }
   if (scanner.eat("metadata=")) scanner.skip_value();
   scanner.expect('}');
   return sharding;

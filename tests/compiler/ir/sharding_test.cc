@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "compiler/passes/spmd/annotations.h"
 #include "compiler/read/hlo_proto/annotation_fields.h"
 #include "proto/hlo.pb.h"
 #include "tests/compiler/ir/support.h"
@@ -25,8 +26,11 @@ std::string summary(const Sharding& sharding) {
   if (sharding.kind != Sharding::Kind::on_mesh) {
     return std::string(kKinds[static_cast<int>(sharding.kind)]);
   }
-  const auto [tiles, members] = tiling_of(sharding);
-  return fmt::format("[{}] {}", fmt::join(tiles, ","), fmt::join(members, ""));
+  if (!sharding.unreduced.empty()) return "unreduced";
+  spmd::AxisTable axes(4);
+  const spmd::Annotation read = spmd::read_annotation(axes, sharding, {{ElementType::f32, {4, 4}}});
+  const Tiling tiling = tiling_of(axes, read.placement);
+  return fmt::format("[{}] {}", fmt::join(tiling.tiles, ","), fmt::join(tiling.members, ""));
 }
 
 std::string summary_of(std::string_view annotation) {

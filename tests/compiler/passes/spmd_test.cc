@@ -1,5 +1,4 @@
-// Modules for several partitions, compiled as a framework asks for them. Arguments are cut and
-// results put together by the signature alone, so these tests check that too.
+// Modules for several partitions, compiled as a framework asks for them.
 
 #include <fmt/ranges.h>
 
@@ -7,7 +6,7 @@
 #include "proto/signature.pb.h"
 #include "support/error.h"
 #include "tests/catch.h"
-#include "tests/harness.h"
+#include "tests/partitioned.h"
 
 namespace hlod::testing {
 namespace {
@@ -25,49 +24,8 @@ v1::Signature signature_of(std::string_view module, const compiler::Options& opt
   return signature;
 }
 
-/// The part of `whole` that a partition holds.
-Array tile_of(const Array& whole, const hlo_proto::Sharding& sharding, int partition) {
-  if (sharding.kind() == hlo_proto::Sharding::REPLICATED) return whole;
-  int64_t place = std::ranges::find(sharding.devices(), partition) - sharding.devices().begin();
-  ArrayType type = whole.type;
-  Ints start(type.dims.size());
-  for (int d = sharding.tiles_size(); d-- > 0; place /= sharding.tiles(d)) {
-    if (d >= type.rank()) continue;
-    type.dims[d] /= sharding.tiles(d);
-    start[d] = place % sharding.tiles(d) * type.dims[d];
-  }
-  return reference::tabulate(type, [&](Ints index) {
-    for (size_t d = 0; d < index.size(); ++d) index[d] += start[d];
-    return whole.get(index);
-  });
-}
-
-/// Checks that every device gets its tiles of what `plain` computes on whole arrays.
 void check_like(std::string_view module, const compiler::Options& options, std::string_view plain) {
-  const v1::Signature signature = signature_of(module, options);
-  const Executable executable = compile(module, options);
-  const Executable whole = compile(plain, {.level = Level::eager});
-  const auto& returned = signature.result_sharding();
-
-  std::vector<Arrays> inputs, expected;
-  for (int device = 0; device < executable.replicas(); ++device) {
-    const int partition = device % options.partitions;
-    const Arrays arguments = sample_inputs(whole.parameters(), device / options.partitions);
-    Arrays& own = inputs.emplace_back();
-    for (const Array& x : arguments) {
-      own.push_back(tile_of(x, signature.parameter_shardings(own.size()), partition));
-    }
-    Arrays& due = expected.emplace_back();
-    for (const Array& y : reference_results(plain, arguments)) {
-      const bool is_tuple = returned.kind() == hlo_proto::Sharding::TUPLE;
-      due.push_back(tile_of(y, is_tuple ? returned.members(due.size()) : returned, partition));
-    }
-  }
-  const std::vector<Arrays> results = run_replicas(executable, inputs);
-  for (size_t device = 0; device < results.size(); ++device) {
-    CAPTURE(device);
-    CHECK(difference(results[device], expected[device]) == "");
-  }
+  CHECK(partitioned_disagreement(module, options, plain) == "");
 }
 
 std::string tiles_in(const hlo_proto::Sharding& sharding) {
@@ -224,13 +182,11 @@ TEST_CASE("a sharding that cannot be honoured is refused, by its instruction's n
   const auto [from, to, message] = GENERATE(table<std::string, std::string, std::string>({
       {"[1,4]<=[4]", "[1,2]<=[2]",
        "'x' (line 19): it is for 2 devices, but there are 4 partitions"},
-      {"[1,4]<=[4]", "[4]<=[4]", "would be uneven"},
+      {"[1,4]<=[4]", "[4]<=[4]", "it is of rank 1, but the array is f32[4,4]"},
       {"{devices=[1,4]<=[4]}", "{manual}", "neither tiled nor replicated"},
       {"{devices=[1,4]<=[4]}", "{diagonal}", "expected a kind of sharding"},
       {"{devices=[1,4]<=[4]}", "{{replicated}, {replicated}}", "2 shardings for 1"},
-      {"sharding={manual}", "sharding={manual}\n u = f32[2,2] copy(tile), sharding={unreduced}",
-       "unreduced sharding, in instruction 'u'"},
-      {"[2,1,2]<=[4] last_tile_dim_replicate", "[4,1]<=[4]",
+      {"[2,1,2]<=[4] last_tile_dim_replicate", "[1,4]<=[4]",
        "does not cut f32[4,4] into tiles of f32[2,4]"},
   }));
   CAPTURE(to);

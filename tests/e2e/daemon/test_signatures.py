@@ -56,7 +56,7 @@ def test_modules_with_one_key_keep_their_own_signatures(sandbox):
         assert outcome(ask(sandbox, named("other"), on_miss="FAIL")) == ("hit", "other")
         assert outcome(ask(sandbox, named("fresh"), no_cache=True)) == ("miss", "fresh")
         assert outcome(ask(sandbox, named("first", 3))) == ("miss", "first")
-        assert not ask(sandbox, named("absent", 4), on_miss="REPORT").get("signature")
+        assert outcome(ask(sandbox, named("absent", 4), on_miss="REPORT")) == ("absent", "absent")
         assert ask(sandbox, alias="mine")["kind"] == "USAGE"
         sandbox.stop()
 

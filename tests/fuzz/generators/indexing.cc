@@ -79,6 +79,23 @@ void rearrange(Scope& s, Value x) {
   s.offer(moved.dims == x.dims ? moved : s.reshape(moved, x.dims));
 }
 
+void roll(Scope& s, Value x) {
+  if (x.elements() < 2) return;
+  const int64_t dim = s.rng.below(x.rank()), first = s.rng.below(x.dims[dim]);
+  const auto part = [&](int64_t start, int64_t limit) {
+    ArrayType type = x;
+    type.dims[dim] = limit - start;
+    std::string ranges;
+    for (int d = 0; d < x.rank(); ++d) {
+      ranges += fmt::format("{}[{}:{}]", d > 0 ? "," : "", d == dim ? start : 0,
+                            d == dim ? limit : x.dims[d]);
+    }
+    return s.add(type, "slice", {x}, x.bound, "slice={" + ranges + "}");
+  };
+  s.offer(s.add(x, "concatenate", {part(first, x.dims[dim]), part(0, first)}, x.bound,
+                "dimensions=" + braced(Ints{dim})));
+}
+
 void concatenate(Scope& s, Value x) {
   if (x.rank() == 0) return;
   const int64_t dim = s.rng.below(x.rank());
@@ -290,6 +307,7 @@ constexpr Generator kIndexingGenerators[] = {
     {reverse, 4, views},
     {rearrange, 6, views | rows | state},
     {concatenate, 5, rows},
+    {roll, 2, rows},
     {pad, 5},
     {dynamic_slice, 4, views | spmd},
     {dynamic_update_slice, 7, rows | state},

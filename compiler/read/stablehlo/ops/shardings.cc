@@ -69,6 +69,17 @@ Ids import_resharding(OpImport& in) {
                         in.importer().shardy().read(*sharding))};
 }
 
+/// The op has no result, so a copy that nothing uses carries the group's number.
+Ids import_sharding_group(OpImport& in) {
+  const mlir::Attribute* number = in.find("group_id");
+  if (!number || !in.builder().reads_shardings()) return {};
+  const Id x = in.operand(0);
+  with_sharding(in, in.add(Op::copy, &in.shape(x), {x}), in.builder().add_shardings([&] {
+    return hlo::Shardings{{.group = number->integer}};
+  }));
+  return {};
+}
+
 /// Takes one array into a manual region or out of it: see hlo::Edge.
 Id add_edge(OpImport& in, hlo::Edge edge, size_t index, Id x, const Shape* result) {
   const Id id = in.add(Op::custom_call, result, {x}, {{Attr::target, {edge_target(edge)}}});
@@ -166,7 +177,7 @@ std::span<const Row> sharding_rows() {
       {"sdy.constant",                import_constant},
       {"sdy.manual_computation",      import_manual_computation},
       {"sdy.named_computation",       region},
-      {"sdy.sharding_group",          nothing},
+      {"sdy.sharding_group",          import_sharding_group},
       {"@xla.sdy.ShardingGroup",      nothing},
       {"sdy.propagation_barrier",     import_identity},
       {"@xla.sdy.PropagationBarrier", import_identity},

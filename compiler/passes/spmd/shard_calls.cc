@@ -1,5 +1,6 @@
 // Expands hlod.Shard, by which a replica takes its tile of an array that it holds whole, and
-// hlod.Assemble, by which the replicas put their tiles together again.
+// hlod.Assemble, by which the replicas put their tiles together again. Only the modules that stored
+// executables carry have these calls.
 
 #include <algorithm>
 
@@ -11,7 +12,7 @@
 namespace hlod::passes {
 
 Id expand_shard(Builder& b, const Instruction& in) {
-  const auto [tiles, members] = hlo::tiling_of(in);
+  const auto [tiles, members, terms] = hlo::tiling_of(in);
   const Ints& dims = in.shape->dims;
   const int64_t replicas = std::ssize(members);
   std::vector<Ints> starts(dims.size(), Ints(replicas));
@@ -39,7 +40,7 @@ Id expand_shard(Builder& b, const Instruction& in) {
 }
 
 Id expand_assemble(Builder& b, const Instruction& in) {
-  const auto [tiles, members] = hlo::tiling_of(in);
+  const auto [tiles, members, terms] = hlo::tiling_of(in);
   const Ints& dims = b.shape(in.operands[0]).dims;
   const int64_t count = product(tiles);
   Ints peers(members.size() * count);
@@ -50,7 +51,9 @@ Id expand_assemble(Builder& b, const Instruction& in) {
   const Id all = b.add({Op::exchange,
                         b.array(in.shape->element, joined({{count}, dims})),
                         {b.reshape(in.operands[0], joined({{1}, dims}))},
-                        {{Attr::peers, peers}, {Attr::chunks, Ints(peers.size())}}});
+                        {{Attr::peers, peers},
+                         {Attr::chunks, Ints(peers.size())},
+                         {Attr::collective, {static_cast<int64_t>(Op::all_gather)}}}});
 
   Ints interleaved;
   for (int64_t d = 0; d < std::ssize(dims); ++d) {
