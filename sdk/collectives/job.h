@@ -1,5 +1,6 @@
 // Collectives between processes. A job is a fixed set of ranks, numbered from 0, each of which runs
-// one replica of a program and has a TCP connection to every other.
+// one replica of a program. One user's ranks on one host are neighbours, and exchange through
+// shared memory. Other pairs use TCP.
 #pragma once
 
 #include <chrono>

@@ -100,6 +100,15 @@ std::string store_name() {
   return fmt::format("@hlod-secret-test-{}-{}", ::getpid(), ++made);
 }
 
+bool lacks_user_namespaces() {
+  const auto enter = [] {
+    if (::unshare(CLONE_NEWUSER) != 0) refuse("no user namespaces");
+  };
+  const std::string outcome = Process({}, enter).outcome();
+  if (outcome != "joined") WARN(outcome);
+  return outcome != "joined";
+}
+
 TEST_CASE("strangers at the meeting point take no rank's place and hold up nobody") {
   const uint16_t port = Listener().port;
   const auto join = std::bind_front(joining_at, port, 2);
@@ -163,6 +172,7 @@ TEST_CASE("the ranks of one user on one host need neither a secret nor a home") 
 }
 
 TEST_CASE("ranks on two hosts that meet in an open store must have one secret") {
+  if (lacks_user_namespaces()) return;
   const std::string secret = GENERATE(kSecret, kGuess);
   const std::string name = store_name();
   const auto join = [&](int rank) {
@@ -175,10 +185,6 @@ TEST_CASE("ranks on two hosts that meet in an open store must have one secret") 
   };
   Process first({{"HLOD_JOB_SECRET", kSecret}}, join(0));
   const std::string outcome = Process({{"HLOD_JOB_SECRET", secret}}, join(1)).outcome();
-  if (outcome == "no user namespaces") {
-    WARN(outcome);
-    return;
-  }
   const std::string expected = secret == kSecret ? "joined" : "that it has the job's secret";
   CHECK_THAT(outcome, ContainsSubstring(expected));
   CHECK_THAT(first.outcome(), ContainsSubstring(expected));
@@ -208,6 +214,8 @@ std::function<void()> joining_with(const std::string& name, int rank,
                                    const std::function<void(Texts&)>& meddle) {
   return [=] {
     const AllGather store = meet_at(name, rank, 2);
+    // As a user of its own, the second rank is no neighbour of the first.
+    if (rank == 1 && ::unshare(CLONE_NEWUSER) != 0) refuse("no user namespaces");
     int round = 0;
     join_job(rank, 2, [&](const std::string& own) {
       Texts all = store(own);
@@ -218,6 +226,7 @@ std::function<void()> joining_with(const std::string& name, int rank,
 }
 
 TEST_CASE("a data connection that is redirected through a relay is refused") {
+  if (lacks_user_namespaces()) return;
   const Listener middle;
   const std::string name = store_name();
   // In Gloo the higher address dials. 0.0.0.0 is the lowest, and leads to loopback.
@@ -226,8 +235,8 @@ TEST_CASE("a data connection that is redirected through a relay is refused") {
     return joining_with(name, rank,
                         [=](Texts& all) { std::memcpy(all[1 - rank].data(), &lure, sizeof lure); });
   };
-  Process first({}, join(0));
-  Process second({}, join(1));
+  Process first({{"HLOD_JOB_SECRET", kSecret}}, join(0));
+  Process second({{"HLOD_JOB_SECRET", kSecret}}, join(1));
   relay(accept_from(middle.socket), accept_from(middle.socket));
   const std::string errors[] = {first.outcome(), second.outcome()};
   CHECK_THAT(errors[0] + errors[1], ContainsSubstring("did not prove"));
@@ -235,6 +244,7 @@ TEST_CASE("a data connection that is redirected through a relay is refused") {
 }
 
 TEST_CASE("a data connection whose port is taken over by a relay is refused") {
+  if (lacks_user_namespaces()) return;
   const std::string name = store_name();
   // Gloo stops listening at the first connection, after which anybody may listen on that port.
   const auto take_over = [](int rank, const Texts& all) {
@@ -257,8 +267,10 @@ TEST_CASE("a data connection whose port is taken over by a relay is refused") {
       relay(first, accept_from(listener));
     }).detach();
   };
-  Process first({}, joining_with(name, 0, std::bind_front(take_over, 0)));
-  Process second({}, joining_with(name, 1, std::bind_front(take_over, 1)));
+  Process first({{"HLOD_JOB_SECRET", kSecret}},
+                joining_with(name, 0, std::bind_front(take_over, 0)));
+  Process second({{"HLOD_JOB_SECRET", kSecret}},
+                 joining_with(name, 1, std::bind_front(take_over, 1)));
   const std::string errors[] = {first.outcome(), second.outcome()};
   if ((errors[0] + errors[1]).find("keeps its port") != std::string::npos) return;
   CHECK_THAT(errors[0] + errors[1], ContainsSubstring("did not prove"));

@@ -60,6 +60,8 @@ class AssignedPeers final : public Peers {
     job_.exchange(devices_[self], placed, operand, result);
   }
 
+  bool are_remote() const override { return job_.are_remote(); }
+
  private:
   Handover::Moves by_rank(const Handover::Moves& by_replica) const {
     Handover::Moves routes;
