@@ -55,7 +55,7 @@ test-abi:
 
 bench: all
 	@scripts/setup bench
-	for part in speed products edits memory crowd through_jax cold_start; do \
+	for part in speed products edits memory crowd through_jax cold_start sharded; do \
 	  HLOD_BUILD_DIR="$(BUILD)" .venv/bin/python tests/bench/$$part.py || exit; echo; \
 	done
 

@@ -15,7 +15,7 @@ _MOST_RANKS = 256
 
 @dataclass(frozen=True)
 class _Place:
-    """A process's place in its job. Each process is one rank, and has one device."""
+    """A process's place in its job. Each process is one rank."""
 
     rank: int = 0
     ranks: int = 1
@@ -126,10 +126,12 @@ class Plugin(DevicePlugin):
 
     def client_create_options(self) -> dict[str, int | str]:
         place = self._launched or _place_from_environment()
+        # In SPMD mode, one process drives all its host's devices.
+        devices = self.physical_chip_count() if runtime.is_spmd() else 1
         return {
             "node_id": place.rank,
             "num_nodes": place.ranks,
-            "local_devices": 1,
+            "local_devices": devices,
             "rendezvous": place.rendezvous,
             "asynchronous": 0,  # torch_xla already runs each graph on a thread of its own.
         }

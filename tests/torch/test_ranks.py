@@ -76,3 +76,7 @@ def test_a_lost_rank_gives_the_others_an_error(shared_sandbox, fate, complaint):
     output = run_job(shared_sandbox, JOBS / "deserter.py", fate, HLOD_COLLECTIVE_TIMEOUT="10")
     assert re.fullmatch(r"([02]: .*hlod: rank .*\n){2}", output)
     assert re.search(complaint, output)
+
+
+def test_spmd_mode_trains_on_tiles(sandbox):
+    assert run_job(sandbox, JOBS / "spmd.py", HLOD_DEVICES="4").split() == ["(15,", "16)"] * 4

@@ -33,6 +33,7 @@ def test_the_library_exports_its_header_and_the_plugin_alone(sandbox):
         "hlod_pjrt_await_own_runs",
         "hlod_pjrt_compile_begins",
         "hlod_pjrt_compile_ends",
+        "hlod_pjrt_find_shardings",
         "hlod_pjrt_serve_python_callbacks",
         "hlod_pjrt_set_callback_hook",
     }

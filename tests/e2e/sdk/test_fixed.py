@@ -100,7 +100,7 @@ CUTS = {
 def test_only_what_is_worth_keeping_is_prepared(hlod, box, name):
     function, *types, prepared = CUTS[name]
     module = box.write("m.mlir", jax.jit(function).lower(*types).as_text())
-    report = box.json("hloc", "inspect", module, "--fixed", "0")
+    report = box.json("hloc", "inspect", module, "--fixed", "0", "--target", "cpu:avx2")
     assert (report["preparation"] or {"results": []})["results"] == prepared
 
     random = np.random.default_rng(0)

@@ -191,7 +191,7 @@ def test_jax_is_left_alone_unless_asked(sandbox):
     assert run_script(sandbox, script, JAX_PLATFORMS="").stdout == "cpu False\n"
 
 
-def test_no_function_of_jax_is_replaced_but_those_of_dlpack(box):
+def test_no_function_of_jax_is_replaced_but_those_of_dlpack_and_the_lowering_of_a_module(box):
     script = """
 import sys, jax.experimental.checkify
 def functions():
@@ -199,9 +199,9 @@ def functions():
     return {(name, k): v for name, names in modules for k, v in names.items() if callable(v)}
 before = functions()
 kind = jax.devices()[0].device_kind
-print(kind, {key[0] for key, f in functions().items() if before.get(key, f) is not f})
+print(kind, *sorted({key[0] for key, f in functions().items() if before.get(key, f) is not f}))
 """
-    assert run_script(box, script).stdout == "hlod {'jax._src.dlpack'}\n"
+    assert run_script(box, script).stdout == "hlod jax._src.dlpack jax._src.interpreters.mlir\n"
 
 
 def test_a_new_process_compiles_nothing_even_if_its_lines_have_moved(sandbox):

@@ -180,36 +180,68 @@ def test_a_partitioned_callback_gets_each_devices_tile():
     assert sorted(seen) == sorted(2 * (X[3] * 2).reshape(2, 2).tolist())
 
 
-def test_what_would_ask_xlas_partitioner_is_told_of_whole_arrays():
+def test_the_partitioners_callbacks_hear_what_they_do_on_the_cpu():
     @custom_partitioning
-    def double(x):
-        return 2 * x
+    def negate(x):  # Placements cannot pass through a callback, so only the rule carries them.
+        return jax.pure_callback(np.negative, x, x).T
 
     def partition(mesh, arguments, result):
-        return mesh, double.fun, result.sharding, (arguments[0].sharding,)
+        def on_tile(x):
+            heard.append(x.shape)
+            return -x.T
 
-    double.def_partition(partition, sharding_rule="i j -> i j")
-    for platform, is_whole in [("hlod", True), ("cpu", False)]:
-        seen = []
+        heard.append((arguments[0].sharding.spec, result.sharding.spec))
+        return mesh, on_tile, result.sharding, (arguments[0].sharding,)
 
-        def step(x, seen=seen):
-            jax.debug.inspect_array_sharding(x + 1, callback=seen.append)
-            return double(x)
+    negate.def_partition(partition, sharding_rule="i j -> j i")
 
-        x = jax.device_put(X, NamedSharding(mesh_of(platform, [0, 1, 2, 3]), P("x")))
-        assert_close(jax.jit(step)(x), 2 * X)
-        assert [sharding.is_fully_replicated for sharding in seen] == [is_whole]
+    def step(_, x):
+        jax.debug.inspect_array_sharding(x + 1, callback=lambda found: heard.append(found.spec))
+        return negate(2 * x).T
+
+    def run(platform):
+        x = jax.device_put(X, NamedSharding(mesh_of(platform, [2, 0, 3, 1]), P("x")))
+        y = jax.jit(lambda x: lax.fori_loop(0, 3, step, x))(x)
+        assert_close(y, -8 * X)
+        return set(heard), y.sharding.spec
+
+    heard = []
+    ours = run("hlod")
+    heard = []
+    assert ours == run("cpu")
+    assert (4, 4) in ours[0]
 
 
-def test_an_unreduced_array_is_refused_unless_jax_lowers_it_away():
+def test_an_unreduced_array_holds_each_devices_term():
     with jax.set_mesh(jax.make_mesh((4,), ("x",))):
         x, w = jax.device_put(X, P(None, "x")), jax.device_put(W, P("x"))
-        parts = jax.jit(lambda x, w: jnp.dot(x, w, out_sharding=P(unreduced={"x"})))
-        if "unreduced" in parts.lower(x, w).as_text():
-            with pytest.raises(jax.errors.JaxRuntimeError, match="unreduced"):
-                parts(x, w)
-        else:
-            assert_close(jax.sharding.reshard(parts(x, w), P()), X @ W)
+        parts = jax.jit(lambda x, w: jnp.dot(x, w, out_sharding=P(unreduced={"x"})))(x, w)
+        terms = [shard.data for shard in (parts + parts).addressable_shards]
+        assert_close(terms, [2 * np.outer(X[:, i], W[i]) for i in range(4)])
+        assert_close(jax.sharding.reshard(parts, P()), X @ W)
+
+
+def test_a_region_that_is_partly_manual_is_partitioned_along_its_other_axes():
+    mesh = Mesh(np.array(jax.devices()).reshape(2, 2), ("x", "y"))
+
+    @jax.jit
+    @jax.shard_map(mesh=mesh, in_specs=P("x"), out_specs=P("x"), axis_names={"x"})
+    def centre(x):
+        return x * x - lax.pmean(x.sum(1, keepdims=True), "x")
+
+    y = centre(jax.device_put(X, NamedSharding(mesh, P("x", "y"))))
+    assert y.sharding.spec == P("x", "y")
+    assert_close(y, X * X - np.tile(X.sum(1).reshape(2, 4).mean(0), 2)[:, None])
+
+
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
+def test_random_bits_are_those_of_one_device(generator):
+    def draw():
+        return jax.random.bits(jax.random.key(1, impl=generator), (8, 6))
+
+    for spec in (P("x", "y"), P(("y", "x")), P(None, "y")):
+        sharding = NamedSharding(mesh_of("hlod", [2, 0, 3, 1]), spec)
+        np.testing.assert_array_equal(jax.jit(draw, out_shardings=sharding)(), draw())
 
 
 @pytest.mark.parametrize("beside", ["shard_map", "callback"])
