@@ -419,7 +419,8 @@ class RowWriter {
   /// JAX's calls of LAPACK take a batch of matrices, or of diagonals, first.
   void foreign_call() {
     const std::string target = foreign_target(node_.instruction);
-    if (!target.starts_with("lapack_") || !target.ends_with("_ffi") || result_ == 0) return;
+    if (!target.starts_with("lapack_") || !target.ends_with("_ffi")) return;
+    if (node_.operands.empty() || node_.results.empty()) return;
     const int64_t count = rank(0) - (target.find("gtsv") == target.npos ? 2 : 1);
     for (int64_t d = 0; d < count; ++d) {
       const auto differs = [&](Dim at) { return size(at) != size({0, d}); };

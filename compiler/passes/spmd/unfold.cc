@@ -121,7 +121,10 @@ class Unfolder {
     if (changes_nothing(in)) return operands[0];
 
     Axes varying = {manual_, stated_manual(in)};
-    for (const ValueId id : leaves) varying.push_back(graph_[id].manual);
+    for (const ValueId id : leaves) {
+      // In XLA's older form, a token leaves a manual region by no edge.
+      if (!graph_[id].shape->is_token()) varying.push_back(graph_[id].manual);
+    }
     const Axis manual = axes_.merge(varying);
     if (in.op == Op::call || in.op == Op::fusion) return call(in.calls[0], operands, manual);
     if (const auto pieces = decompose(graph_, in, leaves)) return call(*pieces, operands, manual);
@@ -293,21 +296,38 @@ class Unfolder {
     return stated == kAlike ? kDistinct : stated;
   }
 
-  /// A region's body is known by its operands. This finds the bodies that have none, by the edges
-  /// that follow them. One that gives no array either may have no edge at all.
+  bool reaches_an_edge(hlo::ComputationId id) {
+    if (const auto known = reach_edges_.find(id); known != reach_edges_.end()) return known->second;
+    const auto reaches = [&](const Instruction& in) {
+      return edge_of(in) != Edge::none ||
+             std::ranges::any_of(in.calls, [&](auto callee) { return reaches_an_edge(callee); });
+    };
+    const bool found = std::ranges::any_of(module_.computations[id].instructions, reaches);
+    return reach_edges_[id] = found;
+  }
+
+  /// A region's body is known by the arrays that it takes. This finds the bodies that take none, by
+  /// the edges that follow them. One that gives no array either may have no edge at all, and looks
+  /// like any call. Running it on each device does no harm, unless it has regions of its own.
   std::map<Id, Axis> find_manual_bodies(const hlo::Computation& computation) {
+    const auto takes_no_array = [&](const Instruction& in) {
+      return std::ranges::all_of(in.operands,
+                                 [&](Id id) { return leaves(computation[id].shape).empty(); });
+    };
     std::map<Id, Axis> bodies;
     for (Id id = 0; id < computation.size(); ++id) {
       const Instruction& in = computation[id];
-      if (in.op == Op::call && in.operands.empty() && leaves(in.shape).empty())
+      if (in.op == Op::call && takes_no_array(in) && leaves(in.shape).empty() &&
+          !reaches_an_edge(in.calls[0])) {
         bodies[id] = kDistinct;
+      }
       if (edge_of(in) != Edge::leave || in.operands.empty()) continue;
       Id source = in.operands[0];
       while (computation[source].op == Op::get_tuple_element ||
              (changes_nothing(computation[source]) && edge_of(computation[source]) == Edge::none)) {
         source = computation[source].operands[0];
       }
-      if (computation[source].operands.empty()) bodies[source] = inside_of(computation, in);
+      if (takes_no_array(computation[source])) bodies[source] = inside_of(computation, in);
     }
     return bodies;
   }
@@ -364,6 +384,7 @@ class Unfolder {
   hlo::OriginId origin_ = hlo::kNone;
   hlo::OriginId call_ = hlo::kNone;  ///< The innermost call that is being inlined.
   std::map<const Shape*, Ints> leaf_starts_;
+  std::map<hlo::ComputationId, bool> reach_edges_;
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ class _Lowering:
     answers: dict[int, Any] | None = None
     groups: Iterator[int] = field(default_factory=lambda: itertools.count(_FIRST_GROUP))
     devices: int = 0  # It stays 0 if nothing is marked.
+    reports: list[Callable[[], Any]] = field(default_factory=list)  # Only the last lowering's run.
 
 
 _lowering = contextvars.ContextVar[_Lowering]("lowering")
@@ -68,10 +69,12 @@ def _twice_if_marked(lower_module: Callable[..., Any]) -> Callable[..., Any]:
             finally:
                 _lowering.reset(token)
 
-        lowered = once(first := _Lowering())
-        if not first.devices:
-            return lowered
-        return once(_Lowering(_find_shardings(lowered.module, first.devices)))
+        lowered = once(last := _Lowering())
+        if last.devices:
+            lowered = once(last := _Lowering(_find_shardings(lowered.module, last.devices)))
+        for report in last.reports:
+            report()
+        return lowered
 
     return lower
 
@@ -91,7 +94,7 @@ def _mesh_of(context: Any) -> Any:
     devices, axes = np.array(context.device_assignment), context.abstract_mesh
     if axes is None:
         return private("mesh", "thread_resources").env.physical_mesh
-    return Mesh(devices.reshape(axes.axis_sizes), axes.axis_names)
+    return Mesh(devices.reshape(axes.axis_sizes), axes.axis_names, axes.axis_types)
 
 
 def _answers(ctx: Any, count: int) -> list[Any] | None:
@@ -113,9 +116,12 @@ def _is_in_shard_map(ctx: Any) -> bool:
 
 def _inspect_sharding(ctx: Any, value: Any, *, callback: Any) -> Any:
     if _is_in_shard_map(ctx):
-        callback(NamedSharding(ctx.module_context.axis_context.mesh, ctx.avals_in[0].sharding.spec))
-    elif shardings := _answers(ctx, 1):
-        callback(shardings[0])
+        mesh = ctx.module_context.axis_context.mesh
+        shardings: list[Any] | None = [NamedSharding(mesh, ctx.avals_in[0].sharding.spec)]
+    else:
+        shardings = _answers(ctx, 1)
+    if shardings:
+        _lowering.get().reports.append(functools.partial(callback, shardings[0]))
     else:
         _mark(ctx, [value])
     return []
@@ -131,6 +137,11 @@ def _stand_in(ctx: Any, operands: Any, rule: Any, static_args: Any) -> Callable[
             parse = private("custom_partitioning_sharding_rule", "str_to_sdy_sharding_rule")
             rule = parse(rule, **sizes)
     return lambda *arrays: follow_rule(rule, arrays, ctx.avals_out)
+
+
+def _along(axes: Sequence[str], spec: Any) -> Any:
+    dims = (dim if isinstance(dim, tuple) else (dim,) for dim in spec)
+    return jax.P(*(tuple(axis for axis in dim if axis in axes) or None for dim in dims))
 
 
 def _on_each_device(ctx: Any, shardings: list[Any], parameters: Any) -> Callable[..., Any]:
@@ -163,9 +174,11 @@ def _on_each_device(ctx: Any, shardings: list[Any], parameters: Any) -> Callable
     mapped = jax.shard_map(
         on_tiles, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
     )
-    if not mesh.are_all_axes_explicit:
+    if not mesh.explicit_axes:
         return mapped
-    return lambda *arrays: mapped(*jax.sharding.reshard(arrays, tuple(takes)))
+    # Along an explicit axis, a shard_map takes only arrays that are cut as it says already.
+    stated = tuple(each.update(spec=_along(mesh.explicit_axes, each.spec)) for each in takes)
+    return lambda *arrays: mapped(*jax.sharding.reshard(arrays, stated))
 
 
 def _custom_partitioning(ctx: Any, *operands: Any, **parameters: Any) -> Any:
@@ -176,7 +189,12 @@ def _custom_partitioning(ctx: Any, *operands: Any, **parameters: Any) -> Any:
         return mlir.lower_fun(function)(ctx, *operands)
     if shardings := _answers(ctx, len(operands) + len(ctx.avals_out)):
         return mlir.lower_fun(_on_each_device(ctx, shardings, parameters))(ctx, *operands)
-    if parameters["sharding_rule"] and not mesh.explicit_axes:
+    # A rule describes a random key's bits, which have one more dimension than the key.
+    has_keys = any(
+        jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key)
+        for aval in (*ctx.avals_in, *ctx.avals_out)
+    )
+    if parameters["sharding_rule"] and not mesh.explicit_axes and not has_keys:
         function = _stand_in(ctx, operands, parameters["sharding_rule"], parameters["static_args"])
     results = mlir.lower_fun(function)(ctx, *operands)
     _mark(ctx, [*operands, *results])

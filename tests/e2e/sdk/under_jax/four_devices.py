@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import io_callback
 from jax.experimental.custom_partitioning import custom_partitioning
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from peer import assert_close, normal
 
@@ -210,6 +211,52 @@ def test_the_partitioners_callbacks_hear_what_they_do_on_the_cpu():
     heard = []
     assert ours == run("cpu")
     assert (4, 4) in ours[0]
+
+
+@pytest.mark.parametrize("second_axis", [AxisType.Auto, AxisType.Explicit])
+def test_custom_partitioning_takes_explicit_axes_and_keys(second_axis):
+    def jitter(x, key):
+        return x + jax.random.uniform(key)
+
+    def partition(mesh, arguments, result):
+        return mesh, jitter, arguments[0].sharding, tuple(each.sharding for each in arguments)
+
+    custom = custom_partitioning(jitter)
+    custom.def_partition(partition, sharding_rule="i j, k -> i j")
+    expected = jitter(X, jax.random.key(0))
+    for first_axis in AxisType.Auto, AxisType.Explicit:
+        with jax.set_mesh(jax.make_mesh((2, 2), ("x", "y"), (first_axis, second_axis))):
+            x = jax.device_put(X, P("x", "y"))
+            assert_close(jax.jit(custom)(x, jax.random.key(0)), expected)
+
+
+@pytest.mark.parametrize("shardy", [True, False])
+def test_a_region_ends_where_no_array_leaves_it(shardy):
+    mesh, heard = mesh_of("hlod", [0, 1, 2, 3]), []
+    in_blocks = jax.shard_map(mesh=mesh, in_specs=P("x", "y"), out_specs=P("x", "y"))
+
+    @jax.jit
+    def report():
+        jax.debug.callback(heard.append, in_blocks(jnp.negative)(jnp.ones((4, 4))).sum())
+
+    @in_blocks
+    def step(x):
+        io_callback(heard.append, None, 1.0, ordered=True)
+        return x + 1
+
+    @jax.jit
+    def run(x):
+        report()
+        return lax.fori_loop(0, 2, lambda _, x: step(x), step(x))
+
+    before = jax.config.jax_use_shardy_partitioner
+    jax.config.update("jax_use_shardy_partitioner", shardy)
+    try:
+        assert_close(run(jax.device_put(X, NamedSharding(mesh, P("x", "y")))), X + 3)
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", before)
+    jax.effects_barrier()
+    assert sorted(heard) == [-16] + 12 * [1]
 
 
 def test_an_unreduced_array_holds_each_devices_term():
