@@ -179,3 +179,14 @@ def test_a_convolutional_network_at_changing_sizes(bindings, level, layout):
         x = torch.randn(2, 3, size, size)
         assert_close(compiled(x), model(x), atol=1e-5, rtol=1e-4)
     assert sizes(bindings) == [8, 8]
+
+
+@torch.no_grad()
+def test_weights_are_fixed_when_inductors_freezing_makes_them_attributes(bindings):
+    model = Scale()
+    with torch._inductor.config.patch(freezing=True):
+        compiled = frozen(model)
+        for _ in range(2):
+            assert_close(compiled(X), model(X))
+            model.weight.add_(1)
+    assert sizes(bindings) == [2, 2]

@@ -34,7 +34,7 @@ def backend(
     chosen = Options.parse(options or {}, mode)
     name = name or program_name(module.graph)
     keep_floats_variable(module)
-    weights = find_weights(module.graph, example_inputs) if chosen.freeze else {}
+    weights = find_weights(module, example_inputs) if chosen.freeze else {}
 
     def compiler(name: str, traced: fx.GraphModule, _inputs: Sequence[Any]) -> Graph:
         return Graph(traced, name, chosen)

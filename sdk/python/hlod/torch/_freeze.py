@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    AOTInput,
+    BufferAOTInput,
+    InputMutationAOTOutput,
+    ParamAOTInput,
+    PlainAOTInput,
+)
 
 import hlod
 from hlod.torch._nodes import is_update
@@ -20,28 +26,35 @@ _FROZEN = "hlod.frozen"
 _BUFFER = re.compile(r"\._buffers\['[^']*'\]$")
 
 
-def find_weights(captured: fx.Graph, inputs: Sequence[Any]) -> dict[int, bool]:
-    """For each parameter and buffer among the inputs of Dynamo's graph, by its position, gives
-    whether it requires a gradient.
+def find_weights(captured: fx.GraphModule, inputs: Sequence[Any]) -> dict[AOTInput, bool]:
+    """For each parameter and buffer that Dynamo's graph reads, gives whether it requires a
+    gradient. They are its inputs, or its attributes if Inductor's `freezing` is set.
     """
-    nodes = captured.find_nodes(op="placeholder")
+    tensors: dict[AOTInput, torch.Tensor] = {
+        **{ParamAOTInput(name): x for name, x in captured.named_parameters(remove_duplicate=False)},
+        **{BufferAOTInput(name): x for name, x in captured.named_buffers(remove_duplicate=False)},
+    }
+    nodes = captured.graph.find_nodes(op="placeholder")
+    for position, (node, x) in enumerate(zip(nodes, inputs, strict=True)):
+        if isinstance(x, torch.nn.Parameter) or _is_buffer(node):
+            tensors[PlainAOTInput(position)] = x
     return {
-        position: x.requires_grad
-        for position, (node, x) in enumerate(zip(nodes, inputs, strict=True))
+        source: x.requires_grad
+        for source, x in tensors.items()
         # A buffer may be state that another graph updates, and an inference tensor would hide that.
-        if isinstance(x, torch.nn.Parameter) or (_is_buffer(node) and not x.is_inference())
+        if isinstance(x, torch.nn.Parameter) or not x.is_inference()
     }
 
 
-def freeze(traced: fx.Graph, weights: dict[int, bool], is_inference: bool) -> None:
+def freeze(traced: fx.Graph, weights: dict[AOTInput, bool], is_inference: bool) -> None:
     """Marks the weights that AOTAutograd's forward graph neither changes nor differentiates."""
     results = traced.output_node().meta["desc"]
     changed = [each.mutated_input for each in results if isinstance(each, InputMutationAOTOutput)]
     for node in traced.find_nodes(op="placeholder"):
         source = node.meta.get("desc")
-        if not isinstance(source, PlainAOTInput) or source.idx not in weights:
+        if source not in weights:
             continue
-        is_trained = weights[source.idx] and not is_inference
+        is_trained = weights[source] and not is_inference
         is_updated = any(is_update(user) and user.args[0] is node for user in node.users)
         if not (is_trained or is_updated or source in changed):
             node.meta = node.meta | {_FROZEN: True}  # The backward graph shares the old dict.
