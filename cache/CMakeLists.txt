@@ -1,7 +1,7 @@
 find_package(SQLite3 REQUIRED)
 
 hlod_library(hlod_cache store)
-target_sources(hlod_cache PRIVATE cache.cc kernel_memory.cc records.cc)
+target_sources(hlod_cache PRIVATE alarm.cc cache.cc kernel_memory.cc large_artifacts.cc records.cc)
 target_link_libraries(hlod_cache
   PUBLIC hlod_support Threads::Threads
   PRIVATE SQLite::SQLite3 PkgConfig::xxhash PkgConfig::zstd)

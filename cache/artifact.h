@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/shared_bytes.h"
+
 namespace hlod::cache {
 
 /// What is known of an executable without opening it.
@@ -28,7 +30,7 @@ inline constexpr std::string_view kUnsignedOrigin = "unsigned";
 /// The result of one compile.
 struct Artifact {
   Summary summary;
-  std::string hlox;
+  SharedBytes hlox;
   /// For an entry from a remote cache, this is the public key that signed it, in hex, or
   /// kUnsignedOrigin. It is empty for an entry that was compiled here or in the fleet, or imported.
   std::string origin;
@@ -37,5 +39,12 @@ struct Artifact {
 };
 
 using SharedArtifact = std::shared_ptr<const Artifact>;
+
+/// A larger executable is handed to clients as a sealed file. A smaller one is cheaper to copy.
+inline constexpr size_t kLargestCopied = 64 << 10;
+
+inline SharedBytes share(std::string hlox) {
+  return hlox.size() > kLargestCopied ? SharedBytes::sealed(std::move(hlox)) : std::move(hlox);
+}
 
 }  // namespace hlod::cache

@@ -6,12 +6,12 @@
 #include "cache/store/directory.h"
 #include "cache/store/rebuild.h"
 #include "cache/store/removal.h"
+#include "support/blocking.h"
 
 namespace hlod::cache {
 namespace {
 
 constexpr size_t kMostPendingBytes = 8 << 20;
-constexpr size_t kMostIdleReaders = 4;
 /// This delay lets the answer reach its client first, and lets a burst of requests share a
 /// transaction.
 constexpr std::chrono::milliseconds kRestBeforeWrite{2};
@@ -37,7 +37,8 @@ Cache::Cache(std::filesystem::path directory, int64_t size_limit, Warn warn, Tru
       size_limit_(size_limit),
       warn_(std::move(warn)),
       trusts_(std::move(trusts)),
-      kernels_(kKernelMemory) {
+      kernels_(kKernelMemory),
+      rest_after_hits_(kRestBeforeWrite) {
   thread_ = std::thread([this] {
     prepare();
     write_until_closed();
@@ -50,32 +51,47 @@ Cache::~Cache() {
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
-    idle_readers_.clear();  // So the writer closes last, and checkpoints the log.
   }
-  work_.notify_one();
+  close_readers();  // So the writer closes last, and checkpoints the log.
+  work_.ring_within({});
   thread_.join();
+}
+
+std::unique_ptr<Store> Cache::take_reader() {
+  for (std::atomic<Store*>& idle : idle_readers_) {
+    if (std::unique_ptr<Store> store{idle.exchange(nullptr)}) return store;
+  }
+  return nullptr;
+}
+
+void Cache::keep_reader(std::unique_ptr<Store> store) {
+  for (std::atomic<Store*>& idle : idle_readers_) {
+    if (store) store.reset(idle.exchange(store.release()));
+  }
+}
+
+void Cache::close_readers() {
+  for (std::atomic<Store*>& idle : idle_readers_) delete idle.exchange(nullptr);
 }
 
 /// Gives `read` a database connection of its own, so that a large read does not delay the others.
 template <class Read>
 auto Cache::read_store(const Read& read) -> decltype(read(std::declval<Store&>())) {
-  std::optional<Store> store;
-  if (const std::lock_guard lock(mutex_); !idle_readers_.empty()) {
-    store = std::move(idle_readers_.back());
-    idle_readers_.pop_back();
-  }
+  std::unique_ptr<Store> store = take_reader();
   try {
-    if (!store || store->has_moved()) store = Store::open_for_reading(directory_);
-    if (!store) return {};
+    if (!store || store->has_moved()) {
+      std::optional<Store> opened = Store::open_for_reading(directory_);
+      if (!opened) return {};
+      store = std::make_unique<Store>(std::move(*opened));
+    }
     auto found = read(*store);
-    const std::lock_guard lock(mutex_);
-    if (idle_readers_.size() < kMostIdleReaders) idle_readers_.push_back(std::move(*store));
+    keep_reader(std::move(store));
     return found;
   } catch (const sqlite::Corrupt& error) {
     warn_(fmt::format("cannot read from the cache: {}", error.what()));
     const std::lock_guard lock(mutex_);
     corrupt_ = error;
-    work_.notify_one();
+    work_.ring_within(kRestBeforeWrite);
   } catch (const std::exception& error) {
     // A problem with the whole cache has already been reported.
     if (!problem().ends_with(error.what())) {
@@ -85,9 +101,14 @@ auto Cache::read_store(const Read& read) -> decltype(read(std::declval<Store&>()
   return {};
 }
 
+std::atomic<uint64_t>& Cache::last_batch_of(const std::string& name) {
+  return last_batches_[std::hash<std::string>()(name) % last_batches_.size()];
+}
+
 template <class Map, class Take>
 auto Cache::find_pending(Map Changes::* map, const std::string& name, const Take& take) {
   using Found = std::optional<std::decay_t<decltype(take(Map().at(name)))>>;
+  if (last_batch_of(name) <= written_batch_) return Found();
   const std::lock_guard lock(mutex_);
   for (const Map* pending : {&(queued_.*map), &(being_written_.*map)}) {
     const auto found = pending->find(name);
@@ -104,11 +125,8 @@ SharedArtifact Cache::if_trusted(SharedArtifact artifact) const {
 
 SharedArtifact Cache::count_hit(SharedArtifact artifact) {
   if (!artifact) return nullptr;
-  const std::lock_guard lock(mutex_);
-  if (queued_.empty()) work_.notify_one();
-  Use& use = queued_.uses[artifact->summary.key];
-  ++use.hits;
-  use.last = timestamp();
+  hits_.add(artifact->summary.key);
+  work_.ring_within(rest_after_hits_.load());
   return artifact;
 }
 
@@ -118,14 +136,15 @@ SharedArtifact Cache::find_request(const std::string& request) {
   const auto key = find_pending(&Changes::shortcuts, request,
                                 [](const DatedShortcut& dated) { return dated.shortcut.key; });
   if (key) return find_key(*key);
-  return count_hit(
-      if_trusted(read_store([&](Store& store) { return store.find_request(request); })));
+  return count_hit(if_trusted(
+      read_store([&](Store& store) { return store.find_request(request, read_large_); })));
 }
 
 SharedArtifact Cache::peek_key(const std::string& key) {
   const auto pending = find_pending(&Changes::artifacts, key, std::identity());
-  return if_trusted(pending ? *pending
-                            : read_store([&](Store& store) { return store.find_key(key); }));
+  return if_trusted(pending ? *pending : read_store([&](Store& store) {
+    return store.find_key(key, read_large_);
+  }));
 }
 
 std::optional<Shortcut> Cache::find_shortcut(const std::string& request) {
@@ -190,16 +209,18 @@ std::vector<Summary> Cache::entries_of(uint32_t owner, const std::string& level,
 }
 
 template <class Add>
-void Cache::enqueue(size_t bytes, const Add& add) {
+void Cache::enqueue(const std::string& name, size_t bytes, const Add& add) {
+  about_to_block();
   std::unique_lock lock(mutex_);
-  if (queued_.adds_nothing()) work_.notify_one();
   add();
+  last_batch_of(name) = queued_batch_;
+  work_.ring_within(kRestBeforeWrite);
   pending_bytes_ += bytes;
   room_.wait(lock, [&] { return pending_bytes_ <= kMostPendingBytes; });
 }
 
 void Cache::put(SharedArtifact artifact) {
-  enqueue(artifact->hlox.size(), [&] {
+  enqueue(artifact->summary.key, artifact->hlox.size(), [&] {
     Use& use = queued_.uses[artifact->summary.key];
     ++use.misses;
     use.last = timestamp();
@@ -208,13 +229,13 @@ void Cache::put(SharedArtifact artifact) {
 }
 
 void Cache::put_shortcut(const std::string& request, Shortcut shortcut) {
-  enqueue(shortcut.note.size(),
+  enqueue(request, shortcut.note.size(),
           [&] { queued_.shortcuts[request] = {request, timestamp(), std::move(shortcut)}; });
 }
 
 void Cache::put_failure(const std::string& request, std::string message) {
   if (message.size() > kLongestFailure) return;
-  enqueue(message.size(), [&] { queued_.failures[request] = std::move(message); });
+  enqueue(request, message.size(), [&] { queued_.failures[request] = std::move(message); });
 }
 
 std::vector<SharedKernel> Cache::find_kernels(const std::vector<std::string>& digests) {
@@ -249,7 +270,7 @@ void Cache::put_kernels(std::vector<Kernel> kernels) {
 
   const std::lock_guard lock(mutex_);
   if (queued_kernel_bytes_ > kMostPendingBytes) return;
-  if (queued_.adds_nothing()) work_.notify_one();
+  work_.ring_within(kRestBeforeWrite);
   std::ranges::move(shared, std::back_inserter(queued_.kernels));
   queued_kernel_bytes_ += bytes;
 }
@@ -281,29 +302,25 @@ void Cache::prepare() {
 }
 
 void Cache::write_until_closed() {
-  std::unique_lock lock(mutex_);
-  for (;;) {
-    work_.wait(lock, [&] { return closing_ || corrupt_ || !queued_.empty(); });
-    if (!corrupt_ && queued_.empty()) return;
-    lock.unlock();
-    std::this_thread::sleep_for(kRestBeforeWrite);
-    lock.lock();
-
+  for (bool is_last = false; !is_last;) {
+    work_.wait();
+    std::unique_lock lock(mutex_);
+    is_last = closing_;
     const std::optional<sqlite::Corrupt> corrupt = std::exchange(corrupt_, {});
     being_written_ = std::exchange(queued_, {});
+    const uint64_t batch = queued_batch_++;
     queued_kernel_bytes_ = 0;
     const size_t bytes = pending_bytes_;
     lock.unlock();
+    const std::chrono::milliseconds rest(hits_.move_into(being_written_.uses));
+    rest_after_hits_ = std::clamp(rest, kRestBeforeWrite, kLongestRest);
     if (corrupt) rebuild(*corrupt);
-    write(being_written_);
-    int64_t hits = 0;
-    for (const auto& [key, use] : being_written_.uses) hits += use.hits;
+    if (corrupt || !being_written_.empty()) write(being_written_);
     lock.lock();
     pending_bytes_ -= bytes;
     being_written_ = {};
+    written_batch_ = batch;
     room_.notify_all();
-    work_.wait_for(lock, std::min(std::chrono::milliseconds(hits), kLongestRest),
-                   [&] { return closing_ || !queued_.adds_nothing(); });
   }
 }
 
@@ -335,8 +352,7 @@ void Cache::write(const Changes& changes) {
     writer_.reset();
     // A reader that was opened on a full disk has mapped SQLite's locks read-only, and that mapping
     // would block every writer in this process.
-    const std::lock_guard lock(mutex_);
-    idle_readers_.clear();
+    close_readers();
   }
 }
 

@@ -1,13 +1,18 @@
 // The local cache, as the daemon uses it. See docs/cache.md, and records.h for the terms.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <thread>
 
+#include "cache/alarm.h"
+#include "cache/hit_log.h"
 #include "cache/kernel_memory.h"
+#include "cache/large_artifacts.h"
 #include "cache/store/writer.h"
 
 namespace hlod::cache {
@@ -16,6 +21,7 @@ namespace hlod::cache {
 ///
 /// A write is visible to readers at once, and a background thread puts it on disk within
 /// milliseconds. If the store is damaged, full or read-only, the result is a warning and a miss.
+/// A hit on an entry that has been written takes no lock that a write or a miss holds.
 class Cache {
  public:
   /// Reports a problem. It may be called on any thread.
@@ -60,16 +66,23 @@ class Cache {
   /// Describes what is wrong with the cache, or returns "" if it works.
   std::string problem();
 
+  /// Call this about once a second. It frees the memory of executables that are out of demand.
+  void release_unused() { large_artifacts_.release_unused(); }
+
  private:
+  std::unique_ptr<Store> take_reader();
+  void keep_reader(std::unique_ptr<Store> store);
+  void close_readers();
   template <class Read>
   auto read_store(const Read& read) -> decltype(read(std::declval<Store&>()));
   template <class Map, class Take>
   auto find_pending(Map Changes::* map, const std::string& name, const Take& take);
+  std::atomic<uint64_t>& last_batch_of(const std::string& name);
   std::vector<DatedShortcut> pending_shortcuts(const ShortcutQuery& query);
   SharedArtifact if_trusted(SharedArtifact artifact) const;
   SharedArtifact count_hit(SharedArtifact artifact);
   template <class Add>
-  void enqueue(size_t bytes, const Add& add);
+  void enqueue(const std::string& name, size_t bytes, const Add& add);
 
   void write_until_closed();
   void prepare();
@@ -84,6 +97,17 @@ class Cache {
   const Warn warn_;
   const Trusts trusts_;
   KernelMemory kernels_;
+  LargeArtifacts large_artifacts_;
+  const Store::ReadLarge read_large_ = std::bind_front(&LargeArtifacts::find, &large_artifacts_);
+
+  std::array<std::atomic<Store*>, 4> idle_readers_{};
+  HitLog hits_;
+  Alarm work_;
+  std::atomic<std::chrono::milliseconds> rest_after_hits_;
+  // For each hash of a name, the last batch of changes that had such a name. If that has been
+  // written, a reader need not look among the pending changes.
+  std::array<std::atomic<uint64_t>, 1024> last_batches_{};
+  std::atomic<uint64_t> written_batch_ = 0;
 
   // Only the background thread uses these.
   std::optional<Writer> writer_;
@@ -91,9 +115,8 @@ class Cache {
   std::chrono::steady_clock::time_point next_full_disk_eviction_;
 
   std::mutex mutex_;
-  std::condition_variable work_;
   std::condition_variable room_;
-  std::vector<Store> idle_readers_;
+  uint64_t queued_batch_ = 1;
   Changes queued_;
   Changes being_written_;
   size_t pending_bytes_ = 0;  // Kernels are not counted, since they must never delay an answer.

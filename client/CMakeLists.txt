@@ -3,7 +3,7 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 hlod_library(hlod_client . connect progress)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS
                                                   HLOD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hlod_client PUBLIC hlod_protocol PRIVATE CURL::libcurl Threads::Threads)
+target_link_libraries(hlod_client PUBLIC hlod_protocol PRIVATE CURL::libcurl PkgConfig::xxhash Threads::Threads)
 
 # This is a library of its own, so that the client itself links no runtime.
 hlod_library(hlod_tiered tiered)

@@ -69,7 +69,7 @@ v1::CompileRequest request_for(const CompileOptions& options) {
 
 Client::Client(Settings settings) : settings_(std::move(settings)) {}
 
-v1::CompileResponse Client::compile(std::string_view module, const CompileOptions& options) const {
+Compiled Client::compile(std::string_view module, const CompileOptions& options) const {
   protocol::check_module_size(module.size());
   v1::CompileRequest request = request_for(options);
   if (settings_.verify) request.set_verify(true);
@@ -82,12 +82,12 @@ v1::CompileResponse Client::compile(std::string_view module, const CompileOption
     v1::CompileRequest for_the_best = request;
     for_the_best.set_level(to_string(Level::o2));
     for_the_best.set_on_miss(v1::CompileRequest::REPORT);
-    v1::CompileResponse best = compilation.ask(std::move(for_the_best));
-    if (best.cache() != "absent") return best;
+    Compiled best = compilation.ask(std::move(for_the_best));
+    if (best.details.cache() != "absent") return best;
   }
-  v1::CompileResponse response = compilation.ask(std::move(request));
-  if (response.has_recompile()) note_recompile(response.recompile(), settings_);
-  return response;
+  Compiled compiled = compilation.ask(std::move(request));
+  if (compiled.details.has_recompile()) note_recompile(compiled.details.recompile(), settings_);
+  return compiled;
 }
 
 std::vector<v1::EntriesResponse::Entry> Client::entries(std::optional<Level> level) const {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/compiled.h"
 #include "client/settings.h"
 #include "client/version.h"
 #include "proto/options.h"
@@ -57,7 +58,7 @@ class Client {
   // These start a daemon if none answers.
 
   /// `module` is empty if the options have a stored key, or to look up an alias alone.
-  v1::CompileResponse compile(std::string_view module, const CompileOptions& options = {}) const;
+  Compiled compile(std::string_view module, const CompileOptions& options = {}) const;
 
   /// Lists the entries that this user has compiled or used. An empty level matches all.
   std::vector<v1::EntriesResponse::Entry> entries(std::optional<Level> level = {}) const;

@@ -16,22 +16,18 @@ class Compilation {
   Compilation(const Settings& settings, const CompileOptions& options, std::string_view module);
   Compilation(Compilation&&) = delete;  // `retry_` holds a pointer to this.
 
-  /// Sends `request` with the module and the time left. If the caller wants progress, it adds a
-  /// ticket by which to find the job.
-  v1::CompileResponse ask(v1::CompileRequest request);
+  /// Sends `request` with the module and the time left.
+  Compiled ask(v1::CompileRequest request);
 
  private:
   void on_wait();
-  v1::Job current_job() const;
 
   const Settings& settings_;
   const CompileOptions& options_;
   std::string_view module_;
   DaemonLocator locator_;
   Retry retry_;
-  std::string ticket_;
-  /// The daemon that was asked last, if the caller wants progress.
-  std::optional<Endpoint> asked_;
+  v1::Job job_;  // The daemon's last report.
   Seconds next_report_;
 };
 

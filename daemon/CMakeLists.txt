@@ -23,7 +23,7 @@ target_link_libraries(hlod_daemon
   PUBLIC hlod_cache hlod_hlox hlod_launch hlod_remote hlod_worker_protocol
   PRIVATE hlod_health_grpc hlod_nearest hlod_neuron hlod_service_grpc
           CLI11::CLI11 ${GRPC_REFLECTION} nlohmann_json::nlohmann_json spdlog::spdlog
-          OpenSSL::Crypto PkgConfig::microhttpd PkgConfig::systemd PkgConfig::xxhash)
+          OpenSSL::Crypto PkgConfig::microhttpd PkgConfig::systemd)
 target_compile_definitions(hlod_daemon PUBLIC HLOD_VERSION="${PROJECT_VERSION}")
 # These are all templates, which take several times as long to optimise and gain nothing by it.
 set_source_files_properties(config/config.cc config/config_file.cc PROPERTIES COMPILE_OPTIONS -O0)

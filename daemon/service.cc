@@ -5,6 +5,7 @@
 #include "daemon/log.h"
 #include "proto/hlox.h"
 #include "proto/protocol.h"
+#include "support/blocking.h"
 #include "support/text.h"
 
 namespace hlod::daemon {
@@ -96,10 +97,10 @@ Answer Service::compile(v1::CompileRequest&& request, const CallContext& context
   try {
     if (!request.stored_key().empty()) fill_from_entry(request, context.peer);
     const ResolvedOptions resolved(request, context.peer, targets_, workers_.compiler());
-    Answer found = request.module().empty() && !request.alias().empty()
+    Answer found = protocol::names_only_an_alias(request)
                        ? find_alias(request, resolved)
                        : find_or_compile(request, resolved, context);
-    if (!found.artifact && request.on_miss() == v1::CompileRequest::FAIL) {
+    if (found.source == Answer::absent && request.on_miss() == v1::CompileRequest::FAIL) {
       refuse_strictly(found.details);
     }
     for (const std::string& flag : resolved.ignored_flags()) found.details.add_ignored_flags(flag);
@@ -144,29 +145,61 @@ Answer Service::find_with_signature(const std::string& digest) {
   return found;
 }
 
+Service::Found Service::find_request(const std::string& digest, const v1::CompileRequest& request) {
+  Answer found = request.with_signature() ? find_with_signature(digest)
+                                          : Answer{Answer::hit, cache_.find_request(digest)};
+  if (found.artifact) return {std::move(found)};
+  if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);
+  return {.job = Job::find(job_context_, digest, request.on_miss() == v1::CompileRequest::COMPILE)};
+}
+
+Service::Found Service::find_or_start(std::string module, const v1::CompileRequest& request,
+                                      const ResolvedOptions& resolved) {
+  const std::string digest = resolved.digest_of_module(module);
+  Found found = find_request(digest, request);
+  if (!found) found.job = Job::share(job_context_, resolved.job_spec(std::move(module), digest));
+  if (!request.module_digest().empty()) {
+    claims_.add(resolved.claim_of(request.module_digest()), digest);
+  }
+  return found;
+}
+
+/// Of all the callers who make one claim at once, only one is asked for the module.
+Service::Found Service::find_claim(const v1::CompileRequest& request,
+                                   const ResolvedOptions& resolved, const CallContext& context) {
+  const std::string claim = resolved.claim_of(request.module_digest());
+  const auto look = [&] {
+    const std::optional<std::string> digest = claims_.find(claim);
+    return digest ? find_request(*digest, request) : Found();
+  };
+  for (const Caller caller(request.deadline_seconds(), [&] { check_caller(context); });;) {
+    if (Found found = look(); found || !context.fetch_module) return found;
+    about_to_block();
+    if (const Claims::Turn turn(claims_, claim, caller); turn) {
+      if (Found found = look()) return found;  // The last turn may have ended just now.
+      std::string module = context.fetch_module();
+      protocol::check_module_size(module.size());
+      return find_or_start(std::move(module), request, resolved);
+    }
+  }
+}
+
 Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
                                 const CallContext& context) {
-  const bool may_compile = request.on_miss() == v1::CompileRequest::COMPILE;
   std::string module = std::move(*request.mutable_module());
   const bool describes = !request.describe_with_signature().empty();
   if (request.no_cache() || describes) {
-    if (!may_compile && !describes) return {Answer::absent};
+    if (request.on_miss() != v1::CompileRequest::COMPILE && !describes) return {Answer::absent};
     return await(
         std::make_shared<Job>(job_context_, resolved.job_spec(std::move(module), std::nullopt)),
         request, context);
   }
 
-  const std::string digest =
-      digests_.of(module, std::bind_front(&ResolvedOptions::digest_of_module, &resolved));
-  Answer found = request.with_signature() ? find_with_signature(digest)
-                                          : Answer{Answer::hit, cache_.find_request(digest)};
-  if (!found.artifact) {
-    if (const auto refusal = cache_.find_failure(digest)) throw Error(Fault::refused, *refusal);
-    const auto make_spec = [&] { return resolved.job_spec(std::move(module), digest); };
-    std::shared_ptr<Job> job = Job::share(job_context_, digest, may_compile, make_spec);
-    std::string().swap(module);  // A job that was already running has its own copy.
-    found = await(std::move(job), request, context);
-  }
+  auto [found, job] = module.empty() && !request.module_digest().empty()
+                          ? find_claim(request, resolved, context)
+                          : find_or_start(std::move(module), request, resolved);
+  if (!found.artifact && !job) return {Answer::unsent};
+  if (job) found = await(std::move(job), request, context);
   if (found.artifact && !request.alias().empty()) {
     cache_.put_shortcut(resolved.digest_of_alias(request.alias()),
                         {.key = found.artifact->summary.key,
@@ -177,9 +210,10 @@ Answer Service::find_or_compile(v1::CompileRequest& request, const ResolvedOptio
 }
 
 void Service::fill_from_entry(v1::CompileRequest& request, const Peer& peer) {
-  if (!request.module().empty()) {
+  if (!request.module().empty() || !request.module_digest().empty()) {
     fail(Fault::usage, "a request takes a module or a stored_key, not both");
   }
+  about_to_block();
   const std::string key = std::exchange(*request.mutable_stored_key(), {});
   const cache::ShortcutQuery theirs{
       .owner = peer.uid, .by = cache::ShortcutQuery::key, .value = key};
@@ -195,14 +229,19 @@ void Service::fill_from_entry(v1::CompileRequest& request, const Peer& peer) {
   for (const int position : fixed_arguments(sections)) request.add_fixed(position);
 }
 
+void Service::check_caller(const CallContext& context) const {
+  if (interrupted_ || context.has_left()) throw CallerGaveUp("the caller left");
+}
+
 Answer Service::await(std::shared_ptr<Job> job, const v1::CompileRequest& request,
                       const CallContext& context) {
+  about_to_block();
   const WaiterList::Waiter waiter(waiters_, std::move(job), request, context.peer);
   Clock::time_point next_report;
   const Caller caller(request.deadline_seconds(), [&] {
     if (waiter.is_cancelled())
       throw CallerGaveUp(fmt::format("job {} was cancelled", waiter.job().id()));
-    if (interrupted_ || context.has_left()) throw CallerGaveUp("the caller left");
+    check_caller(context);
     if (context.on_progress && Clock::now() >= next_report) {
       next_report = Clock::now() + kProgressInterval;
       context.on_progress(waiter.report());

@@ -5,21 +5,23 @@
 #include <functional>
 
 #include "daemon/config/config.h"
-#include "daemon/jobs/recent_digests.h"
+#include "daemon/jobs/claims.h"
 #include "daemon/jobs/waiters.h"
 
 namespace hlod::daemon {
 
-/// What a transport knows about one call. Both functions are called on the thread that makes the
+/// What a transport knows about one call. Its functions are called on the thread that makes the
 /// call.
 struct CallContext {
   Peer peer;
   std::function<bool()> has_left;
   std::function<void(const v1::Job&)> on_progress;  ///< May be empty.
+  /// Asks for the module that the request's `module_digest` stands for. It may be empty.
+  std::function<std::string()> fetch_module;
 };
 
-/// Owns the cache, the workers and the queue, and answers calls. Calls block, and may come from any
-/// thread.
+/// Owns the cache, the workers and the queue, and answers calls, which may come from any thread. A
+/// compile calls about_to_block unless it is a hit.
 class Service {
  public:
   /// `request_stop` is how the Stop method reaches the main thread.
@@ -34,6 +36,7 @@ class Service {
   v1::StopResponse stop(const v1::StopRequest& request, const Peer& peer);
 
   Counters& counters() { return counters_; }
+  void release_unused_memory() { cache_.release_unused(); }
   bool can_compile() { return workers_.is_working(); }
 
   /// Returns how long it has been since any compile request was in progress.
@@ -46,14 +49,26 @@ class Service {
   using Clock = std::chrono::steady_clock;
   class Activity;
 
-  static constexpr size_t kRecentModuleBytes = 8 << 20;
+  /// An answer, or a job that will give one, or neither.
+  struct Found {
+    Answer answer{Answer::absent};
+    std::shared_ptr<Job> job;
+
+    explicit operator bool() const { return answer.artifact || job; }
+  };
 
   Answer find_alias(const v1::CompileRequest& request, const ResolvedOptions& resolved);
   Answer find_with_signature(const std::string& digest);
+  Found find_request(const std::string& digest, const v1::CompileRequest& request);
+  Found find_claim(const v1::CompileRequest& request, const ResolvedOptions& resolved,
+                   const CallContext& context);
+  Found find_or_start(std::string module, const v1::CompileRequest& request,
+                      const ResolvedOptions& resolved);
   Answer find_or_compile(v1::CompileRequest& request, const ResolvedOptions& resolved,
                          const CallContext& context);
   /// Replaces the request's stored key with what that entry was compiled from.
   void fill_from_entry(v1::CompileRequest& request, const Peer& peer);
+  void check_caller(const CallContext& context) const;
   Answer await(std::shared_ptr<Job> job, const v1::CompileRequest& request,
                const CallContext& context);
 
@@ -67,7 +82,7 @@ class Service {
   Counters counters_;
   cache::Cache cache_;
   NearestEntries nearest_entries_{cache_};
-  RecentDigests digests_{kRecentModuleBytes};
+  Claims claims_;
   const std::unique_ptr<cache::Remote> remote_;
   Targets targets_;
   Scheduler scheduler_;

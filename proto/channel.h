@@ -3,10 +3,12 @@
 // A client talks to the daemon. The two may be of different releases, so this part is fixed:
 //
 //   client: kFramesPreface
-//   daemon: hello, with no head or body
+//   daemon: hello
 //   then any number of times:
 //     client: compile
-//     daemon: done or failed
+//     daemon: send_module, if the request has only a module_digest and that is not enough
+//     client: module, only in answer to that
+//     daemon: any number of progress, and then done or failed
 //
 // A worker talks to its parent, which is the daemon or a tool. The two are of one release:
 //
@@ -43,11 +45,19 @@ namespace hlod {
 /// message. The body holds what may be large, so that it is never copied into a message.
 struct Frame {
   enum Kind : uint64_t {
-    // Clients use these four too, so their numbers must not change.
-    hello = 0,    ///< From a worker, head: the compiler's identity. body: what "cpu" resolves to.
+    // Clients use these seven, so their numbers must not change.
+
+    /// From a worker, head: the compiler's identity. body: what "cpu" resolves to.
+    /// From the daemon, head: a seed for this user's module digests, in 8 bytes.
+    hello = 0,
     compile = 1,  ///< head: a CompileRequest without its module. body: the module.
-    done = 2,     ///< head: a CompileResponse without its executable. body: the executable.
-    failed = 3,   ///< head: a Failure.
+    /// head: a CompileResponse without its executable. body: the executable, unless a sealed file
+    /// with it comes along.
+    done = 2,
+    failed = 3,  ///< head: a Failure.
+    send_module = 4,
+    module = 5,    ///< body: the module.
+    progress = 6,  ///< head: a Job.
 
     // These jobs have the same head and body as `compile`.
     identify,  ///< Asks for the module's key first, so that the parent can look in the cache.
@@ -82,13 +92,14 @@ struct Frame {
   Kind kind = hello;
   std::string head;
   std::string body;
+  Descriptor file;  ///< What was passed with it, if the channel takes files.
 };
 
 /// What a client sends first. It has the form of an HTTP request, so a daemon that does not know
 /// frames rejects it at once, and the client can use HTTP instead.
 inline constexpr std::string_view kFramesPreface = "HLOD * FRAMES/1\r\n\r\n";
 
-/// Sends and receives frames on one socket, which it puts in blocking mode.
+/// Sends and receives frames on one socket. It calls about_to_block before it waits.
 class Channel {
  public:
   /// Thrown if the other end has hung up, or has sent something that is not a frame.
@@ -106,11 +117,18 @@ class Channel {
   /// With an interval of zero, a wait blocks until the other end acts.
   explicit Channel(Descriptor socket, std::chrono::microseconds tick_interval = {});
 
+  /// Without this, the kernel closes any descriptor that the other end passes.
+  void take_files() { takes_files_ = true; }
+
   Descriptor& socket() { return socket_; }
 
   /// If `tick` throws, the frame may be half sent, so the channel must not be used again.
   void send(Frame::Kind kind, std::string_view head = {}, std::string_view body = {},
             const Tick& tick = {});
+
+  /// Passes `file` in place of a body. Returns false, having sent nothing, if the kernel holds too
+  /// many descriptors that have yet to be received.
+  bool send_file(Frame::Kind kind, std::string_view head, const Descriptor& file, const Tick& tick);
 
   /// If `tick` throws, a later call carries on where this one stopped.
   Frame receive(const Tick& tick = {});
@@ -124,6 +142,7 @@ class Channel {
  private:
   Descriptor socket_;
   std::chrono::microseconds tick_interval_;
+  bool takes_files_ = false;
   Header header_{};
   Frame incoming_;
   size_t received_ = 0;  // Of the incoming frame, with its header.

@@ -11,16 +11,24 @@ namespace hlod::protocol {
 
 /// The revision of service.proto. Raise it when a request gains a field that a daemon must not
 /// ignore.
-inline constexpr uint32_t kRevision = 5;
+inline constexpr uint32_t kRevision = 6;
 
 /// The oldest revision that knows all that `request` asks for, so that an older daemon still serves
 /// the requests that it can.
 inline uint32_t revision_needed_by(const v1::CompileRequest& request) {
+  if (!request.module_digest().empty()) return 6;
   if (!request.fixed().empty()) return 5;
   if (!request.describe_with_signature().empty()) return 4;
   if (request.partitions() > 1 || request.with_signature() || request.level() == "auto") return 3;
   return request.verify() ? 2 : 1;
 }
+
+inline bool names_only_an_alias(const v1::CompileRequest& request) {
+  return !request.alias().empty() && request.module().empty() && request.module_digest().empty();
+}
+
+/// A module up to this size is sent at once, since that costs less than asking by its digest first.
+inline constexpr size_t kLargestUnasked = 32 << 10;
 
 inline constexpr const char* kProtobufType = "application/x-protobuf";
 inline constexpr const char* kJsonType = "application/json";

@@ -33,6 +33,7 @@ auto allowed_calls(int parent) {
                                        CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET;
   return std::to_array<Rule>({
       {SCMP_SYS(recvmsg), argument_is(0, parent)},
+      {SCMP_SYS(poll)},
       {SCMP_SYS(sendmsg), argument_is(0, parent)},
       {SCMP_SYS(write), argument_is(0, STDERR_FILENO)},
       {SCMP_SYS(writev), argument_is(0, STDERR_FILENO)},

@@ -94,7 +94,7 @@ std::string pack(const Artifact& artifact, const Keys& keys) {
     throw RemoteError(RemoteError::permanent, "an executable is over 2 GiB");
   }
   const std::string smaller = compressed(artifact.hlox);
-  const std::string& payload = smaller.empty() ? artifact.hlox : smaller;
+  const std::string_view payload = smaller.empty() ? artifact.hlox.view() : smaller;
   Header header{artifact.summary, std::ssize(artifact.hlox), smaller.empty() ? "none" : "zstd",
                 sha256_hex(payload)};
 

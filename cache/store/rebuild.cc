@@ -88,7 +88,7 @@ class Salvage {
     if (!row.next()) return false;
     const Entry entry = entry_from(row);
     const auto artifact = std::make_shared<Artifact>(
-        Artifact{entry.summary, blob_from(row, files_), std::string(row.bytes())});
+        Artifact{entry.summary, BlobRow(row).read(files_), std::string(row.bytes())});
     if (checksum_of(*artifact) != entry.checksum) return false;
     if (!writer_.entry(entry.summary.key)) {
       batch_.add(artifact, {.hits = entry.hits, .last = entry.last_used, .first = entry.created});
@@ -105,7 +105,7 @@ class Salvage {
     DatedShortcut dated = shortcut_from(row);
     if (checksum_of(dated) != row.integer()) return false;
     const int64_t note_checksum = row.integer();
-    dated.shortcut.note = blob_from(row, files_);
+    dated.shortcut.note = BlobRow(row).read(files_);
     if (checksum_of(dated.request, dated.shortcut.note) != note_checksum) return false;
     batch_.add(std::move(dated));
     return true;

@@ -5,7 +5,7 @@
 #include "cache/store/blobs.h"
 #include "cache/store/sqlite.h"
 
-// The columns that entry_from, shortcut_from and blob_from take.
+// The columns that entry_from, shortcut_from and BlobRow take.
 #define ENTRY                                                              \
   "e.key, level, target, replicas, compile_microseconds, argument_bytes, " \
   "result_bytes, scratch_bytes, e.size, e.checksum, created, last_used, hits"
@@ -41,15 +41,22 @@ inline DatedShortcut shortcut_from(sqlite::Rows& row) {
                        .family = std::string(row.bytes())}};
 }
 
-/// Takes the columns of `blobs` from `digest` on. The caller must verify the bytes that this
-/// returns.
-inline std::string blob_from(sqlite::Rows& row, const BlobFiles& files) {
-  const std::string_view digest = row.bytes();
-  const int64_t size = row.integer();
-  row.integer();
-  const std::string_view bytes = row.bytes();
-  return expand(size > kLargestInline ? files.read(digest) : std::string(bytes), size);
-}
+/// The columns of `blobs` from `digest` on. It lasts until the next row is read.
+struct BlobRow {
+  explicit BlobRow(sqlite::Rows& row)
+      : digest(row.bytes()), size(row.integer()), stored_size(row.integer()), bytes(row.bytes()) {}
+
+  bool is_file() const { return size > kLargestInline; }
+  /// The caller must verify what this returns.
+  std::string read(const BlobFiles& files) const {
+    return expand(is_file() ? files.read(digest) : std::string(bytes), size);
+  }
+
+  std::string_view digest;
+  int64_t size;
+  int64_t stored_size;
+  std::string_view bytes;
+};
 
 inline Totals totals_from(sqlite::Rows& row) {
   return {.level = std::string(row.bytes()),

@@ -7,6 +7,7 @@
 #include "cache/store/directory.h"
 #include "cache/store/rows.h"
 #include "cache/store/schema.h"
+#include "support/process/program.h"
 
 namespace hlod::cache {
 namespace {
@@ -52,14 +53,24 @@ std::optional<Store> Store::open_for_reading(const fs::path& directory) {
   return Store(directory, std::move(*index));
 }
 
-SharedArtifact Store::artifact_from(sqlite::Rows& row, std::string_view key) const {
-  Entry entry = entry_from(row);
-  auto artifact = std::make_shared<Artifact>(
-      Artifact{std::move(entry.summary), blob_from(row, files_), std::string(row.bytes())});
-  if (artifact->summary.key != key || checksum_of(*artifact) != entry.checksum) {
-    throw Damaged(fmt::format("entry {} is damaged: its checksum does not match", key));
-  }
-  return artifact;
+SharedArtifact Store::artifact_from(sqlite::Rows& row, std::string_view key,
+                                    const ReadLarge& read_large) const {
+  const Entry entry = entry_from(row);
+  const BlobRow blob(row);
+  const std::string_view origin = row.bytes();
+  const auto read = [&]() -> SharedArtifact {
+    std::string bytes = blob.read(files_);
+    auto artifact = std::make_shared<Artifact>(
+        Artifact{entry.summary, read_large ? share(std::move(bytes)) : std::move(bytes),
+                 std::string(origin)});
+    if (artifact->summary.key != key || checksum_of(*artifact) != entry.checksum) {
+      throw Damaged(fmt::format("entry {} is damaged: its checksum does not match", key));
+    }
+    return artifact;
+  };
+  if (!read_large || !blob.is_file()) return read();
+  const std::string stamp = file_stamp(files_.path_of(blob.digest));
+  return read_large(fmt::format("{} {} {}", key, entry.checksum, stamp), read);
 }
 
 /// Retries a read that found damage, since a blob's file may have been evicted after its row was
@@ -73,24 +84,24 @@ auto Store::read_beside_eviction(const Read& read) {
   }
 }
 
-SharedArtifact Store::find_key(std::string_view key) {
+SharedArtifact Store::find_key(std::string_view key, const ReadLarge& read_large) {
   return read_beside_eviction([&] {
     auto row =
         index_.query("SELECT " ENTRY ", " BLOB
                      ", origin FROM entries e LEFT JOIN blobs b ON b.id = blob WHERE key = ?",
                      key);
-    return row.next() ? artifact_from(row, key) : nullptr;
+    return row.next() ? artifact_from(row, key, read_large) : nullptr;
   });
 }
 
-SharedArtifact Store::find_request(std::string_view request) {
+SharedArtifact Store::find_request(std::string_view request, const ReadLarge& read_large) {
   return read_beside_eviction([&] {
     auto row = index_.query("SELECT " SHORTCUT ", " ENTRY ", " BLOB
                             ", origin FROM shortcuts s JOIN entries e ON e.id = entry"
                             " LEFT JOIN blobs b ON b.id = blob WHERE s.id = ?",
                             row_of_request(request));
     const auto shortcut = row.next() ? verified_shortcut(row, request) : std::nullopt;
-    return shortcut ? artifact_from(row, shortcut->key) : nullptr;
+    return shortcut ? artifact_from(row, shortcut->key, read_large) : nullptr;
   });
 }
 
@@ -102,7 +113,7 @@ std::optional<Shortcut> Store::find_shortcut(std::string_view request) {
     auto shortcut = row.next() ? verified_shortcut(row, request) : std::nullopt;
     if (!shortcut) return shortcut;
     const int64_t checksum = row.integer();
-    shortcut->note = blob_from(row, files_);
+    shortcut->note = BlobRow(row).read(files_);
     if (checksum_of(request, shortcut->note) != checksum) {
       throw Damaged(fmt::format("the note of request {} is damaged", request));
     }

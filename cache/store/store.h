@@ -27,12 +27,17 @@ struct Damaged : Error {
 /// failures into misses.
 class Store {
  public:
+  /// Stands between a search and an executable that is a file, so that it can be read once. The
+  /// `version` changes whenever the entry or its file does.
+  using ReadLarge = std::function<SharedArtifact(const std::string& version,
+                                                 const std::function<SharedArtifact()>& read)>;
+
   /// Returns nothing if there is no cache in `directory`.
   static std::optional<Store> open_for_reading(const std::filesystem::path& directory);
 
   // These verify what they read, and return nothing for a miss. They do not count hits.
-  SharedArtifact find_key(std::string_view key);
-  SharedArtifact find_request(std::string_view request);
+  SharedArtifact find_key(std::string_view key, const ReadLarge& read_large = {});
+  SharedArtifact find_request(std::string_view request, const ReadLarge& read_large = {});
   std::optional<Shortcut> find_shortcut(std::string_view request);
   std::optional<std::string> find_failure(std::string_view request);
   /// Looks up the digests whose place in `found` is null. If one kernel is damaged, it finds the
@@ -77,7 +82,8 @@ class Store {
 
  private:
   void verify_shortcuts(Findings& findings);
-  SharedArtifact artifact_from(sqlite::Rows& row, std::string_view key) const;
+  SharedArtifact artifact_from(sqlite::Rows& row, std::string_view key,
+                               const ReadLarge& read_large) const;
   template <class Read>
   auto read_beside_eviction(const Read& read);
 };

@@ -95,18 +95,20 @@ bool refuses_this_user(const Settings& settings, const Endpoint& endpoint, Retry
   fail(Fault::environment, "what answers at {} is not an hlod daemon", endpoint.text());
 }
 
-v1::CompileResponse compile_on(std::unique_ptr<FrameConnection> connection,
-                               const Endpoint& endpoint, const v1::CompileRequest& request,
-                               std::string_view module, Retry& retry) try {
-  Frame answer = connection->compile(request.SerializeAsString(), module, [&] { retry.tick(); });
-  v1::CompileResponse response;
-  if (answer.kind != Frame::done || !response.ParseFromString(answer.head)) {
+Compiled compile_on(std::unique_ptr<FrameConnection> connection, const Endpoint& endpoint,
+                    const v1::CompileRequest& request, std::string_view module, Retry& retry,
+                    v1::Job& progress) try {
+  Frame answer = connection->compile(request, module, [&] { retry.tick(); }, progress);
+  progress.Clear();
+  Compiled compiled;
+  if (answer.kind != Frame::done || !compiled.details.ParseFromString(answer.head)) {
     raise_failure(endpoint, answer.head, retry);
   }
-  response.set_executable(std::move(answer.body));
+  compiled.executable = answer.file ? SharedBytes::mapping(answer.file) : std::move(answer.body);
   FrameConnection::keep_idle(std::move(connection));
-  return response;
+  return compiled;
 } catch (const Channel::Closed&) {
+  progress.Clear();
   raise_lost_connection(endpoint);
 }
 
@@ -135,13 +137,13 @@ std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpo
   return made.daemon;
 }
 
-std::optional<v1::CompileResponse> call_compile(const Settings& settings, const Endpoint& endpoint,
-                                                const v1::CompileRequest& request,
-                                                std::string_view module, Retry& retry) {
+std::optional<Compiled> call_compile(const Settings& settings, const Endpoint& endpoint,
+                                     const v1::CompileRequest& request, std::string_view module,
+                                     Retry& retry, v1::Job& progress) {
   if (auto idle = FrameConnection::take_idle(endpoint);
       idle && is_trusted(idle->daemon(), settings)) {
     try {
-      return compile_on(std::move(idle), endpoint, request, module, retry);
+      return compile_on(std::move(idle), endpoint, request, module, retry, progress);
     } catch (const protocol::Busy&) {
       throw;
     } catch (const protocol::Unavailable&) {
@@ -156,18 +158,19 @@ std::optional<v1::CompileResponse> call_compile(const Settings& settings, const 
     raise_foreign_endpoint(endpoint, connection->daemon(), /*trusted=*/false);
   }
   if (connection->handshake([&] { retry.tick(); })) {
-    return compile_on(std::move(connection), endpoint, request, module, retry);
+    return compile_on(std::move(connection), endpoint, request, module, retry, progress);
   }
   connection.reset();
 
   // The daemon knows no frames, or refuses this user and will say so over HTTP.
   std::string body = protocol::serialize_up_to_field(
       request, v1::CompileRequest::kModuleFieldNumber, module.size());
-  v1::CompileResponse response;
-  if (!call_daemon(settings, endpoint, {"Compile", body.append(module)}, retry, response)) {
+  Compiled compiled;
+  if (!call_daemon(settings, endpoint, {"Compile", body.append(module)}, retry, compiled.details)) {
     return std::nullopt;
   }
-  return response;
+  compiled.executable = std::exchange(*compiled.details.mutable_executable(), {});
+  return compiled;
 }
 
 }  // namespace hlod::client

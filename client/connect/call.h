@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/compiled.h"
 #include "client/connect/retry.h"
 #include "proto/endpoint.h"
 
@@ -32,9 +33,10 @@ std::optional<ucred> call_daemon(const Settings& settings, const Endpoint& endpo
                                  google::protobuf::MessageLite& response);
 
 /// Like call_daemon for the method Compile, but faster, because it uses a FrameConnection if the
-/// daemon accepts one. `request` does not hold the module.
-std::optional<v1::CompileResponse> call_compile(const Settings& settings, const Endpoint& endpoint,
-                                                const v1::CompileRequest& request,
-                                                std::string_view module, Retry& retry);
+/// daemon accepts one. `request` does not hold the module. `progress` is kept up to date while the
+/// call waits, and is empty while nothing is known.
+std::optional<Compiled> call_compile(const Settings& settings, const Endpoint& endpoint,
+                                     const v1::CompileRequest& request, std::string_view module,
+                                     Retry& retry, v1::Job& progress);
 
 }  // namespace hlod::client

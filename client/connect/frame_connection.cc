@@ -2,13 +2,16 @@
 
 #include <pthread.h>
 #include <sys/stat.h>
+#include <xxh_x86dispatch.h>
 
 #include <atomic>
+
+#include "proto/protocol.h"
 
 namespace hlod::client {
 namespace {
 
-constexpr std::chrono::milliseconds kFrameTickInterval{20};
+constexpr std::chrono::milliseconds kFrameTickInterval{50};
 /// Most executables of single ops fit in this.
 constexpr size_t kUsualAnswerBytes = 24 << 10;
 
@@ -29,7 +32,9 @@ FrameConnection::FrameConnection(Descriptor socket, const Endpoint& endpoint,
       socket_identity_(identity_of(socket)),
       channel_(std::move(socket), kFrameTickInterval),
       endpoint_name_(endpoint.name()),
-      forks_before_use_(forks_before_use) {}
+      forks_before_use_(forks_before_use) {
+  channel_.take_files();
+}
 
 // Closing the socket would not hang up if a forked child still has a copy.
 FrameConnection::~FrameConnection() { ::shutdown(channel_.socket().get(), SHUT_RDWR); }
@@ -79,15 +84,29 @@ void FrameConnection::keep_idle(std::unique_ptr<FrameConnection> connection) {
 
 bool FrameConnection::handshake(const Channel::Tick& tick) try {
   ::send(channel_.socket().get(), kFramesPreface.data(), kFramesPreface.size(), MSG_NOSIGNAL);
-  return channel_.receive(tick).kind == Frame::hello;
+  const Frame hello = channel_.receive(tick);
+  hello.head.copy(reinterpret_cast<char*>(&digest_seed_), sizeof digest_seed_);
+  return hello.kind == Frame::hello;
 } catch (const Channel::Closed&) {
   return false;
 }
 
-Frame FrameConnection::compile(std::string_view request, std::string_view module,
-                               const Channel::Tick& tick) {
+/// SHA-256 would take ten times as long as all the rest of a hit.
+std::string FrameConnection::digest_of(std::string_view module) const {
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(module.data(), module.size(), digest_seed_);
+  return fmt::format("{:016x}{:016x} {}", hash.high64, hash.low64, module.size());
+}
+
+Frame FrameConnection::compile(v1::CompileRequest request, std::string_view module,
+                               const Channel::Tick& tick, v1::Job& progress) {
+  const bool asks_first = module.size() > protocol::kLargestUnasked && !request.no_cache() &&
+                          request.describe_with_signature().empty();
+  if (asks_first) {
+    request.set_module_digest(digest_of(module));
+    request.set_revision(protocol::revision_needed_by(request));
+  }
   try {
-    channel_.send(Frame::compile, request, module, tick);
+    channel_.send(Frame::compile, request.SerializeAsString(), asks_first ? "" : module, tick);
   } catch (const Channel::Closed&) {
     // A daemon that turns a request away says why, and hangs up without reading it.
     return channel_.receive(tick);
@@ -95,7 +114,14 @@ Frame FrameConnection::compile(std::string_view request, std::string_view module
   // The first large allocation makes malloc sort all the blocks that a framework has just freed,
   // which takes as long as a hit. Allocating here overlaps that with the daemon's work.
   channel_.reserve(kUsualAnswerBytes);
-  return channel_.receive(tick);
+  for (;;) {
+    Frame frame = channel_.receive(tick);
+    switch (frame.kind) {
+      case Frame::send_module: channel_.send(Frame::module, {}, module, tick); break;
+      case Frame::progress: progress.ParseFromString(frame.head); break;
+      default: return frame;
+    }
+  }
 }
 
 }  // namespace hlod::client

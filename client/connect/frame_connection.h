@@ -9,6 +9,7 @@
 
 #include "proto/channel.h"
 #include "proto/endpoint.h"
+#include "proto/service.pb.h"
 
 namespace hlod::client {
 
@@ -39,14 +40,17 @@ class FrameConnection {
   /// Returns whether the daemon agrees to serve this user in frames.
   bool handshake(const Channel::Tick& tick);
 
-  /// Sends Frame::compile, and returns the answer. Throws Channel::Closed if none comes.
-  Frame compile(std::string_view request, std::string_view module, const Channel::Tick& tick);
+  /// Returns the frame that ends the request. Throws Channel::Closed if none comes. A large module
+  /// is sent only if the daemon asks for it. The daemon's reports go to `progress`.
+  Frame compile(v1::CompileRequest request, std::string_view module, const Channel::Tick& tick,
+                v1::Job& progress);
 
  private:
   FrameConnection(Descriptor socket, const Endpoint& endpoint, uint64_t forks_before_use);
 
   static void watch_forks();
   void forget_socket_if_reassigned();
+  std::string digest_of(std::string_view module) const;
 
   const ucred daemon_;
   const std::pair<dev_t, ino_t> socket_identity_;
@@ -54,6 +58,7 @@ class FrameConnection {
   const std::string endpoint_name_;
   const uid_t user_ = ::geteuid();
   uint64_t forks_before_use_;
+  uint64_t digest_seed_ = 0;
 };
 
 }  // namespace hlod::client

@@ -15,7 +15,7 @@ namespace hlod::hloc {
 namespace {
 
 /// Writes each dump as it arrives, so that those from before a failure are kept.
-v1::CompileResponse compile_and_dump(const Flags& flags, std::string_view module) {
+client::Compiled compile_and_dump(const Flags& flags, std::string_view module) {
   std::string last;
   const auto save = [&](const std::string& name, std::string_view text) {
     const std::string path = std::filesystem::path(flags.dump_dir) / name;
@@ -43,7 +43,8 @@ std::string outcome_text(const v1::CompileResponse& compiled) {
                      was_spared ? "saved a compile of" : "compiled in", compiled.compile_ms());
 }
 
-void print_compile_text(const Flags& flags, const v1::CompileResponse& compiled) {
+void print_compile_text(const Flags& flags, const v1::CompileResponse& compiled,
+                        std::string_view executable) {
   const auto row = [](std::string_view name, std::string_view value) {
     if (!value.empty()) fmt::print("{:<8} {}\n", name, escape_controls(value));
   };
@@ -55,15 +56,13 @@ void print_compile_text(const Flags& flags, const v1::CompileResponse& compiled)
   row("target", compiled.target());
   if (compiled.replicas() > 1) row("replicas", std::to_string(compiled.replicas()));
   // An external compiler does not report how much memory its output needs.
-  if (const v1::MemoryBytes& memory = compiled.memory_bytes();
-      looks_like_hlox(compiled.executable())) {
+  if (const v1::MemoryBytes& memory = compiled.memory_bytes(); looks_like_hlox(executable)) {
     row("memory", fmt::format("{} arguments, {} results, {} scratch", size_text(memory.arguments()),
                               size_text(memory.results()), size_text(memory.scratch())));
   }
   row("dumps", flags.dump_dir);
   if (!flags.outputs.empty()) {
-    row("output",
-        fmt::format("{} ({})", flags.outputs[0], size_text(compiled.executable().size())));
+    row("output", fmt::format("{} ({})", flags.outputs[0], size_text(executable.size())));
   }
 }
 
@@ -76,13 +75,13 @@ client::Settings settings_for(const Flags& flags) {
   return settings;
 }
 
-v1::CompileResponse compile_with_progress(const Flags& flags, std::string_view module) {
+client::Compiled compile_with_progress(const Flags& flags, std::string_view module) {
   client::ProgressDisplay display;
   client::CompileOptions options = flags.options;
   options.label = flags.file;
   options.on_progress = display.listener();
-  v1::CompileResponse compiled = client::Client(settings_for(flags)).compile(module, options);
-  if (!compiled.log().empty()) client::print_notice(compiled.log());
+  client::Compiled compiled = client::Client(settings_for(flags)).compile(module, options);
+  if (!compiled.details.log().empty()) client::print_notice(compiled.details.log());
   return compiled;
 }
 
@@ -112,13 +111,13 @@ void compile(const Flags& flags) {
   const std::string module = read_file(flags.file);
   if (!flags.dump_dir.empty()) make_directory(flags.dump_dir);
   check_outputs(flags.outputs, flags.file);
-  const v1::CompileResponse compiled = with_path_in_errors(flags.file, [&] {
+  const auto [compiled, executable] = with_path_in_errors(flags.file, [&] {
     return flags.dump_dir.empty() ? compile_with_progress(flags, module)
                                   : compile_and_dump(flags, module);
   });
-  if (!flags.outputs.empty()) write_file_atomically(flags.outputs[0], compiled.executable());
+  if (!flags.outputs.empty()) write_file_atomically(flags.outputs[0], executable);
   keep_reports_out_of(flags.outputs);
-  flags.json ? print_compile_json(compiled) : print_compile_text(flags, compiled);
+  flags.json ? print_compile_json(compiled) : print_compile_text(flags, compiled, executable);
 }
 
 }  // namespace hlod::hloc

@@ -10,7 +10,7 @@ client::Settings settings_for(const Flags& flags);
 
 /// Compiles through the daemon, and shows progress. Afterwards it prints any log of an external
 /// compiler.
-v1::CompileResponse compile_with_progress(const Flags& flags, std::string_view module);
+client::Compiled compile_with_progress(const Flags& flags, std::string_view module);
 
 void print_compile_json(const v1::CompileResponse& compiled);
 

@@ -63,7 +63,7 @@ Check check_versions(const v1::StatusResponse& daemon) {
 }
 
 Check check_compile(const client::Client& client) try {
-  v1::CompileResponse compiled =
+  const client::Compiled compiled =
       client.compile(kSample, client::for_this_process({.level = Level::o1, .use_cache = false}));
   const Executable square = client::load_compiled(compiled);
   const float three = 3;

@@ -92,7 +92,10 @@ void compile_as_neuron(std::span<const std::string> arguments) {
   const Flags flags = flags_for(command);
   check_outputs(flags.outputs, flags.file);
   const v1::CompileResponse response = neuron::run_command(command, [&](const std::string& module) {
-    return with_path_in_errors(flags.file, [&] { return compile_with_progress(flags, module); });
+    auto [details, executable] =
+        with_path_in_errors(flags.file, [&] { return compile_with_progress(flags, module); });
+    details.set_executable(std::string(executable));
+    return details;
   });
 
   keep_reports_out_of(flags.outputs);

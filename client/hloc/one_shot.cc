@@ -19,15 +19,14 @@ Frame ask(Frame::Kind job, std::string_view module, const client::CompileOptions
 
 }  // namespace
 
-v1::CompileResponse compile_one_shot(Frame::Kind job, std::string_view module,
-                                     const client::CompileOptions& options,
-                                     const DumpListener& on_dump) {
+client::Compiled compile_one_shot(Frame::Kind job, std::string_view module,
+                                  const client::CompileOptions& options,
+                                  const DumpListener& on_dump) {
   Frame done = ask(job, module, options, on_dump);
   v1::CompileResponse response;
   response.ParseFromString(done.head);
   response.set_cache("miss");
-  response.set_executable(std::move(done.body));
-  return response;
+  return {std::move(response), std::move(done.body)};
 }
 
 std::string inspect_one_shot(std::string_view module, const client::CompileOptions& options) {

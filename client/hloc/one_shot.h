@@ -8,16 +8,14 @@
 #include "client/client.h"
 #include "proto/channel.h"
 
-// Jobs for a worker of hloc's own, which no daemon or cache hears of. The worker ends with the
-// call, or with hloc if that dies first. A crash of the worker is a Fault::environment.
 namespace hlod::hloc {
 
 using DumpListener = std::function<void(const std::string& file_name, std::string_view text)>;
 
 /// `job` is Frame::check_nan, or Frame::dump with a listener.
-v1::CompileResponse compile_one_shot(Frame::Kind job, std::string_view module,
-                                     const client::CompileOptions& options,
-                                     const DumpListener& on_dump = {});
+client::Compiled compile_one_shot(Frame::Kind job, std::string_view module,
+                                  const client::CompileOptions& options,
+                                  const DumpListener& on_dump = {});
 
 /// Returns the worker's report, in JSON.
 std::string inspect_one_shot(std::string_view module, const client::CompileOptions& options);

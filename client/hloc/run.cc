@@ -35,9 +35,9 @@ void check_file_counts(const Flags& flags, size_t replicas) {
 Executable compile_module(const Flags& flags, std::string_view module) {
   check_file_counts(flags, flags.options.replicas);
   // An executable that checks for NaN holds the module's names, which must stay out of the cache.
-  v1::CompileResponse compiled = flags.check_nan
-                                     ? compile_one_shot(Frame::check_nan, module, flags.options)
-                                     : compile_with_progress(flags, module);
+  const client::Compiled compiled = flags.check_nan
+                                        ? compile_one_shot(Frame::check_nan, module, flags.options)
+                                        : compile_with_progress(flags, module);
   return client::load_compiled(compiled);
 }
 

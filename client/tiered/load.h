@@ -20,18 +20,17 @@ inline CompileOptions for_this_process(CompileOptions options) {
   return options;
 }
 
-/// Loads an executable that a daemon has just returned. It moves the bytes out of `compiled`, and
-/// leaves the other fields. `earlier` is the module's first tier, if this is its second.
-inline Executable load_compiled(v1::CompileResponse& compiled,
-                                const Executable* earlier = nullptr) {
-  if (!looks_like_hlox(compiled.executable())) {
+/// Loads an executable that a daemon has just returned. `earlier` is the module's first tier, if
+/// this is its second.
+inline Executable load_compiled(const Compiled& compiled, const Executable* earlier = nullptr) {
+  if (!looks_like_hlox(compiled.executable)) {
     fail(Fault::usage, "what is compiled for {} cannot run here: save it with `hloc compile -o`",
-         compiled.target());
+         compiled.details.target());
   }
   try {
-    return Executable(std::move(*compiled.mutable_executable()), earlier);
+    return Executable(compiled.executable, earlier);
   } catch (const StaleExecutable&) {
-    raise_mismatch(compiled.daemon_version(), "compiles for another kernel interface");
+    raise_mismatch(compiled.details.daemon_version(), "compiles for another kernel interface");
   }
 }
 
@@ -42,8 +41,7 @@ inline Executable compile_again(const StaleExecutable& stale, const Settings& se
                                .target = stale.target,
                                .replicas = stale.replicas,
                                .fixed = stale.fixed};
-  v1::CompileResponse fresh = Client(settings).compile(stale.module, options);
-  Executable executable = load_compiled(fresh);
+  Executable executable = load_compiled(Client(settings).compile(stale.module, options));
   if (stale.manifest.empty()) return executable;
   HloxSections sections = executable.sections();
   sections.manifest = stale.manifest;

@@ -35,8 +35,7 @@ struct Tiered::Tiers {
     all.on_progress = call.on_progress;
     all.interrupted = call.interrupted;
     const std::string module = carried_module(read_hlox(first.hlox()));
-    v1::CompileResponse compiled = Client(*settings).compile(module, all);
-    set_once(second, load_compiled(compiled, &first));
+    set_once(second, load_compiled(Client(*settings).compile(module, all), &first));
     attempts_left = 0;
   }
 
@@ -79,7 +78,7 @@ Tiered::Tiered(Executable only)
     : tiers_(std::make_shared<Tiers>(std::move(only))),
       interest_(nullptr, [tiers = tiers_](const void*) { tiers->is_abandoned = true; }) {}
 
-Tiered::Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options)
+Tiered::Tiered(const Compiled& compiled, const Client& client, const CompileOptions& options)
     : Tiered(load_compiled(compiled), client, options) {}
 
 Tiered::Tiered(Executable first, const Client& client, const CompileOptions& options)

@@ -18,7 +18,7 @@ namespace hlod::client {
 class Tiered {
  public:
   /// `compiled` is what `client` answered to `options`.
-  Tiered(v1::CompileResponse compiled, const Client& client, const CompileOptions& options);
+  Tiered(const Compiled& compiled, const Client& client, const CompileOptions& options);
   /// Starts from an executable that was loaded. If it is eager, `options` may make it tiered.
   Tiered(Executable first, const Client& client, const CompileOptions& options);
   explicit Tiered(Executable only);

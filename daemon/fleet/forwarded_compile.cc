@@ -93,7 +93,11 @@ class ForwardedCompile::Call {
 
 ForwardedCompile::ForwardedCompile(FleetLink& link, const JobSpec& spec,
                                    const worker::Identity& identity)
-    : link_(link), spec_(spec), identity_(identity) {}
+    : link_(link),
+      spec_(spec),
+      identity_(identity),
+      sends_module_(spec.module.size() <= protocol::kLargestUnasked),
+      module_digest_(sends_module_ ? "" : sha256_hex(spec.module)) {}
 
 ForwardedCompile::~ForwardedCompile() = default;
 
@@ -115,6 +119,10 @@ std::optional<Answer> ForwardedCompile::await(const Caller& caller) {
     if (!call_->has_ended && call_->silence() < timeout) continue;
 
     const std::unique_ptr<Call> call = std::move(call_);
+    if (call->result && !sends_module_ && call->result->cache() == name(Answer::unsent)) {
+      sends_module_ = true;
+      continue;
+    }
     if (call->result) return accept(std::move(*call->result));
     const std::string reason = call->has_ended
                                    ? call->status.error_message()
@@ -128,7 +136,8 @@ std::optional<Answer> ForwardedCompile::await(const Caller& caller) {
 
 v1::CompileRequest ForwardedCompile::request() const {
   v1::CompileRequest request = spec_.options;
-  request.set_module(spec_.module);
+  request.set_module_digest(module_digest_);
+  if (sends_module_) request.set_module(spec_.module);
   if (!spec_.external) {
     request.set_level(identity_.level());
     request.set_target(identity_.target());

@@ -41,6 +41,8 @@ class ForwardedCompile {
   FleetLink& link_;
   const JobSpec& spec_;
   const worker::Identity& identity_;
+  bool sends_module_;  // A large one is sent only once a member has not known its digest.
+  const std::string module_digest_;
   std::unique_ptr<Call> call_;
   int failures_ = 0;
   Clock::time_point next_try_;

@@ -17,6 +17,7 @@ using Context = grpc::ServerContext;
 
 /// Each call has a thread. Beyond this number, callers get RESOURCE_EXHAUSTED.
 constexpr int kMostCalls = 4096;
+constexpr int kMostIdleThreads = 256;
 /// Progress events also tell a host that the member is alive during a long compile.
 constexpr std::chrono::milliseconds kProgressInterval{500};
 
@@ -62,6 +63,11 @@ class FleetMethods final : public GrpcService {
         request.on_miss() != v1::CompileRequest::COMPILE) {
       throw protocol::Forbidden("a pool takes no stored_key, alias or on_miss: send the module");
     }
+    // All hosts count as one user. With the key checked, a false digest cannot pass one host's
+    // executable off as another's.
+    if (!request.module_digest().empty() && request.expected_key().empty()) {
+      throw protocol::Forbidden("a pool takes a module_digest only with an expected_key");
+    }
     const auto report = [&, last_report = Clock::now()](const v1::Job& job) mutable {
       if (!send_progress || Clock::now() - last_report < kProgressInterval) return;
       last_report = Clock::now();
@@ -92,6 +98,8 @@ Listener::Listener(const FleetConfig& config, Service& service)
       .RegisterService(&parts_->methods)
       .SetMaxReceiveMessageSize(protocol::kLargestRequest)
       .SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCalls))
+      // By default all but two idle threads end, so under load each call would start one.
+      .SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMostIdleThreads)
       // With SO_REUSEPORT, a second daemon could share the port, and take half of this one's
       // requests.
       .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)

@@ -6,7 +6,7 @@
 namespace hlod::daemon {
 
 std::string_view name(Answer::Source source) {
-  return std::array{"miss", "hit", "remote", "joined", "absent"}[source];
+  return std::array{"miss", "hit", "remote", "joined", "absent", "absent"}[source];
 }
 
 Answer answer_from(v1::CompileResponse response, std::string executable) {
@@ -19,7 +19,7 @@ Answer answer_from(v1::CompileResponse response, std::string executable) {
                                   .argument_bytes = response.memory_bytes().arguments(),
                                   .result_bytes = response.memory_bytes().results(),
                                   .scratch_bytes = response.memory_bytes().scratch()},
-                      .hlox = std::move(executable)});
+                      .hlox = cache::share(std::move(executable))});
   return {Answer::miss, std::move(artifact), std::move(response)};
 }
 

@@ -7,7 +7,8 @@
 namespace hlod::daemon {
 
 struct Answer {
-  enum Source { miss, hit, remote, joined, absent };
+  /// Callers see `unsent` as "absent". It means that nothing can be said without the module.
+  enum Source { miss, hit, remote, joined, absent, unsent };
 
   Source source = miss;
   cache::SharedArtifact artifact;  ///< Null if it is absent.

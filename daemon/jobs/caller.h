@@ -20,6 +20,8 @@ struct CallerGaveUp : Error {
 class Caller {
  public:
   static constexpr std::chrono::milliseconds kCheckInterval{20};
+  /// For waits that a thousand callers may share.
+  static constexpr std::chrono::milliseconds kLongestCheckInterval{250};
 
   /// May throw CallerGaveUp. No lock is held while it runs.
   using Tick = std::function<void()>;
@@ -39,8 +41,8 @@ class Caller {
   /// `lock` is held again when this returns or throws.
   template <class Ready>
   void wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
-            const Ready& ready) const {
-    while (!changed.wait_for(lock, kCheckInterval, ready)) {
+            const Ready& ready, std::chrono::milliseconds interval = kCheckInterval) const {
+    while (!changed.wait_for(lock, interval, ready)) {
       lock.unlock();
       try {
         check();

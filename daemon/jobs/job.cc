@@ -54,12 +54,14 @@ void JobTable::erase_if_ended(const std::string& name) {
   if (found != jobs_.end() && found->second.expired()) jobs_.erase(found);
 }
 
-std::shared_ptr<Job> Job::share(const JobContext& context, const std::string& digest,
-                                bool may_compile, const std::function<JobSpec()>& make_spec) {
-  const std::string name = name_in_table(digest, may_compile);
-  // Making a spec may hash the module again, which a caller that joins a job does not need.
-  if (auto earlier = context.job_table.find(name)) return earlier;
-  return context.job_table.claim(name, std::make_shared<Job>(context, make_spec()));
+std::shared_ptr<Job> Job::find(const JobContext& context, const std::string& digest,
+                               bool may_compile) {
+  return context.job_table.find(name_in_table(digest, may_compile));
+}
+
+std::shared_ptr<Job> Job::share(const JobContext& context, JobSpec spec) {
+  const std::string name = name_in_table(spec.digest.value(), spec.may_compile);
+  return context.job_table.claim(name, std::make_shared<Job>(context, std::move(spec)));
 }
 
 Job::Job(const JobContext& context, JobSpec spec)
@@ -74,7 +76,11 @@ Job::~Job() {
 Answer Job::await(const Caller& caller) {
   std::unique_lock lock(mutex_);
   while (driven_) {
-    caller.wait(undriven_, lock, [&] { return !driven_; });
+    // Each caller owns the job. If a crowd of them woke often, the compile would go slower.
+    const auto interval = Caller::kCheckInterval * (1 + weak_from_this().use_count() / 32);
+    caller.wait(
+        undriven_, lock, [&] { return !driven_; },
+        std::min(interval, Caller::kLongestCheckInterval));
     if (answer_ || failure_) break;
     // The driver gave up. If this caller was cancelled with it, it must not start the work again.
     lock.unlock();

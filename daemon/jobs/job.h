@@ -57,9 +57,11 @@ struct JobContext {
 /// kills its worker if that is busy.
 class Job : public std::enable_shared_from_this<Job> {
  public:
-  /// Returns the job in progress for this digest, or else a new one for the result of `make_spec`.
-  static std::shared_ptr<Job> share(const JobContext& context, const std::string& digest,
-                                    bool may_compile, const std::function<JobSpec()>& make_spec);
+  /// Returns the job in progress for a request's digest, or null.
+  static std::shared_ptr<Job> find(const JobContext& context, const std::string& digest,
+                                   bool may_compile);
+  /// Returns the job in progress for the spec's digest, which is a new one if there was none.
+  static std::shared_ptr<Job> share(const JobContext& context, JobSpec spec);
 
   Job(const JobContext& context, JobSpec spec);
   ~Job();

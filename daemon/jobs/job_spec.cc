@@ -5,6 +5,7 @@
 
 #include "proto/fixed.h"
 #include "proto/protocol.h"
+#include "support/blocking.h"
 
 namespace hlod::daemon {
 namespace {
@@ -33,12 +34,15 @@ void check(const v1::CompileRequest& request) {
   if (request.no_cache() && request.on_miss() == v1::CompileRequest::FAIL) {
     fail(Fault::usage, "strict mode answers only from the cache, and this request may not use it");
   }
-  if (request.with_signature() && request.module().empty() && !request.alias().empty()) {
+  if (request.with_signature() && protocol::names_only_an_alias(request)) {
     fail(Fault::usage, "a signature describes a module's bytes, so an alias alone cannot give one");
   }
   if (describes(request) &&
       (request.module().empty() || request.on_miss() == v1::CompileRequest::FAIL)) {
     fail(Fault::usage, "a description needs an executable in `module`, and cannot be strict");
+  }
+  if (!request.module_digest().empty() && (request.no_cache() || describes(request))) {
+    fail(Fault::usage, "a module_digest is of no use to a request that rules out the cache");
   }
   if (request.alias_note().size() > kLargestAliasNote) {
     fail(Fault::usage, "an alias_note may have {} MiB at most", kLargestAliasNote >> 20);
@@ -92,6 +96,7 @@ ResolvedOptions::ResolvedOptions(const v1::CompileRequest& request, const Peer& 
     common_.level = kDefaultLevel;
     options.set_level(to_string(common_.level));
   }
+  about_to_block();  // The compiler may have to be asked for its version.
   options.set_replicas(std::max(request.replicas(), 1U));
   SplitFlags flags = split_flags(*common_.external, ignored_flags_);
   options.mutable_flags()->Add(flags.allowed.begin(), flags.allowed.end());
@@ -116,6 +121,11 @@ std::string ResolvedOptions::digest_of_module(std::string_view module) const {
 std::string ResolvedOptions::digest_of_alias(std::string_view alias) const {
   Sha256 digest;
   return add_compiler(digest, common_.client.uid).field("alias", alias).hex();
+}
+
+std::string ResolvedOptions::claim_of(std::string_view module_digest) const {
+  // Claims have a table of their own, so they cannot be mistaken for requests.
+  return digest_of_module(module_digest);
 }
 
 std::string digest_of_signature(std::string_view request_digest) {

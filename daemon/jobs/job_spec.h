@@ -46,6 +46,8 @@ class ResolvedOptions {
   // These return the digests under which this user's shortcuts to the result are stored.
   std::string digest_of_module(std::string_view module) const;
   std::string digest_of_alias(std::string_view alias) const;
+  /// Returns the claim that a request with this `module_digest` makes: see Claims.
+  std::string claim_of(std::string_view module_digest) const;
 
   JobSpec job_spec(std::string module, std::optional<std::string> digest) const;
 

@@ -14,12 +14,12 @@ constexpr int kMostUnauthorized = 32;
 constexpr std::chrono::seconds kUnauthorizedTimeout{5};
 constexpr std::chrono::seconds kIdleTimeoutUnderLoad{1};
 
-/// A connection may take two descriptors. That leaves a third of the limit for the workers and the
-/// cache.
+/// A connection may take three descriptors. That leaves a quarter of the limit for the workers and
+/// the cache.
 int most_connections() {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
-  return static_cast<int>(std::clamp<rlim_t>(files.rlim_cur / 3, 8, 4096));
+  return static_cast<int>(std::clamp<rlim_t>(files.rlim_cur / 4, 8, 8192));
 }
 
 /// The peer's supplementary groups, as they were when it connected.
@@ -36,6 +36,11 @@ std::vector<gid_t> groups_of(int socket) {
 ConnectionManager::ConnectionManager(const Config& config, Counters& counters)
     : config_(config), counters_(counters), capacity_(most_connections()) {}
 
+ConnectionManager::User& ConnectionManager::user(uid_t uid) {
+  const std::lock_guard lock(mutex_);
+  return users_[uid];
+}
+
 bool ConnectionManager::serves(int socket, uid_t uid, gid_t gid) const {
   if (Peer{uid}.is_admin() || std::ranges::count(config_.users, uid) > 0) return true;
   const std::optional<gid_t> group = config_.group;
@@ -50,14 +55,16 @@ ClientConnection::ClientConnection(ConnectionManager& manager, int socket) : man
     // Anybody can connect, so after 100 warnings the rest are demoted.
     log(++manager_.counters_.refused_peers <= 100 ? Severity::warning : Severity::debug,
         "refused process {} of uid {}", peer.pid, peer.uid);
-    should_drop_at_once_ = ++manager_.unauthorized_count_ > kMostUnauthorized;
   }
+  user_ = is_unauthorized_ ? &manager_.unauthorized_ : &manager_.user(peer.uid);
+  const int most = is_unauthorized_ ? kMostUnauthorized : manager_.capacity_ / 4 * 3;
+  should_drop_at_once_ = ++user_->connections > most && !peer_.is_admin();
   ++manager_.count_;
 }
 
 ClientConnection::~ClientConnection() {
   --manager_.count_;
-  if (is_unauthorized_) --manager_.unauthorized_count_;
+  --user_->connections;
 }
 
 protocol::Forbidden ClientConnection::refusal() const {
@@ -91,21 +98,18 @@ ClientConnection::Request::Request(ClientConnection& client) : client_(client) {
       client.manager_.serving_state != ServingState::open) {
     throw protocol::Unavailable("the daemon is stopping");
   }
-  const std::lock_guard lock(client.manager_.mutex_);
-  int& under_way = client.manager_.requests_[client.peer_.uid];
-  if (under_way >= client.manager_.capacity_ / 2) {
+  if (const int most = client.manager_.capacity_ / 2; ++client.user_->requests > most) {
+    --client.user_->requests;
     throw protocol::Busy(
-        fmt::format("this user has {} requests under way, which is the limit", under_way), 1);
+        fmt::format("this user has {} requests under way, which is the limit", most), 1);
   }
-  ++under_way;
   ++client.requests_;
 }
 
 ClientConnection::Request::~Request() {
   client_.idle_since_ = Clock::now();
   --client_.requests_;
-  const std::lock_guard lock(client_.manager_.mutex_);
-  --client_.manager_.requests_[client_.peer_.uid];
+  --client_.user_->requests;
 }
 
 bool has_hung_up(int socket) {

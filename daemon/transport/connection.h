@@ -25,31 +25,38 @@ inline constexpr int kTickMilliseconds = 100;
 /// idle.
 inline constexpr std::chrono::seconds kIdleTimeout{60};
 
-/// The state and limits that all connections share. Each connection has a thread, so idle ones are
-/// closed early when many are open.
+/// The state and limits that all connections share. Idle ones are closed early when
+/// room runs short.
 class ConnectionManager {
  public:
   ConnectionManager(const Config& config, Counters& counters);
 
-  /// How many connections may be open at once. One user's requests may take half of them.
+  /// How many connections may be open at once. One user may have three quarters of
+  /// them, with requests in progress on half.
   int capacity() const { return capacity_; }
   int count() const { return count_; }
 
   std::atomic<ServingState> serving_state = ServingState::open;
-  std::atomic<bool> is_saturated = false;  ///< There is no thread or descriptor to accept with.
+  std::atomic<bool> is_saturated = false;  ///< There is no room or descriptor to accept with.
 
  private:
   friend class ClientConnection;
 
+  struct User {
+    std::atomic<int> connections = 0;
+    std::atomic<int> requests = 0;  // Those in progress.
+  };
+
+  User& user(uid_t uid);
   bool serves(int socket, uid_t uid, gid_t gid) const;
 
   const Config& config_;
   Counters& counters_;
   const int capacity_;
   std::atomic<int> count_ = 0;
-  std::atomic<int> unauthorized_count_ = 0;
+  User unauthorized_;  // All who are not served.
   std::mutex mutex_;
-  std::unordered_map<uid_t, int> requests_;  // The number in progress, for each user.
+  std::unordered_map<uid_t, User> users_;
 };
 
 /// One client's connection. Thread-safe.
@@ -67,7 +74,7 @@ class ClientConnection {
   /// An unauthorized client stays connected only long enough to be told that it is refused.
   bool is_unauthorized() const { return is_unauthorized_; }
   protocol::Forbidden refusal() const;
-  /// Whether so many unauthorized clients are connected that this one gets no explanation.
+  /// Whether its user, or all unauthorized clients together, have too many connections already.
   bool should_drop_at_once() const { return should_drop_at_once_; }
 
   /// Whether the daemon should close this connection now.
@@ -90,6 +97,7 @@ class ClientConnection {
 
  private:
   ConnectionManager& manager_;
+  ConnectionManager::User* user_;
   Peer peer_;
   bool is_unauthorized_ = false;
   bool should_drop_at_once_ = false;

@@ -1,5 +1,6 @@
 #include "daemon/transport/http.h"
 
+#include <fcntl.h>
 #include <microhttpd.h>
 #include <sys/un.h>
 
@@ -36,7 +37,7 @@ auto query_of(MHD_Connection* connection) {
 MHD_Response* response_of(HttpResponse* answer) {
   const auto free = [](void* sent) { delete static_cast<HttpResponse*>(sent); };
   std::string& body = answer->body;
-  const std::string_view tail = answer->tail ? answer->tail->hlox : std::string_view();
+  const std::string_view tail = answer->tail ? answer->tail->hlox.view() : std::string_view();
   if (tail.size() <= kSmallAnswer) {
     body += tail;
     return MHD_create_response_from_buffer_with_free_callback_cls(body.size(), body.data(), free,
@@ -61,12 +62,11 @@ MHD_Result send(MHD_Connection* connection, HttpResponse answer) {
   return queued;
 }
 
-}  // namespace
-
 /// An instance of libmicrohttpd with no thread and no listening socket.
-class HttpServer::Engine {
+class Engine {
  public:
-  explicit Engine(Service& service) : service_(service) {
+  Engine(Service& service, ClientConnection& client, int socket)
+      : service_(service), client_(client), socket_(socket) {
     daemon_ = MHD_start_daemon(MHD_USE_NO_LISTEN_SOCKET | MHD_USE_EPOLL | MHD_USE_TURBO, 0, nullptr,
                                nullptr, on_request, this,                                      //
                                MHD_OPTION_NOTIFY_COMPLETED, on_completed, this,                //
@@ -77,18 +77,16 @@ class HttpServer::Engine {
   Engine(const Engine&) = delete;
   ~Engine() { MHD_stop_daemon(daemon_); }
 
-  /// Returns false if the connection is still open. The caller then closes it by destroying this
-  /// engine.
-  bool serve(Descriptor connection, ClientConnection& client) {
-    client_ = &client;
+  void serve() {
+    // libmicrohttpd takes ownership of a copy of the socket.
+    const int copy = ::fcntl(socket_, F_DUPFD_CLOEXEC, 0);
     const sockaddr_un unnamed{.sun_family = AF_UNIX};
-    socket_ = connection.release();
-    connected_ = MHD_add_connection(daemon_, socket_, reinterpret_cast<const sockaddr*>(&unnamed),
-                                    sizeof unnamed) == MHD_YES;
+    connected_ =
+        copy >= 0 && MHD_add_connection(daemon_, copy, reinterpret_cast<const sockaddr*>(&unnamed),
+                                        sizeof unnamed) == MHD_YES;
     while (connected_ && MHD_run_wait(daemon_, kTickMilliseconds) == MHD_YES) {
-      if (connected_ && client.should_close()) break;
+      if (connected_ && client_.should_close()) break;
     }
-    return !connected_;
   }
 
  private:
@@ -127,13 +125,13 @@ class HttpServer::Engine {
                .path = path,
                .query = query_of(connection),
                .content_type = std::string(header(connection, MHD_HTTP_HEADER_CONTENT_TYPE)),
-               .context = {client_->peer(), [socket = socket_] { return has_hung_up(socket); }},
-               .connections = &client_->manager()};
+               .context = {client_.peer(), [socket = socket_] { return has_hung_up(socket); }},
+               .connections = &client_.manager()};
     const size_t announced =
         std::strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH).data(), nullptr, 10);
     if (announced > largest_body(request)) return send(connection, refuse_as_too_large(request));
     try {
-      under_way.emplace(*client_);
+      under_way.emplace(client_);
       request.body.reserve(announced);
     } catch (const std::exception& error) {
       refusal = failure_response(request, error);
@@ -163,20 +161,17 @@ class HttpServer::Engine {
   }
 
   Service& service_;
+  ClientConnection& client_;
+  const int socket_;
   MHD_Daemon* daemon_;
-  ClientConnection* client_ = nullptr;
-  int socket_ = -1;
   bool connected_ = false;
   std::optional<Exchange> exchange_;
 };
 
-HttpServer::HttpServer(Service& service) : service_(service) {}
+}  // namespace
 
-HttpServer::~HttpServer() = default;
-
-void HttpServer::serve(Descriptor connection, ClientConnection& client) {
-  if (!engine_) engine_ = std::make_unique<Engine>(service_);
-  if (!engine_->serve(std::move(connection), client)) engine_.reset();
+void serve_http(const Descriptor& connection, ClientConnection& client, Service& service) {
+  Engine(service, client, connection.get()).serve();
 }
 
 }  // namespace hlod::daemon

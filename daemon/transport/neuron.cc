@@ -89,7 +89,7 @@ HttpResponse compile_as_neuron(Service& service, HttpRequest& request) {
       const Answer answer =
           service.compile(request_for(command, std::move(module)), request.context);
       v1::CompileResponse response = describe(answer);
-      response.set_executable(answer.artifact->hlox);
+      response.set_executable(std::string(answer.artifact->hlox));
       return response;
     };
     warn_once(neuron::describe_ignored_flags(neuron::run_command(command, compile)));

@@ -75,14 +75,14 @@ HttpResponse compile(Service& service, HttpRequest& request) {
       request.context);
   v1::CompileResponse response = describe(answer);
   if (!answer.artifact) return encode(request, response);
-  const std::string& executable = answer.artifact->hlox;
+  const std::string_view executable = answer.artifact->hlox;
   if (is_protobuf(request)) {
     return {.content_type = protocol::kProtobufType,
             .body = protocol::serialize_up_to_field(
                 response, v1::CompileResponse::kExecutableFieldNumber, executable.size()),
             .tail = answer.artifact};
   }
-  response.set_executable(executable);
+  response.set_executable(std::string(executable));
   return encode(request, response);
 }
 

@@ -1,25 +1,23 @@
 #include "daemon/transport/server.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/timerfd.h>
 
-#include <csignal>
 #include <thread>
 
 #include "daemon/log.h"
 #include "daemon/transport/frames.h"
 #include "daemon/transport/grpc.h"
+#include "daemon/transport/http.h"
 #include "daemon/transport/monitoring.h"
+#include "support/blocking.h"
 
 namespace hlod::daemon {
 namespace {
 
-constexpr int kMostSpareThreads = 4;
-constexpr std::chrono::milliseconds kPause{10};
+constexpr std::chrono::milliseconds kDrainInterval{2};
 constexpr std::chrono::seconds kTimeToSendErrors{1};
-
-/// The signal that wakes a thread from accept(). Shutting the socket down would do so too, but
-/// would break systemd's copy of it.
-constexpr int kWakeUp = SIGURG;
 
 enum class Protocol { none, frames, http, grpc };
 
@@ -34,6 +32,7 @@ Protocol protocol_of(int connection, const ClientConnection& client) {
     if (seen == 2) return Protocol::http;
     if (seen == 0 || (seen < 0 && errno != EAGAIN)) break;
     if (client.should_close() || client.idle_time() > kIdleTimeout) break;
+    about_to_block();
     // A single byte keeps the socket readable, so in that case the poll waits only for a hang-up.
     pollfd event{.fd = connection, .events = static_cast<short>(seen < 0 ? POLLIN : POLLRDHUP)};
     if (::poll(&event, 1, kTickMilliseconds) > 0 && seen == 1) break;
@@ -54,113 +53,142 @@ Descriptor listen_at(const Endpoint& endpoint) {
   return socket;
 }
 
+struct Server::Session {
+  Session(Descriptor accepted, ConnectionManager& manager)
+      : socket(std::move(accepted)), client(manager, socket.get()) {}
+
+  Descriptor socket;
+  ClientConnection client;
+  std::optional<FrameServer> frames;
+  EventLoop::Handler on_readable;
+  std::atomic<bool> has_own_thread = false;
+};
+
 Server::Server(Descriptor socket, const Config& config, Service& service)
-    : socket_(std::move(socket)), service_(service), connections_(config, service.counters()) {
-  struct sigaction interrupt{};
-  interrupt.sa_handler = [](int) {};
-  ::sigaction(kWakeUp, &interrupt, nullptr);
-  sigset_t wake_up;
-  sigemptyset(&wake_up);
-  sigaddset(&wake_up, kWakeUp);
-  ::pthread_sigmask(SIG_UNBLOCK, &wake_up, nullptr);
-
-  const std::lock_guard lock(mutex_);
-  add_thread();
+    : service_(service),
+      connections_(config, service.counters()),
+      timer_(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)),
+      socket_(std::move(socket)) {
+  ::fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
+  const itimerspec each_second{.it_interval = {.tv_sec = 1}, .it_value = {.tv_sec = 1}};
+  ::timerfd_settime(timer_.get(), 0, &each_second, nullptr);
+  loop_.watch(timer_.get(), on_timer_);
+  loop_.watch(socket_.get(), on_connection_);
 }
 
-Server::~Server() {
-  if (socket_) drain({});
-}
+Server::~Server() { drain({}); }
 
 bool Server::is_serving() {
   if (!is_healthy(service_, connections_)) return false;
   const std::lock_guard lock(mutex_);
-  return std::exchange(has_accepted_, false) || !connections_.is_saturated;
+  return std::exchange(has_accepted_, false) || (!connections_.is_saturated && !loop_.is_stalled());
 }
 
 void Server::drain(std::chrono::duration<double> grace) {
-  const auto all_ended = [&] { return threads_ == 0; };
-  std::unique_lock lock(mutex_);
-  connections_.serving_state = ServingState::draining;
-  // A thread that is just about to block misses the signal, so it is repeated until all have
-  // stopped.
-  do {
-    for (const pthread_t thread : accepting_) ::pthread_kill(thread, kWakeUp);
-  } while (!changed_.wait_for(lock, kPause, [&] { return accepting_.empty(); }));
-  socket_ = {};
-
-  changed_.wait_for(lock, grace, all_ended);
+  {
+    const std::lock_guard lock(mutex_);
+    if (!socket_) return;
+    connections_.serving_state = ServingState::draining;
+    loop_.forget(socket_.get());
+    socket_ = {};
+  }
+  const auto wait_for_sessions = [&](std::chrono::duration<double> longest) {
+    const auto start = std::chrono::steady_clock::now();
+    while (connections_.count() > 0 && std::chrono::steady_clock::now() - start < longest) {
+      close_idle_sessions();
+      std::this_thread::sleep_for(kDrainInterval);
+    }
+  };
+  wait_for_sessions(grace);
   service_.interrupt();
-  changed_.wait_for(lock, kTimeToSendErrors, all_ended);
+  wait_for_sessions(kTimeToSendErrors);
   connections_.serving_state = ServingState::closed;
-  changed_.wait(lock, all_ended);
+  wait_for_sessions(std::chrono::duration<double>::max());
+}
+
+void Server::accept() {
+  std::unique_lock lock(mutex_);
+  if (!socket_) return;
+  // It stays so if this runs out of room or of descriptors, until a connection ends.
+  connections_.is_saturated = true;
+  if (connections_.count() >= connections_.capacity()) return;
+  Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (socket || errno == EAGAIN) resume_accepting();
+  if (!socket) return;
+  has_accepted_ = true;
+  const auto session = sessions_.emplace(sessions_.end(), std::move(socket), connections_);
+  lock.unlock();
+
+  if (session->client.should_drop_at_once()) return end(session);
+  session->on_readable = [this, session] { serve(session); };
+  try {
+    loop_.watch(session->socket.get(), session->on_readable);
+  } catch (const Error&) {
+    end(session);
+    throw;
+  }
 }
 
 /// Call with the lock held.
-void Server::add_thread() {
-  std::thread thread([this] { accept_and_serve(); });
-  accepting_.push_back(thread.native_handle());
-  thread.detach();
-  ++threads_;
+void Server::resume_accepting() {
+  if (!socket_ || !connections_.is_saturated) return;
+  loop_.watch(socket_.get(), on_connection_);
+  connections_.is_saturated = false;
 }
 
-void Server::accept_and_serve() {
-  std::unique_lock lock(mutex_, std::defer_lock);
-  for (HttpServer http(service_);;) {
-    try {
-      serve(accept(), http);
-    } catch (const std::exception& error) {
-      log(Severity::error, "cannot serve a connection: {}", error.what());
-    }
-    lock.lock();
-    if (connections_.serving_state != ServingState::open || accepting_.size() >= kMostSpareThreads)
-      break;
-    accepting_.push_back(::pthread_self());
-    connections_.is_saturated = false;
-    lock.unlock();
-  }
-  --threads_;
-  changed_.notify_all();
-}
-
-/// Returns an empty descriptor once the server is draining. It leaves another thread accepting, if
-/// it can.
-Descriptor Server::accept() {
-  Descriptor connection;
-  while (!connection && connections_.serving_state == ServingState::open) {
-    connection =
-        Descriptor(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (connection || errno == EINTR) continue;
-    connections_.is_saturated =
-        true;  // Most likely out of descriptors, until some connection ends.
-    std::this_thread::sleep_for(kPause);
-  }
+void Server::tick() {
+  uint64_t ticks = 0;
+  std::ignore = ::read(timer_.get(), &ticks, sizeof ticks);
+  loop_.watch(timer_.get(), on_timer_);
+  close_idle_sessions();
+  service_.release_unused_memory();
   const std::lock_guard lock(mutex_);
-  std::erase(accepting_, ::pthread_self());
-  has_accepted_ = true;
-  if (connections_.serving_state != ServingState::open) {
-    changed_.notify_all();
-  } else if (accepting_.empty() && threads_ < connections_.capacity()) {
-    try {
-      add_thread();
-    } catch (const std::system_error& error) {
-      log(Severity::warning, "connections must wait, for want of a thread: {}", error.what());
-    }
-  }
-  connections_.is_saturated = accepting_.empty();
-  return connection;
+  resume_accepting();
 }
 
-void Server::serve(Descriptor connection, HttpServer& http) {
-  if (!connection) return;
-  ClientConnection client(connections_, connection.get());
-  if (client.should_drop_at_once()) return;
-  switch (protocol_of(connection.get(), client)) {
-    case Protocol::frames: return serve_frames(std::move(connection), client, service_);
-    case Protocol::http: return http.serve(std::move(connection), client);
-    case Protocol::grpc: return serve_grpc(connection, client, service_);
-    case Protocol::none: return;
+/// Makes them readable, so that the loop ends them. A request that has just arrived is still
+/// answered.
+void Server::close_idle_sessions() {
+  const std::lock_guard lock(mutex_);
+  for (const Session& session : sessions_) {
+    if (session.has_own_thread) continue;
+    if (session.client.should_close() || session.client.idle_time() > kIdleTimeout) {
+      ::shutdown(session.socket.get(), SHUT_RD);
+    }
   }
+}
+
+void Server::serve(Sessions::iterator session) {
+  try {
+    if (serve_next(*session)) return loop_.watch(session->socket.get(), session->on_readable);
+  } catch (const Channel::Closed&) {
+    return end(session);
+  } catch (...) {
+    end(session);
+    throw;
+  }
+  end(session);
+}
+
+/// Returns whether the connection goes on.
+bool Server::serve_next(Session& session) {
+  if (session.frames) return session.frames->serve_request();
+  const Protocol protocol = protocol_of(session.socket.get(), session.client);
+  if (protocol == Protocol::none) return false;
+  if (protocol == Protocol::frames) {
+    return session.frames.emplace(session.socket.get(), session.client, service_).greet();
+  }
+  about_to_block();
+  session.has_own_thread = true;
+  (protocol == Protocol::http ? serve_http : serve_grpc)(session.socket, session.client, service_);
+  return false;
+}
+
+void Server::end(Sessions::iterator session) {
+  loop_.forget(session->socket.get());
+  const std::lock_guard lock(mutex_);
+  sessions_.erase(session);
+  resume_accepting();
 }
 
 }  // namespace hlod::daemon

@@ -1,15 +1,13 @@
 // Accepts connections on the daemon's socket, and hands each to the transport for its protocol.
 #pragma once
 
-#include <pthread.h>
-
-#include <condition_variable>
+#include <list>
 #include <mutex>
-#include <vector>
+#include <optional>
 
 #include "daemon/service.h"
 #include "daemon/transport/connection.h"
-#include "daemon/transport/http.h"
+#include "daemon/transport/event_loop.h"
 #include "proto/endpoint.h"
 #include "support/descriptor.h"
 
@@ -20,11 +18,10 @@ Descriptor listen_at(const Endpoint& endpoint);
 
 /// Accepts connections, and recognizes frames, gRPC and HTTP/1.1 by their first bytes.
 ///
-/// The thread that accepts a connection also serves it, so a hit in frames or HTTP never changes
-/// threads. Threads are reused, and a new one starts only when no other is left to accept.
+/// A connection in frames waits in the event loop, and has a thread only while a request is being
+/// answered. The libraries for the other two need a thread for as long as a connection lasts.
 class Server {
  public:
-  /// The socket must block.
   Server(Descriptor socket, const Config& config, Service& service);
   ~Server();
 
@@ -39,20 +36,29 @@ class Server {
   void drain(std::chrono::duration<double> grace);
 
  private:
-  void add_thread();
-  void accept_and_serve();
-  Descriptor accept();
-  void serve(Descriptor connection, HttpServer& http);
+  struct Session;
+  using Sessions = std::list<Session>;
 
-  Descriptor socket_;
+  void accept();
+  void resume_accepting();
+  void tick();
+  void close_idle_sessions();
+  void serve(Sessions::iterator session);
+  bool serve_next(Session& session);
+  void end(Sessions::iterator session);
+
   Service& service_;
   ConnectionManager connections_;
+  const Descriptor timer_;
+  EventLoop::Handler on_connection_ = [this] { accept(); };
+  EventLoop::Handler on_timer_ = [this] { tick(); };
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  int threads_ = 0;
-  std::vector<pthread_t> accepting_;
+  std::mutex mutex_;  // A request on an open connection never takes it.
+  Descriptor socket_;
+  Sessions sessions_;
   bool has_accepted_ = false;
+
+  EventLoop loop_;  // Its threads end before anything that they use.
 };
 
 }  // namespace hlod::daemon

@@ -109,7 +109,7 @@ StaleExecutable::StaleExecutable(const HloxSections& sections, Level level, Targ
 
 /// The file, and the programs in it.
 struct Executable::Loaded {
-  std::string hlox;
+  SharedBytes hlox;
   HloxSections sections;
   std::string key;
   Level level = kDefaultLevel;
@@ -196,7 +196,7 @@ struct Executable::Interface {
   }
 };
 
-Executable::Executable(std::string hlox, const Executable* earlier) : Executable() {
+Executable::Executable(SharedBytes hlox, const Executable* earlier) : Executable() {
   const auto loaded = std::make_shared<Loaded>();
   loaded_ = loaded;
   Loaded& self = *loaded;
@@ -278,7 +278,7 @@ Executable Executable::bind(std::span<const Argument> arguments, Residence array
 }
 
 uint64_t Executable::id() const { return loaded_->program->id(); }
-const std::string& Executable::hlox() const { return loaded_->hlox; }
+std::string_view Executable::hlox() const { return loaded_->hlox; }
 const HloxSections& Executable::sections() const { return loaded_->sections; }
 const std::string& Executable::key() const { return loaded_->key; }
 Level Executable::level() const { return loaded_->level; }

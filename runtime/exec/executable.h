@@ -13,6 +13,7 @@
 #include "runtime/ffi/context.h"
 #include "runtime/kernels/replicas/seed.h"
 #include "support/error.h"
+#include "support/shared_bytes.h"
 
 namespace hlod {
 
@@ -56,7 +57,7 @@ class Executable {
   /// Refuses a damaged file, and one that needs instructions that this machine lacks.
   /// It binds each foreign call to its handler (runtime/ffi/registry.h). If `earlier` is the same
   /// module at another level, the calls share its handlers and their state.
-  explicit Executable(std::string hlox, const Executable* earlier = nullptr);
+  explicit Executable(SharedBytes hlox, const Executable* earlier = nullptr);
   Executable(Executable&&) noexcept;
   Executable& operator=(Executable&&) noexcept;
   ~Executable();
@@ -70,7 +71,7 @@ class Executable {
 
   /// No executable that was loaded apart from this has, or ever had, the same number.
   uint64_t id() const;
-  const std::string& hlox() const;
+  std::string_view hlox() const;
   const HloxSections& sections() const;
   const std::string& key() const;
   Level level() const;

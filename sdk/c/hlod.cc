@@ -257,9 +257,9 @@ hlod_error* hlod_compile(const void* module, size_t bytes, const hlod_compile_op
     Call call(options);
     const client::Client client(call.settings());
     const client::CompileOptions asked = call.options();
-    v1::CompileResponse compiled = client.compile({static_cast<const char*>(module), bytes}, asked);
-    std::string cache = compiled.cache();
-    *executable = new hlod_executable({std::move(compiled), client, asked}, std::move(cache));
+    const client::Compiled compiled =
+        client.compile({static_cast<const char*>(module), bytes}, asked);
+    *executable = new hlod_executable({compiled, client, asked}, compiled.details.cache());
   });
 }
 

@@ -32,7 +32,7 @@ class Daemon {
   Daemon(const Daemon&) = delete;
   ~Daemon() { client_.stop(); }
 
-  v1::CompileResponse compile(int index) const {
+  client::Compiled compile(int index) const {
     return client_.compile(fmt::format("HloModule step\nENTRY main {{\n"
                                        "  x = f32[{0}] parameter(0)\n"
                                        "  ROOT y = f32[{0}] add(x, x)\n}}\n",
@@ -122,7 +122,7 @@ void time_hits(const fs::path& folder) {
       for (const int index : order) {
         std::string source;
         const double took =
-            microseconds_of([&] { source = daemons[which].compile(index).cache(); });
+            microseconds_of([&] { source = daemons[which].compile(index).details.cache(); });
         if (round == 0) continue;
         if (source != "hit") fail(Fault::internal, "module {} was a {}", index, source);
         times[which].push_back(took);
@@ -158,7 +158,7 @@ void time_all(const fs::path& folder) {
   };
   fmt::print("{:16} {:10} {:10}\n", "entries", entries("small"), entries("large"));
   time_hits(folder);
-  const std::string key = Daemon(folder / "small").compile(kRealModules / 2).key();
+  const std::string key = Daemon(folder / "small").compile(kRealModules / 2).details.key();
   for (const std::vector<std::string>& command :
        {std::vector<std::string>{"stats"}, {"ls"}, {"show", key}, {"why", key}}) {
     fmt::print("hlocache {:7} {:7.1f} ms {:7.1f} ms\n", command[0],

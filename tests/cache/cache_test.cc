@@ -216,7 +216,8 @@ TEST_CASE_METHOD(Folder, "an index of version 2 is read as it is, and upgraded w
   CHECK(early_reader.verify().is_clean());
   CHECK(read_file(path / "index.db") == before);
 
-  const auto fetched = std::make_shared<Artifact>(Artifact{artifact("bb")->summary, "code", "key"});
+  const auto fetched =
+      std::make_shared<Artifact>(Artifact{artifact("bb")->summary, std::string("code"), "key"});
   open().put(fetched);
   CHECK(same(early_reader.find_key("bb"), fetched));
   Cache cache = open();
@@ -230,7 +231,8 @@ TEST_CASE_METHOD(Folder, "an index of version 2 is read as it is, and upgraded w
 TEST_CASE_METHOD(Folder, "an entry's origin survives a rebuild, and decides whether it is served") {
   open().put(artifact("aa"));
   make_version_2();
-  const auto fetched = std::make_shared<Artifact>(Artifact{artifact("bb")->summary, "code", "key"});
+  const auto fetched =
+      std::make_shared<Artifact>(Artifact{artifact("bb")->summary, std::string("code"), "key"});
   open().put(fetched);
   open().put_shortcut("request", {.key = "bb"});
   damage_the_schema();

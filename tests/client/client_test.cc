@@ -79,10 +79,10 @@ TEST_CASE("only what can pass is tried again, and only so often") {
 TEST_CASE_METHOD(OwnDaemon, "compile starts a daemon, and status and stop do not") {
   CHECK_FALSE(client.status());
   CHECK_FALSE(client.stop());
-  const v1::CompileResponse first = client.compile(negation(4));
+  const auto [first, executable] = client.compile(negation(4));
   CHECK(first.cache() == "miss");
-  CHECK_NOTHROW(read_hlox(first.executable()));
-  CHECK(client.compile(negation(4)).executable() == first.executable());
+  CHECK_NOTHROW(read_hlox(executable));
+  CHECK(client.compile(negation(4)).executable == executable);
   CHECK(client.status()->counters().at("hits") == 1);
   CHECK(client.stop());
   CHECK_FALSE(client.status());

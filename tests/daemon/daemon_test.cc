@@ -1,29 +1,10 @@
 
 
-#include "daemon/jobs/recent_digests.h"
 #include "daemon/workers/worker_pool.h"
 #include "tests/catch.h"
 
 namespace hlod::daemon {
 namespace {
-
-TEST_CASE("a module is digested again only for other terms, or once it has been pushed out") {
-  RecentDigests recent(40'000);
-  int digested = 0;
-  const auto ask = [&](char terms, char byte) {
-    return recent.of(std::string(10'000, byte), [&](std::string_view module) {
-      digested += !module.empty();
-      return terms + std::string(module.substr(0, 1));
-    });
-  };
-  using Digests = std::vector<std::string>;
-  CHECK(Digests{ask('t', 'a'), ask('t', 'a'), ask('u', 'a'), ask('t', 'b')} ==
-        Digests{"ta", "ta", "ua", "tb"});
-  CHECK(digested == 3);
-  CHECK(Digests{ask('t', 'c'), ask('t', 'd'), ask('t', 'b'), ask('t', 'a')} ==
-        Digests{"tc", "td", "tb", "ta"});
-  CHECK(digested == 6);
-}
 
 TEST_CASE("a released worker is reused, and an abandoned one replaced") {
   WorkerPool pool(HLOD_WORKER, 1);

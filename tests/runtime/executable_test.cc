@@ -29,7 +29,7 @@ const ArrayType kFour = {ElementType::f32, {4}};
 
 /// A whole file with a right checksum, whose program says something else.
 std::string edited(const std::function<void(proto::Executable&)>& edit) {
-  const std::string file = compile(kDifference).hlox();
+  const std::string file(compile(kDifference).hlox());
   HloxSections sections = read_hlox(file);
   proto::Executable program;
   REQUIRE(program.ParseFromString(std::string(sections.program)));
@@ -58,7 +58,7 @@ TEST_CASE("a loaded file says what it is, and runs") {
 }
 
 TEST_CASE("a file that is cut short, or has any byte changed, is refused") {
-  const std::string file = compile(kDifference).hlox();
+  const std::string file(compile(kDifference).hlox());
   for (size_t at = 0; at < file.size(); ++at) {
     CAPTURE(at);
     std::string changed = file;

@@ -80,10 +80,9 @@ Arrays inexact_inputs(const Executable& executable) {
 }
 
 /// A kernel's units are chosen when it is loaded.
-Arrays results_on(int threads, const std::string& hlox, const Arrays& inputs,
-                  uint64_t donated = 0) {
+Arrays results_on(int threads, std::string_view hlox, const Arrays& inputs, uint64_t donated = 0) {
   Arrays results;
-  with_threads({threads}, [&] { results = run(Executable(hlox), inputs, donated); });
+  with_threads({threads}, [&] { results = run(Executable(std::string(hlox)), inputs, donated); });
   return results;
 }
 

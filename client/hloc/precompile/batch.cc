@@ -60,9 +60,9 @@ class Batch {
     client::CompileOptions options = task.options;
     options.interrupted = [this] { return is_abandoned_.load(); };
     task.response =
-        client_.compile(options.stored_key.empty() ? read_file(options.label) : "", options);
-    // Clearing these would keep their memory.
-    std::string().swap(*task.response.mutable_executable());
+        client_.compile(options.stored_key.empty() ? read_file(options.label) : "", options)
+            .details;
+    // Clearing it would keep its memory.
     std::string().swap(*task.response.mutable_log());
   } catch (const Error& error) {
     task.failure = error;

@@ -39,12 +39,12 @@ Executable* compile(const abi::Compile& call) {
   options.interrupted = watch_for_interrupt();
 
   const client::Client daemon(library_settings());
-  v1::CompileResponse compiled = daemon.compile({call.program->code, call.program->bytes}, options);
-  auto signature = parse<v1::Signature>(compiled.signature());
+  client::Compiled compiled = daemon.compile({call.program->code, call.program->bytes}, options);
+  auto signature = parse<v1::Signature>(compiled.details.signature());
   options.label = signature.name();  // For a second tier, whose module has no name.
-  return new Executable{
-      std::make_shared<Loaded>(*call.subject, std::move(placement), std::move(signature),
-                               client::Tiered(std::move(compiled), daemon, options))};
+  return new Executable{std::make_shared<Loaded>(*call.subject, std::move(placement),
+                                                 std::move(signature),
+                                                 client::Tiered(compiled, daemon, options))};
 }
 
 std::string serialize(const Loaded& loaded) {
@@ -55,7 +55,7 @@ std::string serialize(const Loaded& loaded) {
   saved.set_version(kSavedVersion);
   *saved.mutable_signature() = loaded.signature;
   saved.set_options(loaded.placement.options);
-  saved.set_hlox(loaded.code().hlox());
+  saved.set_hlox(std::string(loaded.code().hlox()));
   return saved.SerializeAsString();
 }
 

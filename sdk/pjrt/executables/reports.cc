@@ -17,7 +17,7 @@ v1::Description ask_for_description(const Loaded& loaded, const hlod::Executable
       .describe_with_signature = loaded.signature.SerializeAsString()};
   v1::Description description;
   const client::Client daemon(library_settings());
-  if (!description.ParseFromString(daemon.compile(code.hlox(), options).description())) {
+  if (!description.ParseFromString(daemon.compile(code.hlox(), options).details.description())) {
     fail(Fault::environment, "the daemon's description of the program cannot be read");
   }
   return description;

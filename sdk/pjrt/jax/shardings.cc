@@ -20,7 +20,7 @@ extern "C" [[gnu::visibility("default")]] void hlod_pjrt_find_shardings(
                                  .with_signature = true};
   options.on_miss = v1::CompileRequest::REPORT;
   const auto signature = parse<v1::Signature>(
-      client::Client(library_settings()).compile({module, bytes}, options).signature());
+      client::Client(library_settings()).compile({module, bytes}, options).details.signature());
   for (const v1::Signature::Group& group : signature.groups()) {
     const std::string sharding = group.sharding().SerializeAsString();
     found(group.number(), sharding.data(), sharding.size());

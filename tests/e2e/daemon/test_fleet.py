@@ -142,6 +142,13 @@ def test_an_external_compile_moves_on_when_its_member_is_killed(fleet):
     assert (host.count("compiles"), members[0].count("requests")) == (0, 1)
 
 
+def test_a_large_module_goes_to_the_pool_once(fleet):
+    member, module = fleet.member(), lookup_table(20_000)
+    sources = [compile_text(fleet.host(member.port), module)["cache"] for _ in range(3)]
+    assert sources == ["miss", "remote", "remote"]
+    assert member.count("requests") == 4  # Only the first host had to ask twice.
+
+
 def test_the_pool_compiles_for_the_callers_cpu(fleet, sandbox):
     module = lookup_table(700_000)  # Past gRPC's default limit, both ways.
     native = compile_text(sandbox, module, "-o", "native")["target"]
@@ -314,6 +321,14 @@ def test_a_peer_may_only_compile_what_it_sends(fleet):
 
     key = json.loads(call("Compile", compile_request(scaling())))["key"]
     assert "PermissionDenied" in call("Compile", json.dumps({"stored_key": key}))
+    claim = {"module_digest": "AAAA", "verify": True}
+    assert "PermissionDenied" in call("Compile", json.dumps(claim))
+    claim["expected_key"] = key
+    assert json.loads(call("Compile", json.dumps(claim)))["cache"] == "absent"
+    assert "compilers differ" in call("Compile", compile_request(scaling(3), **claim))
+    assert json.loads(call("Compile", json.dumps(claim)))["cache"] == "absent"
+    for sent in compile_request(scaling(), **claim), json.dumps(claim):
+        assert json.loads(call("Compile", sent))["cache"] == "hit"
     for method in ("Jobs", "Cancel", "Entries", "Stop"):
         assert "Unimplemented" in call(method)
     assert set(json.loads(call("Status"))) == {"version", "revision", "compiler", "targets"}

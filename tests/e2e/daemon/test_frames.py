@@ -1,61 +1,69 @@
-"""The frames in which hlod's own clients send compiles: see proto/channel.h.
-
-Clients and daemons of different releases meet here, so these tests spell out the bytes.
-"""
+"""The frames in which hlod's own clients send compiles: see proto/channel.h."""
 
 import contextlib
 import select
-import struct
 
 from client_tools import message
 from daemon_tools import PATIENCE, compile_text, connect, foreground_daemon, scaling
-
-PREFACE = b"HLOD * FRAMES/1\r\n\r\n"
-HELLO, COMPILE, DONE, FAILED, IDENTIFY = range(5)
-HEADER = struct.Struct("<QQQ")
-REFUSED, USAGE, BUSY = 1, 2, 7
-
-
-def frame(kind, head=b"", body=b""):
-    return HEADER.pack(kind, len(head), len(body)) + head + body
-
-
-def receive(stream):
-    kind, head_size, body_size = HEADER.unpack(stream.read(HEADER.size))
-    return kind, stream.read(head_size), stream.read(body_size)
-
-
-@contextlib.contextmanager
-def greeted(sandbox):
-    with connect(sandbox.endpoint) as socket, socket.makefile("rb") as stream:
-        socket.sendall(PREFACE)
-        assert receive(stream) == (HELLO, b"", b"")
-        yield socket, stream
-
-
-def failure_kind(stream):
-    kind, head, _ = receive(stream)
-    assert (kind, head[0]) == (FAILED, 1 << 3)
-    return head[1]
+from frame_tools import (
+    BUSY,
+    COMPILE,
+    HEADER,
+    IDENTIFY,
+    MODULE,
+    PREFACE,
+    PROGRESS,
+    REFUSED,
+    SEND_MODULE,
+    USAGE,
+    by_digest,
+    failure_kind,
+    frame,
+    greeted,
+    receive,
+    source_of,
+)
 
 
 def test_one_connection_serves_failures_and_compiles(sandbox):
-    with foreground_daemon(sandbox, "--workers=1"), greeted(sandbox) as (socket, stream):
+    with foreground_daemon(sandbox, "--workers=1"), greeted(sandbox) as socket:
         socket.sendall(frame(COMPILE, b"\xff") + frame(COMPILE, body=b"not a module"))
-        assert [failure_kind(stream), failure_kind(stream)] == [USAGE, REFUSED]
+        assert [failure_kind(socket), failure_kind(socket)] == [USAGE, REFUSED]
         socket.sendall(frame(COMPILE, message({2: "eager"}), scaling().encode()))
-        kind, head, body = receive(stream)
-    assert kind == DONE
-    assert message({3: "miss", 4: "eager"}) in head
-    assert body.startswith(b"\x89HLOX")
+        answer = receive(socket)
+    assert message({3: "miss", 4: "eager"}) in answer.head
+    assert answer.body.startswith(b"\x89HLOX")
+
+
+def test_a_request_that_waits_is_sent_its_progress(sandbox, frozen):
+    with greeted(sandbox) as socket:
+        socket.sendall(frame(COMPILE, message({12: "step"}), scaling().encode()))
+        report = receive(socket, skipping=())
+    assert report.kind == PROGRESS
+    assert message({2: "step"}) in report.head
+
+
+def test_a_module_is_asked_for_once_and_a_refusal_is_remembered_too(sandbox):
+    with foreground_daemon(sandbox, "--workers=1"), greeted(sandbox) as socket:
+        for digest, module in ("good", scaling().encode()), ("bad", b"not a module"):
+            socket.sendall(by_digest(digest))
+            assert receive(socket).kind == SEND_MODULE
+            socket.sendall(frame(MODULE, body=module))
+            receive(socket)
+        socket.sendall(by_digest("good") + by_digest("bad"))
+        assert source_of(receive(socket)) == "hit"
+        assert failure_kind(socket) == REFUSED
+        socket.sendall(frame(COMPILE, message({2: "1", 23: "good"})))
+        assert receive(socket).kind == SEND_MODULE
 
 
 def test_what_is_not_a_compile_ends_only_its_own_connection(sandbox):
     with foreground_daemon(sandbox, "--workers=1"):
-        for wrong in (frame(IDENTIFY), frame(999), HEADER.pack(COMPILE, 0, 2**31 - 1)):
-            with greeted(sandbox) as (socket, stream):
+        too_large = HEADER.pack(COMPILE, 0, 2**31 - 1)
+        for wrong in frame(IDENTIFY), frame(MODULE), frame(999), too_large:
+            with greeted(sandbox) as socket:
                 socket.sendall(wrong)
-                assert stream.read() == b""
+                assert socket.recv(1) == b""
         with connect(sandbox.endpoint) as socket:
             socket.sendall(PREFACE.replace(b"/1", b"/2"))
             assert socket.recv(1) == b""
@@ -63,15 +71,13 @@ def test_what_is_not_a_compile_ends_only_its_own_connection(sandbox):
 
 
 def test_a_user_with_too_many_requests_is_told_so_before_sending_a_module(sandbox):
-    """96 descriptors allow 32 connections, and so 16 requests."""
+    """128 descriptors allow 32 connections, and so 16 requests."""
     with (
-        foreground_daemon(sandbox, "--workers=1", through=["prlimit", "--nofile=96"]),
+        foreground_daemon(sandbox, "--workers=1", through=["prlimit", "--nofile=128"]),
         contextlib.ExitStack() as stack,
     ):
-        streams = {}
-        for _ in range(17):
-            socket, stream = stack.enter_context(greeted(sandbox))
+        sockets = [stack.enter_context(greeted(sandbox)) for _ in range(17)]
+        for socket in sockets:
             socket.sendall(HEADER.pack(COMPILE, 0, 1 << 20))
-            streams[socket] = stream
-        [answered], _, _ = select.select(streams, [], [], PATIENCE)
-        assert failure_kind(streams[answered]) == BUSY
+        [answered], _, _ = select.select(sockets, [], [], PATIENCE)
+        assert failure_kind(answered) == BUSY

@@ -5,7 +5,6 @@ import contextlib
 import filecmp
 import json
 import os
-import random
 import shutil
 import signal
 import socket
@@ -20,6 +19,7 @@ from daemon_tools import (
     compile_text,
     connect,
     eventually,
+    field,
     foreground_daemon,
     freeze,
     grpc_call,
@@ -30,6 +30,7 @@ from daemon_tools import (
     scaling,
     status,
     workers,
+    write_constant,
 )
 from service_tools import grpc_command, grpc_stream
 
@@ -138,17 +139,6 @@ def test_grpc_health_follows_the_daemon(sandbox, daemon):
     assert daemon.wait(PATIENCE) == 0
 
 
-def field(number, value, more=0):
-    """One field of a protobuf message, but for `more` bytes at its end."""
-
-    def varint(n):
-        return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + varint(n >> 7)
-
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value) + more) + value
-
-
 def frame(kind, flags, stream, payload):
     """Of HTTP/2."""
     return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
@@ -181,18 +171,6 @@ def test_a_stream_that_is_not_read_holds_up_no_other_caller(sandbox, frozen):
         eventually(lambda: [job["callers"] for job in jobs(sandbox)] == [2])
         os.kill(frozen[1], signal.SIGCONT)
         assert json.load(other.getresponse())["cache"] == "joined"
-
-
-def write_constant(path, megabytes):
-    """An HloModuleProto whose result is so many bytes."""
-    size = megabytes * 10**6
-    shape = field(2, 6) + field(3, size)
-    literal = field(8, field(1, shape) + field(3, b"", size), size)
-    root = field(1, b"c") + field(2, b"constant") + field(3, shape) + field(35, 1) + literal
-    entry = field(1, b"main") + field(5, 1) + field(6, 1) + field(2, root, size)
-    with path.open("wb") as file:
-        file.write(field(1, b"large") + field(2, b"main") + field(6, 1) + field(3, entry, size))
-        file.writelines([random.randbytes(1000) * 1000] * megabytes)
 
 
 def test_500_megabytes_pass_both_ways(sandbox, daemon):

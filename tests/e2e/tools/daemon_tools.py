@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -45,6 +46,29 @@ def chain(length, seed=0):
         f"  seed = s32[] constant({seed})\n"
         f"  ROOT all = (f32[64], s32[]) tuple(v{length}, seed)\n}}\n"
     )
+
+
+def field(number, value, more=0):
+    """One field of a protobuf message, but for `more` bytes at its end."""
+
+    def varint(n):
+        return bytes([n]) if n < 128 else bytes([n & 127 | 128]) + varint(n >> 7)
+
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    return varint(number << 3 | 2) + varint(len(value) + more) + value
+
+
+def write_constant(path, megabytes):
+    """An HloModuleProto whose result is so many bytes."""
+    size = megabytes * 10**6
+    shape = field(2, 6) + field(3, size)
+    literal = field(8, field(1, shape) + field(3, b"", size), size)
+    root = field(1, b"c") + field(2, b"constant") + field(3, shape) + field(35, 1) + literal
+    entry = field(1, b"main") + field(5, 1) + field(6, 1) + field(2, root, size)
+    with path.open("wb") as file:
+        file.write(field(1, b"large") + field(2, b"main") + field(6, 1) + field(3, entry, size))
+        file.writelines([random.randbytes(1000) * 1000] * megabytes)
 
 
 def compile_text(sandbox, module, *flags):
