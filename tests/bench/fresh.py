@@ -11,6 +11,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("HLOD_BUILD_DIR", ROOT / "build")).resolve()
+sys.path.append(str(ROOT / "tests" / "e2e" / "tools"))
+
+import no_cloud  # noqa: E402, F401
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ import sys
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import jax
+import fresh  # noqa: F401
 from peers import arrays, best_of_turns, disagreement, hlo_of, lowered, milliseconds
 from programs import NEEDS_X64, PROGRAMS
 

@@ -17,6 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+import fresh  # noqa: F401
+
 PROBLEMS = {
     "cholesky": jnp.linalg.cholesky,
     "solve": lambda a: jnp.linalg.solve(a, a[..., :1]),

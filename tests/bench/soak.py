@@ -25,9 +25,10 @@ from pathlib import Path
 import numpy as np
 
 BUILD = Path(os.environ.get("HLOD_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
-sys.path.insert(0, str(BUILD / "python"))
+sys.path[:0] = [str(BUILD / "python"), str(Path(__file__).parents[1] / "e2e" / "tools")]
 
 import hlod  # noqa: E402
+import no_cloud  # noqa: E402, F401
 
 CLIENTS = 64
 FAMILIAR_MODULES = 200

@@ -130,10 +130,6 @@ TEST_CASE("a mistyped URL is explained, and its secrets are not repeated") {
 
 TEST_CASE("S3's settings come from the URL, the variables and the files, in that order") {
   const Scratch home;
-  for (size_t i = 0; environ[i];) {
-    const std::string name(environ[i], std::strcspn(environ[i], "="));
-    i = name.starts_with("AWS_") && ::unsetenv(name.c_str()) == 0 ? 0 : i + 1;
-  }
   ::setenv("HOME", home.path().c_str(), 1);
   const auto find = [](const std::string& options = "") {
     const AwsAccess found = AwsAccess::find(Settings::parse("s3://bucket?" + options));

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import no_cloud  # noqa: F401
 from daemon_tools import (
     background,
     daemons_working_in,

@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import no_cloud  # noqa: F401
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("HLOD_BUILD_DIR", ROOT / "build"))
 TIMEOUT = 3600

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from daemon_tools import PATIENCE, eventually
+from no_cloud import NO_CLOUD
 
 TOKEN = "token-SECRET"
 PASSWORD = "pass/SECRET"
@@ -45,7 +46,7 @@ def serving(folder, command, env, is_ready):
 
     with (
         open(folder / "output", "w") as output,
-        subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output) as process,
+        subprocess.Popen(command, cwd=folder, env=NO_CLOUD | env, stdout=output, stderr=output) as process,
     ):
         try:
             eventually(answers)

@@ -11,7 +11,7 @@ class Machine(Sandbox):
         folder.mkdir()
         super().__init__(folder)
         for name in list(self.env):
-            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+            if name.lower().endswith("_proxy"):
                 del self.env[name]
         self.env |= {"HOME": str(folder), "HLOD_REMOTE_CACHE": remote} | env
         self.log_file = folder / "log"
