@@ -9,10 +9,10 @@ target_link_libraries(hlod_cache
 add_library(hlod_nearest STATIC nearest.cc)
 target_link_libraries(hlod_nearest PUBLIC hlod_why_proto)
 
-hlod_library(hlod_remote remote remote/backends)
+hlod_library(hlod_remote remote remote/backends remote/backends/aws)
 target_link_libraries(hlod_remote
   PUBLIC hlod_support Threads::Threads
-  PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::zstd)
+  PRIVATE CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::zstd)
 
 add_executable(hlocache)
 hlod_sources(hlocache hlocache)

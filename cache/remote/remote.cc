@@ -13,7 +13,7 @@ using namespace remote;
 
 SharedBackend backend_for(Settings settings) {
   if (settings.scheme == "file") return folder_backend(std::move(settings));
-  if (settings.scheme == "s3") return s3_backend(std::move(settings));
+  if (settings.is_bucket()) return s3_backend(std::move(settings));
   return http_backend(std::move(settings));
 }
 

@@ -77,12 +77,12 @@ constexpr auto kOptions = std::to_array<Option>({
     {"flush-timeout", "", [](auto& s, Name n, auto& v) { s.flush_timeout = duration(n, v); }},
     {"sign-key", "", [](auto& s, Name n, auto& v) { s.sign_key = absolute(n, v); }},
     {"trust", "", [](auto& s, Name n, auto& v) { s.trust.push_back(absolute(n, v)); }},
-    {"ca", "https s3", [](auto& s, Name n, auto& v) { s.ca = absolute(n, v); }},
+    {"ca", "https s3 gs", [](auto& s, Name n, auto& v) { s.ca = absolute(n, v); }},
     {"token", "http https", [](auto& s, Name, auto& v) { s.token = v; }},
     {"token-file", "http https", [](auto& s, Name n, auto& v) { s.token_file = absolute(n, v); }},
-    {"endpoint", "s3", [](auto& s, Name, auto& v) { s.endpoint = v; }},
+    {"endpoint", "s3 gs", [](auto& s, Name, auto& v) { s.endpoint = v; }},
     {"region", "s3", [](auto& s, Name, auto& v) { s.region = v; }},
-    {"profile", "s3", [](auto& s, Name, auto& v) { s.profile = v; }},
+    {"profile", "s3 gs", [](auto& s, Name, auto& v) { s.profile = v; }},
 });
 
 /// An unknown option must be an error. Otherwise a mistyped `trust` would let unsigned entries run.
@@ -110,9 +110,10 @@ void parse_authority(Settings& settings, std::string_view authority) {
     if (!authority.empty() && authority != "localhost") {
       wrong("a folder is written file:///absolute/path, with three slashes");
     }
-  } else if (settings.scheme == "s3") {
+  } else if (settings.is_bucket()) {
     if (authority.empty() || !is_made_of(authority, "-._")) {
-      wrong("s3:// takes only a bucket's name and a prefix; a server goes in ?endpoint=");
+      wrong("{}:// takes only a bucket's name and a prefix; a server goes in ?endpoint=",
+            settings.scheme);
     }
     settings.host = authority;
   } else {
@@ -130,9 +131,9 @@ void parse_authority(Settings& settings, std::string_view authority) {
 Settings Settings::parse(std::string_view url) {
   url = trimmed(url);
   Settings settings{.scheme = lower_case(take_until(url, ':'))};
-  constexpr std::array<std::string_view, 4> schemes = {"s3", "http", "https", "file"};
+  constexpr std::array<std::string_view, 5> schemes = {"s3", "gs", "http", "https", "file"};
   if (std::ranges::count(schemes, settings.scheme) == 0 || !url.starts_with("//")) {
-    wrong("the URL must start with s3://, http://, https:// or file://");
+    wrong("the URL must start with s3://, gs://, http://, https:// or file://");
   }
   url.remove_prefix(2);
 

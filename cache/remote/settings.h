@@ -11,7 +11,7 @@ namespace hlod::cache::remote {
 
 /// The parts and options of a remote cache's URL, with percent escapes decoded.
 struct Settings {
-  std::string scheme;  ///< "s3", "http", "https" or "file".
+  std::string scheme;  ///< "s3", "gs", "http", "https" or "file".
   std::string user;    ///< "name:password", a secret.
   std::string host;    ///< With its port. For S3, the bucket.
   std::string path;    ///< Empty, or with a slash at its start and none at its end.
@@ -32,6 +32,8 @@ struct Settings {
 
   /// Throws RemoteError if the URL is malformed. It does not read the files that the URL names.
   static Settings parse(std::string_view url);
+
+  bool is_bucket() const { return scheme == "s3" || scheme == "gs"; }
 
   /// Whether an entry is used only if a trusted key has signed it.
   bool checks_signatures() const { return !sign_key.empty() || !trust.empty(); }

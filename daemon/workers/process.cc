@@ -20,8 +20,10 @@ WorkerProcess::WorkerProcess(const Descriptor& program, Role role) {
       {.program = "/proc/self/fd/3",
        .arguments = std::move(arguments),
        // A worker's output reaches clients, so it must not inherit any secret.
-       .environment = {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "HLOD_JOB_SECRET=",
-                       "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN="},
+       .environment =
+           {"HLOD_REMOTE_CACHE=", "HLOD_REMOTE_TOKEN=", "HLOD_JOB_SECRET=", "AWS_ACCESS_KEY_ID=",
+            "AWS_SECRET_ACCESS_KEY=", "AWS_SESSION_TOKEN=", "AWS_CONTAINER_AUTHORIZATION_TOKEN=",
+            "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=", "AWS_CONTAINER_CREDENTIALS_FULL_URI="},
        .descriptors = {theirs.get(), STDERR_FILENO, STDERR_FILENO, program.get(), page.get()}});
 }
 

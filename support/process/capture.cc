@@ -75,10 +75,11 @@ std::string Captured::log_tail() const {
   return words.empty() ? ", and printed nothing" : ":\n" + tail(words, kLongestLogTail);
 }
 
-Captured capture(Command command, std::optional<std::chrono::seconds> limit) {
+Captured capture(Command command, std::optional<std::chrono::seconds> limit, Streams streams) {
   Pipe output;
   const ParentDeathGuard guard;
-  command.descriptors = {kDevNull, output.writer.get(), output.writer.get(), guard.end()};
+  const int errors = streams == Streams::both ? output.writer.get() : kDevNull;
+  command.descriptors = {kDevNull, output.writer.get(), errors, guard.end()};
   // The guard is attached as soon as the group is known, because if this process dies before that,
   // the program keeps running.
   if (!command.own_session) guard.attach(::getpid());

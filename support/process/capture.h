@@ -18,9 +18,12 @@ struct Captured {
   std::string log_tail() const;
 };
 
+enum class Streams { both, output_only };
+
 /// Runs `command` with empty input, and waits for it but not for its children. If this process dies
 /// meanwhile, the kernel kills the command's process group. A command with its own session also has
 /// its group killed when this returns. For any other, this process must be the leader of the group.
-Captured capture(Command command, std::optional<std::chrono::seconds> limit = {});
+Captured capture(Command command, std::optional<std::chrono::seconds> limit = {},
+                 Streams streams = Streams::both);
 
 }  // namespace hlod

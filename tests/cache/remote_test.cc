@@ -7,7 +7,7 @@
 #include <cstring>
 #include <random>
 
-#include "cache/remote/backends/aws.h"
+#include "cache/remote/backends/aws/credentials.h"
 #include "cache/remote/object.h"
 #include "cache/remote/watchdog.h"
 #include "support/descriptor.h"
@@ -132,9 +132,12 @@ TEST_CASE("S3's settings come from the URL, the variables and the files, in that
   const Scratch home;
   ::setenv("HOME", home.path().c_str(), 1);
   const auto find = [](const std::string& options = "") {
-    const AwsAccess found = AwsAccess::find(Settings::parse("s3://bucket?" + options));
+    const AwsProfile profile(Settings::parse("s3://bucket?" + options));
+    HttpClient http;
+    Progress progress;
+    const AwsCredentials found = AwsCredentialCache().get(profile, http, progress);
     return fmt::format("{},{},{},{},{}", found.key_id, found.secret, found.session_token,
-                       found.region, found.endpoint);
+                       profile.region, profile.s3_endpoint);
   };
   CHECK(find() == ",,,us-east-1,");
 

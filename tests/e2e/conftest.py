@@ -1,6 +1,7 @@
 """Fixtures that drive the built programs, each test with an endpoint and a cache of its own."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -165,3 +166,20 @@ def minio(tmp_path_factory):
 def faulty():
     with Faulty().serving() as server:
         yield server
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """Starts a Machine, given its remote's URL and more variables."""
+    from remote_tools import Machine  # It imports this module.
+
+    numbers = itertools.count()
+
+    def start(remote, **env):
+        box = Machine(tmp_path / f"machine-{next(numbers)}", remote, env)
+        log = stack.enter_context(box.log_file.open("w"))
+        box.process = stack.enter_context(foreground_daemon(box, "--workers=1", stderr=log))
+        return box
+
+    with contextlib.ExitStack() as stack:
+        yield start

@@ -83,15 +83,16 @@ void set_request(CURL* curl, const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, request.ca.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout.count()));
   // A proxy would carry a request for loopback over the network.
-  if (is_unprotected(request)) curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  if (is_unprotected(request) || request.is_link_local) curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
 
 /// Sends the upload as libcurl would a POST's body, so that a small one takes one round trip.
 /// CURLOPT_UPLOAD would need an empty Expect header for that, which libcurl 7.88 signs although it
 /// does not send it.
-void set_upload(CURL* curl, std::string_view upload) {
-  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT");
+void set_upload(CURL* curl, const char* method, std::string_view upload) {
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
   curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload.size()));
   curl_easy_setopt(curl, CURLOPT_POSTFIELDS, upload.begin());
 }
@@ -179,7 +180,7 @@ HttpResponse HttpClient::send(const HttpRequest& first, Progress& progress) {
   [[maybe_unused]] static const CURLcode once = curl_global_init(CURL_GLOBAL_DEFAULT);
   HttpRequest request = first;
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    if (is_unprotected(request) && !Server(request.url).is_loopback()) {
+    if (is_unprotected(request) && !request.is_link_local && !Server(request.url).is_loopback()) {
       throw RemoteError(
           RemoteError::permanent,
           "{} plain http:// beyond loopback, where anybody on the network could replace "
@@ -208,7 +209,8 @@ HttpResponse HttpClient::send_once(const HttpRequest& request, Progress& progres
   CURL* curl = connection->curl;
   set_request(curl, request);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-  if (request.upload) set_upload(curl, *request.upload);
+  if (request.upload) set_upload(curl, "PUT", *request.upload);
+  if (request.form) set_upload(curl, "POST", *request.form);
   set_download(curl, &response.body);
   connection->perform(response.body, progress);
 
@@ -216,10 +218,27 @@ HttpResponse HttpClient::send_once(const HttpRequest& request, Progress& progres
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect) response.redirect = redirect;
+  if (curl_header* header = nullptr;
+      curl_easy_header(curl, "x-amz-bucket-region", 0, CURLH_HEADER, -1, &header) == CURLHE_OK) {
+    response.bucket_region = header->value;
+  }
   curl_easy_reset(curl);
   const std::lock_guard lock(mutex_);
   if (idle_.size() < kMostIdleConnections) idle_.push_back(std::move(connection));
   return response;
+}
+
+std::string_view HttpResponse::text_in(std::string_view element) const {
+  const std::string tag = fmt::format("<{}>", element);
+  const size_t start = body.find(tag);
+  if (start == std::string::npos) return "";
+  std::string_view rest = std::string_view(body).substr(start + tag.size());
+  return take_until(rest, '<');
+}
+
+std::string_view HttpResponse::word_in(std::string_view element) const {
+  const std::string_view word = text_in(element);
+  return word.size() <= 40 && is_made_of(word, "-") ? word : "";
 }
 
 RemoteError HttpResponse::error(std::string_view detail) const {

@@ -14,6 +14,7 @@ namespace hlod::cache::remote {
 struct HttpRequest {
   std::string url;
   std::optional<std::string_view> upload;  ///< Makes it a PUT.
+  std::optional<std::string_view> form;    ///< Makes it a POST.
   std::vector<std::string> headers;
   std::string user;   ///< "name:password", for Basic authentication or SigV4.
   std::string sigv4;  ///< "aws:amz:REGION:s3", to sign the request.
@@ -22,14 +23,23 @@ struct HttpRequest {
   bool follow_redirects = false;
   /// Unless signatures protect the entries, plain HTTP may go only to this machine's loopback.
   bool entries_are_signed = false;
+  /// The server is this machine's own agent or hypervisor, which is reached in plain HTTP and
+  /// through no proxy.
+  bool is_link_local = false;
+  std::chrono::milliseconds timeout{};  ///< Zero leaves that to the Watchdog.
 };
 
 struct HttpResponse {
   long status = 0;
   std::string body;
   std::string redirect;  ///< The URL that a 3xx answer names.
+  std::string bucket_region;
 
   bool succeeded() const { return status / 100 == 2; }
+  /// Returns the text of the first such element in a body of XML, or "".
+  std::string_view text_in(std::string_view element) const;
+  /// The same, but only if it is a short word. Any other text may quote credentials.
+  std::string_view word_in(std::string_view element) const;
   /// Returns the error for this status, with `detail` appended to its message.
   RemoteError error(std::string_view detail) const;
 };

@@ -10,24 +10,9 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from daemon_tools import background, compile_text, eventually, foreground_daemon, result_of, scaling
+from daemon_tools import background, compile_text, eventually, result_of, scaling
 from remote_servers import PASSWORD, TOKEN, Faulty, free_port, run
-from remote_tools import Machine
-
-
-@pytest.fixture
-def machine(tmp_path):
-    """Starts a Machine, given its remote's URL and more variables."""
-    numbers = itertools.count()
-
-    def start(remote, **env):
-        box = Machine(tmp_path / f"machine-{next(numbers)}", remote, env)
-        log = stack.enter_context(box.log_file.open("w"))
-        box.process = stack.enter_context(foreground_daemon(box, "--workers=1", stderr=log))
-        return box
-
-    with contextlib.ExitStack() as stack:
-        yield start
+from remote_tools import check_reported
 
 
 @pytest.fixture
@@ -416,18 +401,6 @@ def test_a_stop_gives_up_on_a_silent_remote(machine, faulty):
 # Remotes that are mistyped.
 
 
-def check_reported(box, problem):
-    assert box.compile() == "miss"
-    box.await_problem(problem)
-    assert problem in box.run("hloc", "status").stdout
-    doctor = box.run("hloc", "doctor", code=None)
-    assert doctor.returncode != 0
-    assert problem in doctor.stdout
-    assert problem in box.log()
-    assert "SECRET" not in box.all_that_it_shows()
-    box.stop()
-
-
 def test_a_mistyped_url_shows_in_status_doctor_and_the_log(machine, tmp_path):
     closed = f"127.0.0.1:{free_port()}"
     for url, problem in {
@@ -453,7 +426,6 @@ def test_a_mistyped_s3_remote_shows(machine, minio):
     for url, env, problem in [
         ("s3://cahce", {}, "NoSuchBucket"),
         ("s3://cache", {"AWS_SECRET_ACCESS_KEY": "wrong-SECRET"}, "SignatureDoesNotMatch"),
-        ("s3://cache?region=us-east-2", {}, f"try region={minio.region}"),
         ("s3://cache", no_keys, "no AWS credentials were found"),
     ]:
         check_reported(machine(url, **minio.env | env), problem)

@@ -46,7 +46,9 @@ def serving(folder, command, env, is_ready):
 
     with (
         open(folder / "output", "w") as output,
-        subprocess.Popen(command, cwd=folder, env=NO_CLOUD | env, stdout=output, stderr=output) as process,
+        subprocess.Popen(
+            command, cwd=folder, env=NO_CLOUD | env, stdout=output, stderr=output
+        ) as process,
     ):
         try:
             eventually(answers)

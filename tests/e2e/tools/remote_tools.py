@@ -46,3 +46,15 @@ class Machine(Sandbox):
     def stop(self):
         super().stop()
         assert self.process.wait(timeout=60) == 0
+
+
+def check_reported(box, problem):
+    assert box.compile() == "miss"
+    box.await_problem(problem)
+    assert problem in box.run("hloc", "status").stdout
+    doctor = box.run("hloc", "doctor", code=None)
+    assert doctor.returncode != 0
+    assert problem in doctor.stdout
+    assert problem in box.log()
+    assert "SECRET" not in box.all_that_it_shows()
+    box.stop()

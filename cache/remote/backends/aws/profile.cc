@@ -1,13 +1,11 @@
-#include "cache/remote/backends/aws.h"
+#include "cache/remote/backends/aws/profile.h"
 
 #include <pwd.h>
 #include <unistd.h>
 
 #include <array>
 #include <filesystem>
-#include <map>
 
-#include "cache/remote/backends/http_client.h"
 #include "cache/remote/text.h"
 #include "support/environment.h"
 #include "support/text.h"
@@ -99,33 +97,7 @@ Section read_profile(const Settings& settings) {
   return profile;
 }
 
-void find_credentials(AwsAccess& access, const Settings& settings, Section& profile) {
-  access.key_id = environment_variable("AWS_ACCESS_KEY_ID");
-  access.secret = environment_variable("AWS_SECRET_ACCESS_KEY");
-  access.session_token = environment_variable("AWS_SESSION_TOKEN");
-  if (!settings.profile.empty() || (access.key_id.empty() && access.secret.empty())) {
-    for (const char* way : {"role_arn", "sso_session", "sso_start_url", "credential_process"}) {
-      if (profile.contains(way) && !profile.contains("aws_access_key_id")) {
-        throw RemoteError(RemoteError::permanent,
-                          "the AWS profile uses {}, but hlod takes only keys: see `aws configure "
-                          "export-credentials`",
-                          way);
-      }
-    }
-    access.key_id = profile["aws_access_key_id"];
-    access.secret = profile["aws_secret_access_key"];
-    access.session_token = profile["aws_session_token"];
-  }
-  access.key_id = fit_for_header("the AWS access key id", access.key_id);
-  access.secret = trimmed(access.secret);
-  access.session_token = fit_for_header("the AWS session token", access.session_token);
-  if (access.key_id.empty() != access.secret.empty()) {
-    throw RemoteError(RemoteError::permanent, "the AWS credentials lack their {}",
-                      access.secret.empty() ? "secret access key" : "access key id");
-  }
-}
-
-std::string checked_endpoint(const std::string& url) {
+std::string checked_endpoint(std::string_view service, const std::string& url) {
   if (url.empty()) return "";
   try {
     const Settings server = Settings::parse(url);
@@ -133,27 +105,47 @@ std::string checked_endpoint(const std::string& url) {
   } catch (const RemoteError&) {  // NOLINT(bugprone-empty-catch): its advice is for a remote's URL.
   }
   throw RemoteError(RemoteError::permanent,
-                    "the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
+                    "the {} endpoint must be http://HOST[:PORT] or https://HOST[:PORT]", service);
 }
 
 }  // namespace
 
-AwsAccess AwsAccess::find(const Settings& settings) {
-  Section profile = read_profile(settings);
-  AwsAccess access;
-  find_credentials(access, settings, profile);
-  access.region =
-      first_of({settings.region, environment_variable("AWS_REGION"),
-                environment_variable("AWS_DEFAULT_REGION"), profile["region"], "us-east-1"});
-  if (!is_made_of(access.region, "-_")) {
+AwsProfile::AwsProfile(const Settings& settings)
+    : values_(read_profile(settings)), is_named_(!settings.profile.empty()) {
+  ca = first_of({settings.ca, get("AWS_CA_BUNDLE", "ca_bundle")});
+  if (settings.scheme == "gs") {
+    region = "auto";
+    s3_endpoint =
+        checked_endpoint("S3", first_of({settings.endpoint, "https://storage.googleapis.com"}));
+    return;
+  }
+  region = first_of({settings.region, environment_variable("AWS_REGION"),
+                     get("AWS_DEFAULT_REGION", "region"), "us-east-1"});
+  if (!is_made_of(region, "-_")) {
     throw RemoteError(RemoteError::permanent, "the AWS region must be a name such as us-east-1");
   }
-  access.endpoint =
-      checked_endpoint(first_of({settings.endpoint, environment_variable("AWS_ENDPOINT_URL_S3"),
-                                 environment_variable("AWS_ENDPOINT_URL"),
-                                 profile["s3.endpoint_url"], profile["endpoint_url"]}));
-  access.ca = first_of({settings.ca, environment_variable("AWS_CA_BUNDLE"), profile["ca_bundle"]});
-  return access;
+  const auto endpoint = [&](const char* variable, const std::string& service) {
+    return first_of({environment_variable(variable), environment_variable("AWS_ENDPOINT_URL"),
+                     get(service + ".endpoint_url"), get("endpoint_url")});
+  };
+  s3_endpoint =
+      checked_endpoint("S3", first_of({settings.endpoint, endpoint("AWS_ENDPOINT_URL_S3", "s3")}));
+  sts_endpoint = checked_endpoint("STS", first_of({endpoint("AWS_ENDPOINT_URL_STS", "sts"),
+                                                   "https://" + amazon_host("sts", region)}));
+}
+
+std::string AwsProfile::get(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? "" : found->second;
+}
+
+std::string AwsProfile::get(const char* variable, const std::string& name) const {
+  return first_of({environment_variable(variable), get(name)});
+}
+
+std::string amazon_host(std::string_view service, std::string_view region) {
+  return fmt::format("{}.{}.amazonaws.com{}", service, region,
+                     region.starts_with("cn-") ? ".cn" : "");
 }
 
 }  // namespace hlod::cache::remote

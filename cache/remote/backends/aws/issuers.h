@@ -1,0 +1,13 @@
+// The sources of temporary credentials that machines in a cloud have.
+#pragma once
+
+#include "cache/remote/backends/aws/credentials.h"
+
+namespace hlod::cache::remote {
+
+/// Asks the first source that is set up: a web identity, a credential_process, a container's agent,
+/// or else the instance's metadata service. Without any, the result is anonymous. Throws
+/// RemoteError.
+AwsCredentials issue_credentials(const AwsProfile& profile, HttpClient& http, Progress& progress);
+
+}  // namespace hlod::cache::remote
