@@ -86,14 +86,15 @@ class Service {
   const std::unique_ptr<cache::Remote> remote_;
   Targets targets_;
   Scheduler scheduler_;
+  MemoryBudget memory_{config_.worker_memory_bytes, config_.total_worker_memory_bytes};
   WorkerPool workers_;
   WorkerPool runners_;
   const std::unique_ptr<FleetLink> fleet_link_;
   JobTable job_table_;
   WaiterList waiters_;
   const JobContext job_context_{config_,       counters_,         cache_,     nearest_entries_,
-                                remote_.get(), fleet_link_.get(), scheduler_, workers_,
-                                runners_,      targets_,          job_table_};
+                                remote_.get(), fleet_link_.get(), scheduler_, memory_,
+                                workers_,      runners_,          targets_,   job_table_};
 };
 
 }  // namespace hlod::daemon

@@ -1,8 +1,8 @@
 add_library(hlod_types STATIC abi/array_type.cc abi/element_type.cc abi/isa.cc abi/lapack.cc)
 target_link_libraries(hlod_types PUBLIC hlod_options)
 
-add_library(hlod_threads STATIC cpu/cpu_quota.cc cpu/numa.cc cpu/team.cc cpu/thread_pool.cc)
-target_link_libraries(hlod_threads PUBLIC fmt::fmt Threads::Threads)
+add_library(hlod_threads STATIC cpu/numa.cc cpu/team.cc cpu/thread_pool.cc)
+target_link_libraries(hlod_threads PUBLIC hlod_support Threads::Threads)
 
 hlod_library(hlod_gemm kernels/gemm)
 target_link_libraries(hlod_gemm PUBLIC hlod_types PRIVATE hlod_executable_proto)

@@ -58,6 +58,7 @@ Config settle(const CLI::App& app) {
   if (!file.empty()) apply_config_file(file, config);
   apply_flags_and_environment(app, config);
   config.fleet.check();
+  derive_worker_limits(config);
 
   if (config.endpoint.empty()) {
     // Clients must compute the same name. They hash the file that HLOD_CONFIG names without reading

@@ -32,8 +32,9 @@ struct Config {
   int workers = 0;
   int queue_limit = 256;            ///< How many jobs may wait for a worker.
   int64_t worker_memory_bytes = 0;  ///< Zero for no limit.
-  int64_t cache_size_bytes = 0;     ///< Zero for no limit.
-  std::string remote_cache;         ///< A URL, which may hold secrets.
+  int64_t total_worker_memory_bytes = 0;
+  int64_t cache_size_bytes = 0;  ///< Zero for no limit.
+  std::string remote_cache;      ///< A URL, which may hold secrets.
   std::vector<ExternalTarget> targets;
   FleetConfig fleet;
   std::optional<gid_t> group;    ///< Its members are served, besides this user and root.

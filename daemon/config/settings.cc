@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <sstream>
-#include <thread>
 
 #include "proto/endpoint.h"
+#include "support/cpu_quota.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/memory_limit.h"
@@ -86,6 +86,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Config& to, Value number) { to.workers = count(number, 1024); }},
     {"worker_memory", "HLOD_WORKER_MEMORY", Setting::number, "SIZE",
      "Each worker's limit, by default 3/4 of the memory; 0 is none", set_worker_memory},
+    {"total_worker_memory", nullptr, Setting::number, "SIZE",
+     "The limit for all workers together, by default 3/4 of the memory",
+     [](Config& to, Value size) { to.total_worker_memory_bytes = parse_byte_size(size); }},
     {"queue_limit", nullptr, Setting::number, "N", "How many jobs may wait for a worker",
      [](Config& to, Value number) { to.queue_limit = count(number, 1'000'000); }},
     {"group", nullptr, Setting::number, "GROUP", "Serve this group's members too", set_group},
@@ -119,13 +122,25 @@ std::span<const Setting> settings() { return kSettings; }
 Config default_config(bool on_demand) {
   return {
       .worker_program = this_program().replace_filename("hlod-worker"),
-      // Each worker compiles on several threads, and holds memory while idle.
-      .workers = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 4),
-      .worker_memory_bytes = memory_limit() / 4 * 3,
+      .worker_memory_bytes = -1,
+      .total_worker_memory_bytes = memory_limit() / 4 * 3,
       .cache_size_bytes = int64_t{10} << 30,
       .idle_exit_seconds = on_demand ? 600.0 : 0.0,
       .on_demand = on_demand,
   };
+}
+
+void derive_worker_limits(Config& config) {
+  int64_t &each = config.worker_memory_bytes, &all = config.total_worker_memory_bytes;
+  if (each < 0) each = all;
+  all = all == 0 ? INT64_MAX : std::max(all, each);
+  if (config.workers > 0) return;
+  // A worker compiles on several threads, and holds memory while idle. So only a member of a pool,
+  // which does nothing else, has one for each processor.
+  constexpr int64_t kMemoryForEach = int64_t{2} << 30;
+  const int most = std::min(usable_processors(), config.fleet.listen ? 64 : 4);
+  config.workers =
+      static_cast<int>(std::max<int64_t>(std::min<int64_t>(most, all / kMemoryForEach), 2));
 }
 
 }  // namespace hlod::daemon

@@ -31,5 +31,8 @@ std::span<const Setting> settings();
 /// Fills in every default except the endpoint and the cache's folder, which depend on other
 /// settings.
 Config default_config(bool on_demand);
+/// Fills in the number of workers and their limits, where no setting has, from what the cgroup
+/// allows.
+void derive_worker_limits(Config& config);
 
 }  // namespace hlod::daemon

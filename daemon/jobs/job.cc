@@ -359,7 +359,7 @@ void Job::handle_crash(const Crash& crash) {
 
 void Job::take_worker(const Caller& caller) {
   session_.emplace(context_.scheduler, spec_.external ? context_.runners : context_.workers,
-                   spec_.client, size_of(spec_), context_.config.worker_memory_bytes, caller);
+                   spec_.client, size_of(spec_), context_.memory, caller);
   enter({.key = identity_.key(), .worker = session_->worker()});
 }
 

@@ -43,6 +43,7 @@ struct JobContext {
   cache::Remote* remote;  ///< May be null.
   FleetLink* fleet;       ///< Null unless this daemon forwards its misses.
   Scheduler& scheduler;
+  MemoryBudget& memory;
   WorkerPool& workers;
   WorkerPool& runners;
   Targets& targets;

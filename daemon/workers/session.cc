@@ -13,16 +13,15 @@ namespace {
 
 /// Measuring a group is slow on a machine with many processes.
 constexpr int kChecksPerGroupMeasure = 5;
+constexpr double kSecondsBeforeRetry = 2;
 
 double in_mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 }  // namespace
 
 WorkerSession::WorkerSession(Scheduler& scheduler, WorkerPool& pool, const Peer& client,
-                             Scheduler::Size size, int64_t memory_limit, const Caller& caller)
-    : slot_(scheduler, client, size, caller),
-      lease_(pool.acquire(caller)),
-      memory_limit_(memory_limit) {
+                             Scheduler::Size size, MemoryBudget& memory, const Caller& caller)
+    : slot_(scheduler, client, size, caller), memory_(memory), lease_(pool.acquire(caller)) {
   worker()->progress_page().set("read", 0);
 }
 
@@ -54,15 +53,21 @@ Frame WorkerSession::receive(const Caller& caller) try {
 void WorkerSession::check(const Caller& caller) {
   caller.check();
   const bool is_external = folder_.has_value();
-  if (memory_limit_ == 0 || (is_external && ++checks_ % kChecksPerGroupMeasure != 0)) return;
+  const int64_t limit = memory_.budget().for_each;
+  if (limit == 0 || (is_external && ++checks_ % kChecksPerGroupMeasure != 0)) return;
   const int64_t used = (is_external ? memory_of_group : memory_of_process)(worker()->pid());
-  if (used > memory_limit_) {
+  if (used > limit) {
     fail(
         Fault::environment,
         "the compile was stopped in phase '{}': it took {:.0f} MiB, and a worker's memory limit is "
         "{:.0f} MiB. To raise it, restart the daemon with a larger worker_memory in its config, "
         "--worker-memory or HLOD_WORKER_MEMORY",
-        worker()->progress_page().read().phase, in_mebibytes(used), in_mebibytes(memory_limit_));
+        worker()->progress_page().read().phase, in_mebibytes(used), in_mebibytes(limit));
+  }
+  if (!memory_.fits(used)) {
+    throw protocol::Busy(fmt::format("the workers would take more than {:.0f} MiB together",
+                                     in_mebibytes(memory_.budget().for_all)),
+                         kSecondsBeforeRetry);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/jobs/scheduler.h"
+#include "daemon/workers/memory_budget.h"
 #include "daemon/workers/worker_pool.h"
 #include "support/files.h"
 
@@ -19,9 +20,9 @@ struct Crash : Error {
 /// ends, it is killed.
 class WorkerSession {
  public:
-  /// Waits for a slot and a worker. A memory limit of zero means none.
+  /// Waits for a slot and a worker.
   WorkerSession(Scheduler& scheduler, WorkerPool& pool, const Peer& client, Scheduler::Size size,
-                int64_t memory_limit, const Caller& caller);
+                MemoryBudget& memory, const Caller& caller);
   ~WorkerSession();
 
   const std::shared_ptr<WorkerProcess>& worker() const { return lease_->worker(); }
@@ -30,7 +31,8 @@ class WorkerSession {
   /// the memory limit also covers the worker's child processes.
   const std::string& make_folder();
 
-  // These throw Crash, or an Error if the worker exceeds its memory limit. After CallerGaveUp,
+  // These throw Crash, or an Error if the worker exceeds its memory limit, or
+  // protocol::Busy if earlier jobs have left it too little. After CallerGaveUp,
   // `receive` can be called again, but `send` cannot.
   void send(Frame::Kind kind, std::string_view head, std::string_view body, const Caller& caller);
   /// Also throws the failure in a Frame::failed.
@@ -41,8 +43,8 @@ class WorkerSession {
   [[noreturn]] void report_crash();
 
   const Scheduler::Slot slot_;
+  MemoryBudget::Share memory_;
   std::optional<WorkerPool::Lease> lease_;
-  const int64_t memory_limit_;
   std::optional<TemporaryDirectory> folder_;
   int checks_ = 0;
   bool worker_is_free_ = true;

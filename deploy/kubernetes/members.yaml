@@ -41,7 +41,7 @@ spec:
         - name: hlod
           image: hlod
           envFrom:
-            # HLOD_REMOTE_CACHE, and the AWS_ variables.
+            # HLOD_REMOTE_CACHE, and AWS keys unless the pod or its node has a role.
             - secretRef: {name: hlod-storage}
           ports:
             - {name: grpc, containerPort: 7400}
@@ -55,6 +55,7 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 8, memory: 16Gi, ephemeral-storage: 24Gi}
+            # The daemon derives its workers, and their memory, from this limit.
             limits: {memory: 32Gi}
           securityContext:
             allowPrivilegeEscalation: false

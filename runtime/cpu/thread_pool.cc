@@ -12,9 +12,9 @@
 #include <utility>
 
 #include "runtime/abi/float_mode.h"
-#include "runtime/cpu/cpu_quota.h"
 #include "runtime/cpu/numa.h"
 #include "runtime/cpu/team.h"
+#include "support/cpu_quota.h"
 #include "support/error.h"
 #include "support/numbers.h"
 

@@ -3,7 +3,7 @@ hlod_add_test(gemm_test
   LIBRARIES hlod_gemm hlod_executable_proto)
 
 hlod_add_test(thread_pool_test
-  SOURCES cpu/cpu_quota_test.cc cpu/numa_test.cc cpu/thread_pool_test.cc LIBRARIES hlod_threads)
+  SOURCES cpu/numa_test.cc cpu/thread_pool_test.cc LIBRARIES hlod_threads)
 
 hlod_add_test(many_threads_test SOURCES many_threads_test.cc LIBRARIES hlod_test_harness)
 

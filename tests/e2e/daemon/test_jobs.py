@@ -23,6 +23,7 @@ from daemon_tools import (
     jobs,
     result_of,
     scaling,
+    state_of,
     status,
     workers,
 )
@@ -194,6 +195,31 @@ def test_the_memory_limit_is_named_and_not_remembered(sandbox):
         sandbox.stop()
     assert sandbox.json("hloc", "compile", module, "-O", "eager")["cache"] == "miss"
     assert sandbox.json("hloc", "compile", module)["cache"] == "miss"
+
+
+def test_a_later_job_gives_way_when_the_workers_outgrow_their_memory(sandbox, compiling):
+    def memory_of_jobs():
+        return [int(job["worker_memory_bytes"]) for job in jobs(sandbox) if job["worker_pid"]]
+
+    def freeze_when_warm(count):
+        for factor in range(10, 10 + count):
+            compile_text(sandbox, scaling(factor), "--no-cache")
+        eventually(lambda: [state_of(pid) for pid in workers(sandbox)] == count * ["S"])
+        freeze(workers(sandbox))
+
+    with foreground_daemon(sandbox, "--workers=1"):
+        freeze_when_warm(1)
+        call = compiling(scaling())
+        [idle] = eventually(memory_of_jobs)
+        call.kill()
+    with foreground_daemon(sandbox, "--workers=2", f"--total-worker-memory={idle * 3 // 2}"):
+        freeze_when_warm(2)
+        earlier = compiling(scaling(3))
+        [first] = eventually(lambda: workers(sandbox, busy=True))
+        later = compiling(scaling(4), "-O", "eager")
+        eventually(lambda: counter(sandbox, "turned_away"))
+        os.kill(first, signal.SIGCONT)
+        assert [result_of(call)["cache"] for call in (earlier, later)] == ["miss", "miss"]
 
 
 def test_a_deadline_ends_the_call_and_frees_the_worker(sandbox, compiling, frozen):

@@ -1,4 +1,4 @@
-#include "runtime/cpu/cpu_quota.h"
+#include "support/cpu_quota.h"
 
 #include <cstdlib>
 #include <filesystem>
