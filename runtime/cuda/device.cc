@@ -37,6 +37,16 @@ int handle_of(int number) {
   return device;
 }
 
+/// This process's place among the ranks on its host. A launcher may run inside another, whose
+/// variable is then the same for all ranks, so the innermost come first.
+int local_rank() {
+  for (const char* variable : {"LOCAL_RANK", "PJRT_LOCAL_PROCESS_RANK",
+                               "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const std::optional<int> rank = number_in(variable)) return *rank;
+  }
+  return 0;
+}
+
 Gpu find_gpu() {
   const api::Status status = driver().cuInit(0);
   int count = 0;
@@ -52,7 +62,7 @@ Gpu find_gpu() {
   if (number >= count) {
     fail(Fault::usage, "HLOD_CUDA_DEVICE is {}, but the GPUs are 0 to {}", *number, count - 1);
   }
-  if (!number) number = number_in("LOCAL_RANK").value_or(0) % count;
+  if (!number) number = local_rank() % count;
   const int device = handle_of(*number);
   char name[256] = "";
   int major = 0, minor = 0;

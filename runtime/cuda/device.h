@@ -1,8 +1,8 @@
 // The process's GPU, and its memory.
 //
-// A process uses one GPU: number HLOD_CUDA_DEVICE, or else LOCAL_RANK modulo the number of GPUs, or
-// else the first. All work goes to one stream, so memory can be used again as soon as the last step
-// that needs it has been queued. These functions may be called from any thread.
+// A process uses one GPU: number HLOD_CUDA_DEVICE, or else its local rank modulo the number of
+// GPUs, or else the first. All work goes to one stream, so memory can be used again as soon as the
+// last step that needs it has been queued. These functions may be called from any thread.
 #pragma once
 
 #include <mutex>

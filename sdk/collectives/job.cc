@@ -6,9 +6,9 @@
 #include <mutex>
 #include <set>
 
-#include "runtime/cpu/cpu_quota.h"
 #include "sdk/collectives/neighbourhood.h"
 #include "sdk/collectives/network.h"
+#include "support/cpu_quota.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/numbers.h"

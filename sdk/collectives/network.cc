@@ -1,9 +1,13 @@
 #include "sdk/collectives/network.h"
 
 #include <dlfcn.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <filesystem>
 
@@ -46,6 +50,29 @@ std::unique_ptr<Transport> open_transport(const Transport::Options& options) {
   }
 }
 
+bool is_reachable(const char* host) {
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(host, nullptr, nullptr, &found) != 0) return false;
+  std::array<char, NI_MAXHOST> number{};
+  ::getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0,
+                NI_NUMERICHOST);
+  ::freeaddrinfo(found);
+  const std::string_view address = number.data();
+  return !address.starts_with("127.") && address != "::1";
+}
+
+std::string first_outward_interface() {
+  ifaddrs* all = nullptr;
+  ::getifaddrs(&all);
+  std::string name;
+  for (const ifaddrs* each = all; each && name.empty(); each = each->ifa_next) {
+    const bool is_outward = (each->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
+    if (is_outward && each->ifa_addr && each->ifa_addr->sa_family == AF_INET) name = each->ifa_name;
+  }
+  ::freeifaddrs(all);
+  return name;
+}
+
 Transport::Options where_to_listen(const Roster& roster) {
   Transport::Options options{.rank = roster.rank, .ranks = roster.ranks, .timeout = timeout()};
   if (roster.on_this_host == roster.ranks) {
@@ -54,7 +81,9 @@ Transport::Options where_to_listen(const Roster& roster) {
              options.interface.empty()) {
     char name[HOST_NAME_MAX + 1] = {};
     ::gethostname(name, HOST_NAME_MAX);
-    options.host = name;
+    // Many systems give their own name a loopback address, which no other host can reach.
+    if (!is_reachable(name)) options.interface = first_outward_interface();
+    if (options.interface.empty()) options.host = name;
   }
   return options;
 }

@@ -1,16 +1,21 @@
 """hlod as a device of torch_xla, which finds this module by its entry point: PJRT_DEVICE=HLOD."""
 
+import contextlib
 import hashlib
 import multiprocessing
 import os
+import socket
+import time
 import warnings
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 from torch_xla import _XLAC, runtime
 from torch_xla.experimental.plugins import DevicePlugin
 
 _MOST_RANKS = 256
+_reservations: list[socket.socket] = []
 
 
 @dataclass(frozen=True)
@@ -42,19 +47,53 @@ def _was_started_as_a_rank() -> bool:
     )
 
 
+def _count_ranks() -> int:
+    return _number("WORLD_SIZE", _number("LOCAL_WORLD_SIZE", 0, 1, _MOST_RANKS), 1, _MOST_RANKS)
+
+
+def _listening_address(host: str) -> str:
+    """Many systems give their own name a loopback address, which no other host can reach."""
+    with contextlib.suppress(OSError):
+        if (address := socket.gethostbyname(host)).startswith("127."):
+            return host if host in ("localhost", address) else "0.0.0.0"
+    return host
+
+
+def _port_through_store(host: str, port: int, rank: int) -> int:
+    """Rank 0 reserves a free port, and tells the others through the store that torchrun has."""
+    patience = timedelta(seconds=float(os.environ.get("HLOD_COLLECTIVE_TIMEOUT") or 300))
+    store = torch.distributed.TCPStore(host, port, timeout=patience)
+    if rank == 0:
+        _reservations.append(reservation := socket.socket())
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("", 0))
+        store.set("hlod/port", str(chosen := int(reservation.getsockname()[1])))
+        return chosen
+    # A job that has restarted has the same store, so the port counts only once it is open.
+    deadline = time.monotonic() + patience.total_seconds()
+    while time.monotonic() < deadline:
+        chosen = int(store.get("hlod/port"))
+        with contextlib.suppress(OSError), socket.create_connection((host, chosen), timeout=5):
+            return chosen
+        time.sleep(0.05)
+    raise RuntimeError(f"hlod: rank 0 did not come to {host} within HLOD_COLLECTIVE_TIMEOUT")
+
+
 def _place_from_environment() -> _Place:
     if not _was_started_as_a_rank():
         return _Place()
-    local_ranks = _number("LOCAL_WORLD_SIZE", 0, 1, _MOST_RANKS)
-    ranks = _number("WORLD_SIZE", local_ranks, 1, _MOST_RANKS)
+    ranks = _count_ranks()
     rank = _number("RANK", _number("LOCAL_RANK", 0, 0, ranks - 1), 0, ranks - 1)
     host = os.environ.get("MASTER_ADDR", "localhost")
     port = _number("MASTER_PORT", 0, 1, 65535)
-    if local_ranks not in (0, ranks):
-        # The launcher's own store holds MASTER_PORT.
-        return _Place(rank, ranks, f"{host}:{_number('HLOD_JOB_PORT', port + 1, 1, 65535)}")
-    run = [os.environ.get(f"TORCHELASTIC_{name}") for name in ("RUN_ID", "RESTART_COUNT")]
-    return _Place(rank, ranks, _socket_for(f"{host} {port or os.getppid()} {run}".encode()))
+    if _number("LOCAL_WORLD_SIZE", ranks, 1, _MOST_RANKS) == ranks:
+        run = [os.environ.get(f"TORCHELASTIC_{name}") for name in ("RUN_ID", "RESTART_COUNT")]
+        return _Place(rank, ranks, _socket_for(f"{host} {port or os.getppid()} {run}".encode()))
+    if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and not os.getenv("HLOD_JOB_PORT"):
+        port = _port_through_store(host, port, rank)
+    else:  # PyTorch's own store will hold MASTER_PORT.
+        port = _number("HLOD_JOB_PORT", port + 1, 1, 65535)
+    return _Place(rank, ranks, f"{host if rank else _listening_address(host)}:{port}")
 
 
 def _check_masked_scatter(into: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> None:
@@ -95,7 +134,7 @@ class Plugin(DevicePlugin):
         if _was_started_as_a_rank():
             # Until init_process_group("xla://"), torch_xla believes that the job has one rank,
             # and silently skips its all-reduces.
-            runtime._WORLD_SIZE = _place_from_environment().ranks
+            runtime._WORLD_SIZE = _count_ranks()
             os.environ.setdefault("PJRT_LOCAL_PROCESS_RANK", os.environ["LOCAL_RANK"])
             os.environ.setdefault(
                 "PJRT_LOCAL_PROCESS_COUNT",

@@ -13,8 +13,8 @@ import sys
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
-import jax
 import fresh  # noqa: F401
+import jax
 from peers import arrays, best_of_turns, disagreement, hlo_of, lowered, milliseconds
 from programs import NEEDS_X64, PROGRAMS
 

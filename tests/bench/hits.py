@@ -2,8 +2,8 @@
 
 Each client is a process that keeps its connection. The peer is nginx, which serves the same
 executable as a file and is sent no module: on a Unix socket beside the daemon, and over mutual TLS
-beside the pool. Then come hits beside a flood of misses, a crowd that asks for one large module that
-is not cached, and the daemon's growth over a million requests.
+beside the pool. Then come hits beside a flood of misses, a crowd that asks for one large module
+that is not cached, and the daemon's growth over a million requests.
 """
 
 import argparse
@@ -66,7 +66,8 @@ def report(box, name, seconds, clients, load, servers=None, peer=None):
     rate = answers / took
     peer_rate, peer_p99 = peer or (rate, p99)
     costs = [
-        f"{role} {(cpu_seconds(pid) - before[role]) / answers * 1e6:.0f} µs, {megabytes(pid):.0f} MB"
+        f"{role} {(cpu_seconds(pid) - before[role]) / answers * 1e6:.0f} µs"
+        f" and {megabytes(pid):.0f} MB"
         for role, pid in (servers or {}).items()
     ]
     print(
@@ -169,9 +170,11 @@ def main():
         "growth": lambda box, daemon: measure_growth(box, daemon, 1_000_000),
     }
     for part in filter(others.get, options.only):
-        with tempfile.TemporaryDirectory() as folder:
-            with foreground_daemon(box := Sandbox(Path(folder))) as daemon:
-                others[part](box, daemon)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            foreground_daemon(box := Sandbox(Path(folder))) as daemon,
+        ):
+            others[part](box, daemon)
 
 
 if __name__ == "__main__":

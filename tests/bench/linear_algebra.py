@@ -12,12 +12,11 @@ import time
 
 os.environ |= {"JAX_PLATFORMS": "hlod,cpu", "JAX_ENABLE_X64": "1"}
 
+import fresh  # noqa: F401
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-
-import fresh  # noqa: F401
 
 PROBLEMS = {
     "cholesky": jnp.linalg.cholesky,

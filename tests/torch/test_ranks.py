@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from peer import assert_close, train
 from torch.nn.functional import cross_entropy
 
 from daemon_tools import background, counter
+from host_tools import run_on_hosts
 
 JOBS = Path(__file__).parent / "jobs"
 TIMEOUT = 300
@@ -66,6 +68,35 @@ def test_torchrun_needs_no_process_group(shared_sandbox):
     command = (JOBS / "torchrun.py", "--nproc_per_node=2", JOBS / "collectives.py")
     output = run_job(shared_sandbox, *command)
     assert sorted(output.splitlines()) == ["rank 0 of 2 agrees", "rank 1 of 2 agrees"]
+
+
+def test_two_hosts_meet_through_torchrun_and_again_after_a_restart(sandbox):
+    """As on many real hosts, each one's name means its loopback to itself. And MASTER_PORT + 1 is
+    taken."""
+    squatter = "import socket, time; s = socket.create_server(('', 7001)); time.sleep(600)"
+    script = JOBS / "restarted.py"
+
+    def host(number):
+        first = "127.0.1.1" if number == 0 else "10.0.0.1"
+        names = sandbox.write(
+            f"hosts{number}", f"127.0.0.1 localhost\n{first} host0\n127.0.1.1 host1\n"
+        )
+        launch = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--max-restarts=1"]
+        launch += [
+            f"--node-rank={number}",
+            "--master-addr=host0",
+            "--master-port=7000",
+            str(script),
+        ]
+        steps = (
+            f"mount --bind {shlex.quote(str(names))} /etc/hosts; hostname host{number};"
+            f"{shlex.join([sys.executable, '-c', squatter])} >&- 2>&- &"
+            f"HLOD_CACHE_DIR=$HLOD_CACHE_DIR/{number} {shlex.join(launch)}"
+        )
+        return shlex.join(["unshare", "--mount", "--uts", "bash", "-ec", steps])
+
+    done = run_on_hosts(sandbox, [host(0), host(1)])
+    assert done.stdout.split() == 4 * ["3.0"], done.stderr
 
 
 @pytest.mark.parametrize(

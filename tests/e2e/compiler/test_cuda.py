@@ -280,8 +280,15 @@ def test_cuda_is_the_gpu_at_hand_and_local_rank_picks_it(box):
             box.json("hloc", "compile", "add.hlo", "--target", "cuda", **options)["target"]
             == target
         )
-    script = "import os, hlod; os.environ['LOCAL_RANK'] = '6'; hlod.to_gpu([1])"
-    assert work_of(box, script, SIMULATED_GPUS=4)[0] == "open 2"
+    for name in (
+        "SLURM_LOCALID",
+        "LOCAL_RANK",
+        "PJRT_LOCAL_PROCESS_RANK",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+    ):
+        variables = {"SLURM_LOCALID": "0", name: "6"}
+        script = f"import os, hlod; os.environ.update({variables}); hlod.to_gpu([1])"
+        assert work_of(box, script, SIMULATED_GPUS=4)[0] == "open 2"
 
 
 @simulated

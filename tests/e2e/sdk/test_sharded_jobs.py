@@ -4,28 +4,17 @@ import contextlib
 import json
 import os
 import shlex
-import shutil
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from numpy.testing import assert_allclose
 
 from daemon_tools import PATIENCE, background, counter
+from host_tools import run_on_hosts
 
 STEP = Path(__file__).parent / "under_jax/sharded_step.py"
-HOSTS = Path(__file__).parent / "hosts.py"
 PYTHON = os.environ.get("HLOD_TEST_JAX_PYTHON", sys.executable)
-NAMESPACES = [
-    shutil.which("unshare"),
-    "--map-root-user",
-    "--net",
-    "--pid",
-    "--mount-proc",
-    "--kill-child",
-]
 
 
 def run_on_one_host(box, processes, *arguments):
@@ -45,9 +34,6 @@ def run_on_one_host(box, processes, *arguments):
 
 def run_on_two_hosts(box, *arguments):
     """Each host has two ranks, which share memory. A packet between hosts takes 2 ms."""
-    probe = [*NAMESPACES, "ip", "tuntap", "add", "dev", "wire", "mode", "tun"]
-    if subprocess.run(probe, capture_output=True, check=False).returncode != 0:
-        pytest.skip("there are no network namespaces with TUN devices")
 
     def rank(number):
         return shlex.join([PYTHON, str(STEP), "10.0.0.1:7000", "4", str(number), *arguments])
@@ -56,13 +42,7 @@ def run_on_two_hosts(box, *arguments):
         f"export HLOD_CACHE_DIR=$HLOD_CACHE_DIR/{i}; {rank(2 * i)} & {rank(2 * i + 1)} & wait"
         for i in range(2)
     ]
-    env = box.env | {
-        "JAX_PLATFORMS": "hlod",
-        "GLOO_SOCKET_IFNAME": "wire",
-        "HLOD_JOB_SECRET": "the job's own secret",
-        "HLOD_COLLECTIVE_TIMEOUT": str(4 * PATIENCE),
-    }
-    done = box.run(*NAMESPACES, PYTHON, HOSTS, "0.002", *hosts, env=env, timeout=4 * PATIENCE)
+    done = run_on_hosts(box, hosts, JAX_PLATFORMS="hlod", GLOO_SOCKET_IFNAME="wire")
     assert done.stdout, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

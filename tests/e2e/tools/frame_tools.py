@@ -36,7 +36,8 @@ def by_digest(digest):
 def read(connection, size):
     data = b""
     while len(data) < size:
-        assert (more := connection.recv(size - len(data))), "the daemon hung up"
+        more = connection.recv(size - len(data))
+        assert more, "the daemon hung up"
         data += more
     return data
 
