@@ -97,7 +97,9 @@ struct Frame {
 
 /// What a client sends first. It has the form of an HTTP request, so a daemon that does not know
 /// frames rejects it at once, and the client can use HTTP instead.
-inline constexpr std::string_view kFramesPreface = "HLOD * FRAMES/1\r\n\r\n";
+inline constexpr std::string_view kFramesPreface = "HLOD * FRAMES/2\r\n\r\n";
+/// The head of the daemon's hello has this size, and is the secret that keys module digests.
+inline constexpr size_t kDigestSecretBytes = 192;
 
 /// Sends and receives frames on one socket. It calls about_to_block before it waits.
 class Channel {

@@ -85,15 +85,16 @@ void FrameConnection::keep_idle(std::unique_ptr<FrameConnection> connection) {
 bool FrameConnection::handshake(const Channel::Tick& tick) try {
   ::send(channel_.socket().get(), kFramesPreface.data(), kFramesPreface.size(), MSG_NOSIGNAL);
   const Frame hello = channel_.receive(tick);
-  hello.head.copy(reinterpret_cast<char*>(&digest_seed_), sizeof digest_seed_);
-  return hello.kind == Frame::hello;
+  digest_secret_ = hello.head;
+  return hello.kind == Frame::hello && digest_secret_.size() == kDigestSecretBytes;
 } catch (const Channel::Closed&) {
   return false;
 }
 
 /// SHA-256 would take ten times as long as all the rest of a hit.
 std::string FrameConnection::digest_of(std::string_view module) const {
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(module.data(), module.size(), digest_seed_);
+  const XXH128_hash_t hash = XXH3_128bits_withSecret(module.data(), module.size(),
+                                                     digest_secret_.data(), digest_secret_.size());
   return fmt::format("{:016x}{:016x} {}", hash.high64, hash.low64, module.size());
 }
 

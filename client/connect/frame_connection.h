@@ -58,7 +58,7 @@ class FrameConnection {
   const std::string endpoint_name_;
   const uid_t user_ = ::geteuid();
   uint64_t forks_before_use_;
-  uint64_t digest_seed_ = 0;
+  std::string digest_secret_;
 };
 
 }  // namespace hlod::client

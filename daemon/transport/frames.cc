@@ -21,15 +21,19 @@ bool receives_preface(const Descriptor& socket) {
   return std::ranges::equal(bytes, kFramesPreface);
 }
 
-/// Clients digest modules with a hash that is fast, but not cryptographic. Nobody else knows a
-/// user's seed, so nobody can prepare two modules that collide under it.
-std::string digest_seed_of(uid_t user) {
-  static const std::string secret = [] {
+/// Clients digest modules with XXH3, which is fast, but not cryptographic. So each user has a
+/// secret of their own for it. A mere seed would not do: XXH3 adds that to a public secret, and
+/// some pairs of inputs then collide under one seed in 60.
+std::string digest_secret_of(uid_t user) {
+  static const std::string root = [] {
     std::random_device random;
     return fmt::format("{} {} {} {}", random(), random(), random(), random());
   }();
-  const uint64_t seed = std::hash<std::string>()(Sha256().field(secret, user).hex());
-  return {reinterpret_cast<const char*>(&seed), sizeof seed};
+  std::vector<uint64_t> words(kDigestSecretBytes / sizeof(uint64_t));
+  for (size_t i = 0; i < words.size(); ++i) {
+    words[i] = std::hash<std::string>()(Sha256().field(root, user).field(root, i).hex());
+  }
+  return {reinterpret_cast<const char*>(words.data()), kDigestSecretBytes};
 }
 
 }  // namespace
@@ -46,7 +50,7 @@ FrameServer::FrameServer(int socket, ClientConnection& client, Service& service)
 bool FrameServer::greet() {
   // A client that gets no greeting asks again over HTTP, where it is told why it is refused.
   if (client_.is_unauthorized() || !receives_preface(channel_.socket())) return false;
-  send(Frame::hello, digest_seed_of(client_.peer().uid));
+  send(Frame::hello, digest_secret_of(client_.peer().uid));
   return true;
 }
 

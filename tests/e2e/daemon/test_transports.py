@@ -245,7 +245,7 @@ def test_prometheus_reads_the_metrics(sandbox, daemon):
 
 @pytest.mark.parametrize(
     "opening",
-    [b"", b"POST /v1/Compile HT", b"PRI * HTTP/2.0\r\n", b"HLOD * FRAMES/1\r\n\r\n"],
+    [b"", b"POST /v1/Compile HT", b"PRI * HTTP/2.0\r\n", b"HLOD * FRAMES/2\r\n\r\n"],
     ids=["silent", "http", "grpc", "frames"],
 )
 def test_more_idle_connections_than_fit_keep_nobody_out(sandbox, opening):

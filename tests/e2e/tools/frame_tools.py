@@ -12,7 +12,7 @@ from typing import NamedTuple
 from client_tools import message
 from daemon_tools import connect
 
-PREFACE = b"HLOD * FRAMES/1\r\n\r\n"
+PREFACE = b"HLOD * FRAMES/2\r\n\r\n"
 HELLO, COMPILE, DONE, FAILED, SEND_MODULE, MODULE, PROGRESS, IDENTIFY = range(8)
 HEADER = struct.Struct("<QQQ")
 REFUSED, USAGE, BUSY = 1, 2, 7
@@ -77,5 +77,5 @@ def greeted(sandbox, user=None):
     with connect_as(sandbox, user) as connection:
         connection.sendall(PREFACE)
         hello = receive(connection)
-        assert (hello.kind, len(hello.head), hello.body) == (HELLO, 8, b"")
+        assert (hello.kind, len(hello.head), hello.body) == (HELLO, 192, b"")
         yield connection
