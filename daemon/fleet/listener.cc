@@ -8,6 +8,7 @@
 #include "daemon/transport/grpc_service.h"
 #include "proto/endpoint.h"
 #include "proto/protocol.h"
+#include "support/sha256.h"
 
 namespace hlod::daemon {
 namespace {
@@ -63,10 +64,11 @@ class FleetMethods final : public GrpcService {
         request.on_miss() != v1::CompileRequest::COMPILE) {
       throw protocol::Forbidden("a pool takes no stored_key, alias or on_miss: send the module");
     }
-    // All hosts count as one user. With the key checked, a false digest cannot pass one host's
-    // executable off as another's.
-    if (!request.module_digest().empty() && request.expected_key().empty()) {
-      throw protocol::Forbidden("a pool takes a module_digest only with an expected_key");
+    // All hosts count as one user, so one host's false digest would mislead the others.
+    if (!request.module_digest().empty() && !request.module().empty() &&
+        request.module_digest() != sha256_hex(request.module())) {
+      throw protocol::Forbidden(
+          "a pool takes only the module's SHA-256, in hex, as its module_digest");
     }
     const auto report = [&, last_report = Clock::now()](const v1::Job& job) mutable {
       if (!send_progress || Clock::now() - last_report < kProgressInterval) return;

@@ -1,6 +1,8 @@
 """Daemons that forward their misses to a pool: through HAProxy, with MinIO, over mutual TLS."""
 
+import base64
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -321,11 +323,11 @@ def test_a_peer_may_only_compile_what_it_sends(fleet):
 
     key = json.loads(call("Compile", compile_request(scaling())))["key"]
     assert "PermissionDenied" in call("Compile", json.dumps({"stored_key": key}))
-    claim = {"module_digest": "AAAA", "verify": True}
-    assert "PermissionDenied" in call("Compile", json.dumps(claim))
-    claim["expected_key"] = key
+    digest = hashlib.sha256(scaling().encode()).hexdigest()
+    claim = {"module_digest": base64.b64encode(digest.encode()).decode(), "verify": True}
     assert json.loads(call("Compile", json.dumps(claim)))["cache"] == "absent"
-    assert "compilers differ" in call("Compile", compile_request(scaling(3), **claim))
+    assert "PermissionDenied" in call("Compile", compile_request(scaling(3), **claim))
+    assert "compilers differ" in call("Compile", compile_request(scaling(3), expected_key=key))
     assert json.loads(call("Compile", json.dumps(claim)))["cache"] == "absent"
     for sent in compile_request(scaling(), **claim), json.dumps(claim):
         assert json.loads(call("Compile", sent))["cache"] == "hit"
