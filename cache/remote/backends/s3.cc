@@ -94,7 +94,7 @@ class S3Backend : public Backend {
     request.user = keys.key_id + ":" + keys.secret;
     request.sigv4 = fmt::format("aws:amz:{}:s3", profile.region);
     request.headers.push_back("x-amz-content-sha256: " + sha256_hex(upload.value_or("")));
-    if (!keys.session_token.empty()) {
+    if (!keys.session_token.empty() && settings.scheme != "gs") {
       request.headers.push_back("x-amz-security-token: " + keys.session_token);
     }
     return request;

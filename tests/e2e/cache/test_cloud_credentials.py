@@ -168,6 +168,23 @@ def test_keys_are_kept_renewed_early_and_used_while_renewal_fails(machine, mock)
     assert box.count("remote_errors") == 0
 
 
+def test_old_keys_are_used_while_their_source_is_silent(machine, mock, tmp_path):
+    asked, ended = [], threading.Event()
+
+    def issue():
+        asked.append(1)
+        if len(asked) > 1:
+            ended.wait(30)
+        return numbered_keys(1, lifetime=16)
+
+    url, seen = bucket(mock)
+    box = machine("s3" + url + "&mode=read-only", **container(mock, issue, tmp_path))
+    factors = iter(range(2, 100_000))
+    eventually(lambda: box.compile(next(factors)) and len(asked) > 1)
+    ended.set()
+    assert (seen[-1][0], box.count("remote_errors")) == ("key1", 0)
+
+
 def test_keys_that_the_bucket_calls_expired_are_replaced_at_once(machine, mock):
     def refuse(request):
         return signature_of(request)[0] == "key1" and (400, "<Code>ExpiredToken</Code>")

@@ -15,6 +15,9 @@ constexpr std::chrono::minutes kRenewalMargin{5};
 constexpr std::chrono::seconds kShortestUse{1};
 /// A machine may get a role later, and a command that names no expiry may still rotate its keys.
 constexpr std::chrono::minutes kLongestUse{15};
+constexpr std::chrono::seconds kIssueTimeout{60};
+/// A silent source must leave the request enough time to go on with the old keys.
+constexpr std::chrono::seconds kRenewalTimeout{2};
 
 }  // namespace
 
@@ -36,6 +39,8 @@ std::optional<AwsCredentials> written_credentials(const AwsProfile& profile) {
   if (profile.is_named() || is_empty()) {
     found = {profile.get("aws_access_key_id"), profile.get("aws_secret_access_key"),
              profile.get("aws_session_token")};
+    // These keys are then only the means to take on the role.
+    if (!profile.get("role_arn").empty()) return std::nullopt;
   }
   return is_empty() ? std::nullopt : std::optional(found.checked());
 }
@@ -60,7 +65,8 @@ AwsCredentials AwsCredentialCache::get(const AwsProfile& profile, HttpClient& ht
 
   AwsCredentials issued;
   try {
-    issued = issue_credentials(profile, http, progress);
+    issued = issue_credentials(profile, good_until(nullptr) ? kRenewalTimeout : kIssueTimeout, http,
+                               progress);
   } catch (const RemoteError&) {
     if (!good_until(nullptr)) throw;
   }

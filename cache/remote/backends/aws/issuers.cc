@@ -18,7 +18,6 @@ using Json = nlohmann::json;
 
 /// This is all that a machine outside the cloud loses, once in a while.
 constexpr std::chrono::seconds kMetadataTimeout{1};
-constexpr std::chrono::seconds kProcessTimeout{60};
 
 /// Reads a time such as 2030-01-02T03:04:05.678Z, or with +01:00 at its end.
 AwsCredentials::Time parse_expiry(const std::string& text) {
@@ -63,7 +62,8 @@ std::string body_of(HttpResponse response) {
 
 /// The token proves who the caller is, so this request is not signed.
 AwsCredentials from_web_identity(const AwsProfile& profile, const std::string& token_file,
-                                 HttpClient& http, Progress& progress) {
+                                 std::chrono::seconds timeout, HttpClient& http,
+                                 Progress& progress) {
   const auto setting = [&](const char* variable, const std::string& name) {
     return profile.is_named() ? profile.get(name) : profile.get(variable, name);
   };
@@ -76,17 +76,18 @@ AwsCredentials from_web_identity(const AwsProfile& profile, const std::string& t
       escaped_path(role), escaped_path(session.empty() ? "hlod" : session),
       escaped_path(trimmed(read_setting("its token file", token_file))));
   const HttpResponse answer{
-      .body = body_of(http.send({.url = profile.sts_endpoint + "/", .form = form, .ca = profile.ca},
-                                progress))};
+      .body = body_of(http.send(
+          {.url = profile.sts_endpoint + "/", .form = form, .ca = profile.ca, .timeout = timeout},
+          progress))};
   return credentials_from([&](const char* name) { return std::string(answer.text_in(name)); },
                           "SessionToken");
 }
 
-AwsCredentials from_process(const std::string& line) try {
+AwsCredentials from_process(const std::string& line, std::chrono::seconds timeout) try {
   const std::vector<std::string> words = split_shell_words(line);
   const std::string program = find_on_path(words.empty() ? "" : words[0]);
   const Captured run =
-      capture({.program = program, .arguments = words}, kProcessTimeout, Streams::output_only);
+      capture({.program = program, .arguments = words}, timeout, Streams::output_only);
   if (run.status != 0)
     throw RemoteError(RemoteError::transient, "it {}", describe_exit(run.status));
   return credentials_in_json(run.log, "SessionToken");
@@ -95,13 +96,13 @@ AwsCredentials from_process(const std::string& line) try {
 }
 
 /// This serves ECS, and EKS Pod Identity.
-AwsCredentials from_container(const std::string& url, const AwsProfile& profile, HttpClient& http,
-                              Progress& progress) {
+AwsCredentials from_container(const std::string& url, const AwsProfile& profile,
+                              std::chrono::seconds timeout, HttpClient& http, Progress& progress) {
   constexpr std::array kAgents = {"http://169.254.170.2/", "http://169.254.170.23/",
                                   "http://[fd00:ec2::23]/"};
   const bool is_agent =
       std::ranges::any_of(kAgents, [&](auto* agent) { return url.starts_with(agent); });
-  HttpRequest request{.url = url, .ca = profile.ca, .is_link_local = is_agent};
+  HttpRequest request{.url = url, .ca = profile.ca, .is_link_local = is_agent, .timeout = timeout};
   const std::string file = environment_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
   const std::string token(trimmed(file.empty()
                                       ? environment_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN")
@@ -160,13 +161,15 @@ AwsCredentials naming_errors(std::string_view source, const auto& issue) try {
 
 }  // namespace
 
-AwsCredentials issue_credentials(const AwsProfile& profile, HttpClient& http, Progress& progress) {
+AwsCredentials issue_credentials(const AwsProfile& profile, std::chrono::seconds timeout,
+                                 HttpClient& http, Progress& progress) {
   const std::string token_file =
       profile.is_named() ? profile.get("web_identity_token_file")
                          : profile.get("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file");
   if (!token_file.empty()) {
-    return naming_errors("the web identity",
-                         [&] { return from_web_identity(profile, token_file, http, progress); });
+    return naming_errors("the web identity", [&] {
+      return from_web_identity(profile, token_file, timeout, http, progress);
+    });
   }
   // Going on to the machine's own role would act as somebody else than the user has asked for.
   for (const char* way : {"role_arn", "sso_session", "sso_start_url"}) {
@@ -177,14 +180,14 @@ AwsCredentials issue_credentials(const AwsProfile& profile, HttpClient& http, Pr
                       way);
   }
   if (const std::string line = profile.get("credential_process"); !line.empty()) {
-    return naming_errors("credential_process", [&] { return from_process(line); });
+    return naming_errors("credential_process", [&] { return from_process(line, timeout); });
   }
   const std::string path = environment_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
   const std::string url = path.empty() ? environment_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI")
                                        : "http://169.254.170.2" + path;
   if (!url.empty()) {
     return naming_errors("the container's agent",
-                         [&] { return from_container(url, profile, http, progress); });
+                         [&] { return from_container(url, profile, timeout, http, progress); });
   }
   if (lower_case(environment_variable("AWS_EC2_METADATA_DISABLED")) == "true") return {};
   return naming_errors("the instance's role",
