@@ -26,11 +26,14 @@ SharedBytes SharedBytes::sealed(std::string bytes) {
   std::string().swap(bytes);
 
   SharedBytes shared = mapping(file);
-  auto both = std::make_shared<std::pair<std::shared_ptr<const void>, Descriptor>>(
-      std::move(shared.owner_), std::move(file));
-  shared.file_ = &both->second;
-  shared.owner_ = std::move(both);
+  shared.file_ = std::make_shared<const Descriptor>(std::move(file));
   return shared;
+}
+
+SharedBytes SharedBytes::without_file() const {
+  SharedBytes copy = *this;
+  copy.file_ = nullptr;
+  return copy;
 }
 
 SharedBytes SharedBytes::mapping(const Descriptor& file) {

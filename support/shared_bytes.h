@@ -22,7 +22,9 @@ class SharedBytes {
   static SharedBytes mapping(const Descriptor& file);
 
   /// Null unless the bytes were sealed.
-  const Descriptor* file() const { return file_; }
+  const Descriptor* file() const { return file_.get(); }
+  /// Returns the same bytes, for a holder that should not keep a descriptor open.
+  SharedBytes without_file() const;
 
   std::string_view view() const { return view_; }
   operator std::string_view() const { return view_; }  // NOLINT(google-explicit-constructor)
@@ -33,7 +35,7 @@ class SharedBytes {
  private:
   std::shared_ptr<const void> owner_;
   std::string_view view_;
-  const Descriptor* file_ = nullptr;
+  std::shared_ptr<const Descriptor> file_;
 };
 
 }  // namespace hlod

@@ -1,6 +1,7 @@
 #include "cache/remote/downloads.h"
 
 #include "cache/remote/object.h"
+#include "support/blocking.h"
 #include "support/file_system.h"
 
 namespace hlod::cache::remote {
@@ -93,6 +94,7 @@ bool Downloads::trusts(const std::string& origin) {
     // Starting a watchdog thread would cost as much as the rest of a hit. Only a network mount can
     // hang, so the watchdog is used only until the key files are known to be on a local disk.
     if (keys_are_local_) return Keys(settings).contain(origin);
+    about_to_block();
     const auto [trusted, are_local] =
         watchdog_.run(settings.timeout, {}, [backend = backend_, origin](Progress&) {
           return std::pair(Keys(backend->settings).contain(origin),

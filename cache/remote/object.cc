@@ -126,7 +126,7 @@ Artifact unpack(std::string_view object, const std::string& key, const Keys& key
   std::string signer = keys.verify(described, signature);
   require(header.digest == sha256_hex(payload), "its contents do not match their digest");
   check_object_size(header.size);
-  return {header.summary, decoded(header, payload), std::move(signer)};
+  return {header.summary, share(decoded(header, payload)), std::move(signer)};
 }
 
 }  // namespace hlod::cache::remote

@@ -39,14 +39,16 @@ Uploads::~Uploads() {
   }
 }
 
-void Uploads::add(SharedArtifact artifact) {
+void Uploads::add(const SharedArtifact& artifact) {
   if (backend_->settings.read_only) return;
   {
     const std::lock_guard lock(mutex_);
     if (pending_ < kMostPending && pending_bytes_ < kMostPendingBytes) {
       ++pending_;
       pending_bytes_ += artifact->hlox.size();
-      queue_.push_back({std::move(artifact), kTries});
+      // Thousands may wait while the remote is down, so none may hold a descriptor.
+      Artifact waiting{artifact->summary, artifact->hlox.without_file(), artifact->origin};
+      queue_.push_back({std::make_shared<Artifact>(std::move(waiting)), kTries});
       changed_.notify_one();
       return;
     }

@@ -20,7 +20,7 @@ class Uploads {
   /// Sends what is queued, until the remote stops responding or the flush timeout passes.
   ~Uploads();
 
-  void add(SharedArtifact artifact);
+  void add(const SharedArtifact& artifact);
   void add_to(Remote::State& state);
 
  private:
