@@ -109,11 +109,12 @@ void Server::drain(std::chrono::duration<double> grace) {
 void Server::accept() {
   std::unique_lock lock(mutex_);
   if (!socket_) return;
-  // It stays so if this runs out of room or of descriptors, until a connection ends.
-  connections_.is_saturated = true;
-  if (connections_.count() >= connections_.capacity()) return;
-  Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (socket || errno == EAGAIN) resume_accepting();
+  const bool has_room = connections_.count() < connections_.capacity();
+  Descriptor socket(
+      has_room ? ::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1);
+  // Without room or descriptors, the listener rests until a connection ends.
+  connections_.is_saturated = !socket && (!has_room || errno != EAGAIN);
+  if (!connections_.is_saturated) loop_.watch(socket_.get(), on_connection_);
   if (!socket) return;
   has_accepted_ = true;
   const auto session = sessions_.emplace(sessions_.end(), std::move(socket), connections_);

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "proto/protocol.h"
+#include "support/blocking.h"
 #include "support/environment.h"
 #include "support/files.h"
 #include "support/process/capture.h"
@@ -82,10 +83,15 @@ Ptxas installed_ptxas() {
       chosen.empty() ? search_for_ptxas() : std::filesystem::absolute(chosen).string();
   if (program.empty()) return {};
 
-  const std::lock_guard lock(mutex);
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock) {
+    about_to_block();
+    lock.lock();
+  }
   const std::string stamp = file_stamp(program);
   const auto now = std::chrono::steady_clock::now();
   if (program != known.program || stamp != known.stamp || now - asked > kVersionLasts) {
+    about_to_block();
     known = {program, stamp, ask_ptxas_version(program)};
     asked = now;
   }
