@@ -43,7 +43,8 @@ _lowering = contextvars.ContextVar[_Lowering]("lowering")
 
 def _find_shardings(module: Any, devices: int) -> dict[int, Any]:
     xla = private("lib", "xla_client")
-    answers, errors = {}, []
+    answers: dict[int, Any] = {}
+    errors: list[Exception] = []
 
     def found(group: int, data: int, size: int) -> None:
         message = xla.OpSharding()
@@ -171,7 +172,7 @@ def _on_each_device(ctx: Any, shardings: list[Any], parameters: Any) -> Callable
         return made
 
     in_specs, out_specs = (tuple(each.spec for each in takes), [each.spec for each in gives])
-    mapped = jax.shard_map(
+    mapped: Callable[..., Any] = jax.shard_map(
         on_tiles, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
     )
     if not mesh.explicit_axes:

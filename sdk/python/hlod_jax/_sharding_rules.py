@@ -16,7 +16,7 @@ def _dimensions(mapping: Sequence[Any], rank: int) -> _Dimensions:
         return dims
     # The first entry is an ellipsis, which stands for the leading dimensions, and has a number.
     group = dims[0][0][1:] or "0"
-    return [(f"{group}.{d}",) for d in range(rank - len(dims) + 1)] + dims[1:]
+    return [*((f"{group}.{d}",) for d in range(rank - len(dims) + 1)), *dims[1:]]
 
 
 def follow_rule(rule: Any, operands: Sequence[Any], results: Sequence[Any]) -> list[Any]:
