@@ -36,7 +36,8 @@ test: all
 	@scripts/setup test
 	cmake --build --preset $(PRESET) --target tests
 	ctest --preset $(PRESET) --parallel "$$(nproc)"
-	HLOD_BUILD_DIR="$(BUILD)" .venv/bin/pytest
+	HLOD_BUILD_DIR="$(BUILD)" CUDA_HOME="$$(realpath .venv-cuda/lib/*/site-packages/nvidia/cu13)" \
+	  .venv/bin/pytest
 	HLOD_BUILD_DIR="$(BUILD)" .venv-torch-cpu/bin/pytest tests/torch_compile -m 'not slow'
 
 # The backend is tested on the newest PyTorch and on the oldest, which is also torch_xla's.

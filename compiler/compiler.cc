@@ -125,6 +125,9 @@ Compilation::Compilation(std::string_view module, const Options& options)
   // for them, and the module that an executable carries gives the same key when it is compiled
   // again.
   state_->stated_grid = state_->module.grid;
+  if (auto* gpu = std::get_if<CudaTarget>(&state_->options.target)) {
+    gpu->fast &= !state_->module.states_precision;
+  }
   if (options.partitions > 1) {
     state_->module.grid.replicas = std::max(options.replicas / options.partitions, 1);
     state_->tilings = passes::partition(state_->module, options.open_results);

@@ -19,7 +19,8 @@ hlod_sources(hlod_runtime kernels/scatter kernels/sort)
 target_sources(hlod_runtime PRIVATE
   abi/footprint.cc abi/nest.cc abi/nest_codec.cc
   cpu/mapped_code.cc cpu/memory.cc
-  cuda/device.cc cuda/graphs.cc cuda/product.cc cuda/program.cc
+  cuda/convolution.cc cuda/device.cc cuda/exchange.cc cuda/fft.cc cuda/graphs.cc cuda/memory.cc
+  cuda/product.cc cuda/program.cc
   kernels/interpreter/inexact_primitives.cc kernels/interpreter/interpreter.cc
   kernels/interpreter/moves.cc kernels/interpreter/primitives.cc kernels/interpreter/registers.cc)
 target_link_libraries(hlod_runtime PUBLIC
@@ -77,4 +78,5 @@ foreach(isa portable avx2 avx512)
 endforeach()
 
 # GCC warns of a class with members of file-local types, unless it is in the unit's main file.
-set_source_files_properties(cuda/program.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cuda/convolution.cc cuda/product.cc cuda/program.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

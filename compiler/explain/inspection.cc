@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/plan/plan.h"
+#include "runtime/abi/matmul.h"
 
 namespace hlod::compiler {
 namespace {
@@ -69,9 +70,13 @@ Inspection::Kernel describe_call(const Plan& plan, const Step& call) {
   if (kernel.spec.has_copy()) return {"copy", fmt::format("{} bytes", kernel.spec.copy().bytes())};
   if (kernel.spec.has_matmul()) {
     const proto::Matmul& matmul = kernel.spec.matmul();
-    return {"matmul", fmt::format("{} of [{},{}] by [{},{}]",
-                                  product(Ints(matmul.batch().begin(), matmul.batch().end())),
-                                  matmul.m(), matmul.k(), matmul.k(), matmul.n())};
+    const bool is_narrow = factor_type(matmul) != static_cast<ElementType>(matmul.type());
+    return {"matmul",
+            fmt::format("{} of [{},{}] by [{},{}]{}{}",
+                        product(Ints(matmul.batch().begin(), matmul.batch().end())), matmul.m(),
+                        matmul.k(), matmul.k(), matmul.n(),
+                        is_narrow ? fmt::format(" in {}", info(factor_type(matmul)).name) : "",
+                        matmul.epilogue().adds_bias() ? " with a bias" : "")};
   }
   return {std::string(kernel.name), work_of(plan, call)};
 }

@@ -117,6 +117,10 @@ struct Module {
   /// Whether the entry's last result is the token that orders side effects. See passes::flatten.
   bool returns_effect_token = false;
 
+  /// Whether some product asks for the highest precision, or names its algorithm. That rules out a
+  /// target's fast mode, and the key has the target.
+  bool states_precision = false;
+
   // These are told to a framework, and are no part of a key.
   std::vector<Donation> donations;
   /// Each has an entry for every array and token, or else is empty.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/abi/matmul.h"
+
 namespace hlod::plan {
 namespace {
 
@@ -89,7 +91,7 @@ void list_factors(const proto::Matmul& spec, AccessList& list) {
       elements.add_axis(spec.batch(i), x.batch_strides(i));
     elements.add_axis(rows, x.row_stride());
     elements.add_axis(columns, x.column_stride());
-    list.read(argument, elements, size_of(spec.type()));
+    list.read(argument, elements, byte_size(factor_type(spec)));
   };
   read(0, spec.a(), spec.m(), spec.k());
   if (spec.factors().panel_columns() == 0) return read(1, spec.b(), spec.k(), spec.n());

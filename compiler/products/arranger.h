@@ -16,7 +16,7 @@ using passes::Builder;
 using passes::Term;
 
 struct Machine {
-  std::optional<Isa> isa;  ///< A GPU has none. Its kernels take only plain, unpacked floats.
+  std::optional<Isa> isa;  ///< A GPU has none. Its kernels take only unpacked floats.
   bool fuses = false;      ///< Elementwise ops will join the nests that use them.
 };
 
@@ -38,6 +38,7 @@ struct Arranger {
 
   // dots.cc. The factors are [batch..., m, k] and [batch..., k, n].
   Term dot(const Term& left, const Term& right) const;
+  Term dot_on_gpu(const Term& left, const Term& right) const;
   bool has_short_rows(const Term& left, const Term& right) const;
   Term dot_by_bands(const Term& left, const Term& right) const;
   Term sum_of_products(const Term& matrix, const Term& vector) const;

@@ -50,7 +50,7 @@ Term Arranger::dot(const Term& left, const Term& right) const {
                                          : sum_of_products(left, right.at(rows + 1, 0));
     return sums.reshape(plain.shape->dims);
   }
-  if (!machine.isa) return {b, b.add(plain)};
+  if (!machine.isa) return dot_on_gpu(left, right);
 
   Term x = left, y = right;
   if (type == f32 && rows_of(right) % 2 == 0) {
@@ -66,6 +66,19 @@ Term Arranger::dot(const Term& left, const Term& right) const {
     return dot_by_panels(x, y);
   }
   return x.type() == bf16 ? dot_of_words(x, y) : library_dot(x, y, type);
+}
+
+/// Tensor cores take factors of 16 bits as they lie in memory, and sum in f32.
+Term Arranger::dot_on_gpu(const Term& left, const Term& right) const {
+  for (const auto& [type, terms] :
+       {std::pair(bf16, proto::Factors::BF16), std::pair(f16, proto::Factors::F16)}) {
+    const std::optional<Term> x = narrowed(left, type), y = narrowed(right, type);
+    if (left.type() != f32 || !x || !y) continue;
+    Instruction call = plain_dot(b, *x, *y, f32);
+    call.attributes.set(Attr::terms, {terms});
+    return {b, b.add(std::move(call))};
+  }
+  return {b, b.add(plain_dot(b, left, right, left.type()))};
 }
 
 /// Whether a vector meets a large matrix whose rows are too short for threads to share by columns.

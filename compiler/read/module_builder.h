@@ -69,6 +69,7 @@ class ModuleBuilder {
     }
   }
 
+  void note_precision() { module_.states_precision = true; }
   void name_module(std::string_view name) { module_.name = name; }
   void state_grid(std::optional<Grid> grid) {
     grid_ = asked_partitions_ > 1 ? Grid{.partitions = asked_partitions_} : grid;

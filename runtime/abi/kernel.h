@@ -10,7 +10,7 @@ namespace hlod {
 
 /// The version of the interface. Raise it with any change to what the kernels of executable.proto
 /// or cuda.proto mean, to the numbers of ScalarOp, or to generated.h.
-inline constexpr uint32_t kKernelInterface = 6;
+inline constexpr uint32_t kKernelInterface = 7;
 
 /// Whether a program is for another version, so that its module must be compiled again. A program
 /// that names no version is not stale but damaged.

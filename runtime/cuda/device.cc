@@ -3,11 +3,10 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <bit>
 #include <optional>
 #include <set>
+#include <vector>
 
-#include "runtime/cuda/api.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/numbers.h"
@@ -19,7 +18,9 @@ namespace {
 using api::check;
 using api::driver;
 
-std::atomic<bool> has_forked = false;
+std::atomic<bool> is_forked_child = false;
+std::atomic<int> devices_per_rank = 1;
+thread_local int device_of_thread = 0;
 
 std::optional<int> number_in(const char* variable) {
   const std::string text = environment_variable(variable);
@@ -47,7 +48,20 @@ int local_rank() {
   return 0;
 }
 
-Gpu find_gpu() {
+Gpu describe_gpu(int number) {
+  const int device = handle_of(number);
+  char name[256] = "";
+  int major = 0, minor = 0;
+  api::Uuid uuid{};
+  check(driver().cuDeviceGetName(name, sizeof name, device), "ask the GPU's name");
+  check(driver().cuDeviceGetUuid_v2(&uuid, device), "ask the GPU's name");
+  check(driver().cuDeviceGetAttribute(&major, api::kMajorVersion, device), "ask the GPU's kind");
+  check(driver().cuDeviceGetAttribute(&minor, api::kMinorVersion, device), "ask the GPU's kind");
+  return {number, name, 10 * major + minor, uuid};
+}
+
+/// Returns all of the machine's, with that of device 0 first.
+std::vector<Gpu> find_gpus() {
   const api::Status status = driver().cuInit(0);
   int count = 0;
   if (status != api::kNoDevice) {
@@ -56,101 +70,57 @@ Gpu find_gpu() {
   }
   if (count == 0)
     fail(Fault::environment, "NVIDIA's driver finds no GPU; see CUDA_VISIBLE_DEVICES");
-  ::pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
+  ::pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 
-  std::optional<int> number = number_in("HLOD_CUDA_DEVICE");
-  if (number >= count) {
-    fail(Fault::usage, "HLOD_CUDA_DEVICE is {}, but the GPUs are 0 to {}", *number, count - 1);
+  const std::optional<int> chosen = number_in("HLOD_CUDA_DEVICE");
+  if (chosen >= count) {
+    fail(Fault::usage, "HLOD_CUDA_DEVICE is {}, but the GPUs are 0 to {}", *chosen, count - 1);
   }
-  if (!number) number = local_rank() % count;
-  const int device = handle_of(*number);
-  char name[256] = "";
-  int major = 0, minor = 0;
-  check(driver().cuDeviceGetName(name, sizeof name, device), "ask the GPU's name");
-  check(driver().cuDeviceGetAttribute(&major, api::kMajorVersion, device), "ask the GPU's kind");
-  check(driver().cuDeviceGetAttribute(&minor, api::kMinorVersion, device), "ask the GPU's kind");
-  return {*number, name, 10 * major + minor};
+  const int first = chosen ? *chosen : local_rank() % count * devices_per_rank;
+  std::vector<Gpu> gpus;
+  gpus.reserve(count);
+  for (int i = 0; i < count; ++i) gpus.push_back(describe_gpu((first + i) % count));
+  return gpus;
 }
 
-struct Context {
-  Context() {
-    check(driver().cuDevicePrimaryCtxRetain(&handle, handle_of(gpu().number)), "open the GPU");
-    check(driver().cuCtxPushCurrent_v2(handle), "use the GPU");
-    const api::Status status = driver().cuStreamCreate(&stream, api::kNonBlockingStream);
-    driver().cuCtxPopCurrent_v2(&handle);
-    check(status, "make a stream");
+const Gpu& gpu_of(int device) {
+  static const auto* const gpus = new std::vector<Gpu>(find_gpus());
+  if (is_forked_child) {
+    fail(Fault::environment,
+         "CUDA does not survive a fork, and this process's parent has used it; "
+         "start processes with spawn");
   }
+  return (*gpus)[device % gpus->size()];
+}
 
-  /// Never destroyed: arrays may outlive everything else in the process.
-  static Context& instance() {
-    static auto* const context = new Context;
-    if (has_forked) {
-      fail(Fault::environment,
-           "CUDA does not survive a fork, and this process's parent has used it; "
-           "start processes with spawn");
-    }
-    return *context;
-  }
-
-  api::Handle handle = nullptr, stream = nullptr;
-  std::recursive_mutex stream_lock;
-};
-
-/// Keeps idle blocks until the GPU runs short. Giving the lowest address first makes a program that
-/// repeats itself get the same addresses again, for which its graphs were captured.
-class MemoryPool {
+/// Makes a context the driver's current one on this thread, without locking its stream.
+class InContext {
  public:
-  static MemoryPool& instance() {
-    static auto* const pool = new MemoryPool;
-    return *pool;
+  explicit InContext(api::Handle context) : status(driver().cuCtxPushCurrent_v2(context)) {}
+  InContext(const InContext&) = delete;
+  ~InContext() {
+    api::Handle context = nullptr;
+    if (status == api::kSuccess) driver().cuCtxPopCurrent_v2(&context);
   }
 
-  api::Pointer take(size_t bytes) {
-    if (const std::lock_guard lock(mutex_); true) {
-      const auto block = idle_.lower_bound({bytes, 0});
-      if (block != idle_.end() && block->first == bytes) return idle_.extract(block).value().second;
-    }
-    const StreamLock stream_lock;
-    api::Pointer memory = 0;
-    api::Status status = driver().cuMemAlloc_v2(&memory, bytes);
-    if (status == api::kOutOfMemory) {
-      free_idle();
-      status = driver().cuMemAlloc_v2(&memory, bytes);
-    }
-    if (status == api::kOutOfMemory) {
-      size_t free = 0, total = 0;
-      driver().cuMemGetInfo_v2(&free, &total);
-      fail(Fault::environment,
-           "GPU {} ({}) has too little memory: {} more is needed, and {} of its {} is free",
-           gpu().number, gpu().name, size_text(bytes), size_text(free), size_text(total));
-    }
-    check(status, "allocate memory on the GPU");
-    return memory;
-  }
-
-  static void give(std::byte* memory, size_t bytes) {
-    if (has_forked) return;
-    const std::lock_guard lock(instance().mutex_);
-    instance().idle_.emplace(bytes, reinterpret_cast<api::Pointer>(memory));
-  }
-
- private:
-  void free_idle() {
-    synchronize();
-    const std::lock_guard lock(mutex_);
-    for (const auto& [bytes, memory] : std::exchange(idle_, {})) driver().cuMemFree_v2(memory);
-  }
-
-  std::mutex mutex_;
-  std::set<std::pair<size_t, api::Pointer>> idle_;
+  const api::Status status;
 };
 
 }  // namespace
 
-const Gpu& gpu() {
-  static const Gpu* const found = new Gpu(find_gpu());
-  return *found;
-}
+UseDevice::UseDevice(int device) : before_(std::exchange(device_of_thread, device)) {}
+
+UseDevice::~UseDevice() { device_of_thread = before_; }
+
+int current_device() { return device_of_thread; }
+
+void set_devices_per_rank(int count) { devices_per_rank = count; }
+
+const Gpu& gpu() { return gpu_of(device_of_thread); }
+
+bool shares_gpu_with(int device) { return &gpu_of(device) == &gpu(); }
+
+bool has_forked() { return is_forked_child; }
 
 int best_architecture() {
   if (gpu().architecture < 80) {
@@ -160,53 +130,84 @@ int best_architecture() {
   return gpu().architecture < 90 ? 80 : 90;
 }
 
-Memory allocate(size_t bytes) {
-  // Sixteen sizes per power of two, so that nearly equal requests share blocks.
-  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 16, 512);
-  bytes = (std::max<size_t>(bytes, 1) + step - 1) / step * step;
-  Context::instance();
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return {reinterpret_cast<std::byte*>(MemoryPool::instance().take(bytes)),
-          {bytes, MemoryPool::give}};
-}
+struct StreamLock::Context {
+  Context() {
+    check(driver().cuDevicePrimaryCtxRetain(&handle, handle_of(gpu().number)), "open the GPU");
+    const InContext inside(handle);
+    check(inside.status, "use the GPU");
+    check(driver().cuStreamCreate(&stream, api::kNonBlockingStream), "make a stream");
+  }
 
-void upload(void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  const StreamLock stream_lock;
-  check(driver().cuMemcpyHtoDAsync_v2(reinterpret_cast<api::Pointer>(to), from, bytes,
-                                      stream_lock.stream()),
-        "copy an array to the GPU");
-}
+  api::Handle handle = nullptr, stream = nullptr;
+  std::recursive_mutex mutex;
+  std::set<api::Handle> peers;  ///< The contexts that it has tried to get direct access to.
+};
 
-Memory upload(const void* from, size_t bytes) {
-  Memory memory = allocate(bytes);
-  upload(memory.get(), from, bytes);
-  return memory;
-}
-
-void download(void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  const StreamLock stream_lock;
-  check(driver().cuMemcpyDtoHAsync_v2(to, reinterpret_cast<api::Pointer>(from), bytes,
-                                      stream_lock.stream()),
-        "copy an array from the GPU");
-  synchronize();
-}
-
-void synchronize() {
-  const StreamLock stream_lock;
-  check(driver().cuStreamSynchronize(stream_lock.stream()), "finish the GPU's work");
-}
-
-StreamLock::StreamLock() : lock_(Context::instance().stream_lock) {
-  check(driver().cuCtxPushCurrent_v2(Context::instance().handle), "use the GPU");
+StreamLock::StreamLock() : context_(per_gpu<Context>()) {
+  check(driver().cuCtxPushCurrent_v2(context_.handle), "use the GPU");
+  context_.mutex.lock();
 }
 
 StreamLock::~StreamLock() {
+  context_.mutex.unlock();
   api::Handle context = nullptr;
   driver().cuCtxPopCurrent_v2(&context);
 }
 
-void* StreamLock::stream() const { return Context::instance().stream; }
+api::Handle StreamLock::stream() const { return context_.stream; }
+
+Event::Event() {
+  const StreamLock stream_lock;
+  context_ = stream_lock.context_.handle;
+  check(driver().cuEventCreate(&handle_, api::kEventWithoutTiming), "finish the GPU's work");
+  const api::Status status = driver().cuEventRecord(handle_, stream_lock.stream());
+  if (status != api::kSuccess) driver().cuEventDestroy_v2(handle_);
+  check(status, "finish the GPU's work");
+}
+
+Event::~Event() {
+  const InContext inside(context_);
+  driver().cuEventDestroy_v2(handle_);
+}
+
+void Event::wait() const {
+  const InContext inside(context_);
+  check(driver().cuEventSynchronize(handle_), "finish the GPU's work");
+}
+
+void Event::precede_later_work() const {
+  const StreamLock stream_lock;
+  check(driver().cuStreamWaitEvent(stream_lock.stream(), handle_, 0), "wait for another GPU");
+}
+
+void synchronize() { Event().wait(); }
+
+void wait_for_device(int device) {
+  if (shares_gpu_with(device)) return;
+  std::optional<Event> done;
+  {
+    const UseDevice other(device);
+    done.emplace();
+  }
+  done->precede_later_work();
+}
+
+void copy_from_device(int device, void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  api::Handle source = nullptr;
+  {
+    const UseDevice other(device);
+    source = per_gpu<StreamLock::Context>().handle;
+  }
+  const StreamLock stream_lock;
+  StreamLock::Context& own = stream_lock.context_;
+  // Where the GPUs have no direct link this fails, and the driver copies through the host.
+  if (source != own.handle && own.peers.insert(source).second) {
+    driver().cuCtxEnablePeerAccess(source, 0);
+  }
+  check(driver().cuMemcpyPeerAsync(api::pointer_to(to), own.handle, api::pointer_to(from), source,
+                                   bytes, own.stream),
+        "copy an array between GPUs");
+}
 
 }  // namespace hlod::cuda

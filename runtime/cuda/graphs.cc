@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "runtime/cuda/memory.h"
+
 namespace hlod::cuda {
 namespace {
 
 using api::check;
 using api::driver;
+using api::OwnedHandle;
 
 constexpr size_t kMostRemembered = 8;
 
@@ -23,7 +26,8 @@ OwnedHandle capture(api::Handle stream, const std::function<void()>& queue_steps
   const OwnedHandle graph(captured, driver().cuGraphDestroy);
   if (failure) std::rethrow_exception(failure);
   check(status, "capture a graph");
-  check(driver().cuGraphInstantiateWithFlags(&ready, captured, 0), "prepare a graph");
+  check(with_room([&] { return driver().cuGraphInstantiateWithFlags(&ready, captured, 0); }),
+        "prepare a graph");
   return {ready, driver().cuGraphExecDestroy};
 }
 

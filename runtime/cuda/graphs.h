@@ -5,7 +5,7 @@
 #include <list>
 #include <vector>
 
-#include "runtime/cuda/product.h"
+#include "runtime/cuda/api.h"
 
 namespace hlod::cuda {
 
@@ -20,7 +20,7 @@ class Graphs {
  private:
   struct Entry {
     std::vector<void*> addresses;
-    OwnedHandle graph{nullptr, nullptr};
+    api::OwnedHandle graph{nullptr, nullptr};
   };
 
   std::list<Entry> recent_;  ///< The most recently used comes first.

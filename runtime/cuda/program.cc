@@ -6,8 +6,10 @@
 
 #include "proto/cuda.pb.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/exchange.h"
 #include "runtime/cuda/graphs.h"
+#include "runtime/cuda/library_call.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/kernels/library.h"
 #include "support/error.h"
 
@@ -17,6 +19,7 @@ namespace {
 namespace pb = proto::cuda;
 using api::check;
 using api::driver;
+using api::pointer_to;
 
 /// A graph pays for its own launch once it has a few steps, and a very large one is slow to
 /// prepare.
@@ -30,8 +33,9 @@ void require(bool holds) {
 struct Step {
   const pb::Step& spec;
   api::Handle function = nullptr;
-  const Product* product = nullptr;
+  const LibraryCall* library = nullptr;
   std::unique_ptr<Kernel> on_host;
+  std::vector<ExchangeRole> roles;
 };
 
 /// Either consecutive steps that can be queued without the host looking at a result, or a single
@@ -55,7 +59,11 @@ struct Program::Prepared {
     spec.clear_functions();
     for (const pb::Block& block : spec.blocks()) {
       Block segments;
-      for (const pb::Step& step : block.steps()) append(segments, step);
+      for (const pb::Step& step : block.steps()) {
+        if (step.has_convolution() && !library_call(step)) continue;
+        append(segments, step);
+        if (step.has_convolution()) break;
+      }
       blocks.push_back(std::move(segments));
     }
   }
@@ -63,13 +71,30 @@ struct Program::Prepared {
   /// The driver compiles the PTX if the cubin is for another GPU, or from a newer toolkit.
   void load(const pb::Function& function) {
     api::Handle module = nullptr;
-    if (function.cubin().empty() ||
-        driver().cuModuleLoadData(&module, function.cubin().data()) != api::kSuccess) {
-      check(driver().cuModuleLoadData(&module, function.ptx().c_str()), "load a kernel");
+    const auto load_image = [&](const std::string& image) {
+      return with_room([&] { return driver().cuModuleLoadData(&module, image.c_str()); });
+    };
+    if (function.cubin().empty() || load_image(function.cubin()) != api::kSuccess) {
+      check(load_image(function.ptx()), "load a kernel");
     }
     modules.emplace_back(module, driver().cuModuleUnload);
-    check(driver().cuModuleGetFunction(&functions.emplace_back(), module, "kernel"),
+    // A driver that loads lazily takes its memory only now.
+    api::Handle* const entry = &functions.emplace_back();
+    check(with_room([&] { return driver().cuModuleGetFunction(entry, module, "kernel"); }),
           "load a kernel");
+  }
+
+  /// Returns null if the step's library cannot do it.
+  const LibraryCall* library_call(const pb::Step& step) {
+    pb::Step call = step;
+    call.clear_operands();
+    const auto [entry, is_new] = library_calls.try_emplace(call.SerializeAsString());
+    if (is_new) {
+      entry->second = step.has_product() ? plan_product(step.product())
+                      : step.has_fft()   ? plan_fft(step.fft())
+                                         : plan_convolution(step.convolution());
+    }
+    return entry->second.get();
   }
 
   void append(Block& block, const pb::Step& in) {
@@ -82,9 +107,27 @@ struct Program::Prepared {
         step.function = functions[in.launch().function()];
         break;
       case pb::Step::kProduct:
+      case pb::Step::kConvolution:
+        require(in.operands_size() == 3 + in.product().matmul().epilogue().adds_bias());
+        step.library = library_call(in);
+        break;
+      case pb::Step::kFft:
+        require(in.operands_size() == 2);
+        step.library = library_call(in);
+        if (step.library) break;
+        step.on_host = make_fft(in.fft());
+        launches.reset();
+        break;
+      case pb::Step::kExchange:
         require(in.operands_size() == 3);
-        step.product =
-            &products.try_emplace(in.product().SerializeAsString(), in.product()).first->second;
+        step.on_host = make_exchange(in.exchange());
+        step.roles = roles_in(in.exchange());
+        has_exchanges = true;
+        launches.reset();
+        break;
+      case pb::Step::kReplicaId:  // A graph would have one replica's number built in.
+        require(in.operands_size() == 2);
+        launches.reset();
         break;
       case pb::Step::kCopy: require(in.operands_size() == 2); break;
       case pb::Step::kRepeat:
@@ -120,22 +163,27 @@ struct Program::Prepared {
     return launches <= kLargestGraph ? std::optional(launches) : std::nullopt;
   }
 
+  const int device = current_device();
   pb::Program spec;
   Memory constants;
-  std::vector<OwnedHandle> modules;
+  std::vector<api::OwnedHandle> modules;
   std::vector<api::Handle> functions;
-  std::map<std::string, Product> products;
+  std::map<std::string, std::unique_ptr<LibraryCall>> library_calls;
   std::vector<Block> blocks;
+  bool has_exchanges = false;
 };
 
 class Program::Run {
  public:
-  Run(Prepared& program, const RunMemory& memory) : program_(program), memory_(memory) {
+  Run(Prepared& program, const RunMemory& memory)
+      : program_(program),
+        memory_(memory),
+        interconnect_(program.has_exchanges ? Interconnect::of(*memory.replica) : std::nullopt) {
     addresses_.assign(memory.parameters.begin(), memory.parameters.end());
     addresses_.insert(addresses_.end(), memory.results.begin(), memory.results.end());
     addresses_.push_back(memory.scratch);
     for (size_t i = 0; i < memory.parameters.size(); ++i) {
-      if (reinterpret_cast<api::Pointer>(addresses_[i]) % 16 == 0) continue;
+      if (pointer_to(addresses_[i]) % 16 == 0) continue;
       fail(Fault::usage, "argument {} is not aligned to 16 bytes on the GPU", i);
     }
   }
@@ -158,8 +206,17 @@ class Program::Run {
  private:
   void run(const Step& step) {
     const pb::Step& spec = step.spec;
-    if (step.on_host) return run_on_host(step);
-    if (spec.has_repeat()) {
+    if (spec.has_exchange() && interconnect_) {
+      interconnect_->exchange(step.roles.at(memory_.replica->number), address(spec.operands(1)),
+                              address(spec.operands(2)));
+    } else if (step.on_host) {
+      run_on_host(step);
+    } else if (spec.has_replica_id()) {
+      const StreamLock stream_lock;
+      check(driver().cuMemsetD32Async(pointer_to(address(spec.operands(1))),
+                                      memory_.replica->number, 1, stream_lock.stream()),
+            "write a replica's number");
+    } else if (spec.has_repeat()) {
       for (int64_t trip = 0; trip < spec.repeat().trips(); ++trip) run(spec.repeat().body());
     } else if (spec.has_loop()) {
       for (run(spec.loop().condition()); fetch<uint8_t>(spec.operands(0)) != 0;
@@ -201,15 +258,16 @@ class Program::Run {
       const auto operand = [&](int number) { return address(spec.operands(number)); };
       if (step.function) {
         launch(step, stream);
-      } else if (step.product) {
-        step.product->queue(operand(0), operand(1), operand(2), stream);
+      } else if (step.library) {
+        std::array<std::byte*, 4> operands{};
+        for (int i = 0; i < spec.operands_size(); ++i) operands.at(i) = operand(i);
+        step.library->queue(operands, stream);
       } else if (spec.has_repeat()) {
         for (int64_t trip = 0; trip < spec.repeat().trips(); ++trip) {
           queue(program_.blocks[spec.repeat().body()].front(), stream);
         }
       } else if (operand(0) != operand(1)) {
-        check(driver().cuMemcpyDtoDAsync_v2(reinterpret_cast<api::Pointer>(operand(1)),
-                                            reinterpret_cast<api::Pointer>(operand(0)),
+        check(driver().cuMemcpyDtoDAsync_v2(pointer_to(operand(1)), pointer_to(operand(0)),
                                             spec.copy().bytes(), stream),
               "copy an array");
       }
@@ -221,7 +279,7 @@ class Program::Run {
     words_.clear();
     arguments_.clear();
     for (const pb::Operand& operand : step.spec.operands()) {
-      words_.push_back(reinterpret_cast<api::Pointer>(address(operand)));
+      words_.push_back(pointer_to(address(operand)));
     }
     words_.insert(words_.end(), spec.immediates().begin(), spec.immediates().end());
     for (uint64_t& word : words_) arguments_.push_back(&word);
@@ -253,6 +311,7 @@ class Program::Run {
 
   Prepared& program_;
   const RunMemory& memory_;
+  const std::optional<Interconnect> interconnect_;
   std::vector<void*> addresses_, arguments_;
   std::vector<uint64_t> words_;
 };
@@ -261,24 +320,33 @@ Program::Program(CudaTarget target, const HloxSections& sections)
     : target_(target), code_(sections.code), constants_(sections.constants) {}
 
 Program::~Program() {
-  if (!prepared_) return;
-  try {
-    const StreamLock stream_lock;
-    synchronize();  // Its kernels may still be queued.
-    prepared_.reset();
-  } catch (const Error&) {
-    std::ignore = prepared_.release();  // The driver has shut down, or belongs to a parent.
+  for (auto& [number, prepared] : prepared_) {
+    try {
+      const UseDevice own(prepared->device);
+      const StreamLock stream_lock;
+      synchronize();  // Its kernels may still be queued.
+      prepared.reset();
+    } catch (const Error&) {
+      std::ignore = prepared.release();  // The driver has shut down, or belongs to a parent.
+    }
   }
 }
 
-void Program::prepare(int) const {
+Program::Prepared& Program::prepared() const {
   if (gpu().architecture < target_.architecture) {
     refuse("the executable was compiled for {}, but GPU {} ({}) is sm_{}; compile it again",
            to_string(target_), gpu().number, gpu().name, gpu().architecture);
   }
-  const StreamLock stream_lock;
-  if (!prepared_) prepared_ = std::make_unique<Prepared>(code_, constants_);
+  const StreamLock stream_lock;  // No other thread can be preparing for this GPU.
+  if (const std::lock_guard lock(mutex_); prepared_.contains(gpu().number)) {
+    return *prepared_.at(gpu().number);
+  }
+  auto made = std::make_unique<Prepared>(code_, constants_);
+  const std::lock_guard lock(mutex_);
+  return *(prepared_[gpu().number] = std::move(made));
 }
+
+void Program::prepare(int) const { prepared(); }
 
 Memory Program::allocate(size_t bytes) const { return cuda::allocate(bytes); }
 
@@ -291,7 +359,8 @@ void Program::copy_to_host(void* to, const void* from, size_t bytes) const {
 }
 
 void Program::run(const RunMemory& memory) const {
-  Run(*prepared_, memory).run(prepared_->blocks.size() - 1);
+  Prepared& program = prepared();
+  Run(program, memory).run(program.blocks.size() - 1);
 }
 
 }  // namespace hlod::cuda

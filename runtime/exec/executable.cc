@@ -7,6 +7,7 @@
 #include "proto/hlox.h"
 #include "runtime/abi/sizes.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/cuda/device.h"
 #include "runtime/exec/binding.h"
 #include "runtime/exec/devices.h"
 #include "runtime/exec/overlap.h"
@@ -85,6 +86,13 @@ std::vector<Extent> extents_of(std::span<const Argument> arguments, size_t spare
     extents.emplace_back(static_cast<const std::byte*>(argument.data), argument.type.bytes());
   }
   return extents;
+}
+
+/// Returns which of the process's devices a replica runs on. That matters only to a GPU's program.
+/// Unless the caller says, it is the one that its arrays are on, if they are on any.
+int device_of(int replica, const ffi::Context& context, bool has_arrays_on_gpu) {
+  if (!context.devices.empty()) return context.devices[replica] % context.devices_per_process;
+  return cuda::current_device() + (has_arrays_on_gpu ? 0 : replica);
 }
 
 void copy_in_parallel(void* to, const std::byte* from, int64_t bytes) {
@@ -413,6 +421,7 @@ std::vector<Result> Executable::run_replica(int number, Peers& peers,
   if (number < 0 || number >= replicas()) {
     refuse("the executable has replicas 0 to {}, but not {}", replicas() - 1, number);
   }
+  const cuda::UseDevice device(device_of(number, context, /*has_arrays_on_gpu=*/true));
   check(arguments, 1);
   std::vector<char> free = interface_->reusable(arguments);
   Run run(*this, arguments, free, arrays);
@@ -433,15 +442,22 @@ std::vector<std::vector<Result>> Executable::run_replicas(
     }
     all.insert(all.end(), arguments[number].begin(), arguments[number].end());
   }
-  loaded_->program->prepare(replicas());
   std::vector<char> free = interface_->reusable(all);
   std::vector<Run> runs;
+  std::vector<int> devices;
   for (const std::vector<Argument>& own : arguments) {
+    const cuda::UseDevice device(devices.emplace_back(device_of(
+        static_cast<int>(runs.size()), context, arrays == Residence::gpu || interface_->binding)));
+    if (runs.empty() || loaded_->program->residence() == Residence::gpu) {
+      loaded_->program->prepare(replicas());
+    }
     runs.emplace_back(*this, own, std::span(free).subspan(runs.size() * own.size()), arrays);
   }
   ReplicaSet peers(replicas());
-  peers.run(
-      [&](int number) { runs[number].execute({number, seed, &peers, replicas(), &context}); });
+  peers.run([&](int number) {
+    const cuda::UseDevice device(devices[number]);
+    runs[number].execute({number, seed, &peers, replicas(), &context});
+  });
   std::vector<std::vector<Result>> results;
   for (Run& run : runs) results.push_back(std::move(run.results));
   return results;

@@ -6,7 +6,7 @@
 #include "client/tiered/load.h"
 #include "client/tiered/tiered.h"
 #include "runtime/cpu/thread_pool.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/ffi/api.h"
 #include "runtime/ffi/failure.h"
 #include "runtime/ffi/lapack/openblas.h"

@@ -1,4 +1,4 @@
-// A GPU has no interpreter, and no kernel library but cuBLASLt. So nearly every step becomes
+// A GPU has no interpreter, and its libraries do only a few ops. So nearly every step becomes
 // generated code, even at the level `eager`.
 
 #include "compiler/backend/cuda/cuda_backend.h"

@@ -81,6 +81,15 @@ class Writer {
       *out.mutable_on_host() = kernel.spec;
     } else if (kernel.spec.has_copy()) {
       *out.mutable_copy() = kernel.spec.copy();
+    } else if (kernel.spec.has_fft()) {
+      *out.mutable_fft() = kernel.spec.fft();
+    } else if (kernel.spec.has_exchange()) {
+      *out.mutable_exchange() = kernel.spec.exchange();
+    } else if (kernel.spec.has_replica_id()) {
+      out.mutable_replica_id();
+    } else if (kernel.spec.has_convolution()) {
+      *out.mutable_convolution()->mutable_convolution() = kernel.spec.convolution();
+      out.mutable_convolution()->set_tf32(kernel.name == kTf32Convolution);
     } else {
       *out.mutable_product()->mutable_matmul() = kernel.spec.matmul();
       out.mutable_product()->set_tf32(kernel.name == kTf32Product);

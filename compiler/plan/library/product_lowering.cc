@@ -132,8 +132,11 @@ class ProductLowering {
     spec.mutable_factors()->set_panel_columns(in_.attributes.number(Attr::panel_columns));
   }
 
-  /// A narrow factor is either an array of words, or is still of its own type and read as words.
+  /// A narrow factor is either an array of words, or is still of its own type and read as words. A
+  /// GPU reads single terms.
   int64_t terms_per_word(int side) const {
+    const int64_t terms = in_.attributes.number(Attr::terms);
+    if (terms == proto::Factors::BF16 || terms == proto::Factors::F16) return 1;
     return byte_size(in_.shape->element) / byte_size(operand(side).element);
   }
 

@@ -17,6 +17,8 @@
 namespace hlod::hlo {
 namespace {
 
+constexpr int kHighestPrecision = 2;
+
 namespace pb = hlo_proto;
 
 /// Maps a proto's ids, which may be any numbers, to positions in a list.
@@ -194,6 +196,10 @@ class ProtoReader {
     }
     if (result.op == Op::custom_call && message_.has_config_payload()) {
       builder_.note_config(payload(message_.config_payload()));
+    }
+    if (const pb::Precision& precision = message_.precision();
+        precision.algorithm() != 0 || std::ranges::count(precision.operands(), kHighestPrecision)) {
+      builder_.note_precision();
     }
     if (builder_.has_unknown_target()) read_foreign_fields(message_, builder_.custom_call());
     if (builder_.reads_shardings()) result.sharding = read_sharding();

@@ -12,6 +12,7 @@
 #include "compiler/read/hlo_text/scanner.h"
 #include "compiler/read/module_builder.h"
 #include "compiler/read/shardy.h"
+#include "support/text.h"
 
 namespace hlod::hlo {
 namespace {
@@ -20,10 +21,10 @@ namespace {
 // refused, since it may be a misspelling of one that matters.
 // clang-format off
 constexpr std::string_view kIgnoredKeys[] = {
-    "algorithm", "async_execution_thread", "backend_config", "channel_id", "constrain_layout",
+    "async_execution_thread", "backend_config", "channel_id", "constrain_layout",
     "control-predecessors", "conv_kind", "cross_program_prefetch_index", "delta", "domain",
     "frontend_attributes", "indices_are_sorted", "inferred_dimension", "is_composite", "is_stable",
-    "kind", "mode", "operand_precision", "origin", "original_value", "outer_dimension_partitions",
+    "kind", "mode", "origin", "original_value", "outer_dimension_partitions",
     "output_to_operand_aliasing", "parameter_replication", "result_accuracy", "sharding",
     "statistics", "unique_indices", "use_global_device_ids",
 };
@@ -348,6 +349,11 @@ class TextReader {
     } else if (op == Op::custom_call &&
                parse_foreign_attribute(scanner_, key, builder_.custom_call())) {
       return;
+    } else if (key == "operand_precision" || key == "algorithm") {
+      const std::string_view value = scanner_.skip_value();
+      const bool is_stated =
+          lower_case(value).find("highest") != value.npos || value.starts_with("dot_");
+      if (is_stated) builder_.note_precision();
     } else if (!builder_.is_supported() || builder_.awaits() || is_ignored(op, key)) {
       scanner_.skip_value();
     } else {

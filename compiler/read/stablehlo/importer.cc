@@ -316,6 +316,18 @@ Ids Importer::apply_row(OpImport& in) {
   return results;
 }
 
+/// Bytecode for VHLO spells an algorithm as separate attributes, whose types are none if it is
+/// open.
+static bool states_precision(const OpImport& in) {
+  const mlir::Attribute* config = in.find("precision_config");
+  const auto is_highest = [](const mlir::Attribute* each) { return each->text == "HIGHEST"; };
+  if (config && std::ranges::any_of(config->items, is_highest)) return true;
+  const mlir::Attribute* algorithm = in.find("algorithm");
+  const mlir::Attribute* parts = in.find("num_primitive_operations");
+  return (algorithm && algorithm->kind == mlir::Attribute::Kind::dictionary) ||
+         (parts && parts->kind == mlir::Attribute::Kind::integer);
+}
+
 void Importer::import_op(Body& body, const mlir::Operation& op) {
   OpImport in(*this, body, op, add_origin(op), Ids(op.operands.size()));
   Ids results;
@@ -323,6 +335,7 @@ void Importer::import_op(Body& body, const mlir::Operation& op) {
     std::ranges::transform(op.operands, in.operands_.begin(),
                            [&](mlir::Value operand) { return value(body, operand); });
     results = apply_row(in);
+    if (states_precision(in)) builder_.note_precision();
     if (builder_.reads_shardings()) import_op_sharding(in, results);
   } catch (const LocatedError&) {
     throw;

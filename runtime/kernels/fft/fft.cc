@@ -40,6 +40,7 @@ class Fft final : public Kernel {
         lines_(spec.outer() * inner_),
         inverse_(spec.inverse()),
         real_(spec.real()),
+        scale_(spec.unscaled() ? 1 + real_ : 1 / static_cast<R>(length_)),
         size_(radices_of(length_).empty() ? quick_size(2 * length_ - 1) : length_) {
     lanes_ = size_ > kLongestBundled || lines_ < 4 ? 1 : std::min(kLanes<R>, lines_);
     units_ = (lines_ + lanes_ - 1) / lanes_;
@@ -58,7 +59,7 @@ class Fft final : public Kernel {
       if (real_ && inverse_) untangle(lines);
       size_ == length_ ? transform(lines) : convolve(lines);
       if (real_ && !inverse_) untangle(lines);
-      if (inverse_) conjugate(lines, outputs, 1 / static_cast<R>(length_));
+      if (inverse_) conjugate(lines, outputs, scale_);
       copy<Direction::out>(static_cast<R*>(buffers[1]), outputs, unit, lines);
     }
   }
@@ -174,6 +175,7 @@ class Fft final : public Kernel {
 
   int64_t length_, inner_, lines_;
   bool inverse_, real_;
+  R scale_;
   int64_t size_;  ///< The smooth size of the transforms that are run.
   int64_t lanes_;
   /// The first run makes the tables, so that loading takes no more memory than the file does.

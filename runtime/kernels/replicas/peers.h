@@ -50,6 +50,8 @@ class Peers {
 
   /// Whether an exchange mostly waits for a network, so that other steps should run meanwhile.
   virtual bool are_remote() const { return false; }
+  /// Whether they all run in this process, and so can use each other's addresses.
+  virtual bool are_threads() const { return false; }
 };
 
 }  // namespace hlod

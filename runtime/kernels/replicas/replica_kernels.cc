@@ -8,6 +8,7 @@
 
 #include "proto/executable.pb.h"
 #include "runtime/kernels/library.h"
+#include "runtime/kernels/replicas/exchange_role.h"
 #include "runtime/kernels/replicas/replicas.h"
 #include "support/error.h"
 
@@ -18,28 +19,7 @@ Replica& replica_of(void* const* buffers) { return *static_cast<Replica*>(buffer
 
 class Exchange final : public Kernel {
  public:
-  explicit Exchange(const proto::Exchange& spec) {
-    const int64_t width = spec.result_chunks();
-    if (width < 1 || spec.peers_size() % width != 0 || spec.chunks_size() != spec.peers_size()) {
-      refuse("the executable is damaged: a collective's table is ill-formed");
-    }
-    const size_t bytes = spec.chunk_bytes();
-    roles_.resize(spec.peers_size() / width, {.handover = {spec.signature(), bytes}});
-    for (int i = 0; i < spec.peers_size(); ++i) {
-      const int reader = static_cast<int>(i / width);
-      const int peer = spec.peers(i);
-      if (peer < -1 || peer >= std::ssize(roles_)) {
-        refuse("the executable is damaged: it has no replica {}", peer);
-      }
-      const Handover::Move move{spec.chunks(i) * bytes, i % width * bytes};
-      if (peer == -1) {
-        roles_[reader].zeros.push_back(move.to);
-      } else {
-        roles_[reader].handover.receives[peer].push_back(move);
-        roles_[peer].handover.sends[reader].push_back(move);
-      }
-    }
-  }
+  explicit Exchange(const proto::Exchange& spec) : roles_(roles_in(spec)) {}
 
   void run(void* const* buffers, int64_t, int64_t) const override {
     const Replica& self = replica_of(buffers);
@@ -50,12 +30,7 @@ class Exchange final : public Kernel {
   }
 
  private:
-  struct Role {
-    Handover handover;
-    std::vector<size_t> zeros;
-  };
-
-  std::vector<Role> roles_;
+  std::vector<ExchangeRole> roles_;
 };
 
 class ReplicaId final : public Kernel {
@@ -95,6 +70,31 @@ class RngState final : public Kernel {
 };
 
 }  // namespace
+
+std::vector<ExchangeRole> roles_in(const proto::Exchange& spec) {
+  const int64_t width = spec.result_chunks();
+  if (width < 1 || spec.peers_size() % width != 0 || spec.chunks_size() != spec.peers_size()) {
+    refuse("the executable is damaged: a collective's table is ill-formed");
+  }
+  const size_t bytes = spec.chunk_bytes();
+  std::vector<ExchangeRole> roles(spec.peers_size() / width,
+                                  {.handover = {spec.signature(), bytes}});
+  for (int i = 0; i < spec.peers_size(); ++i) {
+    const int reader = static_cast<int>(i / width);
+    const int peer = spec.peers(i);
+    if (peer < -1 || peer >= std::ssize(roles)) {
+      refuse("the executable is damaged: it has no replica {}", peer);
+    }
+    const Handover::Move move{spec.chunks(i) * bytes, i % width * bytes};
+    if (peer == -1) {
+      roles[reader].zeros.push_back(move.to);
+    } else {
+      roles[reader].handover.receives[peer].push_back(move);
+      roles[peer].handover.sends[reader].push_back(move);
+    }
+  }
+  return roles;
+}
 
 std::unique_ptr<Kernel> make_exchange(const proto::Exchange& spec) {
   return std::make_unique<Exchange>(spec);

@@ -45,6 +45,7 @@ class ReplicaSet final : public Peers {
 
   void exchange(int self, const Handover& handover, const std::byte* operand,
                 std::byte* result) override;
+  bool are_threads() const override { return true; }
 
  private:
   struct Offer {

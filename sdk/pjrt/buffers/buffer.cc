@@ -4,10 +4,11 @@
 #include <utility>
 
 #include "runtime/cpu/memory.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/memory.h"
 #include "sdk/pjrt/buffers/usage.h"
 #include "sdk/pjrt/devices/device.h"
 #include "sdk/pjrt/devices/environment.h"
+#include "sdk/pjrt/dispatch/gpu_work.h"
 #include "sdk/pjrt/dispatch/pace.h"
 #include "sdk/pjrt/event.h"
 #include "sdk/pjrt/layouts/layout.h"
@@ -37,13 +38,15 @@ std::chrono::nanoseconds patience_for_address(int64_t bytes) {
 
 Event* when_ready(const Buffer& buffer) {
   caller_is_back();
-  if (residence() == Residence::gpu) cuda::synchronize();
   try {
-    return event_for(buffer.share()->written);
+    const Storage bytes = buffer.share();
+    if (residence() == Residence::host) return event_for(bytes->written);
+    const cuda::UseDevice device(buffer.memory->device->local_id);
+    return event_for(when_gpu_is_done());
   } catch (const Error&) {  // Frameworks abort if this call fails, so the event fails instead.
-    const auto deleted = std::make_shared<Completion>();
-    deleted->finish(std::unique_ptr<Status>(current_failure()));
-    return event_for(deleted);
+    const auto failed = std::make_shared<Completion>();
+    failed->finish(std::unique_ptr<Status>(current_failure()));
+    return event_for(failed);
   }
 }
 
@@ -88,6 +91,7 @@ Storage Buffer::share_as(const Ints& wanted_minor_to_major) const {
     copy_array(type, to, wanted, from, own);
   };
   if (residence() == Residence::host) return derive(share(), size_, reorder);
+  const cuda::UseDevice device(memory->device->local_id);
   const Memory before = allocate(size_), after = allocate(size_);
   cuda::download(before.get(), share()->data, size_);
   reorder(after.get(), before.get());
@@ -96,6 +100,14 @@ Storage Buffer::share_as(const Ints& wanted_minor_to_major) const {
 
 std::unique_ptr<Buffer> Buffer::copy_to(MemorySpace* destination) {
   const std::lock_guard lock(mutex_);
+  if (const int source = memory->device->local_id; residence() == Residence::gpu) {
+    const cuda::UseDevice device(destination->device->local_id);
+    if (!cuda::shares_gpu_with(source)) {
+      Storage bytes =
+          std::make_shared<Bytes>(cuda::fetch_from_device(source, storage()->data, size_));
+      return std::make_unique<Buffer>(type, destination, std::move(bytes), minor_to_major);
+    }
+  }
   const bool may_change = is_writable_ || storage()->is_borrowed();
   auto copy = std::make_unique<Buffer>(
       type, destination, may_change ? duplicate(storage(), size_) : storage(), minor_to_major);

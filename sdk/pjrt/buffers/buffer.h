@@ -22,7 +22,7 @@ struct Buffer {
   Storage share() const;
   /// Does the same if the buffer has this layout, and otherwise returns a copy that has it.
   Storage share_as(const Ints& wanted_minor_to_major) const;
-  /// All devices have the same memory, so the copy shares the bytes until either may be written.
+  /// Unless it is for another GPU, the copy shares the bytes until either may be written.
   std::unique_ptr<Buffer> copy_to(MemorySpace* destination);
   /// Frameworks wait for the buffer only after they have asked for its address, and some hold
   /// Python's GIL as they ask. So this waits for a queued run only briefly.

@@ -1,6 +1,6 @@
 // The calls that create a buffer or copy one: from the host, to the host, and between devices.
 #include "runtime/cpu/memory.h"
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/memory.h"
 #include "sdk/pjrt/buffers/buffer.h"
 #include "sdk/pjrt/devices/device.h"
 #include "sdk/pjrt/devices/environment.h"
@@ -82,6 +82,7 @@ Memory copy_from_host(const ArrayType& type, const void* data, IntSpan strides, 
 }
 
 void take_from_host(abi::BufferFromHost& call) {
+  const cuda::UseDevice device(destination_of(call)->device->local_id);
   ArrayType type = type_of(call);
   Ints order = order_of(type, call.layout);
   const Ints dense = byte_strides(type, order);
@@ -130,6 +131,7 @@ Done read(const Buffer& buffer, std::byte* to, Ints strides) {
   Ints dense = byte_strides(buffer.type, buffer.minor_to_major);
   Storage from = buffer.share();
   if (residence() == Residence::gpu) {
+    const cuda::UseDevice device(buffer.memory->device->local_id);
     Memory staged = strides == dense ? nullptr : allocate(buffer.type.bytes());
     cuda::download(staged ? staged.get() : to, from->data, buffer.type.bytes());
     if (!staged) return nullptr;
@@ -159,6 +161,7 @@ void copy_to_host(abi::BufferToHost& call) {
 Buffer* create_uninitialized(const abi::BufferCreate& call) {
   ArrayType type = type_of(call);
   Ints order = order_of(type, call.layout);
+  const cuda::UseDevice device(destination_of(call)->device->local_id);
   Memory memory =
       residence() == Residence::gpu ? cuda::allocate(type.bytes()) : allocate(type.bytes());
   return new Buffer(std::move(type), destination_of(call),

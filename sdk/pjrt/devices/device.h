@@ -16,7 +16,7 @@ inline constexpr std::string_view kPlatform = "hlod";
 inline constexpr std::array<std::string_view, 3> kMemoryKinds = {"device", "pinned_host",
                                                                  "unpinned_host"};
 
-/// A space is only a label on a buffer: all spaces of all of a process's devices are one memory.
+/// A space is only a label on a buffer: a device's spaces are one memory, as are all CPU devices'.
 struct MemorySpace {
   MemorySpace(Device* device, int kind);
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "runtime/cuda/device.h"
 #include "sdk/collectives/rendezvous.h"
 #include "sdk/pjrt/devices/environment.h"
 #include "support/environment.h"
@@ -84,6 +85,7 @@ World::World(const ClientOptions& options, const KeyValueStore& store) {
   } else if (const std::string text = environment_variable("HLOD_DEVICES"); !text.empty()) {
     local_devices_ = read_number("HLOD_DEVICES", text, 1, kMaxDevices);
   }
+  cuda::set_devices_per_rank(local_devices_);
   if (const auto count = options.find("num_nodes"); count != options.end()) {
     processes_ = read_number(count->first, count->second, 1, kMaxDevices);
   }

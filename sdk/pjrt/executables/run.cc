@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "sdk/pjrt/buffers/usage.h"
+#include "sdk/pjrt/devices/environment.h"
 #include "sdk/pjrt/event.h"
 #include "sdk/pjrt/ffi/extension.h"
 #include "sdk/pjrt/profiler/profiler.h"
@@ -89,6 +90,10 @@ void Run::add_device(Device* device, Buffer* const* buffers, IntSpan kept) {
     if (parameter.is_token()) {
       tokens.push_back({nullptr, buffer->share()});
       continue;
+    }
+    if (const Device& home = *buffer->memory->device;
+        &home != device && residence() == Residence::gpu) {
+      refuse("argument {} is on {}, but the program runs on {}", i, home.name, device->name);
     }
     const Ints& order = parameter.minor_to_major;
     if (!order.empty() && buffer->type != parameter.type) {

@@ -65,11 +65,12 @@ inline uint64_t as(Type type, uint64_t x) {
   return type.kind == 's' ? static_cast<int64_t>(x << unused) >> unused : x << unused >> unused;
 }
 
-/// The allocation that holds an address, or nothing.
+/// The allocation of the running GPU that holds an address, or nothing.
 std::span<std::byte> allocation_at(uint64_t address);
 
-/// Throws at an access that is out of bounds or misaligned, and at a barrier or shuffle that not
-/// all threads reach. Blocks and threads run in a scrambled order, each as far as it can.
+/// Throws at an access that is out of bounds or misaligned, at a race on shared memory, and at a
+/// barrier or shuffle that not all threads reach. Blocks and threads run in a scrambled order, each
+/// as far as it can.
 void launch(const Kernel& kernel, unsigned blocks, unsigned threads,
             std::span<const uint64_t> arguments);
 

@@ -3,6 +3,7 @@
 
 #include "support/error.h"
 #include "tests/cuda/simulator/ptx.h"
+#include "tests/cuda/simulator/races.h"
 
 namespace hlod::simulator {
 namespace {
@@ -19,6 +20,11 @@ struct Thread {
   }
 };
 
+RaceDetector::Access access_of(const Instruction& in) {
+  if (in.opcode == Opcode::atom) return RaceDetector::kAtomic;
+  return in.opcode == Opcode::ld ? RaceDetector::kLoad : RaceDetector::kStore;
+}
+
 class Block {
  public:
   Block(const Kernel& kernel, unsigned threads, std::span<const uint64_t> arguments)
@@ -26,11 +32,13 @@ class Block {
         arguments_(arguments.begin(), arguments.end()),
         registers_(size_t{threads} * kernel.registers, kRubbish),
         shared_(kernel.shared_bytes / 8),
+        races_(kernel.shared_bytes),
         threads_(threads),
         last_seen_(kernel.code.size()) {}
 
   void run(unsigned number) {
     std::ranges::fill(shared_, kRubbish);
+    races_.pass_barrier();
     for (size_t i = 0; i < threads_.size(); ++i) {
       threads_[i] = {&registers_[i * kernel_.registers], kernel_.code.data()};
       threads_[i].registers[kThreadRegister] = i;
@@ -49,6 +57,7 @@ class Block {
                               [](const Thread& t) { return t.at->opcode == Opcode::ret; }))
         return;
       require_together(threads_);
+      races_.pass_barrier();
       for (Thread& thread : threads_) ++thread.at;
     }
   }
@@ -87,18 +96,18 @@ class Block {
         case Opcode::ret: --thread.at; return;
         case Opcode::bra: thread.at = &kernel_.code[operands[0].number]; break;
         case Opcode::ld: {
-          const std::byte* from = locate(in, thread[operands[in.lanes]]);
+          const std::byte* from = locate(thread, in, operands[in.lanes]);
           for (int i = 0; i < in.lanes; ++i)
             registers[operands[i].reg] = load(in.type, from + i * size);
           break;
         }
         case Opcode::st: {
-          std::byte* to = locate(in, thread[operands[0]]);
+          std::byte* to = locate(thread, in, operands[0]);
           for (int i = 0; i < in.lanes; ++i) store(size, to + i * size, thread[operands[i + 1]]);
           break;
         }
         case Opcode::atom: {
-          std::byte* at = locate(in, thread[operands[1]]);
+          std::byte* at = locate(thread, in, operands[1]);
           const uint64_t old = load(in.type, at);
           store(size, at, evaluate(in, old, thread[operands[2]], 0, 0));
           registers[operands[0].reg] = old;
@@ -124,7 +133,8 @@ class Block {
   }
   static void store(size_t size, std::byte* to, uint64_t bits) { std::memcpy(to, &bits, size); }
 
-  std::byte* locate(const Instruction& in, uint64_t address) {
+  std::byte* locate(const Thread& thread, const Instruction& in, const Operand& operand) {
+    uint64_t address = thread[operand];
     const size_t bytes = in.lanes * in.type.bits / 8;
     if (address % bytes != 0) refuse("a misaligned address in:{}", in.text);
     std::span<std::byte> memory =
@@ -138,11 +148,16 @@ class Block {
     }
     if (address >= memory.size() || bytes > memory.size() - address)
       refuse("an address out of bounds in:{}", in.text);
+    if (in.space == Space::shared &&
+        !races_.admit(static_cast<int>(&thread - threads_.data()), address, bytes, access_of(in))) {
+      refuse("a race on shared memory in:{}", in.text);
+    }
     return &memory[address];
   }
 
   const Kernel& kernel_;
   std::vector<uint64_t> arguments_, registers_, shared_;
+  RaceDetector races_;
   std::vector<Thread> threads_;
   std::vector<std::span<std::byte>> last_seen_;  ///< By instruction.
 };

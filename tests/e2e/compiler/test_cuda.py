@@ -1,10 +1,7 @@
 """The GPU target, under the simulator. With HLOD_TEST_GPU=1 the same tests use a real GPU."""
 
-import os
 import re
-import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax.numpy as jnp
@@ -12,14 +9,18 @@ import numpy as np
 import pytest
 
 from cuda_cases import CASES, arguments, centred, module_of, turns
+from cuda_tools import (
+    GPU,
+    IS_REAL,
+    PTXAS,
+    kernels_of,
+    needs_ptxas,
+    on_gpu,
+    simulated,
+    work_of,
+    write_case,
+)
 from small_modules import ADD, counting
-
-IS_REAL = os.environ.get("HLOD_TEST_GPU") == "1"
-GPU = {} if IS_REAL else {"HLOD_CUDA_SIMULATE": "1"}
-PTXAS = shutil.which("ptxas", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
-
-simulated = pytest.mark.skipif(IS_REAL, reason="it sets up or watches the simulator")
-needs_ptxas = pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
 
 ALL_REDUCE = """HloModule m
 sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }
@@ -35,30 +36,6 @@ def hlod(hlod, monkeypatch):
     for name, value in GPU.items():
         monkeypatch.setenv(name, value)
     return hlod
-
-
-def on_gpu(box, **settings):
-    return {"env": box.env | GPU | {f"HLOD_{name}": str(value) for name, value in settings.items()}}
-
-
-def write_case(box, function, types):
-    arrays = arguments(types)
-    np.savez(box.folder / "case.npz", *arrays)
-    return box.write("case.pb", module_of(function, arrays))
-
-
-def kernels_of(box, module, *flags):
-    return box.json("hloc", "inspect", module, "--target", "cuda:sm_90", *flags)["kernels"]
-
-
-def work_of(box, script, *command, **settings):
-    """What the simulator is asked to do, a line for each piece."""
-    log = box.folder / "work.log"
-    log.unlink(missing_ok=True)
-    box.run(
-        *command or (sys.executable, "-c", script), **on_gpu(box, SIMULATOR_LOG=log, **settings)
-    )
-    return log.read_text().splitlines()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -125,16 +102,19 @@ def test_a_sum_by_scatter_has_the_order_of_the_cpus(hlod):
 
 
 def test_an_op_with_no_device_version_runs_on_the_host_and_inspect_says_so(box):
-    module = write_case(box, lambda x: jnp.fft.fft(x * 2).real + 1, "f32[16]")
-    kinds = {kernel["work"]: kernel["kind"] for kernel in kernels_of(box, module)}
-    assert kinds["fft c64[16]"] == "on the host"
+    def factor(x):
+        return jnp.linalg.cholesky(x @ x.T + jnp.eye(4)) + 1
+
+    module = write_case(box, factor, "f32[4,4]")
+    assert "on the host" in {kernel["kind"] for kernel in kernels_of(box, module)}
     flags = ["--target", "cuda", "--inputs", "case.npz", "--outputs", "out.npz"]
     box.run("hloc", "run", module, *flags, **on_gpu(box))
-    expected = np.fft.fft(arguments("f32[16]")[0] * 2).real + 1
+    [x] = arguments("f32[4,4]")
+    expected = np.linalg.cholesky(x @ x.T + np.eye(4)) + 1
     np.testing.assert_allclose(np.load(box.folder / "out.npz")["arr_0"], expected, atol=1e-4)
 
 
-def test_replicas_exchange_through_the_host(hlod):
+def test_replicas_exchange(hlod):
     inputs = [[counting(6) + replica] for replica in range(3)]
     results = hlod.compile(ALL_REDUCE, target="cuda", replicas=3).run_replicas(inputs)
     for [result] in results:
@@ -261,7 +241,12 @@ def test_a_softmax_is_one_cubin_with_vector_loads_and_no_spills(box):
         ("cuda", {"SIMULATED_GPUS": 0}, 3, "NVIDIA's driver finds no GPU"),
         ("cuda", {"SIMULATED_ARCHITECTURE": 75}, 3, "is sm_75, and hlod needs sm_80 or later"),
         ("cuda:sm_90", {"SIMULATED_ARCHITECTURE": 86}, 1, "for cuda:sm_90, but GPU 0 .* is sm_86"),
-        ("cuda", {"SIMULATED_BYTES": 1024}, 3, "too little memory: 512 B more .* of its 1.0 KiB"),
+        (
+            "cuda",
+            {"SIMULATED_BYTES": 1024},
+            3,
+            "out of memory on GPU 0 .* 512 B more .* of its 1.0 KiB",
+        ),
         ("cuda", {"CUDA_DEVICE": 2}, 2, "HLOD_CUDA_DEVICE is 2, but the GPUs are 0 to 0"),
         ("cuda", {"CUDA_DEVICE": "x"}, 2, "HLOD_CUDA_DEVICE is 'x'"),
         ("cuda:sm_70", {}, 2, "there is no target 'cuda:sm_70'.*cuda:sm_80"),
@@ -289,14 +274,6 @@ def test_cuda_is_the_gpu_at_hand_and_local_rank_picks_it(box):
         variables = {"SLURM_LOCALID": "0", name: "6"}
         script = f"import os, hlod; os.environ.update({variables}); hlod.to_gpu([1])"
         assert work_of(box, script, SIMULATED_GPUS=4)[0] == "open 2"
-
-
-@simulated
-def test_idle_memory_is_given_back_before_a_refusal(box):
-    script = (
-        "import hlod, numpy\nfor size in (600_000, 700_000): hlod.to_gpu(numpy.zeros(size, bool))"
-    )
-    assert work_of(box, script, SIMULATED_BYTES=1 << 20).count("free") == 1
 
 
 @simulated

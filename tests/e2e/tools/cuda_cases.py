@@ -5,6 +5,7 @@ are exact in any order and results can be compared bit for bit.
 """
 
 import re
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -89,6 +90,7 @@ CASES = {
         "pred[133120]<2 s8[133120] f16[133120] bf16[133120]",
     ),
     "wide": (lambda x, n: (x * 0.5, n << 33), "f64[133120] s64[133120]"),
+    "complex": (lambda z: (z.T * z.conj().T + 1j, z.sum(0), z.real), "c64[70,90]"),
     "short rows": (lambda x: x.sum(1), "f32[1000,12]"),
     "long rows": (lambda x: (x.sum(1), x.min(1)), "f32[3,9001]"),
     "columns": (lambda x: x.sum(0), "f64[700,130]"),
@@ -106,9 +108,28 @@ CASES = {
     "heads": (lambda q, k: jnp.einsum("bqhd,bkhd->bhqk", q, k), "f32[2,40,3,16] f32[2,50,3,16]"),
     "reversed product": (lambda a, b: a[:, ::-1] @ b[:, ::2], "f32[70,50] f32[50,180]"),
     "shared factor": (jnp.matmul, "bf16[3,40,50] bf16[1,50,30]"),
+    "long batch": (jnp.matmul, "f32[65600,2,2] f32[65600,2,2]"),
+    "half product": (lambda a, b: a.T @ b[:, 1:], "f16[50,71] f16[50,90]"),
+    "wide sums": (
+        partial(jnp.matmul, preferred_element_type=jnp.float32),
+        "bf16[70,51] bf16[51,90]",
+    ),
+    "small narrow product": (jnp.matmul, "bf16[7,5] bf16[5,9]"),
+    "bias": (lambda x, w, b: x @ w + b, "f32[2,35,50] f32[50,90] f32[90]"),
+    "narrow bias": (lambda x, w, b: x @ w + b, "bf16[70,20] bf16[20,96] bf16[96]"),
+    "bias of rows": (lambda x, w, b: x @ w + b, "f32[70,50] f32[50,70] f32[70,1]"),
+    "product in place": (
+        lambda x, w: lax.fori_loop(0, 2, lambda _, x: x @ w + w[0], x),
+        "f32[70,64] f32[64,64]",
+    ),
     "matvec": (lambda v, m: (v @ m, m.T @ v), "f32[300] f32[300,500]"),
     "convolution": (convolve((2, 1)), "f32[2,13,12,8] f32[3,3,8,16]"),
     "convolution's gradients": (gradients(convolve((2, 2))), "f32[4,12,12,8]<2 f32[3,3,8,16]<2"),
+    "convolution along a line": (
+        lambda x, w: lax.conv(x, w, (2,), "VALID"),
+        "f64[4,8,201] f64[16,8,5]",
+    ),
+    "padded convolution": (convolve(rhs_dilation=(1, 2)), "bf16[2,13,12,8] bf16[3,3,8,16]"),
     "groups": (convolve(feature_group_count=2), "f32[2,12,12,8] f32[3,3,4,16]"),
     "depthwise": (
         convolve(feature_group_count=8, rhs_dilation=(2, 2)),

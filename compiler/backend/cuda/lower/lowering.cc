@@ -2,6 +2,9 @@
 
 #include <bit>
 
+#include "compiler/plan/calls.h"
+#include "compiler/plan/fusion/complex_parts.h"
+
 namespace hlod::cuda {
 namespace {
 
@@ -28,6 +31,10 @@ void lower_call(Lowering& out, const Step& call, plan::Kernel kernel) {
   std::vector<BufferId> buffers;
   for (const plan::Use& use : call.uses) buffers.push_back(use.buffer);
   if (kernel.nest) {
+    if (std::optional<Nest> real = plan::in_real_parts(*kernel.nest)) {
+      const Step in_parts = plan::CallMaker(out.plan).nest(std::move(*real), buffers, 1);
+      return lower_call(out, in_parts, out.plan.kernels[in_parts.kernel]);
+    }
     tile_transposes(out, *kernel.nest, buffers);
     split_reduction(out, *kernel.nest, buffers);
     if (out.steps.empty()) out.steps.push_back(call);
@@ -41,6 +48,9 @@ void lower_call(Lowering& out, const Step& call, plan::Kernel kernel) {
     case Spec::kMatmul: return lower_matmul(out, spec.matmul(), buffers);
     case Spec::kRaggedMatmul: return lower_ragged_matmul(out, spec.ragged_matmul(), buffers);
     case Spec::kConvolution: return lower_convolution(out, spec.convolution(), buffers);
+    case Spec::kFft: return lower_fft(out, std::move(kernel), buffers);
+    case Spec::kExchange:
+    case Spec::kReplicaId: return out.steps.push_back(call);
     case Spec::kScatter: return lower_scatter(out, spec.scatter(), buffers);
     case Spec::kSelectAndScatter:
       return lower_select_and_scatter(out, spec.select_and_scatter(), buffers);
@@ -113,12 +123,15 @@ void lower_block(plan::Plan& plan, CudaTarget target, const std::vector<bool>& w
 
 bool has_library_kernel(const proto::Kernel& spec) {
   if (spec.has_copy()) return spec.copy().bytes() >= kLargeCopy;
-  return spec.has_matmul() && suits_cublas(spec.matmul());
+  if (spec.has_matmul()) return suits_cublas(spec.matmul());
+  if (spec.has_convolution()) return suits_cudnn(spec.convolution());
+  return spec.has_fft() ? suits_cufft(spec.fft()) : spec.has_exchange() || spec.has_replica_id();
 }
 
 void lower_calls(plan::Plan& plan, CudaTarget target) {
   plan.has_guarded_nests = true;
   lower_block(plan, target, find_widened(plan), plan.entry);
+  fuse_epilogues(plan);
 }
 
 }  // namespace hlod::cuda

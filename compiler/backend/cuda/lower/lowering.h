@@ -1,7 +1,7 @@
 // Gives a GPU a way to run each call of a plan.
 //
-// The GPU's library has only large copies and cuBLASLt's matrix products. Every other spec, such as
-// a sort or a convolution, is expanded into nests and products, or else left to the host.
+// The GPU's library has large copies, exchanges, and what cuBLASLt, cuDNN and cuFFT do. Every other
+// spec, such as a sort, is expanded into nests and products, or else left to the host.
 #pragma once
 
 #include "compiler/backend/cuda/lower/call_builder.h"
@@ -16,8 +16,12 @@ bool has_library_kernel(const proto::Kernel& spec);
 /// that is marked to run on the host.
 void lower_calls(plan::Plan& plan, CudaTarget target);
 
-/// The plan::Kernel::name of a product that may use TF32.
+/// Moves work from the nests that read a product into the product, where cuBLASLt can do it.
+void fuse_epilogues(plan::Plan& plan);
+
+// The plan::Kernel::name of calls that may use TF32.
 inline constexpr std::string_view kTf32Product = "dot in TF32";
+inline constexpr std::string_view kTf32Convolution = "convolution in TF32";
 
 using Buffers = std::span<const BufferId>;
 
@@ -32,12 +36,21 @@ struct Lowering {
   void add(CallBuilder& builder) { steps.push_back(builder.finish(plan)); }
 };
 
-/// Whether a product has the form that proto::cuda::Product describes.
+// These tell whether a spec has the form that its step in cuda.proto describes.
 bool suits_cublas(const proto::Matmul& spec);
+bool suits_cudnn(const proto::Convolution& spec);
+bool suits_cufft(const proto::Fft& spec);
 
+/// A product with fewer is not worth a call of a library.
+inline constexpr double kFewestMultiplies = 1 << 17;
+inline constexpr int64_t kLargestLibrarySize = std::numeric_limits<int32_t>::max();
+
+proto::Matmul::Operand matrix_of(int64_t offset, int64_t batch_stride, int64_t row_stride,
+                                 int64_t column_stride);
 void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers);
 void lower_ragged_matmul(Lowering& out, const proto::RaggedMatmul& spec, Buffers buffers);
 void lower_convolution(Lowering& out, const proto::Convolution& spec, Buffers buffers);
+void lower_fft(Lowering& out, plan::Kernel kernel, Buffers buffers);
 void lower_scatter(Lowering& out, const proto::Scatter& spec, Buffers buffers);
 void lower_select_and_scatter(Lowering& out, const proto::SelectAndScatter& spec, Buffers buffers);
 

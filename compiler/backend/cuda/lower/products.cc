@@ -1,22 +1,17 @@
-// Matrix products and convolutions. A large product goes to cuBLASLt, and a large convolution
-// becomes a product of its input's patches and its kernel (im2col). Small or thin ones become
-// nests, which can join their neighbours.
+// Matrix products. A large one goes to cuBLASLt. A small or thin one becomes a nest, which can join
+// its neighbours.
 
 #include "compiler/backend/cuda/lower/lowering.h"
 #include "compiler/ir/dim_lists.h"
 #include "compiler/plan/calls.h"
+#include "runtime/abi/matmul.h"
 
 namespace hlod::cuda {
 namespace {
 
 using Matrix = proto::Matmul::Operand;
 
-constexpr double kFewestMultiplies = 1 << 17;
 constexpr int64_t kLongestOwnSum = 1 << 14;
-constexpr int64_t kLargestLibrarySize = std::numeric_limits<int32_t>::max();
-/// Groups with fewer outputs would read each patch too seldom to repay making it.
-constexpr int64_t kNarrowestGroup = 8;
-constexpr int64_t kMostPatchBytes = int64_t{256} << 20;
 
 Ints ints(const google::protobuf::RepeatedField<int64_t>& list) {
   return {list.begin(), list.end()};
@@ -32,20 +27,14 @@ void multiply_in_nest(Lowering& out, const proto::Matmul& spec, Buffers buffers)
   const Ints dims = joined({ints(spec.batch()), {spec.m(), spec.n()}});
   const int m = spec.batch_size(), n = m + 1, k = m + 2;
   CallBuilder builder(dims, Ints{spec.k()});
-  const NodeId a = builder.read(type, buffers[0], element(builder, spec.a(), m, k));
-  const NodeId b = builder.read(type, buffers[1], element(builder, spec.b(), k, n));
+  const auto factor = [&](BufferId buffer, const Address& at) {
+    return builder.convert(builder.read(factor_type(spec), buffer, at), type);
+  };
+  const NodeId a = factor(buffers[0], element(builder, spec.a(), m, k));
+  const NodeId b = factor(buffers[1], element(builder, spec.b(), k, n));
   builder.write_total(buffers[2], builder.strided(row_major_strides(dims)),
                       builder.sum(builder.apply(ScalarOp::multiply, a, b)));
   out.add(builder);
-}
-
-Matrix matrix_of(int64_t offset, int64_t batch_stride, int64_t row_stride, int64_t column_stride) {
-  Matrix matrix;
-  matrix.set_offset(offset);
-  matrix.add_batch_strides(batch_stride);
-  matrix.set_row_stride(row_stride);
-  matrix.set_column_stride(column_stride);
-  return matrix;
 }
 
 /// The same matrices as proto::cuda::Product wants them, if strides can say that.
@@ -90,131 +79,6 @@ BufferId make_fit(Lowering& out, ElementType type, BufferId buffer, Matrix& matr
   return dense;
 }
 
-class Convolver {
- public:
-  Convolver(Lowering& out, const proto::Convolution& spec, Buffers buffers)
-      : out_(out),
-        spec_(spec),
-        buffers_(buffers),
-        type_(static_cast<ElementType>(spec.type())),
-        rank_(spec.spatial_size()),
-        features_(spec.features() / spec.groups()),
-        outputs_(spec.output_features() / spec.groups()) {
-    for (const proto::Convolution::Dimension& dim : spec.spatial()) {
-      positions_.push_back(dim.output());
-      taps_.push_back(dim.kernel());
-      is_pointwise_ &= dim.kernel() == 1 && dim.stride() == 1 && dim.padding_low() == 0 &&
-                       dim.input_dilation() == 1 && dim.output() == dim.input();
-    }
-    taps_.push_back(features_);
-  }
-
-  void run() {
-    const double multiplies =
-        static_cast<double>(spec_.batch() * product(positions_) * spec_.output_features()) *
-        product(taps_);
-    if (multiplies < kFewestMultiplies || (spec_.groups() > 1 && outputs_ < kNarrowestGroup)) {
-      return directly();
-    }
-    if (is_pointwise_ && spec_.groups() == 1)
-      return multiply(buffers_[0], spec_.batch(), buffers_[2]);
-    const int64_t image_bytes =
-        spec_.groups() * product(positions_) * product(taps_) * byte_size(type_);
-    const int64_t at_once = std::clamp<int64_t>(kMostPatchBytes / image_bytes, 1, spec_.batch());
-    for (int64_t first = 0; first < spec_.batch(); first += at_once) {
-      through_patches(first, std::min(at_once, spec_.batch() - first));
-    }
-  }
-
- private:
-  void directly() {
-    const Ints dims = joined({{spec_.batch()}, positions_, {spec_.groups(), outputs_}});
-    const int group = rank_ + 1, first_tap = rank_ + 3;
-    CallBuilder builder(dims, taps_);
-    const NodeId x = input(builder, builder.along(0), 1, first_tap, group);
-    const Address weight =
-        builder.strided(row_major_strides(taps_), first_tap) * spec_.output_features() +
-        builder.strided(Ints{outputs_, 1}, group);
-    const NodeId term =
-        builder.apply(ScalarOp::multiply, x, builder.read(type_, buffers_[1], weight));
-    builder.write_total(buffers_[2], builder.strided(row_major_strides(dims)), builder.sum(term));
-    out_.add(builder);
-  }
-
-  void through_patches(int64_t first, int64_t images) {
-    const Ints dims = joined({{spec_.groups(), images}, positions_, taps_});
-    const BufferId patches = add_buffer(out_.plan, product(dims) * byte_size(type_));
-    CallBuilder gather(dims);
-    gather.write(patches, gather.strided(row_major_strides(dims)),
-                 input(gather, gather.along(1) + gather.fixed(first), 2, rank_ + 2, 0));
-    out_.add(gather);
-    if (spec_.groups() == 1 && images == spec_.batch())
-      return multiply(patches, images, buffers_[2]);
-
-    const int64_t rows = images * product(positions_);
-    const BufferId piece = add_buffer(out_.plan, rows * spec_.output_features() * byte_size(type_));
-    multiply(patches, images, piece);
-    CallBuilder place(Ints{rows, spec_.groups(), outputs_});
-    place.write(buffers_[2],
-                place.strided(Ints{spec_.output_features(), outputs_, 1}) +
-                    place.fixed(first * product(positions_) * spec_.output_features()),
-                place.read(type_, piece, place.strided(Ints{outputs_, rows * outputs_, 1})));
-    out_.add(place);
-  }
-
-  void multiply(BufferId patches, int64_t images, BufferId result) {
-    proto::Matmul spec;
-    spec.set_type(spec_.type());
-    spec.add_batch(spec_.groups());
-    spec.set_m(images * product(positions_));
-    spec.set_n(outputs_);
-    spec.set_k(product(taps_));
-    *spec.mutable_a() = matrix_of(0, spec.m() * spec.k(), spec.k(), 1);
-    *spec.mutable_b() = matrix_of(0, outputs_, spec_.output_features(), 1);
-    lower_matmul(out_, std::move(spec), {{patches, buffers_[1], result}});
-  }
-
-  /// The input element under one position of the kernel, or zero in the padding. The last three
-  /// arguments say which of the builder's dimensions are which.
-  NodeId input(CallBuilder& builder, Address at, int first_position, int first_tap,
-               int group) const {
-    NodeId is_there = builder.truth();
-    for (int d = 0; d < rank_; ++d) {
-      const proto::Convolution::Dimension& dim = spec_.spatial(d);
-      Address along = builder.along(first_position + d) * dim.stride() +
-                      builder.along(first_tap + d) * dim.kernel_dilation() +
-                      builder.fixed(-dim.padding_low());
-      const int64_t last = (dim.output() - 1) * dim.stride() +
-                           (dim.kernel() - 1) * dim.kernel_dilation() - dim.padding_low();
-      if (dim.padding_low() > 0 || last >= dim.input() || dim.input_dilation() > 1) {
-        NodeId x = builder.number(along);
-        NodeId is_inside = builder.is_below(x, (dim.input() - 1) * dim.input_dilation() + 1);
-        if (dim.input_dilation() > 1) {
-          const NodeId rest = builder.apply_with(ScalarOp::remainder, x, dim.input_dilation());
-          is_inside = builder.both(is_inside, builder.apply_with(ScalarOp::equal, rest, 0));
-          x = builder.apply_with(ScalarOp::divide, x, dim.input_dilation());
-        }
-        along = builder.term(builder.select(is_inside, x, builder.number(0)));
-        is_there = builder.both(is_there, is_inside);
-      }
-      at = at * dim.input() + along;
-    }
-    at =
-        at * spec_.features() + builder.along(group) * features_ + builder.along(first_tap + rank_);
-    return builder.select(is_there, builder.read(type_, buffers_[0], at), builder.bits(type_, 0));
-  }
-
-  Lowering& out_;
-  const proto::Convolution& spec_;
-  Buffers buffers_;
-  ElementType type_;
-  int rank_;
-  int64_t features_, outputs_;  ///< These count one group's features.
-  /// The output's spatial extents, and the kernel's followed by the features.
-  Ints positions_, taps_;
-  bool is_pointwise_ = true;
-};
-
 /// The groups of a ragged product. The builders' first dimensions are those of its batch.
 class RaggedGroups {
  public:
@@ -252,6 +116,15 @@ class RaggedGroups {
 
 }  // namespace
 
+Matrix matrix_of(int64_t offset, int64_t batch_stride, int64_t row_stride, int64_t column_stride) {
+  Matrix matrix;
+  matrix.set_offset(offset);
+  matrix.add_batch_strides(batch_stride);
+  matrix.set_row_stride(row_stride);
+  matrix.set_column_stride(column_stride);
+  return matrix;
+}
+
 bool suits_cublas(const proto::Matmul& spec) {
   const Ints batch = ints(spec.batch());
   return batch.size() == 1 && in_library_form(spec.a(), batch, spec.m(), spec.k()) &&
@@ -266,7 +139,7 @@ void lower_matmul(Lowering& out, proto::Matmul spec, Buffers buffers) {
       std::max({count, m, n, k}) > kLargestLibrarySize) {
     return multiply_in_nest(out, spec, buffers);
   }
-  const auto type = static_cast<ElementType>(spec.type());
+  const ElementType type = factor_type(spec);
   const BufferId a = make_fit(out, type, buffers[0], *spec.mutable_a(), batch, m, k);
   const BufferId b = make_fit(out, type, buffers[1], *spec.mutable_b(), batch, k, n);
   spec.clear_batch();
@@ -311,10 +184,6 @@ void lower_ragged_matmul(Lowering& out, const proto::RaggedMatmul& spec, Buffers
   const NodeId x = b.read(type, products, at + b.along(rank + 1) * product(dims));
   b.write_total(buffers[3], at, b.sum(groups.masked(b, x, rank + 1, 0, rank - 1)));
   out.add(b);
-}
-
-void lower_convolution(Lowering& out, const proto::Convolution& spec, Buffers buffers) {
-  Convolver(out, spec, buffers).run();
 }
 
 }  // namespace hlod::cuda
