@@ -33,7 +33,7 @@ TEST_CASE("a receive that is given up at any byte can be carried on") {
   auto [near, far] = worker_sockets();
   Channel channel(std::move(near), std::chrono::microseconds(1));
   const auto give_up_once_drained = [&channel] {
-    if (char byte = 0; ::recv(channel.socket().get(), &byte, 1, MSG_PEEK) < 0)
+    if (char byte = 0; ::recv(channel.socket().get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0)
       throw std::runtime_error("enough");
   };
   for (char byte = 0; ::read(tap.get(), &byte, 1) == 1;) {
