@@ -1,5 +1,7 @@
 #include "compiler/plan/calls.h"
 
+#include <fmt/format.h>
+
 #include <map>
 #include <numeric>
 
@@ -61,10 +63,12 @@ Step CallMaker::nest_on_some(Nest nest, std::span<const BufferId> buffers, doubl
 }
 
 Step CallMaker::library(Kernel kernel, std::vector<Use> uses, double calls) {
-  // A handler may keep state for each place that calls it, so foreign calls share no kernel.
-  std::string identity = kernel.spec.has_foreign_call()
-                             ? "foreign " + std::to_string(plan_.kernels.size())
-                             : "library " + kernel.spec.SerializeAsString();
+  // A handler may keep state for each place that calls it, so foreign calls share no kernel. On a
+  // GPU, the name says whether a product may round its factors.
+  std::string identity =
+      kernel.spec.has_foreign_call()
+          ? "foreign " + std::to_string(plan_.kernels.size())
+          : fmt::format("library {} {}", kernel.name, kernel.spec.SerializeAsString());
   return call(std::move(identity), std::move(kernel), std::move(uses), calls);
 }
 

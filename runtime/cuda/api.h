@@ -113,6 +113,7 @@ struct Heuristic {
 
 // cuFFT. A plan is a number.
 
+inline constexpr Status kFftOutOfMemory = 2;
 inline constexpr int kR2C = 0x2a, kC2R = 0x2c, kC2C = 0x29, kD2Z = 0x6a, kZ2D = 0x6c, kZ2Z = 0x69;
 inline constexpr int kForward = -1, kInverse = 1;
 

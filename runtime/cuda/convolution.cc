@@ -18,6 +18,7 @@ void require_support(api::Status status) {
 struct DnnLibrary {
   /// The handle stays null if the library is for a later release of CUDA than the driver is.
   DnnLibrary() {
+    free_idle_memory();  // A want of memory would look the same.
     if (api::dnn()->cudnnCreate(&handle) != api::kSuccess) handle = nullptr;
   }
 

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include "runtime/cuda/device.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/ffi/context.h"
 #include "support/error.h"
 
@@ -54,6 +54,7 @@ api::Handle connect(const Replica& self) {
   for (const Offer& offer : offers) gpus.emplace(offer.gpu.bytes, sizeof offer.gpu.bytes);
   if (gpus.size() < offers.size() || !std::ranges::all_of(offers, &Offer::has_nccl)) return nullptr;
 
+  free_idle_memory();  // NCCL takes its own, and one rank cannot try again alone.
   api::Handle communicator = nullptr;
   const StreamLock stream_lock;
   check_nccl(api::nccl()->ncclCommInitRank(&communicator, self.count, offers[0].id, self.number));

@@ -13,7 +13,8 @@ namespace hlod::cuda {
 /// and between processes NCCL.
 ///
 /// The replicas still meet on the host before each exchange, though without waiting for their GPUs.
-/// So a peer that has failed, or has reached another collective, gives an error and not a hang.
+/// So a peer that has failed, or has reached another collective, gives an error and not a hang. One
+/// that dies after the meeting is not noticed while NCCL waits for it.
 class Interconnect {
  public:
   /// Every replica of a run must call this as it starts. All get nothing if any process lacks NCCL,

@@ -33,11 +33,13 @@ class Transform final : public LibraryCall {
     const auto distance = [&](long long line) { return repeats_outer ? 1 : line * spec.inner(); };
     if (int plan = 0; library.cufftCreate(&plan) == api::kSuccess) plan_ = plan;
     size_t bytes = 0;
+    const auto make_plan = [&] {
+      return library.cufftMakePlanMany64(*plan_, 1, &length, &input, spec.inner(), distance(input),
+                                         &output, spec.inner(), distance(output), type,
+                                         std::max(spec.outer(), spec.inner()), &bytes);
+    };
     if (!plan_ || library.cufftSetAutoAllocation(*plan_, 0) != api::kSuccess ||
-        library.cufftMakePlanMany64(*plan_, 1, &length, &input, spec.inner(), distance(input),
-                                    &output, spec.inner(), distance(output), type,
-                                    std::max(spec.outer(), spec.inner()),
-                                    &bytes) != api::kSuccess) {
+        with_room(make_plan, api::kFftOutOfMemory) != api::kSuccess) {
       return;
     }
     workspace_ = cuda::allocate(bytes);

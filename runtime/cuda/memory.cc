@@ -90,9 +90,11 @@ Memory allocate(size_t bytes) {
           {bytes, MemoryPool::give}};
 }
 
+void free_idle_memory() { MemoryPool::instance().free_idle(); }
+
 api::Status with_room(const std::function<api::Status()>& call, api::Status out_of_memory) {
   if (const api::Status status = call(); status != out_of_memory) return status;
-  MemoryPool::instance().free_idle();
+  free_idle_memory();
   return call();
 }
 

@@ -11,6 +11,9 @@ namespace hlod::cuda {
 /// Returns uninitialised memory from a pool, aligned to 256 bytes. Only the GPU can read it.
 Memory allocate(size_t bytes);
 
+/// Gives the current GPU's idle memory back to the driver.
+void free_idle_memory();
+
 /// Returns what `call` does. If that is `out_of_memory`, the pool first gives its idle memory back
 /// to the driver, and the call is made again.
 api::Status with_room(const std::function<api::Status()>& call,

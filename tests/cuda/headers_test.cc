@@ -72,6 +72,7 @@ static_assert(sizeof(Heuristic::algorithm) == sizeof(cublasLtMatmulAlgo_t));
 static_assert(offsetof(cublasLtMatmulHeuristicResult_t, algo) == 0);
 
 static_assert(kSuccess == CUFFT_SUCCESS && kForward == CUFFT_FORWARD && kInverse == CUFFT_INVERSE);
+static_assert(kFftOutOfMemory == CUFFT_ALLOC_FAILED);
 static_assert(kR2C == CUFFT_R2C && kC2R == CUFFT_C2R && kC2C == CUFFT_C2C);
 static_assert(kD2Z == CUFFT_D2Z && kZ2D == CUFFT_Z2D && kZ2Z == CUFFT_Z2Z);
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cuda_cases import CASES
+from cuda_cases import CASES, convolve, module_of
 from cuda_tools import CUDA_HOME, IS_REAL, kernels_of, on_gpu, run_case, simulated, write_case
 
 ROOT = Path(__file__).parents[3]
@@ -74,6 +74,25 @@ def test_a_product_that_is_rounded_anyway_is_stored_narrow(box):
     module = write_case(box, lambda x, w: jnp.tanh(x @ w), "bf16[128,64] bf16[64,128]")
     found = box.json("hloc", "inspect", module, "--target", "cuda:sm_90")
     assert found["memory_bytes"]["scratch"] == 2 * 128 * 128
+
+
+def test_a_product_that_may_use_tf32_shares_nothing_with_one_that_may_not(box):
+    def both(a, b, x, y, bias):
+        return a.astype("f4") @ b.astype("f4") + bias, x @ y + bias
+
+    module = write_case(box, both, "bf16[64,64] f16[64,64] f32[64,64] f32[64,64] f32[64]")
+    narrow, x = np.zeros((64, 64), np.float16), np.full((64, 64), 1 + 2**-12, np.float32)
+    arrays = narrow.astype(jnp.bfloat16), narrow, x, np.eye(64, dtype="f4"), np.zeros(64, "f4")
+    np.savez(box.folder / "case.npz", *arrays)
+    [_, result], _ = run_case(box, module)
+    np.testing.assert_array_equal(result, x)
+
+
+def test_a_large_image_gets_its_patches_a_few_rows_at_a_time(box):
+    types = [jax.ShapeDtypeStruct(dims, "f4") for dims in [(1, 1024, 1024, 64), (3, 3, 64, 64)]]
+    module = box.write("m.pb", module_of(convolve(), types))
+    found = box.json("hloc", "inspect", module, "--target", "cuda:sm_90")
+    assert found["memory_bytes"]["scratch"] < 300 << 20
 
 
 @pytest.mark.parametrize("form", ["text", "proto", "mlir", "bytecode"])

@@ -52,7 +52,7 @@ class Convolver {
       return directly();
     }
     if (is_pointwise_ && spec_.groups() == 1)
-      return multiply(buffers_[0], spec_.batch(), buffers_[2]);
+      return multiply(buffers_[0], spec_.batch() * product(positions_), buffers_[2]);
     proto::Convolution planar = as_planar(spec_);
     if (!suits_cudnn(planar)) return through_patches();
 
@@ -80,12 +80,20 @@ class Convolver {
         std::move(kernel), {{buffers_[0]}, {filters}, {buffers_[2], true}}, 1));
   }
 
+  /// Takes a few images at a time, or else a few rows of one, to bound the memory of the patches.
   void through_patches() {
-    const int64_t image_bytes =
-        spec_.groups() * product(positions_) * product(taps_) * byte_size(type_);
-    const int64_t at_once = std::clamp<int64_t>(kMostPatchBytes / image_bytes, 1, spec_.batch());
+    const int64_t rows = rank_ > 0 ? positions_[0] : 1;
+    const int64_t row_bytes =
+        spec_.groups() * product(positions_) / rows * product(taps_) * byte_size(type_);
+    const int64_t rows_at_once = std::clamp<int64_t>(kMostPatchBytes / row_bytes, 1, rows);
+    const int64_t at_once =
+        std::clamp<int64_t>(kMostPatchBytes / row_bytes / rows, 1, spec_.batch());
     for (int64_t first = 0; first < spec_.batch(); first += at_once) {
-      through_patches(first, std::min(at_once, spec_.batch() - first));
+      for (int64_t row = 0; row < rows; row += rows_at_once) {
+        Ints positions = positions_;
+        if (rank_ > 0) positions[0] = std::min(rows_at_once, rows - row);
+        through_patches(first, std::min(at_once, spec_.batch() - first), row, positions);
+      }
     }
   }
 
@@ -103,32 +111,34 @@ class Convolver {
     out_.add(builder);
   }
 
-  void through_patches(int64_t first, int64_t images) {
-    const Ints dims = joined({{spec_.groups(), images}, positions_, taps_});
+  void through_patches(int64_t first, int64_t images, int64_t first_row, const Ints& positions) {
+    const Ints dims = joined({{spec_.groups(), images}, positions, taps_});
     const BufferId patches = add_buffer(out_.plan, product(dims) * byte_size(type_));
     CallBuilder gather(dims);
     gather.write(patches, gather.strided(row_major_strides(dims)),
-                 input(gather, gather.along(1) + gather.fixed(first), 2, rank_ + 2, 0));
+                 input(gather, gather.along(1) + gather.fixed(first), 2, rank_ + 2, 0, first_row));
     out_.add(gather);
-    if (spec_.groups() == 1 && images == spec_.batch())
-      return multiply(patches, images, buffers_[2]);
+    const int64_t rows = images * product(positions);
+    if (spec_.groups() == 1 && rows == spec_.batch() * product(positions_))
+      return multiply(patches, rows, buffers_[2]);
 
-    const int64_t rows = images * product(positions_);
+    const int64_t rows_before = first * product(positions_) +
+                                (rank_ > 0 ? first_row * product(positions) / positions[0] : 0);
     const BufferId piece = add_buffer(out_.plan, rows * spec_.output_features() * byte_size(type_));
-    multiply(patches, images, piece);
+    multiply(patches, rows, piece);
     CallBuilder place(Ints{rows, spec_.groups(), outputs_});
     place.write(buffers_[2],
                 place.strided(Ints{spec_.output_features(), outputs_, 1}) +
-                    place.fixed(first * product(positions_) * spec_.output_features()),
+                    place.fixed(rows_before * spec_.output_features()),
                 place.read(type_, piece, place.strided(Ints{outputs_, rows * outputs_, 1})));
     out_.add(place);
   }
 
-  void multiply(BufferId patches, int64_t images, BufferId result) {
+  void multiply(BufferId patches, int64_t rows, BufferId result) {
     proto::Matmul spec;
     spec.set_type(spec_.type());
     spec.add_batch(spec_.groups());
-    spec.set_m(images * product(positions_));
+    spec.set_m(rows);
     spec.set_n(outputs_);
     spec.set_k(product(taps_));
     *spec.mutable_a() = matrix_of(0, spec.m() * spec.k(), spec.k(), 1);
@@ -136,16 +146,16 @@ class Convolver {
     lower_matmul(out_, std::move(spec), {{patches, buffers_[1], result}});
   }
 
-  /// The input element under one position of the kernel, or zero in the padding. The last three
+  /// The input element under one position of the kernel, or zero in the padding. Three
   /// arguments say which of the builder's dimensions are which.
-  NodeId input(CallBuilder& builder, Address at, int first_position, int first_tap,
-               int group) const {
+  NodeId input(CallBuilder& builder, Address at, int first_position, int first_tap, int group,
+               int64_t first_row = 0) const {
     NodeId is_there = builder.truth();
     for (int d = 0; d < rank_; ++d) {
       const proto::Convolution::Dimension& dim = spec_.spatial(d);
       Address along = builder.along(first_position + d) * dim.stride() +
                       builder.along(first_tap + d) * dim.kernel_dilation() +
-                      builder.fixed(-dim.padding_low());
+                      builder.fixed((d == 0 ? first_row * dim.stride() : 0) - dim.padding_low());
       const int64_t last = (dim.output() - 1) * dim.stride() +
                            (dim.kernel() - 1) * dim.kernel_dilation() - dim.padding_low();
       if (dim.padding_low() > 0 || last >= dim.input() || dim.input_dilation() > 1) {
