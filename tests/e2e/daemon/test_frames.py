@@ -65,7 +65,7 @@ def test_what_is_not_a_compile_ends_only_its_own_connection(sandbox):
                 socket.sendall(wrong)
                 assert socket.recv(1) == b""
         with connect(sandbox.endpoint) as socket:
-            socket.sendall(PREFACE.replace(b"/1", b"/2"))
+            socket.sendall(PREFACE.replace(b"/2", b"/3"))
             assert socket.recv(1) == b""
         assert compile_text(sandbox, scaling())["cache"] == "miss"
 
