@@ -78,8 +78,8 @@ bool Remote::trusts(const std::string& origin) {
   return parts_ && parts_->downloads.trusts(origin);
 }
 
-void Remote::upload(SharedArtifact artifact) {
-  if (parts_) parts_->uploads.add(std::move(artifact));
+void Remote::upload(const SharedArtifact& artifact) {
+  if (parts_) parts_->uploads.add(artifact);
 }
 
 Remote::State Remote::state() const {

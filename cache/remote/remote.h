@@ -45,7 +45,7 @@ class Remote {
   bool trusts(const std::string& origin);
 
   /// Queues an upload, which replaces whatever the remote has under that key.
-  void upload(SharedArtifact artifact);
+  void upload(const SharedArtifact& artifact);
 
   /// During the first half second, this waits for the result of the first probe.
   State state() const;

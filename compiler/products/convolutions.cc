@@ -25,7 +25,8 @@ void set_item(Instruction& in, Attr attr, int64_t dim, int64_t value) {
 Id padded(Builder& b, Id input, Instruction& in) {
   hlo::Attributes margins = in.attributes;
   for (const Attr side : {Attr::padding_low, Attr::padding_high}) {
-    Ints added = in.attributes.list(side), cut = added;
+    Ints added = in.attributes.list(side);
+    Ints cut = added;
     for (int64_t& amount : added) amount = std::max<int64_t>(amount, 0);
     for (int64_t& amount : cut) amount = std::min<int64_t>(amount, 0);
     margins.set(side, std::move(added));

@@ -9,3 +9,6 @@ target_link_libraries(hlod_cuda_simulator PRIVATE
 add_test(NAME fuzz_cuda COMMAND fuzz_levels 60 1000)
 set_tests_properties(fuzz_cuda PROPERTIES
   ENVIRONMENT "HLOD_TEST_TARGET=cuda:sm_90;HLOD_CUDA_SIMULATE=1;HLOD_PTXAS=none")
+
+# A test compiles this with NVIDIA's headers. The target only gives clang-tidy a command for it.
+add_library(cuda_headers_test OBJECT EXCLUDE_FROM_ALL headers_test.cc)

@@ -1,7 +1,7 @@
 // Holds runtime/cuda/api.h against NVIDIA's own headers. The checks are made while
 // compiling, which tests/e2e/compiler/test_cuda_libraries.py does.
 
-#if __has_include(<cudnn.h>)
+#if __has_include(<cublasLt.h>)
 #include <cublasLt.h>
 #include <cuda.h>
 #include <cudnn.h>

@@ -95,7 +95,7 @@ double likely_time(const Plan& plan, const Step& step) {
                                kernel.spec.has_convolution() || kernel.spec.has_copy();
     const int64_t units = splits_finely ? kCores : std::min(kernel.parts, kCores);
     if (!kernel.spec.has_exchange())
-      cycles = static_cast<double>(kernel.cycles / count_chunks(units, kernel.cycles, kCores));
+      cycles = static_cast<double>(kernel.cycles) / count_chunks(units, kernel.cycles, kCores);
   }
   for (const Block& inner : step.blocks) {
     for (const Step& each : inner) cycles += likely_time(plan, each);

@@ -45,7 +45,11 @@ void with_ordering(ElementType type, bool descending, const Use& use) {
 template <class From, class To, class Map>
 void map_lanes(const From* from, To* to, int64_t count, Map map) {
   with_widest_vectors([=] {
-    const auto [in, out, lanes, each] = std::tuple(from, to, count, map);
+    // These are copies, since a store through `to` might otherwise change the captures.
+    const From* const in = from;
+    To* const out = to;
+    const int64_t lanes = count;
+    const Map each = map;
 #pragma omp simd
     for (int64_t i = 0; i < lanes; ++i) out[i] = each(in[i]);
   });

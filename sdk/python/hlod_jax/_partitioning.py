@@ -44,7 +44,7 @@ _lowering = contextvars.ContextVar[_Lowering]("lowering")
 def _find_shardings(module: Any, devices: int) -> dict[int, Any]:
     xla = private("lib", "xla_client")
     answers: dict[int, Any] = {}
-    errors: list[Exception] = []
+    errors: list[bytes] = []
 
     def found(group: int, data: int, size: int) -> None:
         message = xla.OpSharding()

@@ -30,7 +30,7 @@ def test_declarations_agree_with_nvidias_headers():
     folders = [CUDA_HOME, CUDA_HOME.parent / "cudnn", CUDA_HOME.parent / "nccl"]
     flags = [f"-isystem{folder}/include" for folder in folders]
     source = ROOT / "tests/cuda/headers_test.cc"
-    command = ["c++", "-std=c++20", "-fsyntax-only", "-include", "cudnn.h", f"-I{ROOT}"]
+    command = ["c++", "-std=c++20", "-fsyntax-only", "-include", "cublasLt.h", f"-I{ROOT}"]
     subprocess.run([*command, *flags, source], check=True)
 
 
