@@ -42,8 +42,11 @@ class Permutation {
   /// Writes where `count` elements come from, beginning with the one that ends up at `first`.
   void read(int64_t first, int64_t count, int64_t* sources) const {
     with_widest_vectors([&] {
-      const auto [words, mask, lanes, out] =
-          std::tuple(words_ + first, position_mask_, count, sources);
+      // The loops here work on copies, since a store might otherwise change the captures.
+      const auto* const words = words_ + first;
+      const auto mask = position_mask_;
+      const int64_t lanes = count;
+      int64_t* const out = sources;
 #pragma omp simd
       for (int64_t i = 0; i < lanes; ++i) out[i] = words[i] & mask;
     });
@@ -60,7 +63,9 @@ class Permutation {
   bool pack(Word* words, int64_t count, Position position) const {
     bool is_exact = true;
     with_widest_vectors([&] {
-      const auto [out, lanes, at] = std::tuple(words, count, position);
+      auto* const out = words;
+      const int64_t lanes = count;
+      const auto at = position;
 #pragma omp simd
       for (int64_t i = 0; i < lanes; ++i) out[i] = kLowest | static_cast<Word>(at(i));
       int room = kBits - position_bits_;
@@ -91,7 +96,10 @@ class Permutation {
     const Memory flags = allocate(count);
     auto* const ties = reinterpret_cast<uint8_t*>(flags.get());  // Each word with the next.
     with_widest_vectors([&] {
-      const auto [in, out, pairs, mask] = std::tuple(words, ties, count - 1, position_mask_);
+      const auto* const in = words;
+      uint8_t* const out = ties;
+      const int64_t pairs = count - 1;
+      const auto mask = position_mask_;
 #pragma omp simd
       for (int64_t i = 0; i < pairs; ++i) out[i] = static_cast<Bits>(in[i] ^ in[i + 1]) <= mask;
     });
