@@ -35,6 +35,7 @@ EventLoop::~EventLoop() {
 void EventLoop::watch(int descriptor, Handler& handler) {
   epoll_event event{.events = EPOLLIN | EPOLLONESHOT, .data = {.ptr = &handler}};
   const int epoll = epoll_.get();
+  const std::lock_guard lock(handover_);
   if (::epoll_ctl(epoll, EPOLL_CTL_MOD, descriptor, &event) != 0 &&
       ::epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor, &event) != 0) {
     fail(Fault::environment, "cannot watch a socket: {}", describe_errno());
@@ -60,6 +61,7 @@ void EventLoop::run_thread() {
     epoll_event event{};
     if (::epoll_wait(epoll_.get(), &event, 1, -1) != 1) continue;
     if (!event.data.ptr) break;
+    std::ignore = std::unique_lock(handover_);
     const BlockingWatch watch([this] {
       if (--available_ <= 0) add_thread();
     });

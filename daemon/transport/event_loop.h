@@ -39,6 +39,9 @@ class EventLoop {
   Descriptor stop_;
   std::atomic<int> available_ = 0;  // The threads that are not blocked.
 
+  /// Orders a handler after the call that watched its descriptor. The kernel does so too, but
+  /// ThreadSanitizer cannot see that.
+  std::mutex handover_;
   std::mutex mutex_;
   std::condition_variable thread_ended_;
   int threads_ = 0;
